@@ -1,0 +1,118 @@
+"""Fixtures for the tests that drive the real binary, whose path is in $BATON."""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import trees, wire  # noqa: E402
+from harness.server import Baton  # noqa: E402
+from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes seconds")
+    os.umask(0o022)
+
+
+def pytest_collection_modifyitems(items):
+    """Spreads the slow tests over the early part of the run: xdist deals tests out in runs."""
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    items[:] = [item for item in items if item not in slow]
+    step = len(items) // (2 * len(slow) + 1) + 1
+    for number, item in enumerate(slow):
+        items.insert(number * step, item)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def binary():
+    if not os.access(os.environ.get("BATON", ""), os.X_OK):
+        pytest.fail("set BATON to the path of the binary to test", pytrace=False)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Removed even after a failure, since tests make large files. Failures print the log."""
+    yield tmp_path
+    shutil.rmtree(tmp_path, ignore_errors=True)
+
+
+@pytest.fixture
+def baton(folder):
+    baton = Baton(folder)
+    yield baton
+    baton.finish()
+
+
+@pytest.fixture
+def unprivileged():
+    """Like `baton`, in a folder open to all, with workers that are never root."""
+    with tempfile.TemporaryDirectory(prefix="baton-", dir="/tmp") as name:
+        os.chmod(name, 0o755)
+        baton = Baton(Path(name), "nobody" if IS_ROOT else CALLER)
+        yield baton
+        baton.finish()
+
+
+@pytest.fixture
+def root(baton):
+    """The default document root. It starts with /index.html, and /f.txt holding "first"."""
+    return baton.root
+
+
+@pytest.fixture
+def big(root):
+    """The content of /big.bin, a file large enough to keep a download under way."""
+    content = noise(wire.Download.SIZE)
+    write(root / "big.bin", content)
+    return content
+
+
+@pytest.fixture
+def server(baton):
+    """A server with default settings, for tests of the wire and of processes."""
+    return baton.serve()
+
+
+@pytest.fixture(params=wire.CLIENTS)
+def client_for(request, baton):
+    """Starts a server with the given settings, and returns a client of it for each protocol."""
+    def start(**settings):
+        server = baton.serve(**settings)
+        client = server.client(request.param)
+        client.server = server
+        return client
+    return start
+
+
+@pytest.fixture
+def client(client_for):
+    """For tests of what is answered, whatever the protocol. `client.server` is its server."""
+    return client_for()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def nursery(request, tmp_path_factory):
+    def wants_aged_tree(item):
+        age = item.callspec.params.get("tree") if hasattr(item, "callspec") else None
+        return age == "aged" or "aged_tree" in item.fixturenames
+
+    place = tmp_path_factory.mktemp("aged")
+    yield trees.Nursery(place, sum(map(wants_aged_tree, request.session.items)))
+    shutil.rmtree(place)
+
+
+@pytest.fixture
+def aged_tree(nursery):
+    """A folder made by `trees.plant`, whose files the cache will trust."""
+    return nursery.take()
+
+
+@pytest.fixture(params=["fresh", "aged"])
+def tree(request, nursery, folder):
+    """A folder made by `trees.plant`: once just written, and once old enough to be cached."""
+    return nursery.take() if request.param == "aged" else trees.plant(folder / "tree")

@@ -1,0 +1,1 @@
+"""Starts the real binary, talks to it, and watches its processes."""

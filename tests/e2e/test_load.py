@@ -1,0 +1,107 @@
+"""The guarantees at scale: many connections, many reloads, and no failed request."""
+
+import resource
+import signal
+
+import pytest
+
+from harness.load import wrk
+from harness.server import no_leak_check
+from harness.system import SANITIZED, descriptors, needs, proc_status, wait_for
+from harness.wire import request
+
+pytestmark = pytest.mark.slow
+
+QUIET = {"access": "off"}
+
+
+def test_a_thousand_reloads_leave_the_master_as_it_was(baton):
+    # A leak check as each worker exits would take most of the time.
+    server = baton.serve(log=QUIET, launch={"env": no_leak_check()})
+    roots = [(baton.second_root(), b"second"), (baton.root, b"first")]
+    connection = server.connect()
+
+    def reload_repeatedly(count):
+        for n in range(count):
+            root, content = roots[n % 2]
+            server.configure(site={"root": root})
+            if n % 50 == 0:
+                server.must("reload")
+            else:
+                server.signal(signal.SIGHUP)
+            wait_for(lambda: connection.get("/f.txt").body == content, f"reload {n}")
+        server.workers(1)
+
+    def kibibytes():
+        return int(proc_status(server.pid, "RssAnon")[0])
+
+    reload_repeatedly(20)
+    descriptors_before, memory_before = descriptors(server.pid), kibibytes()
+    reload_repeatedly(1000)
+    wait_for(lambda: descriptors(server.pid) <= descriptors_before, "descriptors to be closed")
+    if not SANITIZED:  # AddressSanitizer holds on to freed memory.
+        assert kibibytes() <= memory_before + 512
+
+
+@needs("wrk")
+def test_a_hundred_reloads_under_keep_alive_clients(baton):
+    server = baton.serve(workers=2, log=QUIET)
+    with wrk(server, "/f.txt"):
+        for _ in range(100):
+            server.must("reload")
+    server.workers(2)
+
+
+@needs("wrk")
+def test_a_hundred_reloads_under_new_connections_as_workers_come_and_go(baton):
+    server = baton.serve(workers=2, log=QUIET)
+    with wrk(server, "/f.txt", "-H", "Connection: close"):
+        for count in (1, 4, 1, 3, 2) * 20:
+            server.reload(workers=count)
+    assert {server.get("/f.txt").status for _ in range(50)} == {200}
+
+
+@needs("wrk")
+def test_twenty_upgrades_under_load(baton):
+    server = baton.serve(workers=2, log=QUIET)
+    server.must("upgrade")
+    server.workers(2)
+    before = descriptors(server.pid)
+    with wrk(server, "/f.txt"):
+        for _ in range(20):
+            server.must("upgrade")
+    wait_for(lambda: descriptors(server.pid) <= before, "descriptors to be closed")
+
+
+@pytest.fixture
+def many_descriptors():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if hard < 20_000:
+        pytest.skip("needs a hard limit of 20,000 descriptors")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (20_000, hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def test_one_worker_holds_ten_thousand_connections_and_hands_them_over(baton, many_descriptors):
+    # The usual soft limit, which the server must raise by itself.
+    server = baton.serve(log=QUIET, launch={"prefix": ["prlimit", "--nofile=1024:"]})
+    old = server.worker()
+
+    def bodies(connections):
+        for connection in connections:
+            connection.send(request("/f.txt"))
+        return {connection.read_response().body for connection in connections}
+
+    connections = []
+    while len(connections) < 10_000:
+        connections += [server.connect() for _ in range(100)]
+        assert bodies(connections[-100:]) == {b"first"}
+    assert bodies(connections) == {b"first"}
+
+    server.reload(site={"root": baton.second_root()})
+    assert bodies(connections) == {b"second"}
+    assert server.worker() != old
+    wait_for(lambda: server.connections() == 10_000, "status to count the connections")
+    for connection in connections:
+        connection.abort()  # Leaves no ports in TIME_WAIT for other tests to run short of.

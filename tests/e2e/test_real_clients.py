@@ -1,0 +1,108 @@
+"""A real site, a real browser and curl."""
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+from harness.system import DEADLINE, IS_ROOT, MIB, needs, wait_for, write
+
+PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
+
+needs_python_docs = pytest.mark.skipif(not PYTHON_DOCS.is_dir(), reason="needs python3.11-doc")
+
+
+def links_out():
+    return [file for file in PYTHON_DOCS.rglob("*")
+            if not file.resolve().is_relative_to(PYTHON_DOCS.resolve())]
+
+
+def path_of(file):
+    return "/" + quote(str(file.relative_to(PYTHON_DOCS)))
+
+
+@pytest.mark.slow
+@needs_python_docs
+def test_the_python_docs_come_back_byte_for_byte(client_for):
+    client = client_for(site={"root": PYTHON_DOCS}, limits={"cache_size": "8MiB"})
+    files = sorted(file for file in PYTHON_DOCS.rglob("*") if file.is_file())
+    refused = links_out()
+    assert len(files) > 1000 and refused
+    for file in files:
+        response = client.get(path_of(file))
+        if file in refused or "/." in path_of(file):
+            assert response.status == 404, file
+        else:
+            assert (response.status, response.body == file.read_bytes()) == (200, True), file
+    assert "any" in client.server.wait_for_error("symlinks")
+
+
+@needs_python_docs
+def test_symlinks_any_completes_the_python_docs(client_for):
+    client = client_for(site={"root": PYTHON_DOCS, "symlinks": "any"})
+    files = links_out()
+    assert files
+    for file in files:
+        assert client.get(path_of(file)).body == file.read_bytes()
+
+
+# Browsers refuse styles, modules and WebAssembly that come with the wrong media type.
+APP = {
+    "index.html": """<!doctype html><link rel="stylesheet" href="s.css">
+                     <body><script type="module" src="main.mjs"></script>""",
+    "s.css": "body { z-index: 7 }",
+    "word.js": "export const word = 'é';",
+    "empty.wasm": b"\0asm\1\0\0\0",
+    "main.mjs": """
+        import { word } from './word.js';
+        const wasm = await WebAssembly.compileStreaming(fetch('empty.wasm')).then(() => 'ok');
+        const range = await fetch('/f.txt', { headers: { Range: 'bytes=1-3' } });
+        const style = getComputedStyle(document.body).zIndex;
+        fetch('/report?' + new URLSearchParams({ word, wasm, style, range: await range.text() }));
+    """,
+}
+
+
+@pytest.mark.slow
+@needs("chromium")
+def test_a_page_works_in_chromium(server, root, folder):
+    for name, content in APP.items():
+        write(root / "app" / name, content)
+    command = [
+        "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+        "--disable-background-networking", "--disable-component-update", "--disable-sync",
+        "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        *(["--no-sandbox"] if IS_ROOT else []),
+        f"--user-data-dir={folder / 'profile'}", server.url("/app")]
+    with subprocess.Popen(command, start_new_session=True) as browser:
+        try:
+            report = wait_for(lambda: re.search(r"GET /report\?(\S+) ", server.stdout()),
+                              "the page to report", timeout=3 * DEADLINE)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(browser.pid, signal.SIGKILL)
+    assert report[1] == "word=%C3%A9&wasm=ok&style=7&range=irs"
+
+
+def curl(*args):
+    return subprocess.run(["curl", "-q", "-fsS", "--noproxy", "*", *args], check=True,
+                          stdout=subprocess.PIPE, timeout=DEADLINE).stdout
+
+
+@needs("curl")
+def test_curl_resumes_a_download(server, folder, big):
+    partial = write(folder / "partial", big[:MIB + 1])
+    curl("--continue-at", "-", "--output", partial, server.url("/big.bin"))
+    assert partial.read_bytes() == big
+
+
+@needs("curl")
+def test_curl_offering_http2_follows_a_redirect_on_one_connection(server, root):
+    write(root / "docs" / "index.html", "docs")
+    assert curl("--http2", "--location", "--write-out", " %{http_version} %{num_connects}",
+                server.url("/docs")) == b"docs 1.1 1"

@@ -1,0 +1,130 @@
+"""Switching to the binary now on disk."""
+
+import os
+import shutil
+import signal
+
+import pytest
+
+from harness.system import alive, replace, wait_for
+
+
+@pytest.fixture
+def server(baton):
+    """Runs from its own copy, `server.binary`. Verbs still use the original."""
+    original = baton.binary
+    baton.copy_binary()
+    server = baton.serve(workers=2, pid_file="baton.pid", log={"access": "access.log"})
+    server.binary, baton.binary = baton.binary, original
+    return server
+
+
+def install(server):
+    shutil.copy(server.baton.binary, server.binary.with_name("next"))
+    server.binary.with_name("next").replace(server.binary)
+
+
+def runs(pid, binary):
+    return os.path.samefile(f"/proc/{pid}/exe", binary)
+
+
+@pytest.mark.parametrize("how", ["verb", "signal"])
+def test_an_upgrade_keeps_the_pid_and_the_connections(baton, server, how):
+    old = server.workers()
+    connection = server.connect()
+    assert connection.get("/f.txt").body == b"first"
+    install(server)
+    assert not runs(server.pid, server.binary)
+    server.configure(site={"root": baton.second_root()})
+
+    if how == "verb":
+        server.must("upgrade")
+    else:
+        server.signal(signal.SIGUSR2)
+        wait_for(lambda: not any(map(alive, old)), "the old workers to exit")
+
+    assert connection.get("/f.txt").body == server.get("/f.txt").body == b"second"
+    wait_for(lambda: not old & server.workers(), "the old workers to be reaped")
+    assert all(runs(pid, server.binary) for pid in (server.pid, *server.workers(2)))
+    assert server.status().fields["pid"] == str(server.pid)
+    assert int((baton.folder / "baton.pid").read_text()) == server.pid
+
+
+def test_the_new_master_looks_after_the_old_workers(baton, server, big):
+    download = server.download("/big.bin")
+    server.must("upgrade")
+    server.workers(3)
+    assert sorted(w.state for w in server.status().workers) == ["draining", "serving", "serving"]
+
+    log = baton.folder / "access.log"
+    log.rename(baton.folder / "access.log.1")
+    server.must("reopen")
+    server.reload(site={"root": baton.second_root()})
+    assert download.arrives_as(big)
+    assert download.get("/f.txt").body == b"second"
+    server.workers(2)
+    assert "/big.bin" in log.read_text()
+
+
+BROKEN = {
+    "garbage": b"\x7fELF and then nothing of use",
+    "exits 0": b"#!/bin/sh\nexit 0\n",
+    "exits 1": b"#!/bin/sh\nexit 1\n",
+    "killed": b"#!/bin/sh\nkill -KILL $$\n",
+}
+
+
+@pytest.mark.parametrize("fault", [*BROKEN, "missing", "not executable", "bad config"])
+def test_a_failed_upgrade_changes_nothing(baton, server, fault):
+    workers = server.workers()
+    connection = server.connect()
+    assert connection.get("/f.txt").body == b"first"
+    running = os.stat(server.binary)
+    if fault in BROKEN:
+        replace(server.binary, BROKEN[fault]).chmod(0o755)
+    elif fault == "missing":
+        server.binary.unlink()
+    elif fault == "not executable":
+        server.binary.chmod(0o644)
+    else:
+        install(server)
+        baton.configure(wokers=2)
+
+    result = server.control("upgrade")
+    assert result.returncode == 1
+    assert ("wokers" if fault == "bad config" else str(server.binary)) in result.output
+    assert os.path.samestat(os.stat(f"/proc/{server.pid}/exe"), running)
+    assert server.workers(2) == workers
+    assert connection.get("/f.txt").body == b"first"
+
+    install(server)
+    server.configure()
+    server.must("upgrade")
+    assert runs(server.pid, server.binary)
+
+
+def test_an_upgrade_to_a_taken_port_keeps_serving(baton, server):
+    other = baton.serve(path=baton.folder / "other.toml")
+    server.configure(site={"listen": [f"127.0.0.1:{other.port}"], "root": baton.second_root()})
+    result = server.control("upgrade")
+    assert result.returncode == 1
+    assert "address already in use" in result.output
+    assert server.get("/f.txt").body == b"first"
+
+    # Whichever binary is now the master, it must be able to replace these workers.
+    for worker in server.workers(2):
+        server.kill_worker(worker)
+    assert server.get("/f.txt").body == b"first"
+
+
+def test_signals_during_an_upgrade_are_not_fatal(baton, server):
+    old = server.workers()
+    server.signal(signal.SIGUSR2)
+
+    def pester():
+        server.signal(signal.SIGUSR1)
+        return not any(map(alive, old))
+
+    wait_for(pester, "the upgrade")
+    server.reload(site={"root": baton.second_root()})
+    assert server.get("/f.txt").body == b"second"
