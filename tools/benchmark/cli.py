@@ -1,0 +1,142 @@
+"""The command line, and the order of a run."""
+
+import argparse
+import os
+import resource
+import signal
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from . import chart, report
+from .configs import Site
+from .console import BenchError, progress
+from .measure import measure_row
+from .plan import Plan, scratch_folder
+from .processes import run
+from .rows import FLOOR, PEERS, ROWS, Row
+from .scenarios import SCENARIOS, run_scenario
+from .servers import BATON, Server, all_servers, entrants
+
+PACKAGE = Path(__file__).resolve().parent
+TOOLS = PACKAGE.parent
+KINDS = (BATON, *PEERS, FLOOR)
+EVERY_ROW = (*ROWS, *(scenario.row for scenario in SCENARIOS))
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tools/bench", description="Measure baton beside nginx, H2O and lighttpd: one worker "
+        "on one core, load from another, over loopback.")
+    add = parser.add_argument
+    add("rows", nargs="*", metavar="ROW", help="rows and scenarios to run (default: all)")
+    add("--servers", type=lambda text: text.split(","), default=KINDS, metavar="A,B",
+        help=f"any of {', '.join(KINDS)} (default: all)")
+    add("--rounds", type=positive, default=5, metavar="N", help="rounds per row (default: 5)")
+    add("--seconds", type=positive, default=3, metavar="N", help="length of a round (default: 3)")
+    add("--baton", type=Path, action="append", metavar="PATH",
+        help="measure this binary, and install and build nothing; repeat to compare builds")
+    add("--json", type=Path, metavar="FILE", help="write every figure and sample")
+    add("--svg", type=Path, metavar="FILE", help="write a chart of baton's ratios")
+    add("--list", action="store_true", help="list the rows and scenarios")
+    add("--show-configs", action="store_true", help="print each server's config for the rows")
+    return parser
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = make_parser()
+    arguments = parser.parse_intermixed_args()
+    names = [row.name for row in EVERY_ROW]
+    for what, given, known in ("row", arguments.rows, names), ("server", arguments.servers, KINDS):
+        for name in given:
+            if name not in known:
+                parser.error(f"no {what} is called '{name}'; choose from {', '.join(known)}")
+    return arguments
+
+
+def chosen_servers(kinds: Sequence[str], batons: Sequence[Path], canned: Path) -> list[Server]:
+    return [server for server in all_servers(batons, canned) if server.kind in kinds]
+
+
+def show_configs(rows: Sequence[Row], kinds: Sequence[str]) -> None:
+    servers = chosen_servers([kind for kind in kinds if kind != FLOOR], [Path(BATON)], Path())
+    for row in rows:
+        for server in entrants(servers, row):
+            print(f"# {row.name}: {server.name}")
+            print(server.config(Site(row, Path("ROOT"), Path("DIR"), 8080)))
+
+
+def set_up_and_build(kinds: Sequence[str]) -> list[Path]:
+    subprocess.run([TOOLS / "setup", "bench"], stdout=sys.stderr, check=True)
+    if BATON not in kinds:
+        return []
+    return [Path(subprocess.check_output([TOOLS / "build"], text=True).strip())]
+
+
+def claim_machine() -> int:
+    """Moves this process, and so the load tools, to one core. Returns another for the servers."""
+    cores = sorted(os.sched_getaffinity(0))
+    if len(cores) < 2:
+        raise BenchError("two CPUs are needed: one for the server and one for the load")
+    os.sched_setaffinity(0, {cores[1]})
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 65_536), most))
+    return cores[0]
+
+
+def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | None) -> None:
+    report.print_preamble(plan)
+    rows = [row for row in rows if entrants(plan.servers, row)]
+    row_results = []
+    for row in (row for row in ROWS if row in rows):
+        row_results.append(measure_row(row, plan))
+        report.print_row(row_results[-1])
+    scenario_results = {}
+    for scenario in (scenario for scenario in SCENARIOS if scenario.row in rows):
+        scenario_results[scenario.row.name] = run_scenario(scenario, plan)
+        report.print_scenario(scenario.row, scenario_results[scenario.row.name])
+    if json:
+        json.write_text(report.to_json(plan, row_results, scenario_results))
+    if svg:
+        svg.write_text(chart.to_svg(row_results), encoding="utf-8")
+
+
+def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
+    batons = [path.resolve() for path in arguments.baton or set_up_and_build(arguments.servers)]
+    server_core = claim_machine()
+    with scratch_folder() as folder:
+        canned = folder / FLOOR
+        if FLOOR in arguments.servers and any(FLOOR in row.rivals for row in rows):
+            run(["g++", "-std=c++20", "-O2", "-o", str(canned), str(PACKAGE / "canned.cpp")])
+        servers = chosen_servers(arguments.servers, batons, canned)
+        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core)
+        measure_all(rows, plan, arguments.json, arguments.svg)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    rows = [row for row in EVERY_ROW if row.name in arguments.rows or not arguments.rows]
+    os.umask(0o022)
+    # The servers are in sessions of their own, so only unwinding stops them.
+    for stop_signal in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(stop_signal, signal.default_int_handler)
+    try:
+        if arguments.list:
+            print("\n".join(f"{row.name:<11} {row.title}" for row in rows))
+        elif arguments.show_configs:
+            show_configs(rows, arguments.servers)
+        else:
+            benchmark(rows, arguments)
+    except (BenchError, OSError, subprocess.SubprocessError) as problem:
+        progress(f"bench: {problem}")
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

@@ -1,0 +1,176 @@
+"""Each server's config file for a row."""
+
+import os
+import pwd
+import resource
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import tls
+from .rows import Row
+
+HOST = "127.0.0.1"
+
+
+@dataclass(frozen=True)
+class Site:
+    row: Row
+    root: Path
+    folder: Path  # this server's config, logs and certificate
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"{'https' if self.row.tls else 'http'}://{HOST}:{self.port}"
+
+    @property
+    def config(self) -> Path:
+        return self.folder / "server.conf"
+
+    @property
+    def access_log(self) -> Path:
+        return self.folder / "access.log"
+
+    @property
+    def certificate(self) -> Path:
+        return self.folder / tls.CERTIFICATE
+
+    @property
+    def key(self) -> Path:
+        return self.folder / tls.KEY
+
+    @property
+    def connection_limit(self) -> int:
+        # nginx starts closing idle connections when under a sixteenth of its slots are free.
+        return max(1024, self.row.connections * 11 // 10)
+
+
+def lines(*parts: str | bool) -> str:
+    """Joins the parts that are text, so that `condition and "line"` is an optional line."""
+    return "".join(f"{part}\n" for part in parts if isinstance(part, str))
+
+
+def baton(site: Site) -> str:
+    row = site.row
+    return lines(
+        "workers = 1",
+        f'user = "{pwd.getpwuid(os.geteuid()).pw_name}"',
+        "[log]",
+        f'access = "{site.access_log if row.access_log else "off"}"',
+        "[[site]]",
+        f'root = "{site.root}"',
+        f'{"listen_tls" if row.tls else "listen"} = ["{HOST}:{site.port}"]',
+        row.tls and f'certificate = "{site.certificate}"',
+        row.tls and f'key = "{site.key}"',
+    )
+
+
+def nginx_with(site: Site, connections: int, settings: str) -> str:
+    row = site.row
+    options = " ssl" * row.tls + " http2" * bool(row.streams)
+    return lines(
+        "daemon off;",
+        "worker_processes 1;",
+        f"pid {site.folder}/nginx.pid;",
+        f"events {{ worker_connections {connections}; }}",
+        "http {",
+        # The built-in paths are writable only by root.
+        *(f"  {module}_temp_path {site.folder}/temp;"
+          for module in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")),
+        "  types_hash_max_size 2048;",
+        "  include /etc/nginx/mime.types;",
+        "  default_type application/octet-stream;",
+        *(f"  {line}" for line in settings.splitlines()),
+        "  server {",
+        f"    listen {HOST}:{site.port}{options};",
+        f"    root {site.root};",
+        row.tls and "    ssl_protocols TLSv1.2 TLSv1.3;",
+        row.tls and f"    ssl_certificate {site.certificate};",
+        row.tls and f"    ssl_certificate_key {site.key};",
+        "  }",
+        "}",
+    )
+
+
+def nginx_packaged(site: Site) -> str:
+    """The settings of Debian's nginx.conf."""
+    return nginx_with(site, 768, lines(
+        "sendfile on;",
+        "tcp_nopush on;",
+        "gzip on;",
+        f"access_log {site.access_log if site.row.access_log else 'off'};",
+    ))
+
+
+def nginx_tuned(site: Site) -> str:
+    row = site.row
+    return nginx_with(site, site.connection_limit, lines(
+        "open_file_cache max=12000 inactive=1h;",
+        "open_file_cache_valid 1h;",
+        "keepalive_requests 1000000000;",
+        row.sendfile and "sendfile on;",
+        row.sendfile and "sendfile_max_chunk 512k;",
+        not row.sendfile and "output_buffers 2 128k;",
+        row.compressed and "gzip_static on;",
+        row.compressed and "gzip_vary on;",
+        f"access_log {site.access_log} combined buffer=64k flush=1s;" if row.access_log
+        else "access_log off;",
+    ))
+
+
+def h2o(site: Site) -> str:
+    row = site.row
+    return lines(
+        "num-threads: 1",
+        f"max-connections: {site.connection_limit}",
+        row.access_log and f"access-log: {site.access_log}",
+        row.compressed and "file.send-compressed: ON",
+        "listen:",
+        f"  host: {HOST}",
+        f"  port: {site.port}",
+        row.tls and "  ssl:",
+        row.tls and f"    certificate-file: {site.certificate}",
+        row.tls and f"    key-file: {site.key}",
+        row.tls and "    ocsp-update-interval: 0",
+        row.tls and "    neverbleed: OFF",
+        "hosts:",
+        "  default:",
+        "    paths:",
+        "      /:",
+        f"        file.dir: {site.root}",
+    )
+
+
+# lighttpd has no switch for .gz neighbours; a rewrite does the same.
+LIGHTTPD_GZIP = r"""server.modules += ("mod_rewrite", "mod_setenv")
+$REQUEST_HEADER["Accept-Encoding"] =~ "gzip" {
+  url.rewrite-once = ("^(.*\.html)$" => "$1.gz")
+  setenv.set-response-header = ("Content-Encoding" => "gzip", "Vary" => "Accept-Encoding")
+}"""
+
+
+def lighttpd(site: Site) -> str:
+    row = site.row
+    return lines(
+        f'server.bind = "{HOST}"',
+        f"server.port = {site.port}",
+        f'server.document-root = "{site.root}"',
+        f"server.max-fds = {resource.getrlimit(resource.RLIMIT_NOFILE)[0]}",
+        f"server.max-connections = {site.connection_limit}",
+        "server.max-keep-alive-requests = 65535  # the most it accepts",
+        'server.stat-cache-engine = "inotify"',
+        'mimetype.assign = (".html" => "text/html", ".html.gz" => "text/html",'
+        ' "" => "application/octet-stream")',
+        row.access_log and 'server.modules += ("mod_accesslog")',
+        row.access_log and f'accesslog.filename = "{site.access_log}"',
+        row.compressed and LIGHTTPD_GZIP,
+        row.tls and 'server.modules += ("mod_openssl")',
+        row.tls and 'ssl.engine = "enable"',
+        row.tls and 'ssl.read-ahead = "enable"',
+        row.tls and f'ssl.pemfile = "{site.certificate}"',
+        row.tls and f'ssl.privkey = "{site.key}"',
+    )
+
+
+def canned(site: Site) -> str:
+    return lines(str(site.port), str(site.root))

@@ -1,0 +1,58 @@
+"""The files that the servers serve."""
+
+import gzip
+import random
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from .console import BenchError
+
+Contents = Mapping[str, bytes]  # by URL path
+FileSet = Callable[[], Contents]
+
+PYTHON_DOCS = Path("/usr/share/doc/python3.11/html/library")
+PAGE_COUNT = 100
+
+# baton does not trust its cache for a file that changed in the last two seconds.
+SETTLE_SECONDS = 2.5
+
+
+def random_files(count: int, size: int) -> FileSet:
+    def make() -> Contents:
+        generator = random.Random(size)
+        return {f"/{number:05}.bin": generator.randbytes(size) for number in range(count)}
+    return make
+
+
+def html_pages() -> Contents:
+    pages = sorted(PYTHON_DOCS.glob("*.html"))[:PAGE_COUNT]
+    if len(pages) < PAGE_COUNT:
+        raise BenchError(f"too few pages in {PYTHON_DOCS}: install python3.11-doc")
+    return {f"/{page.name}": page.read_bytes() for page in pages}
+
+
+SMALL = random_files(1, 1024)
+MEDIUM = random_files(1, 100 * 1024)
+LARGE = random_files(1, 10 * 1024 * 1024)
+MANY = random_files(10_000, 4096)
+PAGES = html_pages
+
+
+def write_root(root: Path, contents: Contents) -> Path:
+    root.mkdir()
+    for path, body in contents.items():
+        (root / path.lstrip("/")).write_bytes(body)
+    return root
+
+
+def with_gzip_copies(contents: Contents) -> Contents:
+    return {**contents, **{f"{path}.gz": gzip.compress(body, 9) for path, body in contents.items()}}
+
+
+def mean_gzip_size(contents: Contents, level: int) -> float:
+    return sum(len(gzip.compress(body, level)) for body in contents.values()) / len(contents)
+
+
+def settle() -> None:
+    time.sleep(SETTLE_SECONDS)

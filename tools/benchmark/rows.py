@@ -1,0 +1,67 @@
+"""The workloads. To add one, add an entry to ROWS."""
+
+from dataclasses import dataclass
+
+from . import files
+
+PEERS = ("nginx", "nginx-tuned", "h2o", "lighttpd")
+FLOOR = "canned"
+
+# As packaged, nginx closes a connection after 1,000 requests and drops what is queued on it.
+UNCAPPED_PEERS = ("nginx-tuned", "h2o", "lighttpd")
+
+CLOSE = ("Connection: close",)
+BROWSER = (
+    "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"
+    " Chrome/131.0.0.0 Safari/537.36",
+    "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,image/avif,image/webp,"
+    "image/apng,*/*;q=0.8",
+    "Accept-Encoding: gzip, deflate, br, zstd",
+    "Accept-Language: en-US,en;q=0.9",
+    "Upgrade-Insecure-Requests: 1",
+    "Sec-Fetch-Dest: document",
+    "Sec-Fetch-Mode: navigate",
+    "Sec-Fetch-Site: same-origin",
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    title: str
+    files: files.FileSet
+    connections: int = 64
+    pipeline: int = 1
+    streams: int = 0  # per connection; any number selects HTTP/2
+    headers: tuple[str, ...] = ()
+    tls: bool = False
+    access_log: bool = False
+    compressed: bool = False
+    sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them
+    rivals: tuple[str, ...] = PEERS
+
+    @property
+    def full_handshakes(self) -> bool:
+        return self.tls and self.headers == CLOSE
+
+
+ROWS = (
+    Row("small", "1 KiB, 64 keep-alive connections", files.SMALL, rivals=(*PEERS, FLOOR)),
+    Row("logged", "1 KiB, access log to a file", files.SMALL, access_log=True),
+    Row("pipelined", "1 KiB, 16 pipelined", files.SMALL, pipeline=16, rivals=(*PEERS, FLOOR)),
+    Row("many", "10,000 files of 4 KiB", files.MANY),
+    Row("medium", "100 KiB", files.MEDIUM, sendfile=True),
+    Row("large", "10 MiB, 8 connections", files.LARGE, connections=8, sendfile=True),
+    Row("connect", "1 KiB, a new connection per request", files.SMALL, headers=CLOSE),
+
+    # Compression
+    Row("pages", "100 HTML pages, browser headers", files.PAGES, headers=BROWSER, compressed=True),
+
+    # TLS and HTTP/2
+    Row("https", "HTTPS, 1 KiB keep-alive", files.SMALL, tls=True),
+    Row("handshake", "HTTPS, a full handshake per request", files.SMALL, tls=True, headers=CLOSE),
+    Row("h2-small", "HTTP/2, 1 KiB, 32 connections of 32 streams", files.SMALL,
+        tls=True, connections=32, streams=32, rivals=UNCAPPED_PEERS),
+    Row("h2-medium", "HTTP/2, 100 KiB, 32 connections of 8 streams", files.MEDIUM,
+        tls=True, connections=32, streams=8, rivals=UNCAPPED_PEERS),
+)

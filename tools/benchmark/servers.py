@@ -1,0 +1,130 @@
+"""The servers under test, and starting and stopping them."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import configs, processes, tls
+from .configs import HOST, Site
+from .console import BenchError
+from .rows import FLOOR, Row
+
+BATON = "baton"
+START_SECONDS = 10
+STOP_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Server:
+    name: str
+    kind: str  # differs from the name only when several builds of baton run
+    command: tuple[str, ...]  # the config file's path follows
+    config: Callable[[Site], str]
+    version_flag: str | None = "-v"
+    gets_gzip_copies: bool = False
+
+
+def all_servers(batons: Sequence[Path], canned: Path) -> list[Server]:
+    names = [BATON] if len(batons) == 1 else [f"{BATON}-{n + 1}" for n in range(len(batons))]
+    return [
+        *(Server(name, BATON, (str(path), "-c"), configs.baton)
+          for name, path in zip(names, batons)),
+        Server("nginx", "nginx", ("nginx", "-c"), configs.nginx_packaged),
+        Server("nginx-tuned", "nginx-tuned", ("nginx", "-c"), configs.nginx_tuned,
+               gets_gzip_copies=True),
+        Server("h2o", "h2o", ("h2o", "-c"), configs.h2o, gets_gzip_copies=True),
+        Server("lighttpd", "lighttpd", ("lighttpd", "-D", "-f"), configs.lighttpd,
+               gets_gzip_copies=True),
+        Server(FLOOR, FLOOR, (str(canned),), configs.canned, version_flag=None),
+    ]
+
+
+def entrants(servers: Sequence[Server], row: Row) -> list[Server]:
+    return [server for server in servers if server.kind in (BATON, *row.rivals)]
+
+
+def version(server: Server) -> str:
+    if server.version_flag is None:
+        return ""
+    done = subprocess.run([processes.find_program(server.command[0]), server.version_flag],
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=10)
+    return done.stdout.partition("\n")[0]
+
+
+@dataclass(frozen=True)
+class Running:
+    server: Server
+    site: Site
+    process: subprocess.Popen[bytes]
+
+    def pids(self) -> list[int]:
+        return [self.process.pid, *processes.descendants(self.process.pid)]
+
+    def error(self, problem: object) -> BenchError:
+        output = (self.site.folder / "output.log").read_text(errors="replace").splitlines()
+        heading = f"{self.site.row.name}: {self.server.name}: {problem}"
+        return BenchError("\n  ".join([heading, *output[-15:]]))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Adds the server's name and its last output to a failure."""
+        try:
+            yield
+        except (BenchError, OSError) as problem:
+            raise self.error(problem) from problem
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind((HOST, 0))
+        return int(probe.getsockname()[1])
+
+
+def prepare_site(server: Server, row: Row, root: Path) -> Site:
+    site = Site(row, root, root.parent / server.name, free_port())
+    site.folder.mkdir()
+    site.config.write_text(server.config(site))
+    if row.tls:
+        tls.write_certificate(site.folder)
+    return site
+
+
+def wait_until_listening(running: Running) -> None:
+    deadline = time.monotonic() + START_SECONDS
+    while running.process.poll() is None and time.monotonic() < deadline:
+        with suppress(ConnectionError), socket.create_connection((HOST, running.site.port), 1):
+            return
+        time.sleep(0.02)
+    raise running.error("did not start")
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    process.terminate()
+    try:
+        process.wait(STOP_SECONDS)
+    except subprocess.TimeoutExpired:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+@contextmanager
+def serving(server: Server, row: Row, root: Path, core: int) -> Iterator[Running]:
+    """Runs a server on one core, with its own files in a new folder beside the root."""
+    site = prepare_site(server, row, root)
+    program, *flags = server.command
+    command = ["taskset", "-c", str(core), processes.find_program(program), *flags, site.config]
+    with (site.folder / "output.log").open("wb") as output:
+        process = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
+                                   stdout=output, stderr=output, start_new_session=True)
+    try:
+        running = Running(server, site, process)
+        wait_until_listening(running)
+        yield running
+    finally:
+        stop(process)

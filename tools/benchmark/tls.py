@@ -1,0 +1,36 @@
+"""One certificate, cipher and group for every server. The clients offer nothing else."""
+
+from pathlib import Path
+
+from .processes import run
+
+CIPHER = "TLS_AES_128_GCM_SHA256"
+GROUP = "X25519"
+CERTIFICATE = "certificate.pem"
+KEY = "key.pem"
+
+# wrk has no TLS flags, but the OpenSSL inside it reads this.
+CLIENT_CONFIG = f"""\
+openssl_conf = init
+[init]
+ssl_conf = ssl
+[ssl]
+system_default = client
+[client]
+MinProtocol = TLSv1.3
+Ciphersuites = {CIPHER}
+Groups = {GROUP}
+"""
+
+
+def write_certificate(folder: Path) -> None:
+    run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+         "-nodes", "-days", "30", "-subj", "/CN=localhost",
+         "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1",
+         "-keyout", str(folder / KEY), "-out", str(folder / CERTIFICATE)])
+
+
+def write_client_config(folder: Path) -> Path:
+    path = folder / "openssl.cnf"
+    path.write_text(CLIENT_CONFIG)
+    return path

@@ -1,0 +1,65 @@
+"""Checking that a server returns the right bytes."""
+
+import gzip
+import http.client
+import ssl
+from contextlib import closing
+
+from .configs import HOST, Site
+from .console import BenchError
+from .files import Contents
+from .processes import run
+
+TIMEOUT_SECONDS = 10
+
+
+def connect(site: Site) -> http.client.HTTPConnection:
+    if not site.row.tls:
+        return http.client.HTTPConnection(HOST, site.port, timeout=TIMEOUT_SECONDS)
+    context = ssl.create_default_context(cafile=site.certificate)
+    return http.client.HTTPSConnection(HOST, site.port, timeout=TIMEOUT_SECONDS, context=context)
+
+
+def decode(body: bytes, encoding: str) -> bytes:
+    match encoding:
+        case "identity":
+            return body
+        case "gzip":
+            return gzip.decompress(body)
+        case "br":
+            return run(["brotli", "-dc"], body)
+        case "zstd":
+            return run(["zstd", "-dc"], body)
+    raise BenchError(f"unknown Content-Encoding {encoding}")
+
+
+def check_reply(connection: http.client.HTTPConnection, site: Site, path: str, file: bytes) -> int:
+    """Fetches a path and compares it with the file. Returns the size of the body as sent."""
+    headers = dict(header.split(": ", 1) for header in site.row.headers)
+    try:
+        connection.request("GET", path, headers=headers)
+        reply = connection.getresponse()
+        body = reply.read()
+    except http.client.HTTPException as problem:
+        raise BenchError(f"{path}: {problem!r}") from problem
+    if reply.status != 200:
+        raise BenchError(f"{path} got status {reply.status}")
+    if decode(body, reply.getheader("Content-Encoding", "identity")) != file:
+        raise BenchError(f"{path} differs from the file")
+    return len(body)
+
+
+def check_http2_reply(site: Site, path: str, file: bytes) -> int:
+    if run(["nghttp", "--no-verify-peer", site.url + path]) != file:
+        raise BenchError(f"{path} differs from the file")
+    return len(file)
+
+
+def check_site(site: Site, contents: Contents) -> float:
+    """Fetches every file. Returns the mean size of the bodies as sent."""
+    if site.row.streams:
+        sizes = [check_http2_reply(site, path, file) for path, file in contents.items()]
+    else:
+        with closing(connect(site)) as connection:
+            sizes = [check_reply(connection, site, path, file) for path, file in contents.items()]
+    return sum(sizes) / len(sizes)
