@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "core/fd.hpp"
+
+// Whole messages, with descriptors attached, over Unix SOCK_SEQPACKET sockets. Nothing blocks.
+namespace baton {
+
+// Below the default socket buffer, which bounds one message.
+constexpr std::size_t max_packet_size = 128 * 1024;
+// The kernel's SCM_MAX_FD.
+constexpr std::size_t max_packet_fds = 253;
+
+struct Packet {
+  std::string bytes;  // Never empty: that would read as the end of the stream.
+  std::vector<UniqueFd> fds;
+};
+
+enum class Transfer { done, try_later, closed };
+
+std::pair<UniqueFd, UniqueFd> make_channel();
+Transfer send_packet(int socket, std::string_view bytes, std::span<const int> fds = {});
+/// Descriptors past the receiver's limit are closed by the kernel and missing from `packet`.
+Transfer receive_packet(int socket, Packet& packet);
+
+}  // namespace baton

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "core/clock.hpp"
+#include "core/fd.hpp"
+#include "core/pinned.hpp"
+
+namespace baton {
+
+/// Writes whole lines from a thread of its own, so that a full disk or an unread pipe stalls
+/// nobody. Several processes can share one O_APPEND file or one pipe without tearing lines.
+class LogWriter : Pinned {
+ public:
+  /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none.
+  LogWriter(UniqueFd file, std::size_t max_waiting_bytes);
+  /// Writes what waits, for as long as the file keeps taking it.
+  ~LogWriter();
+
+  /// Queues lines that each end in a newline. Those that do not fit are counted as lost.
+  void write(std::string_view lines);
+  /// Lines that the old file has not taken after a moment go to the new one.
+  void switch_to(UniqueFd file);
+
+  /// The longest line that stays whole when others write to the same file.
+  std::size_t max_line_size() const;
+  /// How many lines were lost since the last call.
+  std::uint64_t take_lost_count();
+
+ private:
+  struct Shared;
+
+  // The thread shares this, because a write that never returns makes it outlive the writer.
+  std::shared_ptr<Shared> shared_;
+};
+
+}  // namespace baton

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace baton {
+
+/// The CPUs that this process may use: its affinity, capped by its cgroup's quota.
+std::size_t usable_cpu_count();
+
+/// The tightest CPU quota, rounded up, on the cgroups that `membership` lists in the format of
+/// /proc/self/cgroup, and on their ancestors under `mount`.
+std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const std::string& mount);
+
+/// Raises the descriptor limit as far as allowed, and returns it.
+std::size_t raise_descriptor_limit();
+
+/// Closes every descriptor but 0, 1, 2 and those in `keep`.
+void close_descriptors_except(std::vector<int> keep);
+
+/// Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket gets a log's number.
+void fill_standard_descriptors();
+
+}  // namespace baton

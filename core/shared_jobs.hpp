@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+#include <unordered_map>
+
+#include "core/event_loop.hpp"
+#include "core/wait.hpp"
+
+namespace baton {
+
+class ThreadPool;
+
+/// Runs each named job once on the thread pool, however many callers ask for it meanwhile.
+/// While the pool is full, jobs wait their turn for as long as someone wants them.
+/// It must outlive every Wait that it was given.
+class SharedJobs : Pinned {
+ public:
+  using Result = std::shared_ptr<const void>;
+  using Work = std::function<Result()>;
+  using Done = std::function<void(const Result&)>;
+
+  SharedJobs(EventLoop& loop, ThreadPool& pool) : loop_(loop), pool_(pool) {}
+
+  /// Makes `wait` wait for the job `key`, and starts that job if it is not under way.
+  /// `done` runs on the loop before anyone is woken. A caller that joined in a later turn than the
+  /// job began is woken without the result, which may predate its question, and must ask again.
+  void run(const std::string& key, Wait& wait, Work work, Done done = {});
+
+ private:
+  friend class Wait;
+
+  struct Job {
+    Work work;  // Empty once the pool has it.
+    Done done;
+    std::uint64_t turn = 0;
+    std::list<Wait::State*> waiters;
+    std::list<std::string>::iterator backlog_place;
+  };
+
+  void submit_backlog();
+  void finish(const std::string& key, const Result& result);
+  void leave(Wait::State& state);
+
+  EventLoop& loop_;
+  ThreadPool& pool_;
+  std::unordered_map<std::string, Job> jobs_;
+  std::list<std::string> backlog_;
+};
+
+}  // namespace baton

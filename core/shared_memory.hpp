@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "core/fd.hpp"
+
+namespace baton {
+
+/// Zeroed memory that forked children share, and that survives an exec through its descriptor.
+class SharedMemory {
+ public:
+  explicit SharedMemory(std::size_t size);
+  /// Maps the memory behind another instance's fd().
+  explicit SharedMemory(UniqueFd fd);
+
+  int fd() const { return fd_.get(); }
+
+  /// `T` must be valid when all its bytes are zero.
+  template <class T>
+  std::span<T> as() const {
+    return {static_cast<T*>(memory_.get()), memory_.get_deleter().size / sizeof(T)};
+  }
+
+ private:
+  struct Unmap {
+    std::size_t size;
+    void operator()(void* memory) const;
+  };
+
+  UniqueFd fd_;
+  std::unique_ptr<void, Unmap> memory_;
+};
+
+}  // namespace baton

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace baton {
+
+class Sleeper {
+ public:
+  /// Should only note that there is work: it is called in the middle of a job's completion.
+  virtual void wake() = 0;
+
+ protected:
+  ~Sleeper() = default;
+};
+
+class SharedJobs;
+
+/// One caller's place while SharedJobs works for it, and the results that it has waited for.
+/// Keeping them here lets the caller finish even if no cache has room for them.
+/// It allocates nothing until the first wait. Destroying it gives up the place.
+class Wait {
+ public:
+  Wait() = default;
+  /// `sleeper` must outlive this.
+  Wait(Sleeper& sleeper, std::uint64_t turn) : sleeper_(&sleeper), turn_(turn) {}
+
+  /// The loop turn in which the caller first asked. Nothing learned before it is fresh enough.
+  std::uint64_t turn() const { return turn_; }
+  bool waiting() const { return state_ && state_->jobs != nullptr; }
+
+  /// `T` must be the type that the job of this key returns.
+  template <class T>
+  std::shared_ptr<const T> result(std::string_view key) const {
+    if (!state_) return nullptr;
+    for (const auto& [name, value] : state_->results) {
+      if (name == key) return std::static_pointer_cast<const T>(value);
+    }
+    return nullptr;
+  }
+
+ private:
+  friend class SharedJobs;
+
+  struct State {
+    ~State();
+
+    Sleeper* sleeper = nullptr;
+    std::uint64_t turn = 0;
+    SharedJobs* jobs = nullptr;  // Set while waiting, as are the next two.
+    std::string key;
+    std::list<State*>::iterator place;
+    std::vector<std::pair<std::string, std::shared_ptr<const void>>> results;
+  };
+
+  Sleeper* sleeper_ = nullptr;
+  std::uint64_t turn_ = 0;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace baton
