@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+namespace baton::config {
+
+struct Source {
+  std::string name;    // As errors show it. Empty for a config that was made from flags.
+  std::string folder;  // Where relative paths start.
+  std::string text;
+};
+
+struct Position {
+  std::shared_ptr<const Source> source;
+  std::uint32_t line = 0;    // From 1; 0 stands for the whole file.
+  std::uint32_t column = 0;  // From 1, in characters.
+
+  /// "FILE:LINE:COLUMN"
+  std::string text() const;
+};
+
+/// Holds every error of a config, ready to print.
+class ConfigError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+/// Collects errors, so that one run reports them all.
+class Diagnostics {
+ public:
+  void add(Position where, std::string message);
+  void throw_if_any();
+
+ private:
+  struct Error {
+    Position where;
+    std::string message;
+  };
+
+  std::vector<Error> errors_;
+};
+
+}  // namespace baton::config

@@ -1,0 +1,193 @@
+#include "config/document.hpp"
+
+#include <fmt/core.h>
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "core/text.hpp"
+
+namespace baton::config {
+namespace {
+
+using SourcePointer = std::shared_ptr<const Source>;
+
+// toml++ recurses once for each part of a dotted key, without a limit of its own.
+constexpr std::size_t max_dots_per_statement = 1000;
+
+/// The index just past the string or comment that starts at `start`.
+std::size_t skip_literal(std::string_view text, std::size_t start) {
+  const char mark = text[start];
+  if (mark == '#') return std::min(text.find('\n', start), text.size());
+  const std::string triple(3, mark);
+  const bool multiline = text.substr(start, 3) == triple;
+  for (std::size_t i = start + (multiline ? 3 : 1); i < text.size(); ++i) {
+    if (text[i] == '\\' && mark == '"') {
+      ++i;
+    } else if (!multiline && (text[i] == mark || text[i] == '\n')) {
+      return i + 1;
+    } else if (text.substr(i, 3) == triple) {
+      return std::min(text.find_first_not_of(mark, i), text.size());
+    }
+  }
+  return text.size();
+}
+
+/// The line on which keys nest too deeply, or 0.
+std::uint32_t find_deep_nesting(std::string_view text) {
+  std::size_t dots = 0;
+  int open_brackets = 0;
+  for (std::size_t i = 0; i < text.size();) {
+    const char c = text[i];
+    if (c == '[' || c == '{') ++open_brackets;
+    if (c == ']' || c == '}') --open_brackets;
+    if (c == '\n' && open_brackets <= 0) dots = 0;
+    if (c == '.' && ++dots > max_dots_per_statement) {
+      return static_cast<std::uint32_t>(1 + std::count(text.begin(), text.begin() + i, '\n'));
+    }
+    i = contains("\"'#", c) ? skip_literal(text, i) : i + 1;
+  }
+  return 0;
+}
+
+Position to_position(const SourcePointer& source, const toml::source_region& region) {
+  return {source, region.begin.line, region.begin.column};
+}
+
+Node convert(const toml::node& from, const SourcePointer& source) {
+  Node node{.kind = Node::Kind::other};
+  if (const auto* text = from.as_string()) {
+    node = string_node(text->get());
+  } else if (const auto* boolean = from.as_boolean()) {
+    node = boolean_node(boolean->get());
+  } else if (const auto* integer = from.as_integer()) {
+    node = {.kind = Node::Kind::integer, .number = integer->get()};
+  } else if (const auto* array = from.as_array()) {
+    node.kind = Node::Kind::array;
+    for (const toml::node& item : *array) node.children.push_back(convert(item, source));
+  } else if (const auto* table = from.as_table()) {
+    node.kind = Node::Kind::table;
+    for (const auto& [key, value] : *table) {
+      Node& child = node.children.emplace_back(convert(value, source));
+      child.key = key.str();
+      child.key_where = to_position(source, key.source());
+    }
+    node.children.sort([](const Node& a, const Node& b) {
+      return std::tie(a.key_where.line, a.key_where.column) <
+             std::tie(b.key_where.line, b.key_where.column);
+    });
+  }
+  node.where = to_position(source, from.source());
+  return node;
+}
+
+std::string explain(std::string_view description) {
+  const auto mentions = [&](std::string_view text) {
+    return description.find(text) != std::string_view::npos;
+  };
+  std::string message(description);
+  if (mentions("utf-8")) message += "; save the file as UTF-8";
+  if (mentions("parsing value") || mentions("expected a comment or whitespace")) {
+    message += "; text, sizes and durations go in straight double quotes";
+  }
+  return message;
+}
+
+std::string print_key(const std::string& key) {
+  const bool bare = !key.empty() && std::all_of(key.begin(), key.end(), [](char c) {
+    return is_alphanumeric(c) || c == '_' || c == '-';
+  });
+  return bare ? key : quote(key);
+}
+
+std::string print_value(const Node& node) {
+  if (node.kind == Node::Kind::string) return quote(node.text);
+  if (node.kind == Node::Kind::integer) return std::to_string(node.number);
+  if (node.kind == Node::Kind::boolean) return node.number != 0 ? "true" : "false";
+  const bool is_table = node.kind == Node::Kind::table;
+  std::string items;
+  for (const Node& child : node.children) {
+    if (!items.empty()) items += ", ";
+    items += (is_table ? print_key(child.key) + " = " : "") + print_value(child);
+  }
+  if (!is_table) return "[" + items + "]";
+  return items.empty() ? "{}" : "{ " + items + " }";
+}
+
+bool is_array_of_tables(const Node& node) {
+  return node.kind == Node::Kind::array && !node.children.empty() &&
+         node.children.front().kind == Node::Kind::table;
+}
+
+void print_table(const Node& table, const std::string& prefix, std::string& out) {
+  const auto is_section = [&](const Node& child) {
+    return is_array_of_tables(child) || (prefix.empty() && child.kind == Node::Kind::table);
+  };
+  for (const Node& child : table.children) {
+    if (!is_section(child)) out += print_key(child.key) + " = " + print_value(child) + "\n";
+  }
+  for (const Node& child : table.children) {
+    if (!is_section(child)) continue;
+    const std::string name = prefix + print_key(child.key);
+    if (child.kind == Node::Kind::table) {
+      out += "\n[" + name + "]\n";
+      print_table(child, name + ".", out);
+      continue;
+    }
+    for (const Node& item : child.children) {
+      out += "\n[[" + name + "]]\n";
+      print_table(item, name + ".", out);
+    }
+  }
+}
+
+}  // namespace
+
+Node string_node(std::string text) {
+  return {.kind = Node::Kind::string, .text = std::move(text)};
+}
+
+Node boolean_node(bool value) {
+  return {.kind = Node::Kind::boolean, .number = value ? 1 : 0};
+}
+
+Node array_node(std::list<Node> items) {
+  return {.kind = Node::Kind::array, .children = std::move(items)};
+}
+
+Node parse_document(const SourcePointer& source, Diagnostics& diagnostics) {
+  if (contains(source->text, '\0')) {
+    diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
+  } else if (const std::uint32_t line = find_deep_nesting(source->text); line > 0) {
+    diagnostics.add({source, line, 1}, "keys are nested too deeply");
+  } else {
+    try {
+      return convert(toml::parse(source->text), source);
+    } catch (const toml::parse_error& error) {
+      diagnostics.add(to_position(source, error.source()), explain(error.description()));
+    }
+  }
+  return {.where = {source}};
+}
+
+std::string print_document(const Node& root) {
+  std::string out;
+  print_table(root, "", out);
+  return out;
+}
+
+std::string quote(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    if (c == '"' || c == '\\') quoted += '\\';
+    if (is_control(c)) {
+      append_hex_byte(quoted, "\\u00", c);
+    } else {
+      quoted += c;
+    }
+  }
+  return quoted + '"';
+}
+
+}  // namespace baton::config

@@ -1,0 +1,112 @@
+#include "config/load.hpp"
+
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
+#include "config/sites.hpp"
+#include "config/table.hpp"
+#include "config/values.hpp"
+#include "core/fd.hpp"
+#include "core/text.hpp"
+
+namespace baton::config {
+namespace {
+
+// Room for some 20,000 sites.
+constexpr std::size_t max_file_size = 4 * 1024 * 1024;
+
+std::string as_log_target(Node& node) {
+  const std::string name(trim(as_text(node)));
+  if (name == "stdout" || name == "stderr" || name == "off") return name;
+  // Opening these afresh fails on sockets and on pipes that another user made.
+  if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
+  return as_path(node);
+}
+
+Log read_log(Table& table) {
+  enum class Format { combined };
+  Log log;
+  log.access = table.get("access", "stdout", as_log_target);
+  log.error = table.get("error", "stderr", as_log_target);
+  table.get("format", "combined", one_of<Format>({"combined"}));
+  log.level = table.get("level", "info", one_of<log::Level>({"debug", "info", "warn", "error"}));
+  return log;
+}
+
+Limits read_limits(Table& table) {
+  return {
+      .connections = table.get("connections", "auto", count_or_auto(100'000'000)),
+      .header_size = table.get("header_size", "32KiB", size_between("1KiB", "1MiB")),
+      .header_timeout = table.get("header_timeout", "10s", duration_from("1ms")),
+      .idle_timeout = table.get("idle_timeout", "75s", duration_from("1ms")),
+      .send_timeout = table.get("send_timeout", "60s", duration_from("1ms")),
+      .drain_timeout = table.get("drain_timeout", "1h", duration_from("0s")),
+      .cache_size = table.get("cache_size", "64MiB", size_between("0B", "1024GiB")),
+  };
+}
+
+Config read_config(Node& document, const std::vector<std::string>& default_listen,
+                   Reading& reading) {
+  Table top(document, "", reading);
+  Config config;
+  config.workers = top.get("workers", "auto", count_or_auto(max_workers));
+  config.user = trim(top.get("user", "nobody", as_text));
+  config.user_where = top.where("user");
+  config.pid_file = top.find("pid_file", as_path).value_or("");
+  top.table("log", "[log]", [&](Table& table) { config.log = read_log(table); });
+  top.table("limits", "[limits]", [&](Table& table) { config.limits = read_limits(table); });
+  // An empty site gives "root" a home to be pointed to, and the one error that matters.
+  top.fill("site", array_node({Node{}}));
+  top.tables("site", "[[site]]",
+             [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
+  if (top.is_empty_list("site")) top.error("site", "there must be at least one [[site]]");
+  check_sites(config.sites, reading.diagnostics);
+  return config;
+}
+
+}  // namespace
+
+Source read_source(const std::string& path) {
+  const std::string absolute = absolute_path(path);
+  return {.name = path,
+          .folder = absolute.substr(0, absolute.rfind('/')),
+          .text = read_file(path, max_file_size)};
+}
+
+Source source_from_flags(const Flags& flags) {
+  const auto setting = [](const char* key, const std::string& value) {
+    return value.empty() ? "" : fmt::format("{} = {}\n", key, quote(value));
+  };
+  std::string text = setting("workers", flags.workers) + setting("user", flags.user);
+  text += "[[site]]\n" + setting("root", absolute_path(flags.folder));
+  if (!flags.listen.empty()) {
+    text += "listen = [";
+    for (const std::string& address : flags.listen) text += quote(address) + ",";
+    text += "]\n";
+  }
+  return {.folder = absolute_path("."), .text = text};
+}
+
+Config load(Source source, const std::vector<std::string>& default_listen) {
+  Reading reading;
+  Node document =
+      parse_document(std::make_shared<const Source>(std::move(source)), reading.diagnostics);
+  reading.diagnostics.throw_if_any();
+  Config config = read_config(document, default_listen, reading);
+  reading.finish();
+  config.effective = print_document(document);
+  return config;
+}
+
+std::string absolute_path(const std::string& path) {
+  if (path.starts_with('/')) return absolute_path("", path);
+  std::array<char, PATH_MAX> folder{};
+  if (::getcwd(folder.data(), folder.size()) == nullptr) {
+    throw_errno("cannot find the working folder");
+  }
+  return absolute_path(folder.data(), path);
+}
+
+}  // namespace baton::config

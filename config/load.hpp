@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+
+namespace baton::config {
+
+/// What the command line says when there is no config file. Empty means the default.
+struct Flags {
+  std::string folder;
+  std::vector<std::string> listen;
+  std::string workers;
+  std::string user;
+
+  bool operator==(const Flags&) const = default;
+};
+
+/// Throws if the file cannot be read.
+Source read_source(const std::string& path);
+Source source_from_flags(const Flags& flags);
+
+/// Throws ConfigError with every error found. A site without an address gets `default_listen`,
+/// if that is not empty.
+Config load(Source source, const std::vector<std::string>& default_listen = {});
+
+/// `path` as seen from the working folder.
+std::string absolute_path(const std::string& path);
+
+}  // namespace baton::config

@@ -1,0 +1,16 @@
+config_library = static_library('config',
+  'diagnostics.cpp',
+  'document.cpp',
+  'load.cpp',
+  'sites.cpp',
+  'table.cpp',
+  'values.cpp',
+  implicit_include_directories: false,
+  # The shared library: the header-only build aborts on some malformed input.
+  dependencies: [core, dependency('tomlplusplus', include_type: 'system')],
+)
+config = declare_dependency(link_with: config_library, dependencies: core)
+
+# An example only, so that installing never overwrites the config in use.
+install_data('baton.toml', install_dir: get_option('datadir') / 'baton')
+install_subdir('example', install_dir: get_option('datadir') / 'baton')

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/document.hpp"
+#include "core/clock.hpp"
+
+// Parsers for Table. Each throws std::invalid_argument saying what would be right.
+namespace baton::config {
+
+template <class T>
+using Parser = std::function<T(Node&)>;
+
+std::string as_text(Node& node);
+bool as_boolean(Node& node);
+/// Made absolute from the folder of the file that holds it. Links are not resolved.
+std::string as_path(Node& node);
+
+std::int64_t as_integer(Node& node, std::int64_t min, std::int64_t max);
+/// "auto" gives nothing.
+Parser<std::optional<std::size_t>> count_or_auto(std::size_t max);
+/// The bounds are written as in a config: "1KiB", "10s".
+Parser<std::size_t> size_between(std::string_view min, std::string_view max);
+Parser<Duration> duration_from(std::string_view min);
+
+std::size_t index_among(Node& node, const std::vector<std::string_view>& names);
+
+/// `names` are in the order of the enumerators.
+template <class Enum>
+Parser<Enum> one_of(std::vector<std::string_view> names) {
+  return [names](Node& node) { return static_cast<Enum>(index_among(node, names)); };
+}
+
+/// `path` as seen from `folder`, without "." segments or a trailing slash.
+std::string absolute_path(const std::string& folder, const std::string& path);
+
+}  // namespace baton::config
