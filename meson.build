@@ -1,0 +1,33 @@
+project('baton', 'cpp', 'c',
+  version: '0.1.0-dev',
+  meson_version: '>=1.0',
+  default_options: [
+    'cpp_std=c++20',
+    'buildtype=release',
+    'warning_level=2',
+    'b_lto=true',
+    'b_pie=true',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments(
+  '-Wshadow',
+  '-Wconversion',
+  # Designated initialisers leave members at their defaults on purpose.
+  '-Wno-missing-field-initializers',
+  # GCC 12 reports overlaps inside std::string that cannot happen (bug 105329).
+  cpp.get_supported_arguments('-Wno-restrict'),
+  language: 'cpp',
+)
+
+top = include_directories('.')
+config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
+
+subdir('core')
+subdir('config')
+subdir('server')
+baton = executable('baton', 'server/main.cpp', dependencies: server, install: true)
+if get_option('tests')
+  subdir('tests')
+endif

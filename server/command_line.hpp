@@ -1,0 +1,28 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "server/master/invocation.hpp"
+
+namespace baton {
+
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct CommandLine {
+  enum class Task { serve, check, print_config, signal, version, help };
+
+  Task task = Task::serve;
+  std::string verb;
+  master::Invocation invocation;
+};
+
+/// Throws UsageError.
+CommandLine parse_command_line(int argc, char** argv);
+
+std::string help_text();
+
+}  // namespace baton

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/pinned.hpp"
+#include "core/text.hpp"
+
+namespace baton::files {
+
+/// A map that keeps to a size in bytes. A new entry is on probation until it is used again, so a
+/// scan of cold keys pushes out only other newcomers. A hit just sets a flag.
+/// Pointers to values last until the next put(), erase() or set_capacity().
+template <class Value>
+class Cache : Pinned {
+ public:
+  explicit Cache(std::size_t capacity) : capacity_(capacity) {}
+
+  Value* find(std::string_view key) {
+    const auto found = index_.find(key);
+    if (found == index_.end()) return nullptr;
+    found->second->used = true;
+    return &found->second->value;
+  }
+
+  /// Like find(), but does not count as a use.
+  Value* peek(std::string_view key) {
+    const auto found = index_.find(key);
+    return found == index_.end() ? nullptr : &found->second->value;
+  }
+
+  /// `value_size` is the memory that the value points to. A replaced entry keeps its standing.
+  void put(std::string_view key, Value value, std::size_t value_size) {
+    const std::size_t size = value_size + key.size() + bookkeeping_size;
+    if (size > capacity_) return erase(key);
+    auto found = index_.find(key);
+    if (found == index_.end()) {
+      const auto entry = probation_.entries.emplace(probation_.entries.end(), key);
+      found = index_.emplace(entry->key, entry).first;
+    }
+    Entry& entry = *found->second;
+    queue_of(entry).size += size - entry.size;
+    entry.size = size;
+    entry.value = std::move(value);
+    shrink();
+  }
+
+  void erase(std::string_view key) {
+    if (const auto found = index_.find(key); found != index_.end()) remove(found->second);
+  }
+
+  void set_capacity(std::size_t capacity) {
+    capacity_ = capacity;
+    shrink();
+  }
+
+  std::size_t capacity() const { return capacity_; }
+  std::size_t size() const { return probation_.size + main_.size; }
+
+ private:
+  struct Entry {
+    explicit Entry(std::string_view name) : key(name) {}
+
+    std::string key;
+    Value value{};
+    std::size_t size = 0;
+    bool used = false;
+    bool on_probation = true;
+  };
+  using Place = typename std::list<Entry>::iterator;
+
+  struct Queue {
+    std::list<Entry> entries;
+    std::size_t size = 0;
+  };
+
+  // The list and index nodes, with the allocator's overhead.
+  static constexpr std::size_t bookkeeping_size = sizeof(Entry) + 128;
+
+  Queue& queue_of(const Entry& entry) { return entry.on_probation ? probation_ : main_; }
+
+  void shrink() {
+    while (size() > capacity_) {
+      Queue& queue = probation_.size > capacity_ / 10 || main_.size == 0 ? probation_ : main_;
+      const auto oldest = queue.entries.begin();
+      if (!oldest->used) {
+        remove(oldest);
+        continue;
+      }
+      oldest->used = false;
+      oldest->on_probation = false;
+      queue.size -= oldest->size;
+      main_.size += oldest->size;
+      main_.entries.splice(main_.entries.end(), queue.entries, oldest);
+    }
+  }
+
+  void remove(Place place) {
+    Queue& queue = queue_of(*place);
+    queue.size -= place->size;
+    index_.erase(place->key);
+    queue.entries.erase(place);
+  }
+
+  std::size_t capacity_;
+  Queue probation_;
+  Queue main_;
+  std::unordered_map<std::string_view, Place, StringHash> index_;  // The keys are the entries' own.
+};
+
+}  // namespace baton::files

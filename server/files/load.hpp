@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "config/config.hpp"
+#include "server/files/open.hpp"
+#include "server/files/version.hpp"
+#include "server/http/file.hpp"
+
+namespace baton::files {
+
+// Larger bodies go out by sendfile.
+constexpr std::uint64_t max_size_in_memory = 128 * 1024;
+
+struct Loaded {
+  http::Found found;
+  int error = 0;  // The errno value behind a result that is no file or folder.
+
+  Version version;
+  /// False if the file had just changed: it could change again and keep the same timestamps.
+  bool settled = false;
+  bool through_link = false;
+};
+
+struct LoadRequest {
+  config::Root root;
+  std::string path;
+  std::string media_type;
+  /// An earlier result. If the file is still the same, it is not read again.
+  Loaded known;
+};
+
+/// Finds out what a path holds now. Length, tag and bytes all come from one version of the file.
+/// On the loop it gives `not_yet` rather than wait for the disk. Safe on any thread.
+Loaded load(const LoadRequest& request, Thread thread);
+
+}  // namespace baton::files

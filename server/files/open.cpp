@@ -1,0 +1,90 @@
+#include "server/files/open.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "core/text.hpp"
+
+namespace baton::files {
+namespace {
+
+constexpr std::uint64_t no_links = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+
+/// RESOLVE_NO_SYMLINKS by hand, one segment at a time.
+UniqueFd walk_without_links(int folder, std::string_view path, int flags) {
+  UniqueFd current;
+  while (!path.empty()) {
+    const std::string name(take_until(path, '/'));
+    current.reset(::openat(current ? current.get() : folder, name.c_str(),
+                           (path.empty() ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC));
+    struct stat status {};
+    if (!current || ::fstat(current.get(), &status) != 0) return {};
+    if (S_ISLNK(status.st_mode)) {
+      errno = ELOOP;
+      return {};
+    }
+  }
+  return current;
+}
+
+UniqueFd open_at(int folder, const char* path, int flags, std::uint64_t resolve, Thread thread) {
+  const open_how how{.flags = static_cast<std::uint64_t>(flags | O_CLOEXEC),
+                     .resolve = resolve | (thread == Thread::loop ? RESOLVE_CACHED : 0U)};
+  UniqueFd fd(static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how)));
+  // systemd's RestrictSUIDSGID and older container profiles take openat2 away.
+  if (fd || (errno != ENOSYS && errno != EPERM)) return fd;
+  if (thread == Thread::loop) {
+    errno = EAGAIN;
+    return {};
+  }
+  if (resolve == no_links) return walk_without_links(folder, path, flags);
+  return UniqueFd(::openat(folder, path, flags | O_CLOEXEC));
+}
+
+Opened outcome(UniqueFd fd, bool through_link = false) {
+  const int error = fd ? 0 : errno;
+  return {std::move(fd), error, through_link};
+}
+
+}  // namespace
+
+std::optional<std::string> resolve_inside(const std::string& root, const std::string& path) {
+  std::array<char, PATH_MAX> real_root{};
+  std::array<char, PATH_MAX> real_path{};
+  if (::realpath(root.c_str(), real_root.data()) == nullptr) return std::nullopt;
+  std::string base = real_root.data();
+  if (::realpath((base + path).c_str(), real_path.data()) == nullptr) return std::nullopt;
+  const std::string_view end = real_path.data();
+  if (end == base) return ".";
+  if (!base.ends_with('/')) base += '/';
+  if (end.starts_with(base)) return std::string(end.substr(base.size()));
+  errno = EXDEV;
+  return std::nullopt;
+}
+
+Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread) {
+  if (root.symlinks == config::Symlinks::any) {
+    return outcome(open_at(AT_FDCWD, (root.path + path).c_str(), flags, 0, thread));
+  }
+  const UniqueFd base = open_at(AT_FDCWD, root.path.c_str(), O_PATH | O_DIRECTORY, 0, thread);
+  if (!base) return {.error = errno};
+  UniqueFd fd = open_at(base.get(), path.size() > 1 ? &path[1] : ".", flags, no_links, thread);
+  if (fd || errno != ELOOP) return outcome(std::move(fd));
+  if (thread == Thread::loop) return {.error = EAGAIN};
+
+  // RESOLVE_BENEATH alone would refuse absolute links that end inside the root. Opening the result
+  // without links means that one swapped in meanwhile cannot lead out.
+  const auto resolved = resolve_inside(root.path, path);
+  if (!resolved) return {.error = errno};
+  return outcome(open_at(base.get(), resolved->c_str(), flags, no_links, thread), true);
+}
+
+}  // namespace baton::files

@@ -1,0 +1,57 @@
+#include "server/http/request.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/text.hpp"
+
+namespace baton::http {
+namespace {
+
+struct Field {
+  std::string_view name;
+  std::string_view Request::*member;
+};
+
+constexpr auto fields = std::to_array<Field>({
+    {"host", &Request::host},
+    {"user-agent", &Request::user_agent},
+    {"referer", &Request::referer},
+    {"range", &Request::range},
+    {"if-range", &Request::if_range},
+    {"if-match", &Request::if_match},
+    {"if-none-match", &Request::if_none_match},
+    {"if-modified-since", &Request::if_modified_since},
+    {"if-unmodified-since", &Request::if_unmodified_since},
+});
+
+}  // namespace
+
+void Request::set_method(std::string_view name) {
+  method_name = name;
+  if (name == "GET") method = Method::get;
+  if (name == "HEAD") method = Method::head;
+  if (name == "OPTIONS") method = Method::options;
+}
+
+std::string_view* Request::field_named(std::string_view name) {
+  for (const Field& field : fields) {
+    if (equals_ignoring_case(name, field.name)) return &(this->*field.member);
+  }
+  return nullptr;
+}
+
+void Request::add_field(std::string_view name, std::string_view value) {
+  std::string_view* field = field_named(name);
+  if (field == nullptr) return;
+  if (!was_sent(*field)) {
+    *field = was_sent(value) ? value : "";
+    return;
+  }
+  auto joined = std::find_if(joined_.begin(), joined_.end(),
+                             [&](const std::string& text) { return text.data() == field->data(); });
+  if (joined == joined_.end()) joined = joined_.emplace_after(joined_.before_begin(), *field);
+  *field = joined->append(", ").append(value);
+}
+
+}  // namespace baton::http

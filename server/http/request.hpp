@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <forward_list>
+#include <string>
+#include <string_view>
+
+namespace baton::http {
+
+enum class Method : std::uint8_t { other, get, head, options };
+
+/// The parts of a request that baton uses, whatever protocol carried it.
+/// The views point into the protocol's buffer, which must outlive the request.
+class Request {
+ public:
+  void set_method(std::string_view name);
+  /// Keeps a field that we use and ignores any other. Repeats are joined (RFC 9110 §5.3).
+  void add_field(std::string_view name, std::string_view value);
+
+  Method method = Method::other;
+  std::string_view method_name;
+  std::string_view target;
+  std::string_view version;
+
+  // A field that was not sent has a null data().
+  std::string_view host;
+  std::string_view range;
+  std::string_view if_range;
+  std::string_view if_match;
+  std::string_view if_none_match;
+  std::string_view if_modified_since;
+  std::string_view if_unmodified_since;
+  std::string_view referer;
+  std::string_view user_agent;
+
+ private:
+  std::string_view* field_named(std::string_view name);
+
+  std::forward_list<std::string> joined_;
+};
+
+inline bool was_sent(std::string_view field) {
+  return field.data() != nullptr;
+}
+
+}  // namespace baton::http

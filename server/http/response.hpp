@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/content.hpp"
+
+namespace baton::http {
+
+/// A reply in a form that suits any protocol. It is meant to be reused, to keep its capacity.
+struct Response {
+  int status = 0;
+  std::string fields;  // Lines of "Name: value\r\n".
+  std::vector<Piece> body;
+
+  void add_field(std::string_view name, std::string_view value);
+  void add_field(std::string_view name, std::uint64_t value);
+  std::uint64_t body_size() const;
+};
+
+/// "Not Found" for 404. Empty for a status that has no registered phrase.
+std::string_view reason_phrase(int status);
+
+}  // namespace baton::http

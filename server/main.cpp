@@ -1,0 +1,71 @@
+#include <unistd.h>
+
+#include "core/fd.hpp"
+#include "server/command_line.hpp"
+#include "server/master/checks.hpp"
+#include "server/master/control.hpp"
+#include "server/master/log_files.hpp"
+#include "server/master/master.hpp"
+#include "server/master/upgrade.hpp"
+#include "server/version.hpp"
+
+namespace baton {
+namespace {
+
+constexpr int exit_done = 0;
+constexpr int exit_failed = 1;
+constexpr int exit_usage = 2;
+
+int print(const std::string& text) {
+  if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to stdout");
+  return exit_done;
+}
+
+int complain(const std::string& text, int status) {
+  write_all(STDERR_FILENO, text + "\n");
+  return status;
+}
+
+int check(const master::Invocation& invocation) {
+  if (master::stand_trial(invocation)) return exit_done;
+  const config::Config config = config::load(invocation.read_config());
+  master::check_against_machine(config);
+  master::check_log(config.log.access);
+  master::check_log(config.log.error);
+  return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
+               " is valid\n");
+}
+
+int send_verb(const CommandLine& line) {
+  const master::ControlReply reply = master::send_command(line.invocation.config_path, line.verb);
+  return reply.ok ? print(reply.text + "\n") : complain("baton: " + reply.text, exit_failed);
+}
+
+int run(const CommandLine& line) {
+  using Task = CommandLine::Task;
+  if (line.task == Task::help) return print(help_text());
+  if (line.task == Task::version) return print(fmt::format("baton {}\n", version));
+  if (line.task == Task::check) return check(line.invocation);
+  if (line.task == Task::signal) return send_verb(line);
+  if (line.task == Task::print_config) {
+    return print(config::load(line.invocation.read_config()).effective);
+  }
+  master::run(line.invocation);
+  return exit_done;
+}
+
+}  // namespace
+}  // namespace baton
+
+int main(int argc, char** argv) {
+  using namespace baton;
+  try {
+    return run(parse_command_line(argc, argv));
+  } catch (const UsageError& error) {
+    return complain(fmt::format("baton: {}\nTry `baton --help`.", error.what()), exit_usage);
+  } catch (const config::ConfigError& error) {
+    return complain(error.what(), exit_failed);
+  } catch (const std::exception& error) {
+    return complain(fmt::format("baton: {}", error.what()), exit_failed);
+  }
+}

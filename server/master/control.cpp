@@ -1,0 +1,191 @@
+#include "server/master/control.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/random.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <set>
+
+#include "config/load.hpp"
+#include "core/channel.hpp"
+#include "core/text.hpp"
+
+namespace baton::master {
+namespace {
+
+constexpr std::string_view name_prefix = "baton/";
+
+/// Two parts of a socket's name: one for the path as written, one for the file that it leads to.
+/// Either finds the master, so another spelling works, and so does a link that was swapped since.
+std::pair<std::string, std::string> name_parts(const std::string& config_path) {
+  const std::string written = config::absolute_path(config_path);
+  std::array<char, PATH_MAX> real{};
+  const std::string resolved = ::realpath(written.c_str(), real.data()) ? real.data() : written;
+  return {fmt::format("/w{:016x}/", StringHash()(written)),
+          fmt::format("/r{:016x}/", StringHash()(resolved))};
+}
+
+UniqueFd control_socket() {
+  return UniqueFd(checked(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                          "cannot create the control socket"));
+}
+
+ucred peer_of(int socket) {
+  ucred peer{.uid = static_cast<uid_t>(-1)};
+  socklen_t size = sizeof peer;
+  ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
+void send_reply(int socket, const ControlReply& reply) {
+  send_packet(socket, (reply.ok ? "+" : "-") + reply.text.substr(0, max_packet_size - 1));
+}
+
+std::set<std::string> find_socket_names(const std::string& config_path) {
+  const auto [written, resolved] = name_parts(config_path);
+  const std::string table = read_file("/proc/net/unix", SIZE_MAX - 1);
+  std::set<std::string> names;
+  for (std::string_view rest = table; !rest.empty();) {
+    std::string_view name = take_until(rest, '\n');
+    take_until(name, '@');
+    if (name.starts_with(name_prefix) &&
+        (name.find(written) != name.npos || name.find(resolved) != name.npos)) {
+      names.emplace(name);
+    }
+  }
+  return names;
+}
+
+UniqueFd connect_to_master(const std::string& config_path) {
+  std::vector<UniqueFd> masters;
+  for (const std::string& name : find_socket_names(config_path)) {
+    UniqueFd socket = control_socket();
+    NativeAddress address = SocketAddress{.path = '\0' + name}.to_native();
+    if (::connect(socket.get(), address.get(), address.size) == 0) {
+      masters.push_back(std::move(socket));
+    }
+  }
+  if (masters.empty()) {
+    throw std::runtime_error(fmt::format("baton is not running with the config {}", config_path));
+  }
+  const auto is_foreign = [](const UniqueFd& socket) {
+    return peer_of(socket.get()).uid != ::geteuid();
+  };
+  if (::geteuid() != 0 || !std::all_of(masters.begin(), masters.end(), is_foreign)) {
+    std::erase_if(masters, is_foreign);
+  }
+  if (masters.size() == 1) return std::move(masters.front());
+  throw std::runtime_error(
+      masters.empty() ? "permission denied: only the master's user and root may use -s"
+                      : fmt::format("{} masters run with the config {}; signal one by its PID",
+                                    masters.size(), config_path));
+}
+
+void wait_until_readable(int fd) {
+  pollfd readable{.fd = fd, .events = POLLIN};
+  while (::poll(&readable, 1, -1) < 0 && errno == EINTR) continue;
+}
+
+}  // namespace
+
+ControlReply send_command(const std::string& config_path, const std::string& verb) {
+  const UniqueFd socket = connect_to_master(config_path);
+  const UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, peer_of(socket.get()).pid, 0)));
+  send_packet(socket.get(), verb);
+  wait_until_readable(socket.get());
+  Packet packet;
+  if (receive_packet(socket.get(), packet) != Transfer::done) {
+    return {false, "the master exited before it answered"};
+  }
+  const ControlReply reply{packet.bytes.front() == '+', packet.bytes.substr(1)};
+  if (reply.ok && process && (verb == "quit" || verb == "stop")) wait_until_readable(process.get());
+  return reply;
+}
+
+ControlServer::ControlServer(EventLoop& loop, OnCommand on_command)
+    : loop_(loop),
+      on_command_(std::move(on_command)),
+      resume_(loop.timers(), [this] { watch_listener(); }) {}
+
+void ControlServer::listen(const std::string& config_path) {
+  std::uint64_t random = 0;
+  checked(::getentropy(&random, sizeof random), "getentropy");
+  const auto [written, resolved] = name_parts(config_path);
+  const std::string name = fmt::format("{}{}{}{:016x}", name_prefix, written, resolved, random);
+  NativeAddress address = SocketAddress{.path = '\0' + name}.to_native();
+  listener_ = control_socket();
+  checked(::bind(listener_.get(), address.get(), address.size), "cannot bind the control socket");
+  checked(::listen(listener_.get(), SOMAXCONN), "cannot listen on the control socket");
+  watch_listener();
+}
+
+void ControlServer::watch_listener() {
+  watch_.emplace(loop_, listener_.get(), [this] { accept(); });
+}
+
+void ControlServer::accept() {
+  UniqueFd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!socket) {
+    watch_.reset();  // Out of descriptors, most likely; watching on would spin.
+    return resume_.start(100ms);
+  }
+  const uid_t user = peer_of(socket.get()).uid;
+  if (user == 0 || user == ::geteuid()) return add(std::move(socket), "");
+  send_reply(socket.get(), {false, "permission denied"});
+}
+
+void ControlServer::add(UniqueFd socket, std::string_view waits_for) {
+  const auto client = clients_.emplace(clients_.end());
+  client->socket = std::move(socket);
+  client->waits_for = waits_for;
+  client->watch.emplace(loop_, client->socket.get(), [this, client] { read(client); });
+}
+
+void ControlServer::read(std::list<Client>::iterator client) {
+  Packet packet;
+  const Transfer result = receive_packet(client->socket.get(), packet);
+  if (result == Transfer::closed) {
+    clients_.erase(client);
+  } else if (result == Transfer::done && client->waits_for.empty()) {
+    client->waits_for = packet.bytes;
+    on_command_(packet.bytes);
+  }
+}
+
+void ControlServer::answer(std::string_view name, const ControlReply& reply) {
+  clients_.remove_if([&](const Client& client) {
+    if (client.waits_for == name) send_reply(client.socket.get(), reply);
+    return client.waits_for == name;
+  });
+}
+
+void ControlServer::rename(std::string_view name, std::string_view new_name) {
+  for (Client& client : clients_) {
+    if (client.waits_for == name) client.waits_for = new_name;
+  }
+}
+
+void ControlServer::save(StateWriter& state) const {
+  state.descriptor(listener_.get());
+  state.count(clients_.size());
+  for (const Client& client : clients_) {
+    state.descriptor(client.socket.get());
+    state.text(client.waits_for);
+  }
+}
+
+void ControlServer::restore(StateReader& state) {
+  listener_ = state.descriptor();
+  if (listener_) watch_listener();
+  for (std::size_t count = state.count(); count > 0; --count) {
+    UniqueFd socket = state.descriptor();
+    add(std::move(socket), state.text());
+  }
+}
+
+}  // namespace baton::master

@@ -1,0 +1,77 @@
+#include "server/master/generation.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/channel.hpp"
+#include "core/resources.hpp"
+#include "server/master/checks.hpp"
+#include "server/master/log_files.hpp"
+
+namespace baton::master {
+
+Generation Generation::prepare_next(config::Source source) const {
+  Generation next;
+  next.config = config::load(std::move(source), listeners.systemd_addresses());
+  next.user = check_against_machine(next.config);
+  next.worker_count =
+      next.config.workers.value_or(std::min(usable_cpu_count(), config::max_workers));
+  next.listeners = listeners.plan(next.config, next.worker_count);
+  next.access_log = open_log(next.config.log.access);
+  next.error_log = open_log(next.config.log.error);
+  next.inboxes = inboxes;
+  while (next.inboxes.size() < next.worker_count) {
+    auto [read_end, write_end] = make_channel();
+    next.inboxes.push_back({share(std::move(read_end)), share(std::move(write_end))});
+  }
+  return next;
+}
+
+void Generation::write_pid_file(const Generation& previous) {
+  const std::string& path = config.pid_file;
+  if (path.empty()) return;
+  if (previous.pid_file && path == previous.config.pid_file) {
+    pid_file = previous.pid_file;
+    return;
+  }
+  // O_NOFOLLOW, or a link planted in a shared folder would make root overwrite its target.
+  const UniqueFd file(::open(
+      path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0644));
+  if (!file || !write_all(file.get(), std::to_string(::getpid()) + "\n")) {
+    throw_errno("cannot write the pid_file " + path);
+  }
+  pid_file = std::make_shared<OwnedPath>(path);
+}
+
+void Generation::save(StateWriter& state) const {
+  state.text(config.effective).count(worker_count);
+  state.text(user ? std::to_string(user->uid) : "");
+  listeners.save(state);
+  state.count(inboxes.size());
+  for (const Inbox& inbox : inboxes) {
+    state.descriptor(inbox.read_end);
+    state.descriptor(inbox.write_end);
+  }
+  state.descriptor(access_log);
+  state.descriptor(error_log);
+}
+
+Generation Generation::restore(StateReader& state) {
+  Generation generation;
+  generation.config =
+      config::load({.name = "(the running config)", .text = std::string(state.text())});
+  generation.worker_count = state.count();
+  if (const std::string uid(state.text()); !uid.empty()) generation.user = find_user(uid);
+  generation.listeners = Listeners::restore(state);
+  generation.inboxes.resize(state.count());
+  for (Inbox& inbox : generation.inboxes) {
+    inbox = {state.shared_descriptor(), state.shared_descriptor()};
+  }
+  generation.access_log = state.shared_descriptor();
+  generation.error_log = state.shared_descriptor();
+  return generation;
+}
+
+}  // namespace baton::master

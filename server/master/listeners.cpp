@@ -1,0 +1,188 @@
+#include "server/master/listeners.hpp"
+
+#include <fmt/core.h>
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+
+namespace baton::master {
+
+bool Listeners::Group::serves(const SocketAddress& other) const {
+  return address == other ||
+         (dual_stack && other.ip.is_wildcard() && !other.is_unix() && other.port == address.port);
+}
+
+Listeners Listeners::from_systemd() {
+  Listeners listeners;
+  const int count = ::sd_listen_fds(1);
+  for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; ++fd) {
+    if (::sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0) {
+      throw std::runtime_error(
+          "LISTEN_FDS has something other than a listening socket; use ListenStream and Accept=no");
+    }
+    tune_listener(fd);
+    const SocketAddress address = local_address(fd);
+    listeners.groups_.push_back({.address = address,
+                                 .from_systemd = true,
+                                 .dual_stack = address.ip.is_wildcard() && is_dual_stack(fd),
+                                 .sockets = {share(UniqueFd(fd))}});
+  }
+  return listeners;
+}
+
+std::vector<std::string> Listeners::systemd_addresses() const {
+  std::vector<std::string> addresses;
+  for (const Group& group : groups_) {
+    if (!group.from_systemd) continue;
+    addresses.push_back(group.dual_stack ? fmt::format(":{}", group.address.port)
+                                         : group.address.text());
+  }
+  return addresses;
+}
+
+Listeners Listeners::plan(const config::Config& config, std::size_t worker_count) const {
+  Listeners next;
+  for (const config::Site& site : config.sites) {
+    for (const config::Listen& listen : site.listen) next.add(listen, *this);
+  }
+  next.keep_covered_groups(*this);
+  for (Group& group : next.groups_) {
+    while (!group.is_shared() && group.sockets.size() < worker_count) {
+      group.sockets.push_back(share(bind_socket(group.address)));
+    }
+  }
+  return next;
+}
+
+void Listeners::add(const config::Listen& listen, const Listeners& previous) {
+  std::vector<SocketAddress> addresses = listen.addresses;
+  // ":80" and "localhost:80" must work without IPv6.
+  const bool has_v4 = std::any_of(addresses.begin(), addresses.end(),
+                                  [](const SocketAddress& address) { return address.ip.is_v4(); });
+  std::erase_if(addresses, [&](const SocketAddress& address) {
+    return has_v4 && !address.ip.is_v4() && !find_binding(address) && !is_available(address);
+  });
+  std::uint16_t port = addresses.front().port;
+  for (const SocketAddress& configured : addresses) {
+    if (find_binding(configured) == nullptr) {
+      SocketAddress wanted = configured;
+      const worker::Binding* before = previous.find_binding(configured);
+      wanted.port = before != nullptr ? before->bound.port : port;
+      bindings_.push_back({configured, add_group(wanted, previous)});
+    }
+    port = find_binding(configured)->bound.port;
+  }
+}
+
+SocketAddress Listeners::add_group(SocketAddress address, const Listeners& previous) {
+  if (find_group(address) != nullptr) return address;
+  if (const Group* kept = previous.find_group(address)) {
+    groups_.push_back(*kept);
+    return address;
+  }
+  // A trial bind would find our own sockets.
+  const bool needs_claim = !address.is_unix() && !previous.overlaps(address);
+  if (needs_claim) address = claim(address);
+  Group group{.address = address, .needs_claim = needs_claim};
+  group.sockets.push_back(share(bind_socket(address)));
+  if (address.is_unix()) group.file = std::make_shared<OwnedPath>(address.path);
+  groups_.push_back(std::move(group));
+  return address;
+}
+
+void Listeners::keep_covered_groups(const Listeners& previous) {
+  for (const Group& group : previous.groups_) {
+    const bool is_covered = std::any_of(bindings_.begin(), bindings_.end(), [&](auto& binding) {
+      return binding.bound.covers(group.address);
+    });
+    if (!is_covered && group.from_systemd) {
+      throw std::runtime_error(fmt::format(
+          "systemd passed a socket for {}, but no site listens there", group.address.text()));
+    }
+    if (is_covered && find_group(group.address) == nullptr) groups_.push_back(group);
+  }
+}
+
+void Listeners::start() {
+  // Again, because a server that was starting at the same time may have got there first.
+  for (Group& group : groups_) {
+    if (std::exchange(group.needs_claim, false)) claim(group.address);
+  }
+  for (const Group& group : groups_) {
+    if (group.from_systemd) continue;
+    for (const SharedFd& socket : group.sockets) start_listening(socket->get(), group.address);
+  }
+}
+
+std::vector<int> Listeners::sockets_for(std::size_t slot, std::size_t worker_count) const {
+  std::vector<int> sockets;
+  for (const Group& group : groups_) {
+    for (std::size_t i = 0; i < group.sockets.size(); ++i) {
+      if (group.is_shared() || i % worker_count == slot) sockets.push_back(group.sockets[i]->get());
+    }
+  }
+  return sockets;
+}
+
+std::vector<std::string> Listeners::urls() const {
+  std::vector<std::string> urls;
+  for (const worker::Binding& binding : bindings_) {
+    const std::string address = binding.bound.text();
+    urls.push_back(binding.bound.is_unix() ? address : "http://" + address + "/");
+  }
+  return urls;
+}
+
+const Listeners::Group* Listeners::find_group(const SocketAddress& address) const {
+  const auto found = std::find_if(groups_.begin(), groups_.end(),
+                                  [&](const Group& group) { return group.serves(address); });
+  return found == groups_.end() ? nullptr : &*found;
+}
+
+const worker::Binding* Listeners::find_binding(const SocketAddress& configured) const {
+  const auto found = std::find_if(bindings_.begin(), bindings_.end(),
+                                  [&](auto& binding) { return binding.configured == configured; });
+  return found == bindings_.end() ? nullptr : &*found;
+}
+
+bool Listeners::overlaps(const SocketAddress& address) const {
+  return std::any_of(groups_.begin(), groups_.end(), [&](const Group& group) {
+    return group.address.covers(address) || address.covers(group.address);
+  });
+}
+
+void Listeners::save(StateWriter& state) const {
+  state.count(groups_.size());
+  for (const Group& group : groups_) {
+    state.address(group.address);
+    state.number(group.from_systemd ? 1 : 0).number(group.dual_stack ? 1 : 0);
+    state.count(group.sockets.size());
+    for (const SharedFd& socket : group.sockets) state.descriptor(socket);
+  }
+  state.count(bindings_.size());
+  for (const worker::Binding& binding : bindings_) {
+    state.address(binding.configured);
+    state.address(binding.bound);
+  }
+}
+
+Listeners Listeners::restore(StateReader& state) {
+  Listeners listeners;
+  listeners.groups_.resize(state.count());
+  for (Group& group : listeners.groups_) {
+    group.address = state.address();
+    group.from_systemd = state.number() != 0;
+    group.dual_stack = state.number() != 0;
+    group.sockets.resize(state.count());
+    for (SharedFd& socket : group.sockets) socket = state.shared_descriptor();
+    // A binary on trial has no socket, and must not remove the running server's file.
+    if (group.address.is_unix() && !group.from_systemd && group.sockets.front()) {
+      group.file = std::make_shared<OwnedPath>(group.address.path);
+    }
+  }
+  listeners.bindings_.resize(state.count());
+  for (worker::Binding& binding : listeners.bindings_) binding = {state.address(), state.address()};
+  return listeners;
+}
+
+}  // namespace baton::master

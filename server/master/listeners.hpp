@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+#include "server/master/saved_state.hpp"
+#include "server/master/sockets.hpp"
+#include "server/worker/setup.hpp"
+
+namespace baton::master {
+
+/// The listening sockets of one generation. Generations share the sockets that they have in
+/// common, so a socket closes only when the last generation that needs it is gone.
+///
+/// Closing one socket of a SO_REUSEPORT group resets the connections queued on it. So a group never
+/// shrinks, and one for a specific address stays for as long as a wildcard covers that address.
+class Listeners {
+ public:
+  /// The sockets that systemd passed, if any.
+  static Listeners from_systemd();
+  /// Their addresses, as a config would name them.
+  std::vector<std::string> systemd_addresses() const;
+
+  /// The listeners for `config`: those of these that it still needs, and newly bound ones.
+  /// Nothing changes for clients until start() is called on the result.
+  Listeners plan(const config::Config& config, std::size_t worker_count) const;
+  void start();
+
+  /// The sockets that a worker accepts on. Spare ones are dealt out too.
+  std::vector<int> sockets_for(std::size_t slot, std::size_t worker_count) const;
+  const std::vector<worker::Binding>& bindings() const { return bindings_; }
+
+  std::vector<std::string> urls() const;
+
+  void save(StateWriter& state) const;
+  static Listeners restore(StateReader& state);
+
+ private:
+  struct Group {
+    SocketAddress address;
+    bool from_systemd = false;
+    bool dual_stack = false;
+    bool needs_claim = false;  // New, on a port that we did not have.
+    std::vector<SharedFd> sockets;
+    std::shared_ptr<OwnedPath> file;
+
+    /// Whether all workers accept on its one socket.
+    bool is_shared() const { return from_systemd || address.is_unix(); }
+    bool serves(const SocketAddress& other) const;
+  };
+
+  void add(const config::Listen& listen, const Listeners& previous);
+  SocketAddress add_group(SocketAddress address, const Listeners& previous);
+  void keep_covered_groups(const Listeners& previous);
+  const Group* find_group(const SocketAddress& address) const;
+  const worker::Binding* find_binding(const SocketAddress& configured) const;
+  bool overlaps(const SocketAddress& address) const;
+
+  std::vector<Group> groups_;
+  std::vector<worker::Binding> bindings_;
+};
+
+}  // namespace baton::master

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+
+#include "core/address.hpp"
+#include "core/fd.hpp"
+#include "core/pinned.hpp"
+
+// Making single listening sockets. Errors are thrown, and name the cause and the fix.
+namespace baton::master {
+
+/// Whether this machine has the address's family, and the address itself.
+bool is_available(const SocketAddress& address);
+
+/// Binds without SO_REUSEPORT for a moment, to make sure that nobody listens there: a second
+/// server would otherwise join the first one's group and silently take half its traffic.
+/// Returns the address, with a free port in place of port 0.
+SocketAddress claim(const SocketAddress& address);
+
+/// A socket that is bound but does not listen yet, so it attracts no connection.
+UniqueFd bind_socket(const SocketAddress& address);
+void start_listening(int socket, const SocketAddress& address);
+
+/// Sets the options that accepted connections inherit.
+void tune_listener(int socket);
+/// Whether an IPv6 socket takes IPv4 connections too.
+bool is_dual_stack(int socket);
+
+/// Removes a file that we made, when it is destroyed.
+class OwnedPath : Pinned {
+ public:
+  explicit OwnedPath(std::string path) : path_(std::move(path)) {}
+  ~OwnedPath();
+
+ private:
+  std::string path_;
+};
+
+}  // namespace baton::master

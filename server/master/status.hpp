@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "server/master/child.hpp"
+
+namespace baton::master {
+
+using Children = std::map<WorkerId, std::unique_ptr<Child>>;
+
+/// What the master remembers of its own life, across upgrades too.
+struct History {
+  TimePoint started;
+  TimePoint last_change;
+  std::string last_result;  // Empty before the first reload.
+
+  void record(std::string result, TimePoint now) {
+    last_result = std::move(result);
+    last_change = now;
+  }
+  void save(StateWriter& state) const;
+  void restore(StateReader& state);
+};
+
+/// The text of `baton -s status`.
+std::string format_status(const History& history, const Supervisor& supervisor,
+                          const Children& children, TimePoint now);
+
+}  // namespace baton::master

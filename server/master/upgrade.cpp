@@ -1,0 +1,124 @@
+#include "server/master/upgrade.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+
+#include "core/text.hpp"
+#include "server/master/child.hpp"
+#include "server/master/generation.hpp"
+
+namespace baton::master {
+namespace {
+
+// Each names the descriptor of a memory file that holds the state.
+constexpr const char* trial_variable = "BATON_TRIAL_STATE";
+constexpr const char* upgrade_variable = "BATON_UPGRADE_STATE";
+// Exit status 0 alone would let /bin/true pass.
+constexpr std::string_view passed_line = "baton can take over\n";
+constexpr Duration trial_timeout = 10s;
+
+files::Version version_of(const std::string& binary) {
+  struct stat status {};
+  checked(::stat(binary.c_str(), &status), "cannot run " + binary);
+  return files::Version(status);
+}
+
+/// Returns only if it fails, with errno set.
+void execute(const std::string& binary, std::vector<std::string> arguments, const char* variable,
+             int state) {
+  std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
+  for (std::string& argument : arguments) pointers.push_back(argument.data());
+  pointers.push_back(nullptr);
+  ::fcntl(state, F_SETFD, 0);
+  ::setenv(variable, std::to_string(state).c_str(), 1);
+  ::execv(binary.c_str(), pointers.data());
+  const int error = errno;
+  ::unsetenv(variable);
+  errno = error;
+}
+
+std::optional<std::string> take_state(const char* variable) {
+  const char* value = std::getenv(variable);
+  const auto number = parse_number(value != nullptr ? value : "");
+  if (!number) return std::nullopt;
+  ::unsetenv(variable);
+  return read_memory_file(UniqueFd(static_cast<int>(*number)).get());
+}
+
+}  // namespace
+
+Trial::Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& state)
+    : binary_(invocation.binary),
+      version_(version_of(binary_)),
+      output_(memory_file()),
+      deadline_(loop.timers(), [this] {
+        timed_out_ = true;
+        kill();
+      }) {
+  const UniqueFd state_file = memory_file(state.bytes());
+  std::vector<std::string> arguments = invocation.arguments;
+  arguments.insert(arguments.begin() + 1, "-t");
+  pid_ = checked(::fork(), "cannot start " + binary_);
+  ::setpgid(pid_, 0);  // In both processes, so that it holds whichever runs first.
+  if (pid_ != 0) {
+    deadline_.start(trial_timeout);
+    return;
+  }
+  ::dup2(output_.get(), STDOUT_FILENO);
+  ::dup2(output_.get(), STDERR_FILENO);
+  execute(binary_, arguments, trial_variable, state_file.get());
+  write_all(STDERR_FILENO, "cannot run it: " + error_text(errno));
+  ::_exit(127);
+}
+
+Trial::~Trial() {
+  kill();
+}
+
+void Trial::kill() const {
+  if (pid_ > 0) ::kill(-pid_, SIGKILL);
+}
+
+void Trial::conclude(int status) {
+  pid_ = 0;
+  std::string output = read_memory_file(output_.get());
+  if (status == 0 && output.ends_with(passed_line)) {
+    if (version_of(binary_) == version_) return;
+    throw std::runtime_error(binary_ + " changed while it was being tried; upgrade again");
+  }
+  while (output.ends_with('\n')) output.pop_back();
+  const std::string how = timed_out_    ? "it did not finish in time"
+                          : status == 0 ? "it is not baton"
+                                        : describe_exit(status);
+  throw std::runtime_error(fmt::format("{} cannot take over ({}){}{}", binary_, how,
+                                       output.empty() ? "" : "\n", output));
+}
+
+void become_new_binary(const Invocation& invocation, const StateWriter& state) {
+  const UniqueFd state_file = memory_file(state.bytes());
+  for (const int fd : state.descriptors()) ::fcntl(fd, F_SETFD, 0);
+  execute(invocation.binary, invocation.arguments, upgrade_variable, state_file.get());
+  const int error = errno;
+  for (const int fd : state.descriptors()) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  throw std::runtime_error(fmt::format("cannot run {}: {}", invocation.binary, error_text(error)));
+}
+
+std::optional<std::string> take_upgrade_state() {
+  return take_state(upgrade_variable);
+}
+
+bool stand_trial(const Invocation& invocation) {
+  const auto bytes = take_state(trial_variable);
+  if (!bytes) return false;
+  StateReader state(*bytes, false);
+  Generation::restore(state).prepare_next(invocation.read_config());
+  write_all(STDOUT_FILENO, passed_line);
+  return true;
+}
+
+}  // namespace baton::master

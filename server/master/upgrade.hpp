@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "core/event_loop.hpp"
+#include "server/files/version.hpp"
+#include "server/master/invocation.hpp"
+#include "server/master/saved_state.hpp"
+
+// A binary upgrade. The binary on disk first runs as a child, on trial: it gets the master's state
+// without its descriptors, and must prepare the next generation. Only then does the master exec it.
+namespace baton::master {
+
+class Trial : Pinned {
+ public:
+  /// Throws if the binary cannot be started.
+  Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& state);
+  ~Trial();
+
+  pid_t pid() const { return pid_; }
+  /// Given the child's exit status, throws with the cause unless the binary has passed.
+  void conclude(int status);
+
+ private:
+  void kill() const;
+
+  std::string binary_;
+  files::Version version_;
+  UniqueFd output_;
+  pid_t pid_ = 0;
+  bool timed_out_ = false;
+  Timer deadline_;
+};
+
+/// Replaces this process with the binary on disk. Throws, with nothing changed, if it cannot.
+[[noreturn]] void become_new_binary(const Invocation& invocation, const StateWriter& state);
+
+/// In the new binary: the state of the master that it replaces, if this is an upgrade.
+std::optional<std::string> take_upgrade_state();
+
+/// In the new binary: if it is on trial, takes the test and returns true. Throws if it fails.
+bool stand_trial(const Invocation& invocation);
+
+}  // namespace baton::master

@@ -1,0 +1,133 @@
+#include "server/master/workforce.hpp"
+
+#include <algorithm>
+
+#include "server/master/log_files.hpp"
+
+namespace baton::master {
+namespace {
+
+using worker::Message;
+using State = Supervisor::State;
+
+// Enough to spread one worker's connections, and within what one message can carry.
+constexpr std::size_t max_successors = 64;
+
+}  // namespace
+
+void Workforce::spawn(WorkerId id, const Generation& generation) {
+  try {
+    const std::size_t slot = supervisor_.workers().at(id).slot;
+    children_.emplace(id, std::make_unique<Child>(loop_, generation, slot, listener_for(id)));
+    log::debug("worker {} started", children_.at(id)->pid());
+  } catch (const std::runtime_error& error) {
+    log::error("{}", error.what());
+    supervisor_.worker_exited(id, error.what(), loop_.now());
+  }
+}
+
+void Workforce::retire(WorkerId id, const Generation& generation) {
+  Message message{Message::Kind::retire};
+  for (const worker::Binding& binding : generation.listeners.bindings()) {
+    message.items.push_back(binding.bound.text());
+  }
+  const std::size_t count = std::min(generation.worker_count, max_successors);
+  const std::size_t first =
+      supervisor_.workers().at(id).slot * (count < max_successors ? 1 : count);
+  std::vector<SharedFd> inboxes;
+  for (std::size_t i = first; i < first + count; ++i) {
+    inboxes.push_back(generation.inboxes.at(i % generation.worker_count).write_end);
+  }
+  children_.at(id)->send(message, std::move(inboxes));
+}
+
+void Workforce::kill(WorkerId id) {
+  // Its fork may have failed since the supervisor decided this.
+  if (children_.contains(id)) children_.at(id)->kill();
+}
+
+Child::OnMessage Workforce::listener_for(WorkerId id) {
+  return [this, id](const Message& message) { on_message(id, message); };
+}
+
+void Workforce::on_message(WorkerId id, const Message& message) {
+  Child& child = *children_.at(id);
+  if (message.kind == Message::Kind::ready) supervisor_.worker_ready(id);
+  if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
+  if (message.kind == Message::Kind::reopened) --child.unanswered_reopens;
+  after_message_();
+}
+
+void Workforce::on_exit(pid_t pid, int status) {
+  const auto found = std::find_if(children_.begin(), children_.end(),
+                                  [&](const auto& entry) { return entry.second->pid() == pid; });
+  if (found == children_.end()) return;
+  const WorkerId id = found->first;
+  const std::string failure = found->second->last_words();
+  children_.erase(found);
+
+  const State state = supervisor_.workers().at(id).state;
+  const std::string cause =
+      fmt::format("worker {} died: {}", pid, failure.empty() ? describe_exit(status) : failure);
+  const bool was_leaving = state == State::retiring || state == State::draining;
+  if (state == State::killed || (was_leaving && status == 0)) {
+    log::debug("worker {} exited", pid);
+  } else if (status == 0) {
+    log::info("worker {} was told to stop, and is replaced", pid);
+  } else {
+    log::error("{}", cause);
+  }
+  supervisor_.worker_exited(id, cause, loop_.now());
+}
+
+void Workforce::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
+  for (const auto& [id, child] : children_) {
+    Message message{Message::Kind::reopen};
+    std::vector<SharedFd> files;
+    for (const auto& [name, path] :
+         {std::pair{"access", child->access_log}, std::pair{"error", child->error_log}}) {
+      if (SharedFd file = is_log_file(path) ? open(path) : nullptr) {
+        message.items.emplace_back(name);
+        files.push_back(std::move(file));
+      }
+    }
+    ++child->unanswered_reopens;
+    child->send(message, std::move(files));
+  }
+}
+
+bool Workforce::is_reopening() const {
+  return std::any_of(children_.begin(), children_.end(),
+                     [](const auto& entry) { return entry.second->unanswered_reopens > 0; });
+}
+
+void Workforce::save(StateWriter& state) const {
+  state.count(supervisor_.generation()).count(children_.size());
+  for (const auto& [id, child] : children_) {
+    const Supervisor::Worker& worker = supervisor_.workers().at(id);
+    state.count(id).count(worker.generation).count(worker.slot);
+    state.number(static_cast<int>(worker.state));
+    state.time(worker.started);
+    state.time(worker.deadline);
+    state.number(worker.drain_timeout.count());
+    child->save(state);
+  }
+}
+
+void Workforce::restore(StateReader& state, const Generation& generation) {
+  const std::uint64_t number = state.count();
+  std::map<WorkerId, Supervisor::Worker> workers;
+  for (std::size_t count = state.count(); count > 0; --count) {
+    const WorkerId id = state.count();
+    workers[id] = {.generation = state.count(),
+                   .slot = state.count(),
+                   .state = static_cast<State>(state.number()),
+                   .started = state.time(),
+                   .deadline = state.time(),
+                   .drain_timeout = Duration(state.number())};
+    children_[id] = std::make_unique<Child>(loop_, state, listener_for(id));
+  }
+  supervisor_.restore(number, generation.plan(), std::move(workers), loop_.now());
+}
+
+}  // namespace baton::master

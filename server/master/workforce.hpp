@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "server/master/status.hpp"
+
+namespace baton::master {
+
+/// The worker processes. It carries out what the supervisor decides for each of them, and tells
+/// the supervisor what they do.
+class Workforce : Pinned {
+ public:
+  /// `after_message` runs whenever the supervisor may have heard from a worker.
+  Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
+      : loop_(loop), supervisor_(supervisor), after_message_(std::move(after_message)) {}
+
+  void spawn(WorkerId id, const Generation& generation);
+  void send(WorkerId id, worker::Message::Kind kind) { children_.at(id)->send({kind}); }
+  /// Points a worker at its successors in `generation`.
+  void retire(WorkerId id, const Generation& generation);
+  void kill(WorkerId id);
+  /// For any process that has ended; one that is no worker is ignored.
+  void on_exit(pid_t pid, int status);
+
+  /// Gives each worker its log files afresh. `open` returns null for a file that it cannot open.
+  void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
+  bool is_reopening() const;
+
+  const Children& children() const { return children_; }
+
+  void save(StateWriter& state) const;
+  void restore(StateReader& state, const Generation& generation);
+
+ private:
+  Child::OnMessage listener_for(WorkerId id);
+  void on_message(WorkerId id, const worker::Message& message);
+
+  EventLoop& loop_;
+  Supervisor& supervisor_;
+  EventLoop::Callback after_message_;
+  Children children_;
+};
+
+}  // namespace baton::master

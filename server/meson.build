@@ -1,0 +1,75 @@
+llhttp = dependency('libllhttp', required: false)
+if not llhttp.found()
+  # Debian 12 ships llhttp only as sources. Without strict mode, 8.1 allows request smuggling.
+  llhttp_sources = '/usr/share/llhttp'
+  if not import('fs').is_dir(llhttp_sources)
+    error('llhttp is missing: install libllhttp-dev or, on Debian 12, node-llhttp')
+  endif
+  llhttp_headers = include_directories('/usr/share/include/llhttp', is_system: true)
+  llhttp = declare_dependency(
+    include_directories: llhttp_headers,
+    link_with: static_library('llhttp',
+      llhttp_sources / 'api.c',
+      llhttp_sources / 'http.c',
+      llhttp_sources / 'llhttp.c',
+      c_args: ['-DLLHTTP_STRICT_MODE=1', '-w'],
+      include_directories: llhttp_headers,
+    ),
+  )
+endif
+
+configure_file(
+  input: 'version.hpp.in',
+  output: 'version.hpp',
+  configuration: {
+    'version': meson.project_version(),
+    'installed_config': config_folder / 'baton.toml',
+  },
+)
+
+server_library = static_library('server',
+  'command_line.cpp',
+  'files/load.cpp',
+  'files/open.cpp',
+  'files/read.cpp',
+  'files/store.cpp',
+  'files/tag.cpp',
+  'http/conditions.cpp',
+  'http/date.cpp',
+  'http/file.cpp',
+  'http/file_reply.cpp',
+  'http/media_types.cpp',
+  'http/ranges.cpp',
+  'http/request.cpp',
+  'http/responder.cpp',
+  'http/response.cpp',
+  'http/target.cpp',
+  'master/checks.cpp',
+  'master/child.cpp',
+  'master/control.cpp',
+  'master/generation.cpp',
+  'master/listeners.cpp',
+  'master/log_files.cpp',
+  'master/master.cpp',
+  'master/saved_state.cpp',
+  'master/sockets.cpp',
+  'master/status.cpp',
+  'master/supervisor.cpp',
+  'master/upgrade.cpp',
+  'master/workforce.cpp',
+  'protocol/http1.cpp',
+  'protocol/http1_head.cpp',
+  'worker/acceptor.cpp',
+  'worker/access_log.cpp',
+  'worker/connection.cpp',
+  'worker/connections.cpp',
+  'worker/endpoints.cpp',
+  'worker/handover.cpp',
+  'worker/messages.cpp',
+  'worker/service.cpp',
+  'worker/socket_io.cpp',
+  'worker/worker.cpp',
+  implicit_include_directories: false,
+  dependencies: [config, llhttp, dependency('libsystemd')],
+)
+server = declare_dependency(link_with: server_library, dependencies: config)

@@ -1,0 +1,97 @@
+#include "server/worker/acceptor.hpp"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+
+namespace baton::worker {
+namespace {
+
+// A flood of new clients must leave time for those that we have.
+constexpr int max_accepts_per_turn = 32;
+// More than any accept queue holds, so that the last sweep ends even under a flood.
+constexpr int max_final_accepts = 65536;
+constexpr Duration pause_time = 50ms;
+
+}  // namespace
+
+Acceptor::Acceptor(EventLoop& loop, Connections& connections, const Endpoints& endpoints,
+                   Setup& setup)
+    : loop_(loop), connections_(connections), resume_(loop.timers(), [this] { start(); }) {
+  for (UniqueFd& listener : setup.listeners) {
+    Source& source = sources_.emplace_back();
+    source.endpoint = endpoints.find(local_address(listener.get()));
+    source.socket = std::move(listener);
+  }
+  for (UniqueFd& inbox : setup.inboxes) sources_.emplace_back().socket = std::move(inbox);
+}
+
+void Acceptor::start() {
+  started_ = true;
+  for (Source& source : sources_) {
+    if (source.watch || !source.socket) continue;
+    // EPOLLEXCLUSIVE is for the sockets that all workers share: Unix ones and systemd's.
+    source.watch.emplace(
+        loop_, source.socket.get(), [this, &source] { take_from(source); },
+        EPOLLIN | EPOLLEXCLUSIVE);
+  }
+}
+
+void Acceptor::close(bool has_successors) {
+  for (Source& source : sources_) {
+    if (!started_) break;
+    if (source.endpoint != nullptr) {
+      for (int i = 0; i < max_final_accepts && accept_one(source); ++i) continue;
+    } else if (!has_successors) {
+      while (source.socket && adopt_batch(source)) continue;
+    }
+  }
+  sources_.clear();
+  resume_.cancel();
+}
+
+void Acceptor::take_from(Source& source) {
+  if (!connections_.has_room()) return pause();
+  if (source.endpoint == nullptr) {
+    adopt_batch(source);
+    return;
+  }
+  for (int i = 0; i < max_accepts_per_turn; ++i) {
+    if (!accept_one(source) || !connections_.has_room()) return;
+  }
+}
+
+bool Acceptor::accept_one(Source& source) {
+  NativeAddress peer;
+  UniqueFd socket(
+      ::accept4(source.socket.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+  if (socket) {
+    connections_.add(std::move(socket), {SocketAddress::from_native(peer).ip, source.endpoint});
+    return true;
+  }
+  if (errno == EAGAIN) return false;
+  if (errno == ECONNABORTED) return true;
+  error_reports_.write(log::Level::error, loop_.now(),
+                       "cannot accept a connection: " + error_text(errno));
+  pause();
+  return false;
+}
+
+bool Acceptor::adopt_batch(Source& source) {
+  std::vector<Traveller> travellers;
+  const Transfer result = receive_travellers(source.socket.get(), travellers);
+  for (Traveller& traveller : travellers) connections_.adopt(std::move(traveller));
+  if (result == Transfer::closed) {
+    source.watch.reset();
+    source.socket.reset();
+  }
+  return result == Transfer::done;
+}
+
+/// The sources stay ready, so watching them on would spin.
+void Acceptor::pause() {
+  for (Source& source : sources_) source.watch.reset();
+  resume_.start(pause_time);
+}
+
+}  // namespace baton::worker

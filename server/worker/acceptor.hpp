@@ -1,0 +1,41 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <vector>
+
+#include "server/worker/connections.hpp"
+
+namespace baton::worker {
+
+/// Brings connections in: new ones from the listeners, and old workers' from the inboxes.
+class Acceptor : Pinned {
+ public:
+  Acceptor(EventLoop& loop, Connections& connections, const Endpoints& endpoints, Setup& setup);
+
+  void start();
+  /// Takes what is queued on the listeners, since the last close would reset it, and lets them go.
+  /// The inboxes are emptied too unless other workers will read them.
+  void close(bool has_successors);
+
+ private:
+  struct Source {
+    UniqueFd socket;
+    const Endpoint* endpoint;  // Null for an inbox.
+    std::optional<Watch> watch;
+  };
+
+  void take_from(Source& source);
+  bool accept_one(Source& source);
+  bool adopt_batch(Source& source);
+  void pause();
+
+  EventLoop& loop_;
+  Connections& connections_;
+  std::list<Source> sources_;
+  bool started_ = false;
+  Timer resume_;
+  log::Throttle error_reports_;
+};
+
+}  // namespace baton::worker

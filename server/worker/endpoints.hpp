@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "server/worker/setup.hpp"
+
+namespace baton::worker {
+
+/// An address, and what is served there.
+struct Endpoint {
+  SocketAddress address;
+  const config::Site* site = nullptr;
+};
+
+class Endpoints {
+ public:
+  /// `config` must outlive this.
+  Endpoints(const config::Config& config, const std::vector<Binding>& bindings);
+
+  /// The endpoint for a socket's local address: an exact one before a wildcard. Null if none.
+  const Endpoint* find(const SocketAddress& local) const;
+
+ private:
+  std::vector<Endpoint> endpoints_;
+};
+
+}  // namespace baton::worker

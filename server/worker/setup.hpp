@@ -1,0 +1,34 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "config/config.hpp"
+#include "core/address.hpp"
+#include "core/fd.hpp"
+#include "core/user.hpp"
+#include "server/worker/stats.hpp"
+
+namespace baton::worker {
+
+/// An address of the config, and where it really is. They differ in the port if that was 0.
+struct Binding {
+  SocketAddress configured;
+  SocketAddress bound;
+};
+
+/// All that a worker inherits from the master.
+struct Setup {
+  const config::Config& config;
+  std::vector<Binding> bindings;
+  std::optional<User> user;
+  Stats& stats;
+
+  UniqueFd channel;
+  std::vector<UniqueFd> listeners;
+  std::vector<UniqueFd> inboxes;  // Where older workers put their connections.
+  UniqueFd access_log;            // Not open if the log is off.
+  UniqueFd error_log;
+};
+
+}  // namespace baton::worker

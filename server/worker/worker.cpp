@@ -1,0 +1,173 @@
+#include "server/worker/worker.hpp"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "core/resources.hpp"
+#include "server/worker/acceptor.hpp"
+#include "server/worker/messages.hpp"
+
+namespace baton::worker {
+namespace {
+
+constexpr std::size_t max_waiting_error_bytes = 1024 * 1024;
+
+/// How the descriptors are divided. What connections leave is for files, logs and hand-overs.
+struct Budget {
+  std::size_t connections;
+  std::size_t cached_files;
+};
+
+Budget divide_descriptors(const Setup& setup) {
+  const std::size_t limit = raise_descriptor_limit();
+  const std::size_t own = 16 + setup.listeners.size() + setup.inboxes.size();
+  const std::size_t free = limit > own + 4 ? limit - own : 4;
+  const std::size_t most = free - free / 8;
+  const std::size_t connections = setup.config.limits.connections.value_or(free - free / 4);
+  if (connections > most) {
+    log::warn("limits.connections is {}, but the descriptor limit of {} allows only {}",
+              connections, limit, most);
+  }
+  return {std::min(connections, most), std::min<std::size_t>(free / 16, 4096)};
+}
+
+class Worker : Pinned {
+ public:
+  explicit Worker(Setup& setup);
+  /// Exits the process, without waiting for pool threads that a dead disk may hold.
+  [[noreturn]] void run();
+
+ private:
+  void after_poll();
+  void read_messages();
+  void handle(const Message& message, std::vector<UniqueFd> fds);
+  void retire(const Message& message, std::vector<UniqueFd> inboxes);
+  void stop();
+  void start_draining(bool has_successors);
+  void reopen(const Message& message, std::vector<UniqueFd> files);
+  void tell(Message::Kind kind) { send_packet(setup_.channel.get(), encode({kind})); }
+
+  Setup& setup_;
+  EventLoop loop_;
+  SignalWatch signals_;  // The master's other signals stay blocked: it decides what they mean.
+  std::optional<LogWriter> error_log_;
+  Budget budget_;
+  Endpoints endpoints_;
+  Service service_;
+  Connections connections_;
+  Acceptor acceptor_;
+  std::optional<Watch> channel_watch_;
+  Timer drain_deadline_;
+  bool draining_ = false;
+};
+
+Worker::Worker(Setup& setup)
+    : setup_(setup),
+      signals_(loop_, {SIGTERM}, [this](int) { stop(); }),
+      budget_(divide_descriptors(setup)),
+      endpoints_(setup.config, setup.bindings),
+      service_(loop_, setup, budget_.cached_files),
+      connections_(loop_, service_, setup.config.limits, endpoints_, budget_.connections),
+      acceptor_(loop_, connections_, endpoints_, setup),
+      drain_deadline_(loop_.timers(), [this] {
+        log::warn("drain_timeout has passed; closing {} connections", connections_.size());
+        loop_.stop();
+      }) {
+  channel_watch_.emplace(loop_, setup.channel.get(), [this] { read_messages(); });
+  loop_.set_after_poll([this] { after_poll(); });
+}
+
+void Worker::run() {
+  if (setup_.error_log) error_log_.emplace(std::move(setup_.error_log), max_waiting_error_bytes);
+  log::configure(setup_.config.log.level, [this](std::string_view line) {
+    if (error_log_) error_log_->write(line);
+  });
+  int status = 0;
+  try {
+    tell(Message::Kind::ready);
+    loop_.run();
+  } catch (const std::exception& error) {
+    log::error("the worker cannot go on: {}", error.what());
+    status = 1;
+  }
+  connections_.close_all();
+  service_.close_access_log();
+  error_log_.reset();
+  ::_exit(status);
+}
+
+void Worker::after_poll() {
+  connections_.run_batch();
+  setup_.stats.connections.store(connections_.size(), std::memory_order_relaxed);
+  if (draining_ && connections_.size() == 0) loop_.stop();
+}
+
+void Worker::read_messages() {
+  Packet packet;
+  const Transfer result = receive_packet(setup_.channel.get(), packet);
+  if (result == Transfer::closed) {
+    log::warn("the master is gone; finishing the responses under way");
+    channel_watch_.reset();
+    stop();
+  } else if (const auto message = decode(packet.bytes)) {
+    handle(*message, std::move(packet.fds));
+  }
+}
+
+void Worker::handle(const Message& message, std::vector<UniqueFd> fds) {
+  if (message.kind == Message::Kind::serve) acceptor_.start();
+  if (message.kind == Message::Kind::stop) stop();
+  if (message.kind == Message::Kind::retire) {
+    retire(message, std::move(fds));
+  } else if (message.kind == Message::Kind::reopen) {
+    reopen(message, std::move(fds));
+  }
+}
+
+void Worker::retire(const Message& message, std::vector<UniqueFd> inboxes) {
+  std::vector<SocketAddress> still_served;
+  for (const std::string& text : message.items) still_served.push_back(resolve_address(text).at(0));
+  connections_.hand_over(std::move(inboxes), std::move(still_served));
+  start_draining(true);
+  tell(Message::Kind::retired);
+  service_.free_caches();
+}
+
+void Worker::stop() {
+  connections_.wind_down();
+  start_draining(false);
+}
+
+void Worker::start_draining(bool has_successors) {
+  if (std::exchange(draining_, true)) return;
+  acceptor_.close(has_successors);
+  drain_deadline_.start(setup_.config.limits.drain_timeout);
+}
+
+void Worker::reopen(const Message& message, std::vector<UniqueFd> files) {
+  for (std::size_t i = 0; i < std::min(files.size(), message.items.size()); ++i) {
+    if (message.items[i] == "access") {
+      service_.switch_access_log(std::move(files[i]));
+    } else if (error_log_) {
+      error_log_->switch_to(std::move(files[i]));
+    }
+  }
+  tell(Message::Kind::reopened);
+}
+
+}  // namespace
+
+void run(Setup setup) {
+  try {
+    if (setup.user) become(*setup.user);
+    Worker(setup).run();
+  } catch (const std::exception& error) {
+    send_packet(setup.channel.get(), encode({Message::Kind::failed, {error.what()}}));
+  }
+  ::_exit(1);
+}
+
+}  // namespace baton::worker
