@@ -1,0 +1,35 @@
+if not cpp.has_header('doctest/doctest.h')
+  error('doctest is missing: install doctest-dev, or pass -Dtests=false')
+endif
+
+unit_tests = executable('unit_tests',
+  'unit/config/load_test.cpp',
+  'unit/core/event_loop_test.cpp',
+  'unit/core/output_test.cpp',
+  'unit/core/system_test.cpp',
+  'unit/core/thread_pool_test.cpp',
+  'unit/files/cache_test.cpp',
+  'unit/http/parsing_test.cpp',
+  'unit/http/responder_test.cpp',
+  'unit/main.cpp',
+  'unit/master/supervisor_test.cpp',
+  'unit/protocol/http1_test.cpp',
+  'unit/worker/fast_path_test.cpp',
+  cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  dependencies: server,
+  build_by_default: false,
+  override_options: ['optimization=0'],
+)
+test('unit', unit_tests, timeout: 120)
+
+python = import('python').find_installation('/usr/bin/python3', modules: ['pytest', 'xdist'],
+  required: false)
+if python.found()
+  test('e2e', python,
+    args: ['-m', 'pytest', '-q', '-n', '3', meson.current_source_dir() / 'e2e'],
+    env: {'BATON': baton.full_path()},
+    depends: baton,
+    is_parallel: false,
+    timeout: 600,
+  )
+endif

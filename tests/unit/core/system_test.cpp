@@ -1,0 +1,92 @@
+#include "core/address.hpp"
+#include "core/channel.hpp"
+#include "core/log.hpp"
+#include "core/record.hpp"
+#include "core/resources.hpp"
+#include "tests/unit/support.hpp"
+
+namespace baton {
+namespace {
+
+SocketAddress address(std::string_view text) {
+  return resolve_address(text).at(0);
+}
+
+TEST_CASE("addresses survive the trip through text and through the kernel's form") {
+  for (const char* text : {"127.0.0.1:80", "0.0.0.0:0", "[::1]:65535", "[::]:1", "unix:/run/a b"}) {
+    CHECK(address(text).text() == text);
+    CHECK(SocketAddress::from_native(address(text).to_native()).text() == text);
+  }
+  CHECK(resolve_address(":80").size() == 2);
+}
+
+TEST_CASE("malformed addresses are refused") {
+  for (const char* text : {"", "80", "127.0.0.1", "127.0.0.1:", "127.0.0.1:65536", "127.1:80",
+                           "::1:80", "[::1]", "[127.0.0.1]:80", "*:80", "http://a:80", "unix:"}) {
+    CAPTURE(std::string(text));
+    CHECK_THROWS_AS(resolve_address(text), std::invalid_argument);
+  }
+}
+
+TEST_CASE("a wildcard covers the addresses of its family and port") {
+  CHECK(address("0.0.0.0:80").covers(address("127.0.0.1:80")));
+  CHECK_FALSE(address("0.0.0.0:80").covers(address("127.0.0.1:81")));
+  CHECK_FALSE(address("[::]:80").covers(address("127.0.0.1:80")));
+  CHECK_FALSE(address("127.0.0.1:80").covers(address("0.0.0.0:80")));
+}
+
+TEST_CASE("a record reads back, and no truncation of it does") {
+  const std::string awkward("1:,\0", 4);
+  RecordWriter writer;
+  writer.text(awkward).number(-5).time(TimePoint::max());
+  const auto read = [&](std::string_view bytes) {
+    RecordReader reader(bytes);
+    return reader.text() == awkward && reader.number() == -5 && reader.time() == TimePoint::max();
+  };
+  CHECK(read(writer.bytes()));
+  for (std::size_t size = 0; size < writer.bytes().size(); ++size) {
+    CHECK_THROWS_AS(read(writer.bytes().substr(0, size)), std::runtime_error);
+  }
+}
+
+TEST_CASE("a channel carries descriptors, and delivers what was sent before a close") {
+  auto [near, far] = make_channel();
+  Packet packet;
+  CHECK(receive_packet(far.get(), packet) == Transfer::try_later);
+  const UniqueFd file = memory_file("content");
+  send_packet(far.get(), "never read");
+  send_packet(near.get(), "hello", std::array{file.get(), file.get()});
+  near.reset();
+  REQUIRE(receive_packet(far.get(), packet) == Transfer::done);
+  CHECK(packet.bytes == "hello");
+  CHECK(read_memory_file(packet.fds.at(1).get()) == "content");
+  CHECK(receive_packet(far.get(), packet) == Transfer::closed);
+}
+
+TEST_CASE("the tightest CPU quota of a cgroup and its ancestors counts, rounded up") {
+  const test::TempFolder mount;
+  mount.write("a/cpu.max", "250000 100000\n");
+  mount.write("a/b/cpu.max", "max 100000\n");
+  mount.write("cpu/old/cpu.cfs_quota_us", "50000\n");
+  mount.write("cpu/old/cpu.cfs_period_us", "100000\n");
+  CHECK(cgroup_cpu_quota("0::/a/b\n", mount.path) == 3);
+  CHECK(cgroup_cpu_quota("2:cpu,cpuacct:/old\n0::/\n", mount.path) == 1);
+  CHECK_FALSE(cgroup_cpu_quota("2:cpuset:/old\n0::/\n", mount.path));
+}
+
+TEST_CASE("the error log keeps a message on one line, and throttles repeats") {
+  std::vector<std::string> lines;
+  log::configure(log::Level::warn, [&](std::string_view line) { lines.emplace_back(line); });
+  log::info("below the level");
+  log::warn("a\nb");
+  log::Throttle throttle;
+  for (int i = 0; i < 100; ++i) throttle.write(log::Level::error, TimePoint(1s), "again");
+  throttle.write(log::Level::error, TimePoint(2min), "again");
+  log::configure(log::Level::error, [](std::string_view) {});
+  REQUIRE(lines.size() == 12);
+  CHECK(lines.front().ends_with("] a\\x0Ab\n"));
+  CHECK(test::has(lines.back(), "90 similar lines"));
+}
+
+}  // namespace
+}  // namespace baton

@@ -1,0 +1,158 @@
+#include "server/protocol/http1.hpp"
+
+#include "tests/unit/support.hpp"
+
+namespace baton::protocol {
+namespace {
+
+using test::has;
+
+/// Answers each request with its own target.
+struct Peer final : Handler {
+  http::Response* respond(Exchange& exchange) override {
+    if (exchange.request.target == parked_target) return nullptr;
+    response = {200, "", {make_piece(std::string(exchange.request.target))}};
+    return &response;
+  }
+
+  http::Response& refuse(Exchange& /*exchange*/, int status) override {
+    return response = {status};
+  }
+
+  void finish(const Exchange& /*exchange*/, std::uint64_t body_bytes_sent) override {
+    finished.push_back(body_bytes_sent);
+  }
+
+  std::string pump() {
+    std::string replies;
+    do {
+      session.answer(*this);
+      replies += test::drain(session.output());
+      session.report_sent(*this);
+    } while (session.need() == Need::turn && !replies.empty() && parked_target.empty() && !held);
+    return replies;
+  }
+
+  std::string send(std::string_view bytes) {
+    if (!session.wants_input()) return "";
+    session.receive(bytes);
+    return pump();
+  }
+
+  Http1Session session{1024};
+  http::Response response;
+  std::string parked_target;
+  bool held = false;
+  std::vector<std::uint64_t> finished;
+};
+
+std::string get(const std::string& target, const std::string& fields = "") {
+  return "GET " + target + " HTTP/1.1\r\nHost: a\r\n" + fields + "\r\n";
+}
+
+std::string ok(const std::string& target, const std::string& fields = "") {
+  return "HTTP/1.1 200 OK\r\n" + fields + "\r\n" + target;
+}
+
+const std::string closes = "Connection: close\r\n";
+
+TEST_CASE("ambiguous framing is refused, and nothing after it is answered") {
+  for (const char* fields :
+       {"Content-Length: 1\r\nTransfer-Encoding: chunked\r\n",
+        "Transfer-Encoding: chunked\r\nContent-Length: 1\r\n",
+        "Content-Length: 1\r\nContent-Length: 1\r\n", "Content-Length: +1\r\n",
+        "Content-Length: 1 1\r\n", "Content-Length:\r\n", "Transfer-Encoding:\r\n",
+        "Transfer-Encoding: chunked, gzip\r\n", "A: b\r\n c\r\n", "A: b\rC: d\r\n", "A: b\n",
+        "A : b\r\n", ": b\r\n", "A\r\n", "A: \x01\r\n", "Host: a\r\n", "Host:\r\n", "\rA: b\r\n"}) {
+    CAPTURE(std::string(fields));
+    Peer peer;
+    CHECK(peer.send(get("/", fields) + get("/next")) ==
+          "HTTP/1.1 400 Bad Request\r\n" + closes + "\r\n");
+    CHECK(peer.session.need() == Need::close);
+  }
+}
+
+TEST_CASE("request lines that are not HTTP/1 get their status") {
+  for (const auto& [line, status] : {std::pair{"GET /\r\n", "400"},
+                                     {"GET / RTSP/1.0\r\n", "400"},
+                                     {"\x16\x03\x01", "400"},
+                                     {"PRI * HTTP/2.0\r\n", "505"},
+                                     {"BREW / HTTP/1.1\r\nHost: a\r\n\r\n", "501"}}) {
+    CHECK(Peer().send(line).substr(9, 3) == status);
+  }
+  CHECK(Peer().send("GET /" + std::string(2000, 'a')).substr(9, 3) == "414");
+  CHECK(Peer().send(get("/", "A: " + std::string(2000, 'a'))).substr(9, 3) == "431");
+}
+
+TEST_CASE("a body is never taken for a request") {
+  const std::string inner = get("/smuggled");
+  const std::string length = "Content-Length: " + std::to_string(inner.size()) + "\r\n";
+  CHECK(Peer().send(get("/a", length) + inner + get("/b")) == ok("/a") + ok("/b"));
+  CHECK(Peer().send(get("/a", length + "Connection: upgrade\r\nUpgrade: h2c\r\n") + inner) ==
+        ok("/a"));
+  CHECK(Peer().send(get("/a", "Transfer-Encoding: chunked\r\n") + inner) == ok("/a", closes));
+}
+
+TEST_CASE("any split of the same bytes gives the same replies") {
+  const std::vector<std::string> parts{get("/a"),
+                                       get("/b", "Content-Length: 3\r\n") + "xyz",
+                                       get("/c", "Empty:\r\nUpgrade: h2c\r\n"),
+                                       "GET /d HTTP/1.0\r\nConnection: keep-alive\r\n\r\n",
+                                       "\r\n",
+                                       get("/" + std::string(990, 'e'))};
+  test::Random random(8);
+  for (int round = 0; round < 1500; ++round) {
+    std::string bytes;
+    for (std::size_t n = 1 + random.below(6); n > 0; --n) bytes += random.pick(parts);
+    if (random.below(2) == 0) {
+      bytes[random.below(bytes.size())] = random.pick(std::string_view("\r\n :\t0x"));
+    }
+    Peer peer;
+    std::string replies;
+    for (std::size_t at = 0; at < bytes.size();) {
+      const std::size_t size = 1 + random.below(random.below(2) == 0 ? 3 : 200);
+      replies += peer.send(bytes.substr(at, size));
+      at += size;
+    }
+    REQUIRE(replies == Peer().send(bytes));
+  }
+}
+
+TEST_CASE("a parked request holds back those behind it") {
+  Peer peer;
+  peer.parked_target = "/b";
+  CHECK(peer.send(get("/a") + get("/b") + get("/c")) == ok("/a"));
+  CHECK_FALSE(peer.session.wants_input());
+  CHECK_FALSE(peer.session.unanswered_input());
+  peer.parked_target.clear();
+  CHECK(peer.pump() == ok("/b") + ok("/c"));
+  CHECK(peer.session.need() == Need::request);
+}
+
+TEST_CASE("a held session gives up its input unanswered") {
+  Peer peer;
+  peer.send(get("/a") + "GET /b HT");
+  peer.held = true;
+  peer.session.set_mode(Http1Session::Mode::hold);
+  CHECK(peer.send("TP/1.1\r\nHost: a\r\n\r\n").empty());
+  CHECK(peer.session.unanswered_input() == get("/b"));
+}
+
+TEST_CASE("a session that winds down answers all that has arrived, and closes with the last") {
+  Peer peer;
+  peer.session.set_mode(Http1Session::Mode::wind_down);
+  CHECK(peer.send(get("/a") + get("/b")) == ok("/a") + ok("/b", closes));
+}
+
+TEST_CASE("an aborted batch reports the body bytes that really left") {
+  Peer peer;
+  peer.session.receive(get("/first") + get("/second") + get("/third"));
+  peer.session.answer(peer);
+  test::drain(peer.session.output(), (ok("/first") + ok("/s")).size());
+  peer.session.reset(peer);
+  CHECK(peer.finished == std::vector<std::uint64_t>{6, 2, 0});
+  CHECK(has(peer.send(get("/again")), "/again"));
+}
+
+}  // namespace
+}  // namespace baton::protocol
