@@ -1,23 +1,31 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "config/diagnostics.hpp"
+#include "config/glob.hpp"
 #include "core/address.hpp"
+#include "core/cidr.hpp"
 #include "core/clock.hpp"
+#include "core/file_version.hpp"
 #include "core/log.hpp"
 
-// The settings as plain values. Their defaults are in load.cpp, and all paths are absolute.
+// The settings as plain values. Their defaults are where they are read, and all paths are absolute.
 namespace baton::config {
 
 constexpr std::size_t max_workers = 1024;
 
+enum class LogFormat { combined, json };
+
 struct Log {
   std::string access;  // "stdout", "stderr", "off" or a path.
   std::string error;
+  LogFormat format{};
   log::Level level{};
 };
 
@@ -28,12 +36,17 @@ struct Limits {
   Duration idle_timeout{};
   Duration send_timeout{};
   Duration drain_timeout{};
+  Duration shutdown_delay{};
   std::size_t cache_size = 0;
 };
+
+/// What a listener speaks. The numbers are saved across an upgrade.
+enum class Purpose { http = 0, https = 1, status = 2 };
 
 /// One address as the user wrote it. ":80" and "localhost:80" each stand for two.
 struct Listen {
   std::vector<SocketAddress> addresses;
+  Purpose purpose{};
   Position where;
 };
 
@@ -44,12 +57,72 @@ struct Root {
   Symlinks symlinks{};
 };
 
-struct Site {
-  std::vector<Listen> listen;
-  Root root;
+struct Header {
+  std::string name;
+  std::string value;  // Empty removes the header.
+};
+
+/// Password hashes by user name.
+using Users = std::map<std::string, std::string, std::less<>>;
+
+struct Auth {
+  std::string challenge;               // The value of WWW-Authenticate.
+  std::shared_ptr<const Users> users;  // Null for `auth = false`.
+};
+
+struct Allow {
+  bool everyone = false;
+  std::vector<Cidr> ranges;
+};
+
+/// A reply that needs no file.
+struct Answer {
+  int status = 0;  // 0 for `redirect = false`.
+  std::string redirect;
+};
+
+struct Rate {
+  std::uint64_t requests = 0;  // 0 for "off".
+  Duration period{};
+};
+
+/// Settings for the paths, or media types, that match. Those that it leaves out stay as they were.
+struct Route {
+  std::vector<Glob> paths;
+  std::vector<std::string> types;  // "text/html", or "text/" for "text/*".
+
+  std::optional<std::string> root;
   Position root_where;
-  std::vector<std::string> index;
-  bool hidden = false;
+  std::optional<Symlinks> symlinks;
+  std::optional<std::vector<std::string>> index;
+  std::optional<bool> hidden;
+  std::optional<bool> spa;
+  std::optional<bool> clean_urls;
+  std::optional<bool> listing;
+  std::optional<bool> compress;
+  std::vector<std::pair<int, std::string>> error_pages;
+  std::vector<Header> headers;
+  std::optional<Auth> auth;
+  std::optional<Allow> allow;
+  std::optional<Answer> answer;
+  std::optional<Rate> rate;
+  std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
+};
+
+struct Host {
+  std::string name;  // In lower case. A wildcard starts with "*.".
+  Position where;
+};
+
+struct Site {
+  Position where;
+  std::vector<Listen> listen;
+  std::vector<Host> hosts;
+  /// The first has the site's own settings, and matches every path.
+  std::vector<Route> routes;
+
+  /// For metrics and messages.
+  std::string name() const { return hosts.empty() ? "default" : hosts.front().name; }
 };
 
 struct Config {
@@ -57,9 +130,16 @@ struct Config {
   std::string user;
   Position user_where;
   std::string pid_file;
+  std::vector<Cidr> trusted_proxies;
+  std::vector<std::pair<std::string, std::string>> media_types;  // By extension.
   Log log;
   Limits limits;
+  std::vector<Listen> status_listen;
   std::vector<Site> sites;
+
+  /// Passwords and keys, as they were when read. They are never served, and the master applies
+  /// changes to them.
+  std::map<std::string, FileVersion> credential_files;
 
   /// All of the above as TOML that loads to the same settings from any folder.
   std::string effective;

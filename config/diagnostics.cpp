@@ -16,11 +16,10 @@ constexpr std::size_t max_errors_shown = 200;
 constexpr std::size_t max_excerpt_columns = 120;
 
 std::string_view line_at(const Position& where) {
-  std::string_view rest = where.source->text;
-  if (rest.starts_with("\xEF\xBB\xBF")) rest.remove_prefix(3);
+  std::string_view rest = without_bom(where.source->text);
   std::string_view line;
-  for (std::uint32_t i = 0; i < where.line; ++i) line = take_until(rest, '\n');
-  return line.ends_with('\r') ? line.substr(0, line.size() - 1) : line;
+  for (std::uint32_t i = 0; i < where.line; ++i) line = take_line(rest);
+  return line;
 }
 
 /// The line, or the part of it around the error, and a caret under the error.
@@ -43,7 +42,7 @@ std::string render(const Position& where, std::string message) {
   std::replace_if(message.begin(), message.end(), is_control, '?');
   if (where.source->name.empty()) return "baton: " + message;
   return fmt::format("{}: error: {}{}", where.text(), message,
-                     where.line > 0 ? excerpt(where) : "");
+                     where.line > 0 && !where.source->text.empty() ? excerpt(where) : "");
 }
 
 }  // namespace

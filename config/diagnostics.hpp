@@ -34,6 +34,7 @@ class Diagnostics {
  public:
   void add(Position where, std::string message);
   void throw_if_any();
+  bool empty() const { return errors_.empty(); }
 
  private:
   struct Error {

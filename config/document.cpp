@@ -82,11 +82,12 @@ Node convert(const toml::node& from, const SourcePointer& source) {
   return node;
 }
 
-std::string explain(std::string_view description) {
+std::string explain(std::string_view description, const Source& source) {
   const auto mentions = [&](std::string_view text) {
     return description.find(text) != std::string_view::npos;
   };
   std::string message(description);
+  if (mentions("utf-8") && source.name.empty()) return "paths and names must be valid UTF-8";
   if (mentions("utf-8")) message += "; save the file as UTF-8";
   if (mentions("parsing value") || mentions("expected a comment or whitespace")) {
     message += "; text, sizes and durations go in straight double quotes";
@@ -165,10 +166,10 @@ Node parse_document(const SourcePointer& source, Diagnostics& diagnostics) {
     try {
       return convert(toml::parse(source->text), source);
     } catch (const toml::parse_error& error) {
-      diagnostics.add(to_position(source, error.source()), explain(error.description()));
+      diagnostics.add(to_position(source, error.source()), explain(error.description(), *source));
     }
   }
-  return {.where = {source}};
+  return {.kind = Node::Kind::other, .where = {source}};
 }
 
 std::string print_document(const Node& root) {
@@ -181,6 +182,7 @@ std::string quote(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
     if (c == '"' || c == '\\') quoted += '\\';
+    if (c == '{' && quoted.ends_with('$')) quoted += '$';
     if (is_control(c)) {
       append_hex_byte(quoted, "\\u00", c);
     } else {

@@ -5,6 +5,8 @@
 #include <array>
 #include <climits>
 
+#include "config/http_values.hpp"
+#include "config/includes.hpp"
 #include "config/sites.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
@@ -14,11 +16,11 @@
 namespace baton::config {
 namespace {
 
-// Room for some 20,000 sites.
-constexpr std::size_t max_file_size = 4 * 1024 * 1024;
-
 std::string as_log_target(Node& node) {
-  const std::string name(trim(as_text(node)));
+  std::string name = lower_case(trim(node.text));
+  if (node.kind != Node::Kind::string || name == "none" || name == "false" || name == "no") {
+    throw std::invalid_argument(R"(expected "stdout", "stderr", "off" or the path of a file)");
+  }
   if (name == "stdout" || name == "stderr" || name == "off") return name;
   // Opening these afresh fails on sockets and on pipes that another user made.
   if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
@@ -26,11 +28,10 @@ std::string as_log_target(Node& node) {
 }
 
 Log read_log(Table& table) {
-  enum class Format { combined };
   Log log;
   log.access = table.get("access", "stdout", as_log_target);
   log.error = table.get("error", "stderr", as_log_target);
-  table.get("format", "combined", one_of<Format>({"combined"}));
+  log.format = table.get("format", "combined", one_of<LogFormat>({"combined", "json"}));
   log.level = table.get("level", "info", one_of<log::Level>({"debug", "info", "warn", "error"}));
   return log;
 }
@@ -43,6 +44,7 @@ Limits read_limits(Table& table) {
       .idle_timeout = table.get("idle_timeout", "75s", duration_from("1ms")),
       .send_timeout = table.get("send_timeout", "60s", duration_from("1ms")),
       .drain_timeout = table.get("drain_timeout", "1h", duration_from("0s")),
+      .shutdown_delay = table.get("shutdown_delay", "0s", duration_from("0s")),
       .cache_size = table.get("cache_size", "64MiB", size_between("0B", "1024GiB")),
   };
 }
@@ -55,25 +57,25 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   config.user = trim(top.get("user", "nobody", as_text));
   config.user_where = top.where("user");
   config.pid_file = top.find("pid_file", as_path).value_or("");
+  top.fill("trusted_proxies", array_node({}));
+  config.trusted_proxies = *top.list("trusted_proxies", as_cidr);
+  config.media_types = top.entries("media_types", as_media_type);
   top.table("log", "[log]", [&](Table& table) { config.log = read_log(table); });
   top.table("limits", "[limits]", [&](Table& table) { config.limits = read_limits(table); });
+  top.table("status", "[status]", [&](Table& table) {
+    table.fill("listen", array_node({}));
+    config.status_listen = read_listen(table, "listen", Purpose::status);
+  });
   // An empty site gives "root" a home to be pointed to, and the one error that matters.
-  top.fill("site", array_node({Node{}}));
+  if (reading.diagnostics.empty()) top.fill("site", array_node({Node{}}));
   top.tables("site", "[[site]]",
              [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
-  if (top.is_empty_list("site")) top.error("site", "there must be at least one [[site]]");
-  check_sites(config.sites, reading.diagnostics);
+  check_claims(config, reading.diagnostics);
+  config.credential_files = reading.credential_files;
   return config;
 }
 
 }  // namespace
-
-Source read_source(const std::string& path) {
-  const std::string absolute = absolute_path(path);
-  return {.name = path,
-          .folder = absolute.substr(0, absolute.rfind('/')),
-          .text = read_file(path, max_file_size)};
-}
 
 Source source_from_flags(const Flags& flags) {
   const auto setting = [](const char* key, const std::string& value) {
@@ -81,6 +83,8 @@ Source source_from_flags(const Flags& flags) {
   };
   std::string text = setting("workers", flags.workers) + setting("user", flags.user);
   text += "[[site]]\n" + setting("root", absolute_path(flags.folder));
+  text += setting("symlinks", flags.symlinks);
+  text += fmt::format("spa = {}\nlisting = {}\n", flags.spa, flags.listing);
   if (!flags.listen.empty()) {
     text += "listen = [";
     for (const std::string& address : flags.listen) text += quote(address) + ",";
@@ -91,9 +95,8 @@ Source source_from_flags(const Flags& flags) {
 
 Config load(Source source, const std::vector<std::string>& default_listen) {
   Reading reading;
-  Node document =
-      parse_document(std::make_shared<const Source>(std::move(source)), reading.diagnostics);
-  reading.diagnostics.throw_if_any();
+  Node document = parse_with_includes(std::move(source), reading);
+  if (document.kind != Node::Kind::table) reading.diagnostics.throw_if_any();
   Config config = read_config(document, default_listen, reading);
   reading.finish();
   config.effective = print_document(document);

@@ -13,6 +13,9 @@ struct Flags {
   std::vector<std::string> listen;
   std::string workers;
   std::string user;
+  std::string symlinks;
+  bool spa = false;
+  bool listing = false;
 
   bool operator==(const Flags&) const = default;
 };

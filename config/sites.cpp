@@ -2,13 +2,15 @@
 
 #include <map>
 
+#include "config/http_values.hpp"
+#include "config/routes.hpp"
 #include "config/values.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
 namespace {
 
-Listen as_listen(Node& node) {
+std::vector<SocketAddress> as_addresses(Node& node) {
   if (node.kind != Node::Kind::string) {
     throw std::invalid_argument(R"(expected an address in quotes, such as "127.0.0.1:8080")");
   }
@@ -18,56 +20,84 @@ Listen as_listen(Node& node) {
     text = "unix:" + absolute_path(node.where.source->folder, text.substr(unix_prefix.size()));
   }
   node.text = text;
-  return {resolve_address(text), node.where};
+  return resolve_address(text);
 }
 
-std::string as_file_name(Node& node) {
-  std::string name = as_text(node);
-  if (name.empty() || name == "." || name == ".." || contains(name, '/')) {
-    throw std::invalid_argument(R"(expected a file name without a folder, such as "index.html")");
-  }
-  return name;
-}
-
-std::vector<Listen> read_listen(Table& table, const std::vector<std::string>& default_listen) {
+void fill_default_listen(Table& table, const std::vector<std::string>& default_listen) {
   std::list<Node> fallback;
   for (const std::string& address : default_listen) fallback.push_back(string_node(address));
   if (fallback.empty()) fallback.push_back(string_node("127.0.0.1:8080"));
   table.fill("listen", array_node(std::move(fallback)));
-  if (table.is_empty_list("listen")) table.error("listen", "listen: a site needs an address");
-  return *table.list("listen", as_listen);
 }
 
-}  // namespace
+/// Who has each address, and each name on it.
+class Claims {
+ public:
+  explicit Claims(Diagnostics& diagnostics) : diagnostics_(diagnostics) {}
 
-Site read_site(Table& table, const std::vector<std::string>& default_listen) {
-  Site site;
-  site.listen = read_listen(table, default_listen);
-  if (!table.has("root")) {
-    table.error("root", R"(a [[site]] with a root is needed, such as: root = "public")");
+  void add_address(const Listen& listen) {
+    for (const SocketAddress& address : listen.addresses) {
+      if (address.port == 0 && !address.is_unix()) continue;  // Each purpose gets its own port.
+      const Listen* first = addresses_.try_emplace(address.text(), &listen).first->second;
+      if (first->purpose == listen.purpose) continue;
+      return diagnostics_.add(listen.where, fmt::format("{} already has another use at {}",
+                                                        address.text(), first->where.text()));
+    }
   }
-  site.root.path = table.find("root", as_path).value_or("");
-  site.root_where = table.where("root");
-  table.fill("index", array_node({string_node("index.html")}));
-  site.index = *table.list("index", as_file_name);
-  site.root.symlinks = table.get("symlinks", "inside", one_of<Symlinks>({"inside", "any"}));
-  site.hidden = table.fill("hidden", boolean_node(false)).find("hidden", as_boolean) == true;
-  return site;
-}
 
-void check_sites(const std::vector<Site>& sites, Diagnostics& diagnostics) {
-  std::map<std::string, const Site*> owners;
-  for (const Site& site : sites) {
+  /// An empty name stands for every other name.
+  void add_name(const Site& site, const std::string& name, const Position& where) {
     for (const Listen& listen : site.listen) {
       for (const SocketAddress& address : listen.addresses) {
-        const Site* owner = owners.try_emplace(address.text(), &site).first->second;
+        const Site* owner =
+            names_.try_emplace({listen.purpose, address.text(), name}, &site).first->second;
         if (owner == &site) continue;
-        diagnostics.add(listen.where, fmt::format("the site at {} already listens on {}",
-                                                  owner->root_where.text(), address.text()));
-        break;
+        const std::string what = name.empty() ? "every name" : name;
+        return diagnostics_.add(
+            where, fmt::format("the site at {} already takes {} on {}; give each its own hosts",
+                               owner->where.text(), what, address.text()));
       }
     }
   }
+
+ private:
+  Diagnostics& diagnostics_;
+  std::map<std::string, const Listen*> addresses_;
+  std::map<std::tuple<Purpose, std::string, std::string>, const Site*> names_;
+};
+
+}  // namespace
+
+std::vector<Listen> read_listen(Table& table, std::string_view key, Purpose purpose) {
+  const auto as_listen = [&](Node& node) {
+    return Listen{as_addresses(node), purpose, node.where};
+  };
+  return table.list(key, as_listen).value_or(std::vector<Listen>());
+}
+
+Site read_site(Table& table, const std::vector<std::string>& default_listen) {
+  Site site{.where = table.where()};
+  fill_default_listen(table, default_listen);
+  site.listen = read_listen(table, "listen", Purpose::http);
+  if (table.is_empty_list("listen")) table.error("listen", "listen: a site needs an address");
+  site.hosts = table.list("hosts", as_host).value_or(site.hosts);
+  site.routes.push_back(read_site_settings(table));
+  table.tables("route", "[[site.route]]",
+               [&](Table& route) { site.routes.push_back(read_route(route)); });
+  // A site whose hosts are all wrong must not pass for a catch-all, and cause further errors.
+  if (site.hosts.empty() && table.has("hosts") && !table.is_empty_list("hosts"))
+    site.listen.clear();
+  return site;
+}
+
+void check_claims(const Config& config, Diagnostics& diagnostics) {
+  Claims claims(diagnostics);
+  for (const Site& site : config.sites) {
+    for (const Listen& listen : site.listen) claims.add_address(listen);
+    for (const Host& host : site.hosts) claims.add_name(site, host.name, host.where);
+    if (site.hosts.empty()) claims.add_name(site, "", site.where);
+  }
+  for (const Listen& listen : config.status_listen) claims.add_address(listen);
 }
 
 }  // namespace baton::config

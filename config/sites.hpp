@@ -8,9 +8,12 @@
 
 namespace baton::config {
 
+/// Empty if the key is missing.
+std::vector<Listen> read_listen(Table& table, std::string_view key, Purpose purpose);
+
 Site read_site(Table& table, const std::vector<std::string>& default_listen);
 
-/// Reports sites that would compete for the same requests.
-void check_sites(const std::vector<Site>& sites, Diagnostics& diagnostics);
+/// Reports listeners and sites that would compete for the same requests.
+void check_claims(const Config& config, Diagnostics& diagnostics);
 
 }  // namespace baton::config

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "core/fd.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
@@ -49,6 +50,16 @@ std::string advise(const Reading& reading, const Reading::UnknownKey& unknown) {
 }
 
 }  // namespace
+
+std::string Reading::read_credentials(const std::string& path) {
+  constexpr std::size_t max_size = 16 * 1024 * 1024;  // Some 200,000 users.
+  credential_files.try_emplace(path, FileVersion::of(path));
+  try {
+    return read_file(path, max_size);
+  } catch (const std::runtime_error& error) {
+    throw std::invalid_argument(error.what());
+  }
+}
 
 void Reading::finish() {
   for (const UnknownKey& unknown : unknown_keys) {
@@ -135,6 +146,23 @@ Node* Table::take(std::string_view key) {
   return child(key);
 }
 
+std::vector<std::string> Table::keys_taken() const {
+  std::vector<std::string> keys;
+  for (const Node& node : taken_) keys.push_back(node.key);
+  return keys;
+}
+
+std::vector<Node*> Table::entries_of(std::string_view key) {
+  std::vector<Node*> entries;
+  Node* node = take(key);
+  if (node != nullptr && node->kind != Node::Kind::table) {
+    error(key, fmt::format(R"({0}: expected a table, as in {0} = {{ KEY = "value" }})", key));
+  } else if (node != nullptr) {
+    for (Node& entry : node->children) entries.push_back(&entry);
+  }
+  return entries;
+}
+
 std::vector<Node*> Table::items_of(Node& node) {
   if (node.kind != Node::Kind::array) return {&node};
   std::vector<Node*> items;
@@ -143,6 +171,7 @@ std::vector<Node*> Table::items_of(Node& node) {
 }
 
 void Table::attempt(std::string_view key, const Node& node, const std::function<void()>& parse) {
+  if (node.origin == Node::Origin::failed_expansion) return;  // That has been reported.
   try {
     parse();
   } catch (const std::invalid_argument& error) {

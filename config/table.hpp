@@ -9,6 +9,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "config/config.hpp"
 #include "config/document.hpp"
 
 namespace baton::config {
@@ -23,6 +24,11 @@ struct Reading {
   Diagnostics diagnostics;
   std::map<std::string, std::vector<std::string>> keys_by_section;
   std::vector<UnknownKey> unknown_keys;
+  std::map<std::string, FileVersion> credential_files;
+  std::map<std::string, std::shared_ptr<const Users>> users_by_file;
+
+  /// Reads a file of passwords or keys, and notes its version. Throws std::invalid_argument.
+  std::string read_credentials(const std::string& path);
 
   /// Reports the unknown keys, now that all right ones are known, and throws if anything is wrong.
   void finish();
@@ -74,12 +80,26 @@ class Table {
     return values;
   }
 
+  /// The entries that parse, of a table whose keys are the user's own.
+  template <class Parser>
+  std::vector<Value<Parser>> entries(std::string_view key, Parser parser) {
+    std::vector<Value<Parser>> values;
+    for (Node* entry : entries_of(key))
+      attempt(key, *entry, [&] { values.push_back(parser(*entry)); });
+    return values;
+  }
+
   /// Calls `read` for the table `key`, which is made if it is missing.
   void table(std::string_view key, const std::string& section,
              const std::function<void(Table&)>& read);
   /// Calls `read` for each table of the array `key`.
   void tables(std::string_view key, const std::string& section,
               const std::function<void(Table&)>& read);
+
+  /// Marks the key as known, and returns its value or null.
+  Node* take(std::string_view key);
+  std::vector<std::string> keys_taken() const;
+  Reading& reading() { return reading_; }
 
   bool has(std::string_view key) const { return child(key) != nullptr; }
   bool is_empty_list(std::string_view key) const;
@@ -89,7 +109,7 @@ class Table {
 
  private:
   Node* child(std::string_view key) const;
-  Node* take(std::string_view key);
+  std::vector<Node*> entries_of(std::string_view key);
   static std::vector<Node*> items_of(Node& node);
   void attempt(std::string_view key, const Node& node, const std::function<void()>& parse);
 

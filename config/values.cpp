@@ -64,7 +64,15 @@ std::string as_text(Node& node) {
   return node.text;
 }
 
+bool is_false(const Node& node) {
+  return node.kind == Node::Kind::boolean && node.number == 0;
+}
+
 bool as_boolean(Node& node) {
+  if (node.origin == Node::Origin::environment) {
+    node.number = static_cast<std::int64_t>(index_among(node, {"false", "true"}));
+    node.kind = Node::Kind::boolean;
+  }
   if (node.kind != Node::Kind::boolean) {
     throw std::invalid_argument("expected true or false, without quotes");
   }

@@ -18,6 +18,7 @@ using Parser = std::function<T(Node&)>;
 
 std::string as_text(Node& node);
 bool as_boolean(Node& node);
+bool is_false(const Node& node);
 /// Made absolute from the folder of the file that holds it. Links are not resolved.
 std::string as_path(Node& node);
 
@@ -32,7 +33,7 @@ std::size_t index_among(Node& node, const std::vector<std::string_view>& names);
 
 /// `names` are in the order of the enumerators.
 template <class Enum>
-Parser<Enum> one_of(std::vector<std::string_view> names) {
+Parser<Enum> one_of(const std::vector<std::string_view>& names) {
   return [names](Node& node) { return static_cast<Enum>(index_among(node, names)); };
 }
 

@@ -14,10 +14,13 @@ bool Content::file_is_intact() const {
     return size == file_size && now.st_mtim.tv_sec == file_modified.tv_sec &&
            now.st_mtim.tv_nsec == file_modified.tv_nsec;
   }
-  std::string tail(file_tail.size(), '\0');
-  const ssize_t count =
-      ::pread(file.get(), tail.data(), tail.size(), static_cast<off_t>(file_size - tail.size()));
-  return count == static_cast<ssize_t>(tail.size()) && tail == file_tail;
+  const auto holds = [&](std::uint64_t offset, const std::string& expected) {
+    std::string found(expected.size(), '\0');
+    return ::pread(file.get(), found.data(), found.size(), static_cast<off_t>(offset)) ==
+               std::ssize(found) &&
+           found == expected;
+  };
+  return holds(0, file_head) && holds(file_size - file_tail.size(), file_tail);
 }
 
 Piece make_piece(std::string bytes) {

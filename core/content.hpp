@@ -17,6 +17,7 @@ struct Content {
   // The file as it was when it was opened.
   std::uint64_t file_size = 0;
   timespec file_modified{};
+  std::string file_head;  // Its first and last few bytes.
   std::string file_tail;
 
   /// Whether the file still holds the bytes that it was opened with. Appending leaves them intact.

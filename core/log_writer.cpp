@@ -111,15 +111,18 @@ LogWriter::~LogWriter() {
 
 void LogWriter::write(std::string_view lines) {
   if (lines.empty()) return;
-  const std::lock_guard lock(shared_->mutex);
+  std::unique_lock lock(shared_->mutex);
   if (shared_->waiting_bytes + lines.size() > shared_->max_waiting_bytes) {
     shared_->lost += count_lines(lines);
     return;
   }
   shared_->waiting.emplace_back(lines);
   shared_->waiting_bytes += lines.size();
-  if (!std::exchange(shared_->started, true)) {
-    std::thread([shared = shared_] { shared->run(); }).detach();
+  try {
+    if (!shared_->started) std::thread([shared = shared_] { shared->run(); }).detach();
+    shared_->started = true;
+  } catch (const std::system_error&) {
+    shared_->write_first_batch(lock);  // A limit on tasks leaves only this thread to write.
   }
   shared_->changed.notify_all();
 }

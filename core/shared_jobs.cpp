@@ -1,7 +1,5 @@
 #include "core/shared_jobs.hpp"
 
-#include "core/thread_pool.hpp"
-
 namespace baton {
 
 Wait::State::~State() {

@@ -6,14 +6,12 @@
 #include <string>
 #include <unordered_map>
 
-#include "core/event_loop.hpp"
+#include "core/thread_pool.hpp"
 #include "core/wait.hpp"
 
 namespace baton {
 
-class ThreadPool;
-
-/// Runs each named job once on the thread pool, however many callers ask for it meanwhile.
+/// Runs each named job once on its thread pool, however many callers ask for it meanwhile.
 /// While the pool is full, jobs wait their turn for as long as someone wants them.
 /// It must outlive every Wait that it was given.
 class SharedJobs : Pinned {
@@ -22,7 +20,10 @@ class SharedJobs : Pinned {
   using Work = std::function<Result()>;
   using Done = std::function<void(const Result&)>;
 
-  SharedJobs(EventLoop& loop, ThreadPool& pool) : loop_(loop), pool_(pool) {}
+  SharedJobs(EventLoop& loop, ThreadPool::Size size) : loop_(loop), pool_(loop, size) {}
+
+  /// Whether the job `key` would have to wait for room in the pool.
+  bool would_queue(const std::string& key) const { return pool_.full() && !jobs_.contains(key); }
 
   /// Makes `wait` wait for the job `key`, and starts that job if it is not under way.
   /// `done` runs on the loop before anyone is woken. A caller that joined in a later turn than the
@@ -45,7 +46,7 @@ class SharedJobs : Pinned {
   void leave(Wait::State& state);
 
   EventLoop& loop_;
-  ThreadPool& pool_;
+  ThreadPool pool_;
   std::unordered_map<std::string, Job> jobs_;
   std::list<std::string> backlog_;
 };

@@ -48,6 +48,16 @@ constexpr std::string_view take_until(std::string_view& rest, char separator) {
   return item;
 }
 
+/// Like take_until(), for lines that end in LF or CRLF.
+constexpr std::string_view take_line(std::string_view& rest) {
+  const std::string_view line = take_until(rest, '\n');
+  return line.ends_with('\r') ? line.substr(0, line.size() - 1) : line;
+}
+
+constexpr std::string_view without_bom(std::string_view text) {
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
 constexpr bool contains(std::string_view text, char c) {
   return text.find(c) != std::string_view::npos;
 }

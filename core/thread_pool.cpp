@@ -1,6 +1,7 @@
 #include "core/thread_pool.hpp"
 
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 
 namespace baton {
 
@@ -21,31 +22,43 @@ ThreadPool::~ThreadPool() {
 bool ThreadPool::try_submit(EventLoop::Callback work, EventLoop::Callback done) {
   if (full()) return false;
   if (!watch_) watch_.emplace(loop_, completions_.get(), [this] { complete(); });
-  if (threads_.size() <= outstanding_ && threads_.size() < size_.threads) {
-    threads_.emplace_back([this] { this->work(); });
-  }
+  if (threads_.size() <= outstanding_ && threads_.size() < size_.threads) add_thread();
   ++outstanding_;
-  {
-    const std::lock_guard lock(mutex_);
-    queued_.push_back({std::move(work), std::move(done)});
-  }
+  std::unique_lock lock(mutex_);
+  queued_.push_back({std::move(work), std::move(done)});
+  if (threads_.empty()) run_next(lock);  // Blocking the loop is better than never answering.
+  lock.unlock();
   wake_.notify_one();
   return true;
 }
 
+void ThreadPool::add_thread() {
+  try {
+    threads_.emplace_back([this] { work(); });
+  } catch (const std::system_error&) {
+    // A limit on tasks. The threads that we have must do.
+  }
+}
+
 void ThreadPool::work() {
+  // On Linux this applies to the calling thread alone.
+  if (size_.is_background) ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + 5);
   std::unique_lock lock(mutex_);
   while (true) {
     wake_.wait(lock, [this] { return closing_ || !queued_.empty(); });
     if (closing_) return;
-    Job job = std::move(queued_.front());
-    queued_.pop_front();
-    lock.unlock();
-    job.work();
-    lock.lock();
-    finished_.push_back(std::move(job));
-    if (finished_.size() == 1) ::eventfd_write(completions_.get(), 1);
+    run_next(lock);
   }
+}
+
+void ThreadPool::run_next(std::unique_lock<std::mutex>& lock) {
+  Job job = std::move(queued_.front());
+  queued_.pop_front();
+  lock.unlock();
+  job.work();
+  lock.lock();
+  finished_.push_back(std::move(job));
+  if (finished_.size() == 1) ::eventfd_write(completions_.get(), 1);
 }
 
 void ThreadPool::complete() {

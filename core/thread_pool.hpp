@@ -15,8 +15,9 @@ namespace baton {
 class ThreadPool : Pinned {
  public:
   struct Size {
-    std::size_t threads;  // Each starts when it is first needed.
-    std::size_t jobs;     // Queued, running or waiting for completion.
+    std::size_t threads;         // Each starts when it is first needed.
+    std::size_t jobs;            // Queued, running or waiting for completion.
+    bool is_background = false;  // Its threads yield the CPU to the loop.
   };
 
   ThreadPool(EventLoop& loop, Size size);
@@ -34,7 +35,9 @@ class ThreadPool : Pinned {
     EventLoop::Callback done;
   };
 
+  void add_thread();
   void work();
+  void run_next(std::unique_lock<std::mutex>& lock);
   void complete();
 
   EventLoop& loop_;

@@ -32,6 +32,7 @@ class Wait {
 
   /// The loop turn in which the caller first asked. Nothing learned before it is fresh enough.
   std::uint64_t turn() const { return turn_; }
+  bool has_waited() const { return state_ != nullptr; }
   bool waiting() const { return state_ && state_->jobs != nullptr; }
 
   /// `T` must be the type that the job of this key returns.

@@ -14,12 +14,22 @@ namespace {
 
 using Task = CommandLine::Task;
 
-enum LongOption { listen_option = 256, workers_option, user_option };
+enum LongOption {
+  listen_option = 256,
+  workers_option,
+  user_option,
+  symlinks_option,
+  spa_option,
+  listing_option
+};
 
 constexpr auto long_options = std::to_array<option>({
     {"listen", required_argument, nullptr, listen_option},
     {"workers", required_argument, nullptr, workers_option},
     {"user", required_argument, nullptr, user_option},
+    {"symlinks", required_argument, nullptr, symlinks_option},
+    {"spa", no_argument, nullptr, spa_option},
+    {"listing", no_argument, nullptr, listing_option},
     {"version", no_argument, nullptr, 'v'},
     {"help", no_argument, nullptr, 'h'},
     {},
@@ -79,6 +89,9 @@ void apply_option(int option, const std::string& value, const std::string& word,
   if (option == listen_option) flags.listen.push_back(checked_address(value));
   if (option == workers_option) flags.workers = checked_workers(value);
   if (option == user_option) flags.user = value;
+  if (option == symlinks_option) flags.symlinks = value;
+  if (option == spa_option) flags.spa = true;
+  if (option == listing_option) flags.listing = true;
 }
 
 void choose_config(CommandLine& line) {
@@ -124,6 +137,9 @@ std::string help_text() {
                   or unix:PATH; may be repeated
   --workers N     worker processes (default: one per CPU)
   --user NAME     the workers' user when started as root (default: nobody)
+  --spa           answer page navigations to missing paths with index.html
+  --listing       list folders that have no index.html
+  --symlinks any  follow links that lead out of DIR
 
   -c FILE         the config file; -t, -T and -s default to {}
   -t              check the config and exit

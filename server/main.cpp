@@ -4,7 +4,7 @@
 #include "server/command_line.hpp"
 #include "server/master/checks.hpp"
 #include "server/master/control.hpp"
-#include "server/master/log_files.hpp"
+
 #include "server/master/master.hpp"
 #include "server/master/upgrade.hpp"
 #include "server/version.hpp"
@@ -30,8 +30,7 @@ int check(const master::Invocation& invocation) {
   if (master::stand_trial(invocation)) return exit_done;
   const config::Config config = config::load(invocation.read_config());
   master::check_against_machine(config);
-  master::check_log(config.log.access);
-  master::check_log(config.log.error);
+
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");
 }

@@ -33,7 +33,8 @@ class Cache : Pinned {
   }
 
   /// `value_size` is the memory that the value points to. A replaced entry keeps its standing.
-  void put(std::string_view key, Value value, std::size_t value_size) {
+  /// One that was dear to make can be put in as if it had been used already.
+  void put(std::string_view key, Value value, std::size_t value_size, bool used = false) {
     const std::size_t size = value_size + key.size() + bookkeeping_size;
     if (size > capacity_) return erase(key);
     auto found = index_.find(key);
@@ -44,6 +45,7 @@ class Cache : Pinned {
     Entry& entry = *found->second;
     queue_of(entry).size += size - entry.size;
     entry.size = size;
+    entry.used = entry.used || used;
     entry.value = std::move(value);
     shrink();
   }

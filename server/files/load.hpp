@@ -4,8 +4,9 @@
 #include <string>
 
 #include "config/config.hpp"
+#include "core/file_version.hpp"
 #include "server/files/open.hpp"
-#include "server/files/version.hpp"
+#include "server/files/secrets.hpp"
 #include "server/http/file.hpp"
 
 namespace baton::files {
@@ -17,16 +18,17 @@ struct Loaded {
   http::Found found;
   int error = 0;  // The errno value behind a result that is no file or folder.
 
-  Version version;
+  FileVersion version;
   /// False if the file had just changed: it could change again and keep the same timestamps.
   bool settled = false;
-  bool through_link = false;
 };
 
 struct LoadRequest {
   config::Root root;
   std::string path;
   std::string media_type;
+  http::Coding coding{};
+  const Secrets* secrets = nullptr;
   /// An earlier result. If the file is still the same, it is not read again.
   Loaded known;
 };
@@ -34,5 +36,12 @@ struct LoadRequest {
 /// Finds out what a path holds now. Length, tag and bytes all come from one version of the file.
 /// On the loop it gives `not_yet` rather than wait for the disk. Safe on any thread.
 Loaded load(const LoadRequest& request, Thread thread);
+
+/// The result for an errno value.
+Loaded failure(int error);
+
+/// A file that exists only in memory.
+std::shared_ptr<const http::File> make_file(std::string bytes, std::string media_type,
+                                            std::time_t modified = 0, http::Coding coding = {});
 
 }  // namespace baton::files

@@ -49,9 +49,13 @@ UniqueFd open_at(int folder, const char* path, int flags, std::uint64_t resolve,
   return UniqueFd(::openat(folder, path, flags | O_CLOEXEC));
 }
 
-Opened outcome(UniqueFd fd, bool through_link = false) {
+Opened outcome(UniqueFd fd) {
   const int error = fd ? 0 : errno;
-  return {std::move(fd), error, through_link};
+  return {std::move(fd), error};
+}
+
+const char* relative(const std::string& path) {
+  return path.size() > 1 ? &path[1] : ".";
 }
 
 }  // namespace
@@ -63,9 +67,9 @@ std::optional<std::string> resolve_inside(const std::string& root, const std::st
   std::string base = real_root.data();
   if (::realpath((base + path).c_str(), real_path.data()) == nullptr) return std::nullopt;
   const std::string_view end = real_path.data();
-  if (end == base) return ".";
+  if (end == base) return "/";
   if (!base.ends_with('/')) base += '/';
-  if (end.starts_with(base)) return std::string(end.substr(base.size()));
+  if (end.starts_with(base)) return std::string(end.substr(base.size() - 1));
   errno = EXDEV;
   return std::nullopt;
 }
@@ -76,7 +80,7 @@ Opened open_beneath(const config::Root& root, const std::string& path, int flags
   }
   const UniqueFd base = open_at(AT_FDCWD, root.path.c_str(), O_PATH | O_DIRECTORY, 0, thread);
   if (!base) return {.error = errno};
-  UniqueFd fd = open_at(base.get(), path.size() > 1 ? &path[1] : ".", flags, no_links, thread);
+  UniqueFd fd = open_at(base.get(), relative(path), flags, no_links, thread);
   if (fd || errno != ELOOP) return outcome(std::move(fd));
   if (thread == Thread::loop) return {.error = EAGAIN};
 
@@ -84,7 +88,9 @@ Opened open_beneath(const config::Root& root, const std::string& path, int flags
   // without links means that one swapped in meanwhile cannot lead out.
   const auto resolved = resolve_inside(root.path, path);
   if (!resolved) return {.error = errno};
-  return outcome(open_at(base.get(), resolved->c_str(), flags, no_links, thread), true);
+  Opened opened = outcome(open_at(base.get(), relative(*resolved), flags, no_links, thread));
+  opened.real_path = *resolved;
+  return opened;
 }
 
 }  // namespace baton::files

@@ -16,14 +16,15 @@ struct Opened {
   /// If there is no descriptor: an errno value. EAGAIN asks for the pool, and EXDEV means that a
   /// link leads out of the root.
   int error = 0;
-  bool through_link = false;
+  /// If a link below the root was followed: where it ended, as a path like the one asked for.
+  std::string real_path;
 };
 
 /// Opens `path` (normalised, with a leading slash) below `root`, by the root's rule for links.
 /// The root is looked up afresh each time, so a swapped link is seen at once.
 Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread);
 
-/// Follows every link in `path`. Returns where that ends, relative to the root; or sets errno.
+/// Follows every link in `path`. Returns the path below the root where that ends, or sets errno.
 std::optional<std::string> resolve_inside(const std::string& root, const std::string& path);
 
 }  // namespace baton::files

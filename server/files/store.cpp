@@ -9,6 +9,9 @@ using Kind = http::Found::Kind;
 
 // An open descriptor keeps a deleted file's disk space and blocks an unmount.
 constexpr Duration sweep_interval = 1s;
+constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
+// The threads mostly wait for disks, so their number need not follow the cores.
+constexpr ThreadPool::Size pool_size{.threads = 32, .jobs = 64};
 
 std::size_t memory_of(const http::File& file) {
   const std::size_t content = file.content ? file.content->bytes.size() : 0;
@@ -27,51 +30,96 @@ bool holds_descriptor(const Loaded& loaded) {
 
 }  // namespace
 
-Store::Store(EventLoop& loop, SharedJobs& jobs, http::MediaTypes types, Limits limits)
+Store::Store(EventLoop& loop, http::MediaTypes types, Secrets secrets, Limits limits)
     : loop_(loop),
-      jobs_(jobs),
       types_(std::move(types)),
+      secrets_(std::move(secrets)),
       limits_(limits),
+      jobs_(loop, pool_size),
       cache_(limits.bytes),
+      missing_(bytes_for_missing_paths),
       sweep_(loop.timers(), [this] {
         close_files_unused_since(std::exchange(last_sweep_turn_, loop_.turn_number()));
       }) {}
 
-http::Found Store::find(const config::Root& root, std::string_view path, Wait& wait) {
-  make_key(root, path);
+http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
+  make_key(lookup);
   if (const auto awaited = wait.result<Loaded>(key_)) return awaited->found;
   Entry* entry = cache_.find(key_);
   if (entry != nullptr && entry->loaded.found.file->content &&
-      (entry->checked_turn >= wait.turn() || is_current(*entry, root, path))) {
+      (entry->checked_turn >= wait.turn() || is_current(*entry, lookup))) {
+    if (!wait.has_waited()) ++hits_;
     return entry->loaded.found;
   }
-  return reload({root, std::string(path), types_.of(path), entry ? entry->loaded : Loaded{}}, wait);
+  if (entry == nullptr && is_still_missing(wait.turn())) return {};
+  LoadRequest request = request_for(lookup);
+  if (entry != nullptr) request.known = entry->loaded;
+  return reload(request, wait);
+}
+
+LoadRequest Store::request_for(const http::Lookup& lookup) const {
+  return {.root = lookup.root,
+          .path = std::string(lookup.path),
+          .media_type =
+              lookup.media_type.empty() ? types_.of(lookup.path) : std::string(lookup.media_type),
+          .coding = lookup.coding,
+          .secrets = &secrets_};
+}
+
+const http::Found* Store::find_derived(std::string_view key) {
+  const Entry* entry = cache_.find(key);
+  return entry == nullptr ? nullptr : &entry->loaded.found;
+}
+
+void Store::keep_derived(std::string_view key, const http::Found& found) {
+  cache_.put(key, {{found}}, found.file ? memory_of(*found.file) : 0, true);
 }
 
 /// Up to its NUL the key is the file's full path. The rest tells apart roots that share the file,
-/// since a link may be inside one and outside the other.
-void Store::make_key(const config::Root& root, std::string_view path) {
-  key_.assign(root.path).append(path) += '\0';
-  if (root.symlinks == config::Symlinks::inside) append_number(key_, root.path.size());
+/// since a link may be inside one and outside the other, and the ways to label it.
+void Store::make_key(const http::Lookup& lookup) {
+  key_.assign(lookup.root.path).append(lookup.path) += '\0';
+  key_ += static_cast<char>(lookup.coding);
+  if (lookup.root.symlinks == config::Symlinks::inside)
+    append_number(key_, lookup.root.path.size());
+  if (!lookup.media_type.empty()) key_.append(" ").append(lookup.media_type);
 }
 
-bool Store::is_current(Entry& entry, const config::Root& root, std::string_view path) {
+bool Store::is_current(Entry& entry, const http::Lookup& lookup) {
   const Loaded& loaded = entry.loaded;
   if (!loaded.settled) return false;
-  const bool follow = root.symlinks == config::Symlinks::any || loaded.through_link;
+  const std::string& real_path = loaded.found.file->real_path;
+  const bool follow = lookup.root.symlinks == config::Symlinks::any || !real_path.empty();
   struct stat status {};
   if ((follow ? ::stat : ::lstat)(key_.c_str(), &status) != 0) return false;
-  if (Version(status) != loaded.version) return false;
+  if (FileVersion(status) != loaded.version) return false;
   // The same file may by now be outside the root, with a link left in its place.
-  if (loaded.through_link && !resolve_inside(root.path, std::string(path))) return false;
-  if (!follow && !folders_are_real(root, path)) return false;
+  if (!real_path.empty() &&
+      resolve_inside(lookup.root.path, std::string(lookup.path)) != real_path) {
+    return false;
+  }
+  if (!follow && !folders_are_real(lookup)) return false;
   entry.checked_turn = loop_.turn_number();
   return true;
 }
 
-bool Store::folders_are_real(const config::Root& root, std::string_view path) {
+bool Store::is_still_missing(std::uint64_t asked_turn) {
+  std::uint64_t* checked_turn = missing_.find(key_);
+  if (checked_turn == nullptr) return false;
+  if (*checked_turn >= asked_turn) return true;
+  struct stat status {};
+  if (::lstat(key_.c_str(), &status) == 0 || errno != ENOENT) {
+    missing_.erase(key_);
+    return false;
+  }
+  *checked_turn = loop_.turn_number();
+  return true;
+}
+
+bool Store::folders_are_real(const http::Lookup& lookup) {
+  const std::string_view path = lookup.path;
   for (std::size_t end = path.find('/', 1); end != path.npos; end = path.find('/', end + 1)) {
-    const std::string_view folder = std::string_view(key_).substr(0, root.path.size() + end);
+    const std::string_view folder = std::string_view(key_).substr(0, lookup.root.path.size() + end);
     CheckedFolder& checked = checked_folders_[StringHash()(folder) % checked_folders_.size()];
     if (checked.turn == loop_.turn_number() && checked.path == folder) continue;
     checked.path = folder;
@@ -105,7 +153,9 @@ http::Found Store::reload(const LoadRequest& request, Wait& wait) {
 }
 
 void Store::remember(const std::string& key, const Loaded& loaded, std::uint64_t turn) {
+  if (loaded.error == ENOENT) missing_.put(key, turn, 0);
   if (loaded.found.kind != Kind::file) return cache_.erase(key);
+  ++misses_;
   Entry entry{loaded, turn};
   if (holds_descriptor(loaded)) {
     if (open_files_.size() < limits_.open_files) open_files_.insert(key);
@@ -118,10 +168,11 @@ void Store::remember(const std::string& key, const Loaded& loaded, std::uint64_t
 void Store::report(const LoadRequest& request, const Loaded& loaded) {
   const Kind kind = loaded.found.kind;
   if (loaded.error == EXDEV) {
-    link_reports_.write(log::Level::warn, loop_.now(),
-                        fmt::format("{}{} is not served: it links out of the root. To follow such "
-                                    "links, set symlinks = \"any\" for the site",
-                                    request.root.path, request.path));
+    link_reports_.write(
+        log::Level::warn, loop_.now(),
+        fmt::format("{}{} is not served: it links out of the root. To follow such "
+                    "links, set symlinks = \"any\" for the site, or pass --symlinks any",
+                    request.root.path, request.path));
   } else if (kind == Kind::forbidden || kind == Kind::unavailable || kind == Kind::failed) {
     error_reports_.write(log::Level::error, loop_.now(),
                          fmt::format("cannot read {}{}: {}", request.root.path, request.path,

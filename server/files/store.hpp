@@ -9,8 +9,8 @@
 #include "core/shared_jobs.hpp"
 #include "server/files/cache.hpp"
 #include "server/files/load.hpp"
+#include "server/http/backend.hpp"
 #include "server/http/media_types.hpp"
-#include "server/http/responder.hpp"
 
 namespace baton::files {
 
@@ -18,19 +18,32 @@ namespace baton::files {
 ///
 /// A cached file is compared with the disk once in each loop turn that asks for it. That is enough
 /// only because a turn reads all its requests before it answers any, so callers must do so.
-class Store final : Pinned, public http::FileSource {
+class Store : Pinned {
  public:
   struct Limits {
     std::size_t bytes;
     std::size_t open_files;
   };
 
-  Store(EventLoop& loop, SharedJobs& jobs, http::MediaTypes types, Limits limits);
+  Store(EventLoop& loop, http::MediaTypes types, Secrets secrets, Limits limits);
 
-  http::Found find(const config::Root& root, std::string_view path, Wait& wait) override;
+  http::Found find(const http::Lookup& lookup, Wait& wait);
+
+  /// What is made from files shares their cache. Its key must not start with a slash, and must
+  /// name the version that it was made from, because nothing checks it.
+  const http::Found* find_derived(std::string_view key);
+  void keep_derived(std::string_view key, const http::Found& found);
+
+  LoadRequest request_for(const http::Lookup& lookup) const;
+  /// Logs why a load failed, if the operator can do something about it.
+  void report(const LoadRequest& request, const Loaded& loaded);
 
   /// Frees the cache for good. Lookups still work.
   void stop_caching() { cache_.set_capacity(0); }
+  std::size_t capacity() const { return cache_.capacity(); }
+  std::size_t size() const { return cache_.size(); }
+  std::uint64_t hits() const { return hits_; }
+  std::uint64_t misses() const { return misses_; }
 
  private:
   struct Entry {
@@ -43,21 +56,26 @@ class Store final : Pinned, public http::FileSource {
     std::uint64_t turn = 0;
   };
 
-  void make_key(const config::Root& root, std::string_view path);
-  bool is_current(Entry& entry, const config::Root& root, std::string_view path);
-  bool folders_are_real(const config::Root& root, std::string_view path);
+  void make_key(const http::Lookup& lookup);
+  bool is_current(Entry& entry, const http::Lookup& lookup);
+  bool is_still_missing(std::uint64_t asked_turn);
+  bool folders_are_real(const http::Lookup& lookup);
   http::Found reload(const LoadRequest& request, Wait& wait);
   void remember(const std::string& key, const Loaded& loaded, std::uint64_t turn);
-  void report(const LoadRequest& request, const Loaded& loaded);
   void close_files_unused_since(std::uint64_t turn);
 
   EventLoop& loop_;
-  SharedJobs& jobs_;
   http::MediaTypes types_;
+  Secrets secrets_;
   Limits limits_;
+  SharedJobs jobs_;
   Cache<Entry> cache_;
+  Cache<std::uint64_t>
+      missing_;  // With the turn of the last check. Clean URLs ask for these a lot.
   std::string key_;
   std::array<CheckedFolder, 256> checked_folders_;  // By hash; a collision only costs a check.
+  std::uint64_t hits_ = 0;
+  std::uint64_t misses_ = 0;
 
   std::unordered_set<std::string> open_files_;  // Keys of entries that may hold a descriptor.
   Timer sweep_;

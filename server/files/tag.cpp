@@ -11,8 +11,6 @@
 namespace baton::files {
 namespace {
 
-// Hashing more than this would hold up a file's first reply for too long.
-constexpr std::uint64_t max_hashed_size = 16 * 1024 * 1024;
 constexpr std::uint64_t chunk_size = 64 * 1024;
 constexpr std::uint64_t sample_count = 8;
 constexpr std::uint64_t sample_size = 4096;
@@ -44,7 +42,7 @@ class Hasher {
 
 /// What identifies a file that is too large to hash. A time in whole seconds may have been fixed
 /// by a build, so then the inode and ctime count too, though replicas will not agree on them.
-std::string describe(const Version& version) {
+std::string describe(const FileVersion& version) {
   std::string text =
       fmt::format("{} {}.{}", version.size, version.modified.seconds, version.modified.nanoseconds);
   if (version.modified.nanoseconds != 0) return text;
@@ -58,7 +56,7 @@ std::string tag_of_bytes(std::string_view bytes) {
   return to_tag(XXH3_64bits(bytes.data(), bytes.size()));
 }
 
-std::optional<std::string> tag_of_file(int fd, const Version& version) {
+std::optional<std::string> tag_of_file(int fd, const FileVersion& version) {
   Hasher hasher;
   if (version.size <= max_hashed_size) {
     for (std::uint64_t at = 0; at < version.size; at += chunk_size) {

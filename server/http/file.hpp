@@ -6,26 +6,37 @@
 #include <string>
 #include <string_view>
 
+#include "core/clock.hpp"
 #include "core/content.hpp"
+#include "server/http/coding.hpp"
 
 namespace baton::http {
 
-/// One version of a file, with its header fields built ahead.
+/// One version of a file in one coding, with its header fields built ahead.
 struct File {
   std::shared_ptr<const Content> content;
   std::uint64_t size = 0;
-  std::time_t modified = 0;
-  std::string tag;  // A strong entity tag, with its quotes.
+  std::time_t modified = 0;  // 0 if it has no date.
+  std::string tag;           // A strong entity tag, with its quotes.
   std::string media_type;
+  Coding coding = Coding::identity;
 
   /// The fields of a 200. Its first `validators_size` bytes are ETag and Last-Modified.
   std::string fields;
   std::size_t validators_size = 0;
+  bool compressible = false;
+
+  /// If a link led here: the file's own path below the root, whose guards apply too.
+  std::string real_path;
+  /// Whether it is a precompressed neighbour on disk.
+  bool is_neighbour = false;
+  std::int64_t changed_nanoseconds = 0;
+  /// For each coding, until when the backend need not look for a neighbour again.
+  mutable std::array<TimePoint, codings.size() + 1> no_neighbour_until{};
 
   /// Call this once the members above `fields` are set.
   void build_fields();
   std::string_view validators() const { return {fields.data(), validators_size}; }
-  bool is_html() const { return media_type.starts_with("text/html"); }
 };
 
 /// What a path leads to.

@@ -16,6 +16,10 @@ struct Field {
 constexpr auto fields = std::to_array<Field>({
     {"host", &Request::host},
     {"user-agent", &Request::user_agent},
+    {"accept", &Request::accept},
+    {"accept-encoding", &Request::accept_encoding},
+    {"authorization", &Request::authorization},
+    {"x-forwarded-for", &Request::forwarded_for},
     {"referer", &Request::referer},
     {"range", &Request::range},
     {"if-range", &Request::if_range},

@@ -24,6 +24,10 @@ class Request {
 
   // A field that was not sent has a null data().
   std::string_view host;
+  std::string_view accept;
+  std::string_view accept_encoding;
+  std::string_view authorization;
+  std::string_view forwarded_for;
   std::string_view range;
   std::string_view if_range;
   std::string_view if_match;

@@ -1,102 +1,113 @@
 #include "server/http/responder.hpp"
 
 #include "server/http/date.hpp"
-#include "server/http/file_reply.hpp"
 
 namespace baton::http {
-namespace {
 
-constexpr std::string_view allowed_methods = "GET, HEAD, OPTIONS";
-
-int status_for(Found::Kind kind) {
-  if (kind == Found::Kind::forbidden) return 403;
-  if (kind == Found::Kind::unavailable) return 503;
-  return kind == Found::Kind::failed ? 500 : 404;
+Response* Responder::respond(const Request& request, const HostTable& hosts, std::time_t now,
+                             Visit& visit) {
+  begin(request, now);
+  visit_ = &visit;
+  return decide(hosts) == Step::parked ? nullptr : &finish();
 }
 
-}  // namespace
-
-Response* Responder::respond(const Request& request, const config::Site& site, std::time_t now,
-                             Wait& wait) {
-  begin(now);
-  if (!decide(request, site, wait)) return nullptr;
-  finish(request);
-  return &response_;
+Response& Responder::respond_plainly(const Request& request, int status, std::time_t now,
+                                     std::string body, std::string_view media_type) {
+  begin(request, now);
+  if (body.empty()) {
+    fail(status);
+  } else {
+    response_.add_field("Cache-Control", "no-store");
+    add_text(status, std::move(body), media_type);
+  }
+  return finish();
 }
 
-Response& Responder::refuse(const Request& request, int status, std::time_t now) {
-  begin(now);
-  send_status(status);
-  finish(request);
+void Responder::begin(const Request& request, std::time_t now) {
+  if (now != now_) {
+    now_ = now;
+    date_field_ = "Date: " + format_date(now) + "\r\n";
+  }
+  router_.trim();
+  request_ = &request;
+  rules_ = nullptr;
+  passed_ = {};
+  varies_by_accept_ = varies_by_coding_ = false;
+  response_.fields = date_field_;
+  response_.body.clear();
+  response_.bytes_per_second = 0;
+}
+
+Response& Responder::finish() {
+  if (request_->method == Method::head) response_.body.clear();
   return response_;
 }
 
-void Responder::begin(std::time_t now) {
-  if (now != now_) {
-    now_ = now;
-    common_fields_ = "Date: " + format_date(now) + "\r\nX-Content-Type-Options: nosniff\r\n";
-  }
-  response_.fields = common_fields_;
-  response_.body.clear();
+Responder::Step Responder::decide(const HostTable& hosts) {
+  const Request& request = *request_;
+  const bool is_about_server = request.method == Method::options && request.target == "*";
+  const TargetError error = parse_target(is_about_server ? "/" : request.target, target_);
+  // RFC 9112 §3.2.2: an absolute target overrides Host.
+  visit_->site = hosts.find(target_.authority.empty() ? request.host : target_.authority);
+  if (visit_->site == nullptr) return fail(421);
+  rules_ = &router_.rules(*visit_->site,
+                          error == TargetError::none ? std::string_view(target_.path) : "");
+  if (error == TargetError::malformed) return fail(request.method == Method::other ? 405 : 400);
+  if (const Step step = admit(); step != Step::go_on) return step;
+  if (error == TargetError::encoded_slash) return fail(404);
+  if (rules_->answer != nullptr) return send_answer(*rules_->answer);
+  if (request.method == Method::other) return fail(405);
+  if (request.method == Method::options) return send_answer({.status = 204});
+  if (rules_->root.path.empty() || (!rules_->hidden && is_hidden(target_.path))) return fail(404);
+  return serve_path();
 }
 
-void Responder::finish(const Request& request) {
-  if (request.method == Method::head) response_.body.clear();
-}
-
-bool Responder::decide(const Request& request, const config::Site& site, Wait& wait) {
-  const TargetError error = parse_target(request.target, target_);
-  if (request.method == Method::other) {
-    send_status(405);
-  } else if (request.method == Method::options &&
-             (request.target == "*" || error == TargetError::none)) {
-    response_.status = 204;
-    response_.add_field("Allow", allowed_methods);
-  } else if (error == TargetError::malformed) {
-    send_status(400);
-  } else if (error == TargetError::encoded_slash || (!site.hidden && is_hidden(target_.path))) {
-    send_status(404);
-  } else {
-    const Found found = target_.path.ends_with('/') ? find_index(site, wait)
-                                                    : files_.find(site.root, target_.path, wait);
-    if (found.kind == Found::Kind::not_yet) return false;
-    if (found.kind == Found::Kind::file) {
-      send_file(request, *found.file);
-    } else if (found.kind == Found::Kind::folder) {
-      response_.add_field("Location", encode_path(target_.path).append("/").append(target_.query));
-      send_status(301);
-    } else {
-      send_status(status_for(found.kind));
+/// The rate comes before the password, so that it also limits guessing.
+Responder::Step Responder::admit() {
+  const Guard& guard = rules_->guard;
+  if (const Step step = pass({.allow = guard.allow}); step != Step::go_on) return step;
+  if (rules_->rate != nullptr) {
+    const Site& site = *visit_->site;
+    if (!visit_->hold_off) {
+      const auto route = static_cast<std::size_t>(rules_->rate - site.config.routes.data());
+      visit_->hold_off =
+          backend_.charge(site.number << 32 | route, *rules_->rate->rate, visit_->client);
+    }
+    if (*visit_->hold_off > 0s) {
+      const auto seconds = std::chrono::ceil<std::chrono::seconds>(*visit_->hold_off).count();
+      response_.add_field("Retry-After", static_cast<std::uint64_t>(seconds));
+      return fail(429);
     }
   }
-  return true;
+  // A browser's CORS preflight never has credentials, and its reply says nothing about files.
+  if (request_->method == Method::options) return Step::go_on;
+  return pass({.auth = guard.auth});
 }
 
-Found Responder::find_index(const config::Site& site, Wait& wait) {
-  for (const std::string& name : site.index) {
-    Found found = files_.find(site.root, index_path_.assign(target_.path).append(name), wait);
-    if (found.kind != Found::Kind::missing && found.kind != Found::Kind::folder) return found;
+Responder::Step Responder::pass(const Guard& guard) {
+  if (guard.allow != nullptr && guard.allow != passed_.allow) {
+    if (!any_contains(guard.allow->allow->ranges, visit_->client)) return fail(403);
+    passed_.allow = guard.allow;
   }
-  return {};
-}
-
-void Responder::send_file(const Request& request, const File& file) {
-  reply_with_file(request, file, now_, response_);
-  if (response_.status >= 400) {
-    send_status(response_.status);
-  } else if (file.is_html()) {
-    response_.add_field("Cache-Control", "no-cache");
+  if (guard.auth != nullptr && guard.auth != passed_.auth) {
+    const config::Auth& auth = *guard.auth->auth;
+    const Login login = backend_.log_in(*auth.users, request_->authorization, visit_->wait);
+    if (login.kind == Login::Kind::not_yet) return Step::parked;
+    if (login.kind == Login::Kind::denied) {
+      response_.add_field("WWW-Authenticate", auth.challenge);
+      return fail(401);
+    }
+    visit_->user = login.user;
+    passed_.auth = guard.auth;
   }
+  return guard.refusal != nullptr ? fail(guard.refusal->answer->status) : Step::go_on;
 }
 
-void Responder::send_status(int status) {
-  response_.status = status;
-  if (status == 405) response_.add_field("Allow", allowed_methods);
-  if (status == 503) response_.add_field("Retry-After", "1");
-  if (status >= 400) response_.add_field("Cache-Control", "no-store");
-  response_.body.push_back(make_piece(fmt::format("{} {}\n", status, reason_phrase(status))));
-  response_.add_field("Content-Type", "text/plain; charset=utf-8");
-  response_.add_field("Content-Length", response_.body_size());
+Responder::Step Responder::pass_guards_of_file(std::string_view path) {
+  for (const Guard guard : router_.guards_of_file(*visit_->site, path)) {
+    if (const Step step = pass(guard); step != Step::go_on) return step;
+  }
+  return Step::go_on;
 }
 
 }  // namespace baton::http

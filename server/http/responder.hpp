@@ -4,52 +4,78 @@
 #include <string>
 #include <string_view>
 
-#include "config/config.hpp"
-#include "core/wait.hpp"
-#include "server/http/file.hpp"
+#include "server/http/backend.hpp"
 #include "server/http/request.hpp"
 #include "server/http/response.hpp"
+#include "server/http/router.hpp"
 #include "server/http/target.hpp"
+#include "server/http/visit.hpp"
 
 namespace baton::http {
 
-/// Everything that a response needs from the outside world.
-class FileSource {
- public:
-  /// `path` is normalised and starts with a slash.
-  virtual Found find(const config::Root& root, std::string_view path, Wait& wait) = 0;
-
- protected:
-  ~FileSource() = default;
-};
-
 /// Decides every response. It knows no protocol version, and makes no system call.
-/// Its members are only buffers, kept so that a cached reply allocates nothing.
+/// It keeps nothing from one request for the next but buffers, so a cached reply allocates nothing.
+/// A response is valid until the next call.
 class Responder {
  public:
-  explicit Responder(FileSource& files) : files_(files) {}
+  explicit Responder(Backend& backend) : backend_(backend) {}
 
-  /// The response, valid until the next call; or null if `wait` was parked, and then the same call
-  /// is to be made again when it is woken.
-  Response* respond(const Request& request, const config::Site& site, std::time_t now, Wait& wait);
+  /// Null if the visit was parked. Then the same call is to be made again when it is woken.
+  Response* respond(const Request& request, const HostTable& hosts, std::time_t now, Visit& visit);
 
-  /// The response for a request that the protocol could not accept.
-  Response& refuse(const Request& request, int status, std::time_t now);
+  /// A reply from outside any site, such as for a request that the protocol could not accept.
+  /// Without `body` it says just the status.
+  Response& respond_plainly(const Request& request, int status, std::time_t now,
+                            std::string body = {}, std::string_view media_type = {});
 
  private:
-  void begin(std::time_t now);
-  void finish(const Request& request);
-  bool decide(const Request& request, const config::Site& site, Wait& wait);
-  Found find_index(const config::Site& site, Wait& wait);
-  void send_file(const Request& request, const File& file);
-  void send_status(int status);
+  enum class Step { go_on, answered, parked };
 
-  FileSource& files_;
-  Target target_;
-  std::string index_path_;
+  // responder.cpp: the order of decisions.
+  void begin(const Request& request, std::time_t now);
+  Response& finish();
+  Step decide(const HostTable& hosts);
+  Step admit();
+  Step pass(const Guard& guard);
+  Step pass_guards_of_file(std::string_view path);
+
+  // responder_files.cpp: which file a path stands for.
+  Step serve_path();
+  Step serve_name();
+  Step serve_index(const Rules& rules, std::string_view folder);
+  Step serve_listing();
+  Step serve_app();
+  Step try_file(const Rules& rules, std::string_view asked, std::string_view path);
+  Step send_found(const Found& found, const Lookup& lookup, std::string_view path,
+                  const Rules& rules);
+
+  Found find_encoded(const Found& original, const Lookup& lookup, std::string_view path);
+
+  // responder_replies.cpp: replies that are not the file that was asked for.
+  Step send_answer(const config::Answer& answer);
+  Step send_redirect(int status, const std::string& location);
+  Step fail(int status);
+  Found find_error_page(int status);
+  void add_text(int status, std::string body, std::string_view media_type);
+  const ConfiguredFields& add_site_fields(const Rules& rules, std::string_view media_type);
+
+  Backend& backend_;
+  Router router_;
   Response response_;
   std::time_t now_ = -1;
-  std::string common_fields_;  // For the second now_.
+  std::string date_field_;
+
+  // Of the request in hand.
+  const Request* request_ = nullptr;
+  Visit* visit_ = nullptr;
+  Target target_;
+  const Rules* rules_ = nullptr;  // For the path as it was asked for.
+  Guard passed_;
+  bool saw_folder_ = false;
+  bool varies_by_accept_ = false;
+  bool varies_by_coding_ = false;
+  std::string file_path_;
+  std::string other_path_;
 };
 
 }  // namespace baton::http

@@ -14,6 +14,7 @@ struct Response {
   int status = 0;
   std::string fields;  // Lines of "Name: value\r\n".
   std::vector<Piece> body;
+  std::uint64_t bytes_per_second = 0;  // The pace of the body; 0 for no limit.
 
   void add_field(std::string_view name, std::string_view value);
   void add_field(std::string_view name, std::uint64_t value);

@@ -44,6 +44,18 @@ std::string check_root(const std::string& root, const std::optional<User>& user)
       user->name, first_closed_folder(entry_error(target) != 0 ? target : root));
 }
 
+/// Throws if `path` plainly cannot become a file, but creates nothing.
+void check_file_path(const std::string& path, const std::string& failure) {
+  if (!path.starts_with('/')) return;
+  struct stat status {};
+  const bool exists = ::stat(path.c_str(), &status) == 0;
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  errno = EISDIR;
+  if (exists ? S_ISDIR(status.st_mode) : ::stat(folder.c_str(), &status) != 0) {
+    throw_errno(failure + " " + path);
+  }
+}
+
 }  // namespace
 
 std::optional<User> check_against_machine(const config::Config& config) {
@@ -59,10 +71,15 @@ std::optional<User> check_against_machine(const config::Config& config) {
     }
   }
   for (const config::Site& site : config.sites) {
-    const std::string fault = check_root(site.root.path, user);
-    if (!fault.empty()) diagnostics.add(site.root_where, fault);
+    for (const config::Route& route : site.routes) {
+      const std::string fault = route.root ? check_root(*route.root, user) : "";
+      if (!fault.empty()) diagnostics.add(route.root_where, fault);
+    }
   }
   diagnostics.throw_if_any();
+  check_file_path(config.log.access, "cannot open the log");
+  check_file_path(config.log.error, "cannot open the log");
+  check_file_path(config.pid_file, "cannot write the pid_file");
   return user;
 }
 

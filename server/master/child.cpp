@@ -15,9 +15,10 @@ namespace baton::master {
 Child::Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message)
     : access_log(generation.config.log.access),
       error_log(generation.config.log.error),
-      memory_(sizeof(worker::Stats)),
+      memory_(worker::Stats::make_memory(generation.config.sites.size())),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
+  for (const config::Site& site : generation.config.sites) site_names.push_back(site.name());
   auto [ours, theirs] = make_channel();
   channel_ = std::move(ours);
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
@@ -32,7 +33,8 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
   worker::Setup setup{.config = generation.config,
                       .bindings = generation.listeners.bindings(),
                       .user = generation.user,
-                      .stats = memory_.as<worker::Stats>().front(),
+                      .stats = stats(),
+                      .rates = worker::RateTable(*generation.rates),
                       .channel = take(channel)};
   for (const int socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
     setup.listeners.push_back(take(socket));
@@ -42,8 +44,7 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
   }
   if (generation.access_log) setup.access_log = take(generation.access_log->get());
   if (generation.error_log) setup.error_log = take(generation.error_log->get());
-  log::configure(generation.config.log.level,
-                 [fd = setup.error_log.get()](std::string_view line) { write_all(fd, line); });
+
   close_descriptors_except(keep);
   worker::run(std::move(setup));
 } catch (const std::exception& error) {
@@ -60,6 +61,7 @@ Child::Child(EventLoop& loop, StateReader& state, OnMessage on_message)
       channel_(state.descriptor()),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
+  for (std::size_t count = state.count(); count > 0; --count) site_names.emplace_back(state.text());
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
 }
 
@@ -68,6 +70,8 @@ void Child::save(StateWriter& state) const {
   state.descriptor(memory_.fd());
   state.number(pid_);
   state.descriptor(channel_.get());
+  state.count(site_names.size());
+  for (const std::string& name : site_names) state.text(name);
 }
 
 void Child::send(const worker::Message& message, std::vector<SharedFd> fds) {
@@ -94,7 +98,7 @@ void Child::read_messages() {
     if (message->kind == worker::Message::Kind::failed && !message->items.empty()) {
       failure_ = message->items.front();
     }
-    if (on_message_) on_message_(*message);
+    if (on_message_) on_message_(*message, packet.fds);
   }
   if (result == Transfer::closed) watch_.reset();
 }

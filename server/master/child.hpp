@@ -17,7 +17,7 @@ namespace baton::master {
 /// The master's end of one worker process.
 class Child : Pinned {
  public:
-  using OnMessage = std::function<void(const worker::Message&)>;
+  using OnMessage = std::function<void(const worker::Message&, const std::vector<UniqueFd>&)>;
 
   /// Forks the worker for `slot` of `generation`. Throws if it cannot.
   Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message);
@@ -26,14 +26,15 @@ class Child : Pinned {
   void save(StateWriter& state) const;
 
   pid_t pid() const { return pid_; }
-  const worker::Stats& stats() const { return memory_.as<worker::Stats>().front(); }
+  worker::Stats stats() const { return worker::Stats(memory_); }
 
   void send(const worker::Message& message, std::vector<SharedFd> fds = {});
   /// Once the worker has exited: the cause that it gave, if any.
   std::string last_words();
   void kill() const;
 
-  /// The logs of the worker's own config, which may be older than the master's.
+  /// From the worker's own config, which may be older than the master's.
+  std::vector<std::string> site_names;
   std::string access_log;
   std::string error_log;
   int unanswered_reopens = 0;

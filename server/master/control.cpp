@@ -61,29 +61,11 @@ std::set<std::string> find_socket_names(const std::string& config_path) {
   return names;
 }
 
-UniqueFd connect_to_master(const std::string& config_path) {
-  std::vector<UniqueFd> masters;
-  for (const std::string& name : find_socket_names(config_path)) {
-    UniqueFd socket = control_socket();
-    NativeAddress address = SocketAddress{.path = '\0' + name}.to_native();
-    if (::connect(socket.get(), address.get(), address.size) == 0) {
-      masters.push_back(std::move(socket));
-    }
-  }
-  if (masters.empty()) {
-    throw std::runtime_error(fmt::format("baton is not running with the config {}", config_path));
-  }
-  const auto is_foreign = [](const UniqueFd& socket) {
-    return peer_of(socket.get()).uid != ::geteuid();
-  };
-  if (::geteuid() != 0 || !std::all_of(masters.begin(), masters.end(), is_foreign)) {
-    std::erase_if(masters, is_foreign);
-  }
-  if (masters.size() == 1) return std::move(masters.front());
-  throw std::runtime_error(
-      masters.empty() ? "permission denied: only the master's user and root may use -s"
-                      : fmt::format("{} masters run with the config {}; signal one by its PID",
-                                    masters.size(), config_path));
+UniqueFd connect_to(const std::string& name) {
+  UniqueFd socket = control_socket();
+  NativeAddress address = SocketAddress{.path = '\0' + name}.to_native();
+  if (::connect(socket.get(), address.get(), address.size) != 0) socket.reset();
+  return socket;
 }
 
 void wait_until_readable(int fd) {
@@ -91,18 +73,45 @@ void wait_until_readable(int fd) {
   while (::poll(&readable, 1, -1) < 0 && errno == EINTR) continue;
 }
 
-}  // namespace
-
-ControlReply send_command(const std::string& config_path, const std::string& verb) {
-  const UniqueFd socket = connect_to_master(config_path);
-  const UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, peer_of(socket.get()).pid, 0)));
-  send_packet(socket.get(), verb);
-  wait_until_readable(socket.get());
+ControlReply ask(const UniqueFd& socket, const std::string& verb) {
   Packet packet;
+  if (send_packet(socket.get(), verb) == Transfer::done) wait_until_readable(socket.get());
   if (receive_packet(socket.get(), packet) != Transfer::done) {
     return {false, "the master exited before it answered"};
   }
-  const ControlReply reply{packet.bytes.front() == '+', packet.bytes.substr(1)};
+  return {packet.bytes.front() == '+', packet.bytes.substr(1)};
+}
+
+std::string find_master(const std::string& config_path) {
+  std::vector<std::string> own;
+  std::vector<std::string> foreign;
+  for (const std::string& name : find_socket_names(config_path)) {
+    if (const UniqueFd socket = connect_to(name)) {
+      (peer_of(socket.get()).uid == ::geteuid() ? own : foreign).push_back(name);
+    }
+  }
+  if (own.empty() && foreign.empty()) {
+    throw std::runtime_error(fmt::format("baton is not running with the config {}", config_path));
+  }
+  if (own.empty() && ::geteuid() != 0) {
+    throw std::runtime_error("permission denied: only the master's user and root may use -s");
+  }
+  std::vector<std::string>& names = own.empty() ? foreign : own;
+  const std::size_t count = names.size();
+  if (count > 1) {
+    std::erase_if(names, [](auto& name) { return !ask(connect_to(name), is_serving_verb).ok; });
+  }
+  if (names.size() == 1) return names.front();
+  throw std::runtime_error(
+      fmt::format("{} masters run with the config {}; signal one by its PID", count, config_path));
+}
+
+}  // namespace
+
+ControlReply send_command(const std::string& config_path, const std::string& verb) {
+  const UniqueFd socket = connect_to(find_master(config_path));
+  const UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, peer_of(socket.get()).pid, 0)));
+  ControlReply reply = ask(socket, verb);
   if (reply.ok && process && (verb == "quit" || verb == "stop")) wait_until_readable(process.get());
   return reply;
 }

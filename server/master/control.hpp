@@ -14,6 +14,9 @@
 // take the name first; clients find it in /proc/net/unix. Both sides check the other's user.
 namespace baton::master {
 
+/// Clients ask this to tell a master from one before it that is still finishing its responses.
+constexpr const char* is_serving_verb = "is-serving";
+
 struct ControlReply {
   bool ok = false;
   std::string text;

@@ -21,6 +21,7 @@ Generation Generation::prepare_next(config::Source source) const {
   next.listeners = listeners.plan(next.config, next.worker_count);
   next.access_log = open_log(next.config.log.access);
   next.error_log = open_log(next.config.log.error);
+  next.rates = rates ? rates : std::make_shared<SharedMemory>(worker::RateTable::make_memory());
   next.inboxes = inboxes;
   while (next.inboxes.size() < next.worker_count) {
     auto [read_end, write_end] = make_channel();
@@ -32,7 +33,7 @@ Generation Generation::prepare_next(config::Source source) const {
 void Generation::write_pid_file(const Generation& previous) {
   const std::string& path = config.pid_file;
   if (path.empty()) return;
-  if (previous.pid_file && path == previous.config.pid_file) {
+  if (previous.pid_file && previous.pid_file->is_at(path)) {
     pid_file = previous.pid_file;
     return;
   }
@@ -54,20 +55,24 @@ void Generation::save(StateWriter& state) const {
     state.descriptor(inbox.read_end);
     state.descriptor(inbox.write_end);
   }
+  state.descriptor(rates->fd());
   state.descriptor(access_log);
   state.descriptor(error_log);
 }
 
 Generation Generation::restore(StateReader& state) {
   Generation generation;
-  generation.config =
-      config::load({.name = "(the running config)", .text = std::string(state.text())});
+  generation.config.effective = state.text();
+  generation.config = config::load(generation.running_config());
   generation.worker_count = state.count();
   if (const std::string uid(state.text()); !uid.empty()) generation.user = find_user(uid);
   generation.listeners = Listeners::restore(state);
   generation.inboxes.resize(state.count());
   for (Inbox& inbox : generation.inboxes) {
     inbox = {state.shared_descriptor(), state.shared_descriptor()};
+  }
+  if (UniqueFd memory = state.descriptor()) {
+    generation.rates = std::make_shared<SharedMemory>(std::move(memory));
   }
   generation.access_log = state.shared_descriptor();
   generation.error_log = state.shared_descriptor();

@@ -24,13 +24,16 @@ struct Generation {
   std::size_t worker_count = 0;
   std::optional<User> user;
   Listeners listeners;
-  std::vector<Inbox> inboxes;  // Like the sockets, they never get fewer.
+  std::vector<Inbox> inboxes;           // Like the sockets, they never get fewer.
+  std::shared_ptr<SharedMemory> rates;  // Kept, so that a reload gives nobody a new allowance.
   SharedFd access_log;
   SharedFd error_log;
   std::shared_ptr<OwnedPath> pid_file;
 
   /// The generation that follows this one. Throws if any part of it cannot be had.
   Generation prepare_next(config::Source source) const;
+  /// The config as it was loaded, whatever has happened to its files since.
+  config::Source running_config() const { return {"(the running config)", "", config.effective}; }
   /// Kept apart from prepare_next(), which a binary on trial also calls.
   void write_pid_file(const Generation& previous);
 

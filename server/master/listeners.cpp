@@ -45,6 +45,7 @@ Listeners Listeners::plan(const config::Config& config, std::size_t worker_count
   for (const config::Site& site : config.sites) {
     for (const config::Listen& listen : site.listen) next.add(listen, *this);
   }
+  for (const config::Listen& listen : config.status_listen) next.add(listen, *this);
   next.keep_covered_groups(*this);
   for (Group& group : next.groups_) {
     while (!group.is_shared() && group.sockets.size() < worker_count) {
@@ -60,17 +61,18 @@ void Listeners::add(const config::Listen& listen, const Listeners& previous) {
   const bool has_v4 = std::any_of(addresses.begin(), addresses.end(),
                                   [](const SocketAddress& address) { return address.ip.is_v4(); });
   std::erase_if(addresses, [&](const SocketAddress& address) {
-    return has_v4 && !address.ip.is_v4() && !find_binding(address) && !is_available(address);
+    return has_v4 && !address.ip.is_v4() && !find_binding(address, listen.purpose) &&
+           !is_available(address);
   });
   std::uint16_t port = addresses.front().port;
   for (const SocketAddress& configured : addresses) {
-    if (find_binding(configured) == nullptr) {
+    if (find_binding(configured, listen.purpose) == nullptr) {
       SocketAddress wanted = configured;
-      const worker::Binding* before = previous.find_binding(configured);
+      const worker::Binding* before = previous.find_binding(configured, listen.purpose);
       wanted.port = before != nullptr ? before->bound.port : port;
-      bindings_.push_back({configured, add_group(wanted, previous)});
+      bindings_.push_back({configured, add_group(wanted, previous), listen.purpose});
     }
-    port = find_binding(configured)->bound.port;
+    port = find_binding(configured, listen.purpose)->bound.port;
   }
 }
 
@@ -124,13 +126,16 @@ std::vector<int> Listeners::sockets_for(std::size_t slot, std::size_t worker_cou
   return sockets;
 }
 
-std::vector<std::string> Listeners::urls() const {
-  std::vector<std::string> urls;
+std::vector<std::string> Listeners::announcements() const {
+  std::vector<std::string> lines;
   for (const worker::Binding& binding : bindings_) {
+    const char* scheme = binding.purpose == config::Purpose::https ? "https" : "http";
     const std::string address = binding.bound.text();
-    urls.push_back(binding.bound.is_unix() ? address : "http://" + address + "/");
+    lines.push_back(
+        fmt::format("{} on {}", binding.purpose == config::Purpose::status ? "status" : "listening",
+                    binding.bound.is_unix() ? address : fmt::format("{}://{}/", scheme, address)));
   }
-  return urls;
+  return lines;
 }
 
 const Listeners::Group* Listeners::find_group(const SocketAddress& address) const {
@@ -139,9 +144,11 @@ const Listeners::Group* Listeners::find_group(const SocketAddress& address) cons
   return found == groups_.end() ? nullptr : &*found;
 }
 
-const worker::Binding* Listeners::find_binding(const SocketAddress& configured) const {
-  const auto found = std::find_if(bindings_.begin(), bindings_.end(),
-                                  [&](auto& binding) { return binding.configured == configured; });
+const worker::Binding* Listeners::find_binding(const SocketAddress& configured,
+                                               config::Purpose purpose) const {
+  const auto found = std::find_if(bindings_.begin(), bindings_.end(), [&](auto& binding) {
+    return binding.configured == configured && binding.purpose == purpose;
+  });
   return found == bindings_.end() ? nullptr : &*found;
 }
 
@@ -163,6 +170,7 @@ void Listeners::save(StateWriter& state) const {
   for (const worker::Binding& binding : bindings_) {
     state.address(binding.configured);
     state.address(binding.bound);
+    state.number(static_cast<int>(binding.purpose));
   }
 }
 
@@ -181,7 +189,9 @@ Listeners Listeners::restore(StateReader& state) {
     }
   }
   listeners.bindings_.resize(state.count());
-  for (worker::Binding& binding : listeners.bindings_) binding = {state.address(), state.address()};
+  for (worker::Binding& binding : listeners.bindings_) {
+    binding = {state.address(), state.address(), static_cast<config::Purpose>(state.number())};
+  }
   return listeners;
 }
 

@@ -32,7 +32,8 @@ class Listeners {
   std::vector<int> sockets_for(std::size_t slot, std::size_t worker_count) const;
   const std::vector<worker::Binding>& bindings() const { return bindings_; }
 
-  std::vector<std::string> urls() const;
+  /// Such as "listening on http://127.0.0.1:8080/", for each address.
+  std::vector<std::string> announcements() const;
 
   void save(StateWriter& state) const;
   static Listeners restore(StateReader& state);
@@ -55,7 +56,8 @@ class Listeners {
   SocketAddress add_group(SocketAddress address, const Listeners& previous);
   void keep_covered_groups(const Listeners& previous);
   const Group* find_group(const SocketAddress& address) const;
-  const worker::Binding* find_binding(const SocketAddress& configured) const;
+  const worker::Binding* find_binding(const SocketAddress& configured,
+                                      config::Purpose purpose) const;
   bool overlaps(const SocketAddress& address) const;
 
   std::vector<Group> groups_;

@@ -4,8 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cerrno>
-
 namespace baton::master {
 
 SharedFd open_log(const std::string& target) {
@@ -20,17 +18,6 @@ SharedFd open_log(const std::string& target) {
   constexpr int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
   return share(
       UniqueFd(checked(::open(target.c_str(), flags, 0640), "cannot open the log " + target)));
-}
-
-void check_log(const std::string& target) {
-  if (!is_log_file(target)) return;
-  struct stat status {};
-  const bool exists = ::stat(target.c_str(), &status) == 0;
-  const std::string folder = target.substr(0, target.rfind('/') + 1);
-  errno = EISDIR;
-  if (exists ? S_ISDIR(status.st_mode) : ::stat(folder.c_str(), &status) != 0) {
-    throw_errno("cannot open the log " + target);
-  }
 }
 
 }  // namespace baton::master

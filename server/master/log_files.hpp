@@ -10,9 +10,6 @@ namespace baton::master {
 /// Only the master opens logs, so their folder can stay closed to the workers' user.
 SharedFd open_log(const std::string& target);
 
-/// Throws if open_log() plainly would, but creates nothing.
-void check_log(const std::string& target);
-
 inline bool is_log_file(const std::string& target) {
   return target.starts_with('/');
 }

@@ -11,6 +11,8 @@
 #include "core/resources.hpp"
 #include "core/text.hpp"
 #include "server/master/control.hpp"
+#include "server/master/credential_watch.hpp"
+#include "server/master/error_log.hpp"
 #include "server/master/log_files.hpp"
 #include "server/master/upgrade.hpp"
 #include "server/master/workforce.hpp"
@@ -37,6 +39,8 @@ class Master : Pinned {
  private:
   void on_signal(int signal);
   void on_command(const std::string& verb);
+  void quit();
+  bool is_stopping() const { return supervisor_.stopping() || workforce_.is_unready(); }
   void reap_children();
   void settle();
   void perform(const Action& action);
@@ -51,7 +55,7 @@ class Master : Pinned {
   void conclude_trial(int status);
   void close_listeners();
   void reopen_logs();
-  void use_error_log() const;
+  void use_error_log() { error_log_.use(current_.error_log, current_.config.log.level); }
 
   StateWriter save() const;
   void restore(const std::string& bytes);
@@ -59,15 +63,21 @@ class Master : Pinned {
   const Invocation& invocation_;
   EventLoop loop_;
   SignalWatch signals_;
+  ErrorLog error_log_{loop_};
   Supervisor supervisor_;
   Timer tick_;
   Workforce workforce_;
   ControlServer control_;
+  CredentialWatch credentials_;
+  Timer shutdown_delay_;
   Generation current_;
+  // Whether the next change reads the config file. One for new credentials alone does not.
+  bool config_wanted_ = true;
   std::optional<Generation> pending_;
   std::optional<Trial> trial_;
   History history_;
   std::string_view change_name_ = "start";
+  bool has_just_switched_ = false;
   std::exception_ptr startup_error_;
 };
 
@@ -82,6 +92,16 @@ Master::Master(const Invocation& invocation)
             }),
       workforce_(loop_, supervisor_, [this] { settle(); }),
       control_(loop_, [this](const std::string& verb) { on_command(verb); }),
+      credentials_(loop_,
+                   [this] {
+                     if (!is_stopping()) supervisor_.request_reload();
+                     settle();
+                   }),
+      shutdown_delay_(loop_.timers(),
+                      [this] {
+                        supervisor_.request_stop(loop_.now());
+                        settle();
+                      }),
       history_{.started = loop_.now()} {}
 
 void Master::run() {
@@ -105,20 +125,25 @@ void Master::on_signal(int signal) {
   if (signal == SIGHUP) return on_command("reload");
   if (signal == SIGUSR1) return on_command("reopen");
   if (signal == SIGUSR2) return on_command("upgrade");
-  on_command(supervisor_.stopping() && signal != SIGQUIT ? "stop" : "quit");
+  on_command(is_stopping() && signal != SIGQUIT ? "stop" : "quit");
 }
 
 void Master::on_command(const std::string& verb) {
-  if (verb == "reload") {
+  if (is_stopping() && (verb == "reload" || verb == "upgrade")) {
+    control_.answer(verb, {false, Supervisor::stopping_cause});
+  } else if (verb == "reload") {
+    config_wanted_ = true;
     supervisor_.request_reload();
   } else if (verb == "upgrade") {
     supervisor_.request_upgrade();
   } else if (verb == "quit") {
-    supervisor_.request_stop(loop_.now());
+    quit();
   } else if (verb == "stop") {
     supervisor_.request_stop_now(loop_.now());
   } else if (verb == "reopen") {
     reopen_logs();
+  } else if (verb == is_serving_verb) {
+    control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == "status") {
     control_.answer(
         verb, {true, format_status(history_, supervisor_, workforce_.children(), loop_.now())});
@@ -126,6 +151,15 @@ void Master::on_command(const std::string& verb) {
     control_.answer(verb, {false, fmt::format("baton {} does not know this verb", version)});
   }
   settle();
+}
+
+void Master::quit() {
+  if (is_stopping()) return;
+  const Duration delay = current_.config.limits.shutdown_delay;
+  if (delay == 0s) return supervisor_.request_stop(loop_.now());
+  log::info("stopping in {} ms; until then /readyz fails and serving goes on", delay.count());
+  workforce_.become_unready();
+  shutdown_delay_.start(delay);
 }
 
 /// As PID 1 we inherit orphans too.
@@ -169,8 +203,8 @@ void Master::perform(const Action& action) {
     case Kind::fail:
       return fail(action.text);
     case Kind::spawn: {
-      const auto generation = supervisor_.workers().at(action.worker).generation;
-      const bool is_current = generation == supervisor_.generation() && generation != 0;
+      const bool is_current =
+          supervisor_.workers().at(action.worker).generation == supervisor_.generation();
       return workforce_.spawn(action.worker, is_current ? current_ : *pending_);
     }
     case Kind::serve:
@@ -207,20 +241,24 @@ void Master::prepare() {
     const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
     ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
   }
-  pending_ = current_.prepare_next(invocation_.read_config());
+  const bool reads_config = std::exchange(config_wanted_, false);
+  if (!reads_config) change_name_ = "credential update";
+  pending_ =
+      current_.prepare_next(reads_config ? invocation_.read_config() : current_.running_config());
   pending_->write_pid_file(current_);
   supervisor_.prepared(pending_->plan(), steady_now());
 }
 
 void Master::commit() {
   pending_->listeners.start();
-  const std::vector<std::string> known = current_.listeners.urls();
+  const std::vector<std::string> known = current_.listeners.announcements();
   current_ = std::move(*pending_);
   pending_.reset();
   use_error_log();
-  for (const std::string& url : current_.listeners.urls()) {
-    if (std::find(known.begin(), known.end(), url) != known.end()) continue;
-    write_all(STDERR_FILENO, fmt::format("baton: listening on {}\n", url));
+  credentials_.watch(current_.config.credential_files);
+  for (const std::string& line : current_.listeners.announcements()) {
+    if (std::find(known.begin(), known.end(), line) != known.end()) continue;
+    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
   }
   supervisor_.committed(loop_.now());
 }
@@ -230,7 +268,11 @@ void Master::succeed() {
       "{} done: baton {}, generation {}, {} worker{}", change_name_, version,
       supervisor_.generation(), current_.worker_count, current_.worker_count == 1 ? "" : "s");
   log::info("{}", outcome);
-  if (change_name_ != "start") history_.record("ok", loop_.now());
+  has_just_switched_ = false;
+  if (change_name_ != "start") {
+    history_.record("ok", loop_.now());
+    ++workforce_.metrics().reloads;
+  }
   change_name_ = "reload";
   ::sd_notify(0, "READY=1\nSTATUS=Serving");
   control_.answer(change_under_way, {true, outcome});
@@ -239,7 +281,11 @@ void Master::succeed() {
 void Master::fail(const std::string& cause) {
   pending_.reset();
   trial_.reset();
-  const std::string outcome = fmt::format("{} failed: {}", change_name_, cause);
+  const std::string outcome =
+      fmt::format("{} failed: {}{}", change_name_, cause,
+                  std::exchange(has_just_switched_, false)
+                      ? "\nthe master runs the new binary, and the old workers serve on"
+                      : "");
   control_.answer(change_under_way, {false, outcome});
   if (supervisor_.generation() == 0) {
     if (!startup_error_ && cause != Supervisor::stopping_cause) {
@@ -248,6 +294,7 @@ void Master::fail(const std::string& cause) {
     return;
   }
   log_lines(outcome);
+  ++workforce_.metrics().failed_reloads;
   history_.record("failed: " + cause, loop_.now());
   change_name_ = "reload";
   // systemd waits for this after a failed reload too.
@@ -263,6 +310,7 @@ void Master::start_trial() {
 void Master::conclude_trial(int status) {
   try {
     trial_->conclude(status);
+    if (is_stopping()) throw std::runtime_error(Supervisor::stopping_cause);
     log::info("switching to {}", invocation_.binary);
     // The binary is still the one that they asked for, or the trial would have failed.
     control_.rename("upgrade", change_under_way);
@@ -303,12 +351,6 @@ void Master::reopen_logs() {
   workforce_.reopen_logs(open);
 }
 
-void Master::use_error_log() const {
-  log::configure(current_.config.log.level, [file = current_.error_log](std::string_view line) {
-    if (file) write_all(file->get(), line);
-  });
-}
-
 StateWriter Master::save() const {
   StateWriter state;
   current_.save(state);
@@ -325,9 +367,11 @@ void Master::restore(const std::string& bytes) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
   use_error_log();
+  credentials_.watch(current_.config.credential_files);
   workforce_.restore(state, current_);
   control_.restore(state);
   history_.restore(state);
+  has_just_switched_ = true;
   change_name_ = "upgrade";
   // The signal for a child that ended just before the exec may have been read already.
   loop_.post([this] { reap_children(); });

@@ -95,7 +95,7 @@ bool is_dual_stack(int socket) {
 }
 
 OwnedPath::~OwnedPath() {
-  ::unlink(path_.c_str());
+  if (is_at(path_)) ::unlink(path_.c_str());
 }
 
 }  // namespace baton::master

@@ -4,6 +4,7 @@
 
 #include "core/address.hpp"
 #include "core/fd.hpp"
+#include "core/file_version.hpp"
 #include "core/pinned.hpp"
 
 // Making single listening sockets. Errors are thrown, and name the cause and the fix.
@@ -26,14 +27,17 @@ void tune_listener(int socket);
 /// Whether an IPv6 socket takes IPv4 connections too.
 bool is_dual_stack(int socket);
 
-/// Removes a file that we made, when it is destroyed.
+/// Removes a file that we made when it is destroyed, unless a later server has made it anew.
 class OwnedPath : Pinned {
  public:
-  explicit OwnedPath(std::string path) : path_(std::move(path)) {}
+  explicit OwnedPath(std::string path) : path_(std::move(path)), version_(FileVersion::of(path_)) {}
   ~OwnedPath();
+
+  bool is_at(const std::string& path) const { return FileVersion::of(path) == version_; }
 
  private:
   std::string path_;
+  FileVersion version_;
 };
 
 }  // namespace baton::master

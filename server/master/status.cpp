@@ -49,7 +49,7 @@ std::string format_status(const History& history, const Supervisor& supervisor,
   for (const auto& [id, child] : children) {
     const Supervisor::Worker& worker = supervisor.workers().at(id);
     text += fmt::format("\n{:<8} {:<11} {:<9} {}", child->pid(), worker.generation,
-                        state_name(worker.state), child->stats().connections.load());
+                        state_name(worker.state), child->stats().worker.open_connections.get());
   }
   return text;
 }

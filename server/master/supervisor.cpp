@@ -33,7 +33,7 @@ void Supervisor::restore(std::uint64_t generation, Plan plan, std::map<WorkerId,
   last_id_ = workers_.empty() ? 0 : workers_.rbegin()->first;
   slots_.assign(plan.worker_count, {.respawn_at = now});
   for (const auto& [id, worker] : workers_) {
-    if (worker.generation == generation) slots_.at(worker.slot).respawn_at = never;
+    if (worker.owns_slot) slots_.at(worker.slot).respawn_at = never;
   }
 }
 
@@ -53,6 +53,7 @@ void Supervisor::request_stop(TimePoint now) {
   slots_.clear();
   emit(Kind::close_listeners);
   for (auto& [id, worker] : workers_) {
+    worker.owns_slot = false;
     if (worker.state == State::starting) kill(id, worker);
     if (worker.state == State::killed) continue;
     if (worker.state != State::draining)
@@ -85,13 +86,11 @@ void Supervisor::committed(TimePoint now) {
     if (worker.state == State::ready) serve(id, worker);
   }
   for (auto& [id, worker] : workers_) {
+    if (worker.generation == generation_ && worker.owns_slot) continue;
+    worker.owns_slot = false;
     if (worker.state == State::starting) kill(id, worker);
-    if (worker.generation == generation_ || worker.state == State::killed) continue;
-    if (worker.state == State::serving) {
-      worker.state = State::retiring;
-      worker.deadline = now + retire_timeout;
-    }
-    emit(Kind::retire, id);  // One that drains already learns which addresses remain.
+    // One that drains already learns which addresses remain.
+    if (worker.state != State::killed) retire(id, worker, now);
   }
   advance();
 }
@@ -128,11 +127,19 @@ void Supervisor::worker_retired(WorkerId id, TimePoint now) {
   advance();
 }
 
+void Supervisor::worker_wants_to_leave(WorkerId id, TimePoint now) {
+  Worker& worker = workers_.at(id);
+  if (worker.state != State::serving) return;
+  worker.owns_slot = false;
+  retire(id, worker, now);
+  spawn(generation_, worker.slot, plan_, now);
+}
+
 void Supervisor::worker_exited(WorkerId id, const std::string& cause, TimePoint now) {
   const Worker worker = workers_.at(id);
   workers_.erase(id);
   if (is_pending(worker)) return change_failed(cause, now);
-  if (worker.generation == generation_ && !stopping_) replace(worker, now);
+  if (worker.owns_slot) replace(worker, now);
   advance();
 }
 
@@ -206,17 +213,24 @@ void Supervisor::serve(WorkerId id, Worker& worker) {
   emit(Kind::serve, id);
 }
 
+void Supervisor::retire(WorkerId id, Worker& worker, TimePoint now) {
+  if (worker.state == State::serving) {
+    worker.state = State::retiring;
+    worker.deadline = now + retire_timeout;
+  }
+  emit(Kind::retire, id);
+}
+
 void Supervisor::kill(WorkerId id, Worker& worker) {
   if (worker.state == State::killed) return;
-  // The number of a generation that failed is used again, and must not be taken for this worker's.
-  if (is_pending(worker)) worker.generation = 0;
+  if (is_pending(worker)) worker.owns_slot = false;
   worker.state = State::killed;
   worker.deadline = never;
   emit(Kind::kill, id);
 }
 
 bool Supervisor::is_pending(const Worker& worker) const {
-  return worker.generation > generation_;
+  return worker.owns_slot && worker.generation > generation_;
 }
 
 std::size_t Supervisor::count(State state) const {

@@ -32,6 +32,7 @@ class Supervisor {
     TimePoint started;
     TimePoint deadline = TimePoint::max();  // By when it must have left its state.
     Duration drain_timeout{};
+    bool owns_slot = true;  // Its exit would leave its slot empty.
   };
 
   struct Plan {
@@ -79,6 +80,8 @@ class Supervisor {
 
   void worker_ready(WorkerId id);
   void worker_retired(WorkerId id, TimePoint now);
+  /// Somebody has sent it TERM. It is retired and replaced, as in a reload of its slot.
+  void worker_wants_to_leave(WorkerId id, TimePoint now);
   /// `cause` reads as in "worker 12 died: killed by signal 9".
   void worker_exited(WorkerId id, const std::string& cause, TimePoint now);
   void tick(TimePoint now);
@@ -105,6 +108,7 @@ class Supervisor {
   void advance();
   void spawn(std::uint64_t generation, std::size_t slot, const Plan& plan, TimePoint now);
   void serve(WorkerId id, Worker& worker);
+  void retire(WorkerId id, Worker& worker, TimePoint now);
   void kill(WorkerId id, Worker& worker);
   void replace(const Worker& dead, TimePoint now);
   void abandon_change(const std::string& cause);

@@ -1,6 +1,7 @@
 #include "server/master/upgrade.hpp"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -21,10 +22,10 @@ constexpr const char* upgrade_variable = "BATON_UPGRADE_STATE";
 constexpr std::string_view passed_line = "baton can take over\n";
 constexpr Duration trial_timeout = 10s;
 
-files::Version version_of(const std::string& binary) {
+FileVersion version_of(const std::string& binary) {
   struct stat status {};
   checked(::stat(binary.c_str(), &status), "cannot run " + binary);
-  return files::Version(status);
+  return FileVersion(status);
 }
 
 /// Returns only if it fails, with errno set.
@@ -48,6 +49,25 @@ std::optional<std::string> take_state(const char* variable) {
   if (!number) return std::nullopt;
   ::unsetenv(variable);
   return read_memory_file(UniqueFd(static_cast<int>(*number)).get());
+}
+
+/// The master that we may become forks its workers from this binary, so one must come up.
+void try_worker(Generation generation) {
+  generation.listeners = {};
+  generation.inboxes.clear();
+  EventLoop loop;
+  bool is_ready = false;
+  Child child(loop, generation, 0, [&](const worker::Message& message, const auto&) {
+    is_ready = message.kind == worker::Message::Kind::ready;
+    loop.stop();
+  });
+  loop.run();
+  child.kill();
+  int status = 0;
+  ::waitpid(child.pid(), &status, 0);
+  if (is_ready) return;
+  const std::string cause = child.last_words();
+  throw std::runtime_error("its worker failed: " + (cause.empty() ? describe_exit(status) : cause));
 }
 
 }  // namespace
@@ -116,7 +136,7 @@ bool stand_trial(const Invocation& invocation) {
   const auto bytes = take_state(trial_variable);
   if (!bytes) return false;
   StateReader state(*bytes, false);
-  Generation::restore(state).prepare_next(invocation.read_config());
+  try_worker(Generation::restore(state).prepare_next(invocation.read_config()));
   write_all(STDOUT_FILENO, passed_line);
   return true;
 }

@@ -6,12 +6,13 @@
 #include <string>
 
 #include "core/event_loop.hpp"
-#include "server/files/version.hpp"
+#include "core/file_version.hpp"
 #include "server/master/invocation.hpp"
 #include "server/master/saved_state.hpp"
 
 // A binary upgrade. The binary on disk first runs as a child, on trial: it gets the master's state
-// without its descriptors, and must prepare the next generation. Only then does the master exec it.
+// without its descriptors, and must prepare the next generation and start a worker. Only then does
+// the master exec it.
 namespace baton::master {
 
 class Trial : Pinned {
@@ -28,7 +29,7 @@ class Trial : Pinned {
   void kill() const;
 
   std::string binary_;
-  files::Version version_;
+  FileVersion version_;
   UniqueFd output_;
   pid_t pid_ = 0;
   bool timed_out_ = false;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/channel.hpp"
 #include "server/master/log_files.hpp"
 
 namespace baton::master {
@@ -19,6 +20,7 @@ void Workforce::spawn(WorkerId id, const Generation& generation) {
   try {
     const std::size_t slot = supervisor_.workers().at(id).slot;
     children_.emplace(id, std::make_unique<Child>(loop_, generation, slot, listener_for(id)));
+    if (unready_) send(id, Message::Kind::unready);
     log::debug("worker {} started", children_.at(id)->pid());
   } catch (const std::runtime_error& error) {
     log::error("{}", error.what());
@@ -47,15 +49,36 @@ void Workforce::kill(WorkerId id) {
 }
 
 Child::OnMessage Workforce::listener_for(WorkerId id) {
-  return [this, id](const Message& message) { on_message(id, message); };
+  return [this, id](const Message& message, const auto& fds) { on_message(id, message, fds); };
 }
 
-void Workforce::on_message(WorkerId id, const Message& message) {
+void Workforce::on_message(WorkerId id, const Message& message, const std::vector<UniqueFd>& fds) {
   Child& child = *children_.at(id);
   if (message.kind == Message::Kind::ready) supervisor_.worker_ready(id);
   if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
+  if (message.kind == Message::Kind::wants_to_leave)
+    supervisor_.worker_wants_to_leave(id, loop_.now());
   if (message.kind == Message::Kind::reopened) --child.unanswered_reopens;
+  if (message.kind == Message::Kind::wants_metrics && !fds.empty()) send_metrics(fds[0].get());
   after_message_();
+}
+
+void Workforce::send_metrics(int channel) const {
+  Metrics all = metrics_;
+  for (const auto& [id, child] : children_) {
+    all.add_totals(child->stats(), child->site_names);
+    all.add_gauges(child->stats());
+  }
+  try {
+    send_packet(channel, "metrics", std::array{memory_file(all.render()).get()});
+  } catch (const std::runtime_error& error) {
+    log::error("{}", error.what());
+  }
+}
+
+void Workforce::become_unready() {
+  unready_ = true;
+  for (const auto& [id, child] : children_) child->send({Message::Kind::unready});
 }
 
 void Workforce::on_exit(pid_t pid, int status) {
@@ -64,6 +87,7 @@ void Workforce::on_exit(pid_t pid, int status) {
   if (found == children_.end()) return;
   const WorkerId id = found->first;
   const std::string failure = found->second->last_words();
+  metrics_.add_totals(found->second->stats(), found->second->site_names);
   children_.erase(found);
 
   const State state = supervisor_.workers().at(id).state;
@@ -72,11 +96,12 @@ void Workforce::on_exit(pid_t pid, int status) {
   const bool was_leaving = state == State::retiring || state == State::draining;
   if (state == State::killed || (was_leaving && status == 0)) {
     log::debug("worker {} exited", pid);
-  } else if (status == 0) {
-    log::info("worker {} was told to stop, and is replaced", pid);
+
   } else {
     log::error("{}", cause);
   }
+  const Supervisor::Worker& worker = supervisor_.workers().at(id);
+  if (worker.owns_slot && worker.generation == supervisor_.generation()) ++metrics_.worker_restarts;
   supervisor_.worker_exited(id, cause, loop_.now());
 }
 
@@ -102,6 +127,7 @@ bool Workforce::is_reopening() const {
 }
 
 void Workforce::save(StateWriter& state) const {
+  metrics_.save(state);
   state.count(supervisor_.generation()).count(children_.size());
   for (const auto& [id, child] : children_) {
     const Supervisor::Worker& worker = supervisor_.workers().at(id);
@@ -109,12 +135,13 @@ void Workforce::save(StateWriter& state) const {
     state.number(static_cast<int>(worker.state));
     state.time(worker.started);
     state.time(worker.deadline);
-    state.number(worker.drain_timeout.count());
+    state.number(worker.drain_timeout.count()).number(worker.owns_slot ? 1 : 0);
     child->save(state);
   }
 }
 
 void Workforce::restore(StateReader& state, const Generation& generation) {
+  metrics_.restore(state);
   const std::uint64_t number = state.count();
   std::map<WorkerId, Supervisor::Worker> workers;
   for (std::size_t count = state.count(); count > 0; --count) {
@@ -124,7 +151,8 @@ void Workforce::restore(StateReader& state, const Generation& generation) {
                    .state = static_cast<State>(state.number()),
                    .started = state.time(),
                    .deadline = state.time(),
-                   .drain_timeout = Duration(state.number())};
+                   .drain_timeout = Duration(state.number()),
+                   .owns_slot = state.number() != 0};
     children_[id] = std::make_unique<Child>(loop_, state, listener_for(id));
   }
   supervisor_.restore(number, generation.plan(), std::move(workers), loop_.now());

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "server/master/metrics.hpp"
 #include "server/master/status.hpp"
 
 namespace baton::master {
@@ -27,6 +28,12 @@ class Workforce : Pinned {
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
   bool is_reopening() const;
 
+  /// Makes /readyz fail in all workers, those still to come too.
+  void become_unready();
+  bool is_unready() const { return unready_; }
+
+  /// The figures of the master, and of the workers that are gone.
+  Metrics& metrics() { return metrics_; }
   const Children& children() const { return children_; }
 
   void save(StateWriter& state) const;
@@ -34,12 +41,15 @@ class Workforce : Pinned {
 
  private:
   Child::OnMessage listener_for(WorkerId id);
-  void on_message(WorkerId id, const worker::Message& message);
+  void on_message(WorkerId id, const worker::Message& message, const std::vector<UniqueFd>& fds);
+  void send_metrics(int channel) const;
 
   EventLoop& loop_;
   Supervisor& supervisor_;
   EventLoop::Callback after_message_;
   Children children_;
+  Metrics metrics_;
+  bool unready_ = false;
 };
 
 }  // namespace baton::master

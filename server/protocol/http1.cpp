@@ -31,7 +31,7 @@ void Http1Session::receive(std::string_view bytes) {
 }
 
 void Http1Session::answer(Handler& handler) {
-  if (parked_ && !exchanges_.back().exchange.wait.waiting()) respond(handler);
+  if (parked_ && !exchanges_.back().exchange.visit.wait.waiting()) respond(handler);
   while (!parked_ && !closing_ && exchanges_.size() < max_batch_requests &&
          output_.size() < max_batch_bytes) {
     skip_to_next_head();
@@ -119,7 +119,7 @@ void Http1Session::finish_next(Handler& handler) {
 }
 
 Need Http1Session::need() const {
-  if (parked_) return exchanges_.back().exchange.wait.waiting() ? Need::wakeup : Need::turn;
+  if (parked_) return exchanges_.back().exchange.visit.wait.waiting() ? Need::wakeup : Need::turn;
   if (closing_) return client_is_done_ ? Need::close_now : Need::close;
   if (!is_starved()) return Need::turn;
   return unread().empty() && body_to_skip_ == 0 ? Need::request : Need::rest_of_head;

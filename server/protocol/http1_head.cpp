@@ -2,6 +2,8 @@
 
 #include <llhttp.h>
 
+#include <algorithm>
+
 #include "core/text.hpp"
 #include "server/http/target.hpp"
 
@@ -82,6 +84,19 @@ bool is_acceptable(const Parse& parse) {
   return !is_1_0 && !parse.has_length && equals_ignoring_case(trim(last), "chunked");
 }
 
+/// Strict llhttp refuses raw UTF-8 in a target, but curl sends it in queries. It is shown "/" then.
+llhttp_errno_t execute(llhttp_t& parser, std::string_view head, std::string_view target) {
+  const auto is_high = [](char c) { return static_cast<unsigned char>(c) >= 0x80; };
+  if (std::any_of(target.begin(), target.end(), is_high) &&
+      std::none_of(target.begin(), target.end(), is_control)) {
+    const auto start = static_cast<std::size_t>(target.data() - head.data());
+    llhttp_execute(&parser, head.data(), start);  // An error here is returned again below.
+    llhttp_execute(&parser, "/", 1);
+    head.remove_prefix(start + target.size());
+  }
+  return llhttp_execute(&parser, head.data(), head.size());
+}
+
 }  // namespace
 
 HeadScanner::Result HeadScanner::scan(std::string_view input, std::size_t max_size) {
@@ -108,8 +123,7 @@ HeadScanner::Result HeadScanner::next(std::string_view input, std::size_t max_si
 }
 
 void split_request_line(std::string_view input, http::Request& request) {
-  std::string_view line = take_until(input, '\n');
-  if (line.ends_with('\r')) line.remove_suffix(1);
+  std::string_view line = take_line(input);
   request.set_method(take_until(line, ' '));
   request.target = take_until(line, ' ');
   request.version = line;
@@ -123,7 +137,7 @@ Framing parse_head(std::string_view head, http::Request& request) {
   llhttp_init(&parser, HTTP_REQUEST, &settings);
   parser.data = &parse;
   // We never switch protocols, so an offer to upgrade changes nothing.
-  const llhttp_errno_t result = llhttp_execute(&parser, head.data(), head.size());
+  const llhttp_errno_t result = execute(parser, head, request.target);
   if (result != HPE_OK && result != HPE_PAUSED_UPGRADE) {
     const bool unknown_method = !parse.knows_method && is_token(request.method_name);
     return {.error = unknown_method ? 501 : 400};

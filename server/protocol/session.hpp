@@ -6,9 +6,10 @@
 
 #include "core/clock.hpp"
 #include "core/output_queue.hpp"
-#include "core/wait.hpp"
+
 #include "server/http/request.hpp"
 #include "server/http/response.hpp"
+#include "server/http/visit.hpp"
 
 namespace baton::protocol {
 
@@ -17,7 +18,7 @@ struct Exchange {
   http::Request request;
 
   // These are the handler's.
-  Wait wait;
+  http::Visit visit;
   TimePoint started;
   int status = 0;
 };

@@ -1,7 +1,8 @@
 #include "server/worker/access_log.hpp"
 
-#include <algorithm>
+#include <iterator>
 
+#include "core/escape.hpp"
 #include "core/text.hpp"
 #include "server/http/date.hpp"
 
@@ -13,57 +14,36 @@ constexpr Duration max_batch_age = 200ms;
 // Some 100,000 lines.
 constexpr std::size_t max_waiting_bytes = 16 * 1024 * 1024;
 
-bool needs_escape(char c) {
-  const auto byte = static_cast<unsigned char>(c);
-  return byte < 0x20 || byte >= 0x7f || c == '"' || c == '\\';
-}
+// Where a line must fit 4,096 bytes, fields get shares of 32 bytes. 10 are left for the rest.
+constexpr std::size_t shares_per_line = 128;
+constexpr std::size_t word_shares = 1;
+constexpr std::size_t name_shares = 8;
+constexpr std::size_t agent_shares = 16;
+constexpr std::size_t referer_shares = 24;
+constexpr std::size_t target_shares = 60;
 
-/// Appends at most `max_size` bytes, ending in "..." if the text had to be cut.
-void append_escaped(std::string& out, std::string_view text, std::size_t max_size) {
-  if (text.size() <= max_size && std::none_of(text.begin(), text.end(), needs_escape)) {
-    out += text;
-    return;
-  }
-  const std::size_t start = out.size();
-  for (const char c : text) {
-    if (out.size() - start + std::string_view("\\x00...").size() > max_size) {
-      out += "...";
-      return;
-    }
-    if (needs_escape(c)) {
-      append_hex_byte(out, "\\x", c);
-    } else {
-      out += c;
-    }
-  }
+std::string_view or_dash(std::string_view text) {
+  return text.empty() ? "-" : text;
 }
 
 }  // namespace
 
-AccessLog::AccessLog(EventLoop& loop, UniqueFd file)
+AccessLog::AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, Counter& lost_lines)
     : loop_(loop),
       writer_(std::move(file), max_waiting_bytes),
+      format_(format),
+      lost_lines_(lost_lines),
       flush_timer_(loop.timers(), [this] { flush(); }) {}
 
-void AccessLog::add(const protocol::Exchange& exchange, const IpAddress& client,
-                    std::uint64_t bytes_sent) {
+void AccessLog::add(const Entry& entry) {
+  const bool is_json = format_ == config::LogFormat::json;
   if (const std::time_t now = std::time(nullptr); now != second_) {
     second_ = now;
-    time_text_ = http::format_time(" [%d/%b/%Y:%H:%M:%S +0000] \"", now);
+    time_text_ = http::format_time(
+        is_json ? R"({"time":"%Y-%m-%dT%H:%M:%SZ","client":")" : " [%d/%b/%Y:%H:%M:%S +0000] \"",
+        now);
   }
-  // Shares of the longest line that stays whole: 7 eighths for client text, 1 for the rest.
-  const std::size_t eighth = writer_.max_line_size() / 8;
-  const http::Request& request = exchange.request;
-  client.append_to(batch_);
-  batch_.append(" - -").append(time_text_);
-  append_escaped(batch_, request.method_name, eighth / 8);
-  append_escaped(batch_ += ' ', request.target, 4 * eighth);
-  append_escaped(batch_ += ' ', request.version, eighth / 8);
-  append_number(batch_ += "\" ", static_cast<std::uint64_t>(exchange.status));
-  append_number(batch_ += ' ', bytes_sent);
-  add_quoted(request.referer, 2 * eighth);
-  add_quoted(request.user_agent, eighth);
-  batch_ += '\n';
+  is_json ? add_json(entry) : add_combined(entry);
   if (batch_.size() >= batch_size) {
     flush();
   } else if (!flush_timer_.running()) {
@@ -71,9 +51,52 @@ void AccessLog::add(const protocol::Exchange& exchange, const IpAddress& client,
   }
 }
 
-void AccessLog::add_quoted(std::string_view text, std::size_t max_size) {
-  append_escaped(batch_ += " \"", text.empty() ? "-" : text, max_size);
-  batch_ += '"';
+void AccessLog::add_combined(const Entry& entry) {
+  const std::size_t share = writer_.max_line_size() / shares_per_line;
+  const http::Request& request = entry.exchange.request;
+  const auto add = [&](std::string_view before, std::string_view text, std::size_t shares) {
+    append_log_escaped(batch_ += before, text, shares * share);
+  };
+  add_client(entry.exchange.visit.client);
+  add(" - ", or_dash(entry.exchange.visit.user), name_shares);
+  add(time_text_, request.method_name, word_shares);
+  add(" ", request.target, target_shares);
+  add(" ", request.version, word_shares);
+  append_number(batch_ += "\" ", static_cast<std::uint64_t>(entry.exchange.status));
+  append_number(batch_ += ' ', entry.bytes_sent);
+  add(" \"", or_dash(request.referer), referer_shares);
+  add("\" \"", or_dash(request.user_agent), agent_shares);
+  batch_ += "\"\n";
+}
+
+void AccessLog::add_json(const Entry& entry) {
+  const std::size_t share = writer_.max_line_size() / shares_per_line;
+  const http::Request& request = entry.exchange.request;
+  const auto add = [&](std::string_view key, std::string_view text, std::size_t shares) {
+    append_json_escaped(batch_.append("\",\"").append(key).append("\":\""), text, shares * share);
+  };
+  batch_ += time_text_;
+  add_client(entry.exchange.visit.client);
+  add("user", entry.exchange.visit.user, name_shares);
+  add("host", request.host, name_shares);
+  add("method", request.method_name, word_shares);
+  add("target", request.target, target_shares);
+  add("protocol", request.version, word_shares);
+  add("referer", request.referer, referer_shares);
+  add("user_agent", request.user_agent, agent_shares);
+  add("encoding", name_of(entry.exchange.visit.coding), word_shares);
+  fmt::format_to(std::back_inserter(batch_),
+                 "\",\"status\":{},\"bytes\":{},\"duration\":{}.{:06}}}\n", entry.exchange.status,
+                 entry.bytes_sent, entry.duration.count() / 1'000'000,
+                 entry.duration.count() % 1'000'000);
+}
+
+void AccessLog::add_client(const IpAddress& client) {
+  if (client == IpAddress{}) {
+    batch_ += "unix:";
+  } else {
+    client.append_to(batch_);
+  }
 }
 
 void AccessLog::switch_to(UniqueFd file) {
@@ -85,8 +108,10 @@ void AccessLog::flush() {
   writer_.write(batch_);
   batch_.clear();
   if (const std::uint64_t lost = writer_.take_lost_count(); lost > 0) {
+    lost_lines_.add(lost);
     loss_reports_.write(log::Level::error, loop_.now(),
-                        fmt::format("{} access log lines were lost: the log takes no more", lost));
+                        fmt::format("{} access log lines were lost so far: the log takes no more",
+                                    lost_lines_.get()));
   }
 }
 

@@ -1,32 +1,42 @@
 #pragma once
 
 #include <ctime>
-#include <optional>
 #include <string>
 
-#include "core/address.hpp"
+#include "config/config.hpp"
 #include "core/event_loop.hpp"
 #include "core/log.hpp"
 #include "core/log_writer.hpp"
 #include "server/protocol/session.hpp"
+#include "server/worker/stats.hpp"
 
 namespace baton::worker {
 
-/// One line for each response, in nginx's combined format, written in batches.
+/// One line for each response, written in batches.
 class AccessLog : Pinned {
  public:
-  AccessLog(EventLoop& loop, UniqueFd file);
+  struct Entry {
+    const protocol::Exchange& exchange;
+    std::uint64_t bytes_sent;
+    std::chrono::microseconds duration;
+  };
+
+  AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, Counter& lost_lines);
   ~AccessLog() { flush(); }
 
-  void add(const protocol::Exchange& exchange, const IpAddress& client, std::uint64_t bytes_sent);
+  void add(const Entry& entry);
   void switch_to(UniqueFd file);
 
  private:
-  void add_quoted(std::string_view text, std::size_t max_size);
+  void add_combined(const Entry& entry);
+  void add_json(const Entry& entry);
+  void add_client(const IpAddress& client);
   void flush();
 
   EventLoop& loop_;
   LogWriter writer_;
+  config::LogFormat format_;
+  Counter& lost_lines_;
   std::string batch_;
   Timer flush_timer_;
   std::time_t second_ = -1;

@@ -38,10 +38,14 @@ Connection::Connection(Commons& commons, UniqueFd socket, Client client)
 Connection::~Connection() {
   if (scheduled_) std::erase(commons_.ready, this);
   release_session();
-  if (socket_) commons_.loop.close_later(std::move(socket_));
+  if (!socket_) return;
+  // The worker that sent it may not have closed its copy yet.
+  if (was_adopted_ && watched_) commons_.loop.unwatch(socket());
+  commons_.loop.close_later(std::move(socket_));
 }
 
 void Connection::resume(const Traveller& traveller) {
+  was_adopted_ = true;
   since_ = traveller.waiting_since;
   if (traveller.was_served) state_ = State::next_request;
   if (!traveller.input.empty()) {
@@ -70,7 +74,7 @@ http::Response* Connection::respond(protocol::Exchange& exchange) {
 }
 
 http::Response& Connection::refuse(protocol::Exchange& exchange, int status) {
-  return commons_.service.refuse(exchange, status);
+  return commons_.service.refuse(exchange, client_, status);
 }
 
 void Connection::finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) {

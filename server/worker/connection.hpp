@@ -91,6 +91,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   Mode mode_ = Mode::normal;
   bool scheduled_ = false;
   bool watched_ = false;
+  bool was_adopted_ = false;
   bool readable_ = true;
   bool end_announced_ = false;  // The client has closed its side, perhaps behind unread bytes.
   bool input_ended_ = false;

@@ -35,6 +35,7 @@ Connection& Connections::insert(UniqueFd socket, Client client) {
 }
 
 void Connections::add(UniqueFd socket, Client client) {
+  commons_.service.stats()[Total::connections].add();
   apply_drain(insert(std::move(socket), client));
 }
 
@@ -72,6 +73,7 @@ void Connections::evict_if_over_limit() {
   Connection* victim = size() > max_count_ && !still_served_ ? find_victim() : nullptr;
   if (victim == nullptr) return;
   victim->drop();
+  commons_.service.stats()[Total::evictions].add();
   move_to_back(*victim, evicted_);
 }
 

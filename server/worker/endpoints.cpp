@@ -5,18 +5,30 @@
 namespace baton::worker {
 namespace {
 
-bool listens_on(const config::Site& site, const SocketAddress& address) {
+enum class Match { exact, covering };
+
+bool listens_on(const config::Site& site, const Binding& binding, Match match) {
+  const auto fits = [&](const SocketAddress& address) {
+    if (match == Match::exact) return address == binding.configured;
+    return address.port != 0 && address.covers(binding.configured);
+  };
   return std::any_of(site.listen.begin(), site.listen.end(), [&](const config::Listen& listen) {
-    return std::count(listen.addresses.begin(), listen.addresses.end(), address) > 0;
+    return listen.purpose == binding.purpose &&
+           std::any_of(listen.addresses.begin(), listen.addresses.end(), fits);
   });
 }
 
 }  // namespace
 
 Endpoints::Endpoints(const config::Config& config, const std::vector<Binding>& bindings) {
+  for (const config::Site& site : config.sites) sites_.emplace_back(site, sites_.size());
   for (const Binding& binding : bindings) {
-    for (const config::Site& site : config.sites) {
-      if (listens_on(site, binding.configured)) endpoints_.push_back({binding.bound, &site});
+    Endpoint& endpoint = endpoints_.emplace_back(Endpoint{binding.bound, binding.purpose});
+    // A site on ":80" is on 127.0.0.1:80 too, behind the sites that name that address.
+    for (const Match match : {Match::exact, Match::covering}) {
+      for (const http::Site& site : sites_) {
+        if (listens_on(site.config, binding, match)) endpoint.hosts.add(site);
+      }
     }
   }
 }

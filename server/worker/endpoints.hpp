@@ -1,7 +1,9 @@
 #pragma once
 
+#include <deque>
 #include <vector>
 
+#include "server/http/site.hpp"
 #include "server/worker/setup.hpp"
 
 namespace baton::worker {
@@ -9,7 +11,8 @@ namespace baton::worker {
 /// An address, and what is served there.
 struct Endpoint {
   SocketAddress address;
-  const config::Site* site = nullptr;
+  config::Purpose purpose{};
+  http::HostTable hosts;
 };
 
 class Endpoints {
@@ -21,6 +24,7 @@ class Endpoints {
   const Endpoint* find(const SocketAddress& local) const;
 
  private:
+  std::deque<http::Site> sites_;
   std::vector<Endpoint> endpoints_;
 };
 

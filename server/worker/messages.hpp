@@ -18,15 +18,18 @@ struct Message {
   // The numbers are part of the protocol.
   enum class Kind {
     // To the worker.
-    serve = 1,   // Start accepting.
-    retire = 2,  // Hand connections over. Items: addresses still served. Descriptors: inboxes.
-    stop = 3,    // Finish the responses under way and exit.
-    reopen = 4,  // Items: "access" or "error", one for each descriptor.
+    serve = 1,    // Start accepting.
+    retire = 2,   // Hand connections over. Items: addresses still served. Descriptors: inboxes.
+    stop = 3,     // Finish the responses under way and exit.
+    reopen = 4,   // Items: "access" or "error", one for each descriptor.
+    unready = 5,  // Fail /readyz from now on.
     // To the master.
     ready = 100,
     failed = 101,   // Item: the cause.
     retired = 102,  // It will start no more requests that a new worker could answer.
     reopened = 103,
+    wants_metrics = 104,   // Descriptor: a channel on which to send them, as a memory file.
+    wants_to_leave = 105,  // It got TERM.
   };
 
   Kind kind{};

@@ -2,48 +2,84 @@
 
 #include <malloc.h>
 
+#include "server/http/client_address.hpp"
+
 namespace baton::worker {
 namespace {
 
-// The threads mostly wait for disks, so their number need not follow the cores.
-constexpr ThreadPool::Size pool_size{.threads = 16, .jobs = 64};
+http::MediaTypes media_types_of(const config::Config& config) {
+  http::MediaTypes types;
+  for (const auto& [extension, type] : config.media_types) types.add(extension, type);
+  return types;
+}
 
 }  // namespace
 
 Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
     : loop_(loop),
-      pool_(loop, pool_size),
-      jobs_(loop, pool_),
-      files_(loop, jobs_, {}, {setup.config.limits.cache_size, max_open_files}),
-      responder_(files_) {
-  if (setup.access_log) access_log_.emplace(loop, std::move(setup.access_log));
+      setup_(setup),
+      files_(loop, media_types_of(setup.config), files::Secrets(setup.config.credential_files),
+             {setup.config.limits.cache_size, max_open_files}),
+      encoder_(loop, files_),
+      lister_(loop, files_),
+      passwords_(loop),
+      responder_(*this),
+      status_pages_(loop, responder_, setup.channel.get()) {
+  if (!setup.access_log) return;
+  access_log_.emplace(loop, std::move(setup.access_log), setup.config.log.format,
+                      stats()[Total::lost_log_lines]);
+}
+
+void Service::start(protocol::Exchange& exchange, const Client& client) const {
+  exchange.started = loop_.now();
+  exchange.visit.client = http::client_address(client.address, exchange.request.forwarded_for,
+                                               setup_.config.trusted_proxies);
 }
 
 http::Response* Service::respond(protocol::Exchange& exchange, const Client& client,
                                  Sleeper& sleeper) {
-  if (exchange.wait.turn() == 0) {
-    exchange.wait = Wait(sleeper, loop_.turn_number());
-    exchange.started = loop_.now();
+  http::Visit& visit = exchange.visit;
+  if (visit.wait.turn() == 0) {
+    start(exchange, client);
+    visit.wait = Wait(sleeper, loop_.turn_number());
   }
-  http::Response* response = responder_.respond(exchange.request, *client.endpoint->site,
-                                                std::time(nullptr), exchange.wait);
+  const std::time_t now = std::time(nullptr);
+  http::Response* response =
+      client.endpoint->purpose == config::Purpose::status
+          ? status_pages_.respond(exchange.request, now, visit.wait)
+          : responder_.respond(exchange.request, client.endpoint->hosts, now, visit);
   if (response != nullptr) {
     exchange.status = response->status;
-    exchange.wait = {};
+    visit.wait = {};
   }
   return response;
 }
 
-http::Response& Service::refuse(protocol::Exchange& exchange, int status) {
-  if (exchange.wait.turn() == 0) exchange.started = loop_.now();
-  exchange.wait = {};
+http::Response& Service::refuse(protocol::Exchange& exchange, const Client& client, int status) {
+  if (exchange.visit.wait.turn() == 0) start(exchange, client);
+  exchange.visit.wait = {};
   exchange.status = status;
-  return responder_.refuse(exchange.request, status, std::time(nullptr));
+  return responder_.respond_plainly(exchange.request, status, std::time(nullptr));
 }
 
 void Service::finish(const protocol::Exchange& exchange, const Client& client,
                      std::uint64_t bytes_sent) {
-  if (access_log_) access_log_->add(exchange, client.address, bytes_sent);
+  if (client.endpoint->purpose == config::Purpose::status) return;
+  const auto duration =
+      std::chrono::ceil<std::chrono::microseconds>(steady_now() - exchange.started);
+  const std::span<SiteStats> sites = setup_.stats.sites;
+  SiteStats& site = exchange.visit.site ? sites[exchange.visit.site->number] : sites.back();
+  site.count(exchange.status);
+  site.bytes.add(bytes_sent);
+  stats().count_duration(duration);
+  if (access_log_) access_log_->add({exchange, bytes_sent, duration});
+}
+
+void Service::publish_stats() {
+  stats()[Total::cache_hits].set(files_.hits());
+  stats()[Total::cache_misses].set(files_.misses());
+  stats()[Total::compressions].set(encoder_.compressions());
+  stats().cache_bytes.set(files_.size());
 }
 
 void Service::switch_access_log(UniqueFd file) {

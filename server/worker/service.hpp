@@ -2,13 +2,14 @@
 
 #include <optional>
 
-#include "core/shared_jobs.hpp"
-#include "core/thread_pool.hpp"
-#include "server/files/store.hpp"
+#include "server/files/encoder.hpp"
+#include "server/files/lister.hpp"
 #include "server/http/responder.hpp"
 #include "server/protocol/session.hpp"
 #include "server/worker/access_log.hpp"
 #include "server/worker/endpoints.hpp"
+#include "server/worker/passwords.hpp"
+#include "server/worker/status_pages.hpp"
 
 namespace baton::worker {
 
@@ -19,26 +20,55 @@ struct Client {
 };
 
 /// Answers and accounts for the requests of all of a worker's connections.
-class Service : Pinned {
+class Service final : Pinned, http::Backend {
  public:
+  /// `setup` must outlive this.
   Service(EventLoop& loop, Setup& setup, std::size_t max_open_files);
 
   // As in protocol::Handler. `sleeper` is woken when a parked exchange can go on.
   http::Response* respond(protocol::Exchange& exchange, const Client& client, Sleeper& sleeper);
-  http::Response& refuse(protocol::Exchange& exchange, int status);
+  http::Response& refuse(protocol::Exchange& exchange, const Client& client, int status);
   void finish(const protocol::Exchange& exchange, const Client& client, std::uint64_t bytes_sent);
 
+  WorkerStats& stats() { return setup_.stats.worker; }
+  /// Copies the figures that are kept elsewhere to where the master sees them.
+  void publish_stats();
+  void become_unready() { status_pages_.become_unready(); }
   void switch_access_log(UniqueFd file);
   /// Writes out the access log, and logs no more.
   void close_access_log() { access_log_.reset(); }
   void free_caches();
 
  private:
+  http::Found find(const http::Lookup& lookup, Wait& wait) override {
+    return files_.find(lookup, wait);
+  }
+  http::Found list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait) override {
+    return lister_.list(lookup, view, wait);
+  }
+  http::Found encode(const http::Lookup& lookup, const std::shared_ptr<const http::File>& original,
+                     std::span<const http::Coding> accepted, Wait& wait) override {
+    return encoder_.encode(lookup, original, accepted, wait);
+  }
+  http::Login log_in(const config::Users& users, std::string_view authorization,
+                     Wait& wait) override {
+    return passwords_.log_in(users, authorization, wait);
+  }
+  Duration charge(std::uint64_t rule_id, const config::Rate& rate,
+                  const IpAddress& client) override {
+    return setup_.rates.charge(rule_id, rate, client, steady_now());
+  }
+
+  void start(protocol::Exchange& exchange, const Client& client) const;
+
   EventLoop& loop_;
-  ThreadPool pool_;
-  SharedJobs jobs_;
+  Setup& setup_;
   files::Store files_;
+  files::Encoder encoder_;
+  files::Lister lister_;
+  Passwords passwords_;
   http::Responder responder_;
+  StatusPages status_pages_;
   std::optional<AccessLog> access_log_;
 };
 

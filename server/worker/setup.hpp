@@ -7,6 +7,7 @@
 #include "core/address.hpp"
 #include "core/fd.hpp"
 #include "core/user.hpp"
+#include "server/worker/rate_table.hpp"
 #include "server/worker/stats.hpp"
 
 namespace baton::worker {
@@ -15,6 +16,7 @@ namespace baton::worker {
 struct Binding {
   SocketAddress configured;
   SocketAddress bound;
+  config::Purpose purpose{};
 };
 
 /// All that a worker inherits from the master.
@@ -22,7 +24,8 @@ struct Setup {
   const config::Config& config;
   std::vector<Binding> bindings;
   std::optional<User> user;
-  Stats& stats;
+  Stats stats;
+  RateTable rates;
 
   UniqueFd channel;
   std::vector<UniqueFd> listeners;

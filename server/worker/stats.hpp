@@ -1,13 +1,71 @@
 #pragma once
 
+#include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <span>
 
+#include "core/shared_memory.hpp"
+
+// A worker's figures, in memory that it shares with the master. The layout is part of the protocol.
 namespace baton::worker {
 
-/// A worker's figures, in memory that it shares with the master. Only the worker writes them.
+/// Only the worker writes, so counting needs no lock and no atomic addition.
+class Counter {
+ public:
+  std::uint64_t get() const { return value_.load(std::memory_order_relaxed); }
+  void set(std::uint64_t value) { value_.store(value, std::memory_order_relaxed); }
+  void add(std::uint64_t amount = 1) { set(get() + amount); }
+
+ private:
+  std::atomic<std::uint64_t> value_;
+};
+
+/// The upper bounds of the duration histogram's buckets, in microseconds.
+constexpr auto duration_bounds = std::to_array<std::uint64_t>(
+    {100, 500, 1000, 5000, 10'000, 50'000, 100'000, 500'000, 1'000'000, 10'000'000, 60'000'000});
+
+/// What only grows, and is summed over all workers that ever ran. New ones go at the end.
+enum class Total : std::size_t {
+  connections,
+  evictions,
+  cache_hits,
+  cache_misses,
+  compressions,
+  lost_log_lines,
+  duration_microseconds,
+};
+constexpr std::size_t total_count = 32;
+
+struct SiteStats {
+  static constexpr int status_shift = 48;
+
+  Counter bytes;
+  /// Each has a status above status_shift, and its count below. They fill in order of first use.
+  std::array<Counter, 63> statuses;
+
+  void count(int status);
+};
+
+struct WorkerStats {
+  Counter open_connections;
+  Counter cache_bytes;
+  Counter turns;
+  std::array<Counter, total_count> totals;
+  std::array<Counter, duration_bounds.size() + 1> durations;
+
+  Counter& operator[](Total total) { return totals[static_cast<std::size_t>(total)]; }
+  void count_duration(std::chrono::microseconds duration);
+};
+
+/// A view of one worker's memory. The last site stands for requests that reached none.
 struct Stats {
-  std::atomic<std::uint64_t> connections;
+  static SharedMemory make_memory(std::size_t site_count);
+  explicit Stats(const SharedMemory& memory);
+
+  WorkerStats& worker;
+  std::span<SiteStats> sites;
 };
 
 }  // namespace baton::worker

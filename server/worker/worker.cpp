@@ -34,6 +34,18 @@ Budget divide_descriptors(const Setup& setup) {
   return {std::min(connections, most), std::min<std::size_t>(free / 16, 4096)};
 }
 
+/// Null if the log is off. Nothing may be logged once the result is destroyed.
+std::unique_ptr<LogWriter> start_error_log(Setup& setup) {
+  std::unique_ptr<LogWriter> writer;
+  if (setup.error_log) {
+    writer = std::make_unique<LogWriter>(std::move(setup.error_log), max_waiting_error_bytes);
+  }
+  log::configure(setup.config.log.level, [output = writer.get()](std::string_view line) {
+    if (output != nullptr) output->write(line);
+  });
+  return writer;
+}
+
 class Worker : Pinned {
  public:
   explicit Worker(Setup& setup);
@@ -53,7 +65,7 @@ class Worker : Pinned {
   Setup& setup_;
   EventLoop loop_;
   SignalWatch signals_;  // The master's other signals stay blocked: it decides what they mean.
-  std::optional<LogWriter> error_log_;
+  std::unique_ptr<LogWriter> error_log_;
   Budget budget_;
   Endpoints endpoints_;
   Service service_;
@@ -66,7 +78,8 @@ class Worker : Pinned {
 
 Worker::Worker(Setup& setup)
     : setup_(setup),
-      signals_(loop_, {SIGTERM}, [this](int) { stop(); }),
+      signals_(loop_, {SIGTERM}, [this](int) { tell(Message::Kind::wants_to_leave); }),
+      error_log_(start_error_log(setup)),
       budget_(divide_descriptors(setup)),
       endpoints_(setup.config, setup.bindings),
       service_(loop_, setup, budget_.cached_files),
@@ -81,10 +94,6 @@ Worker::Worker(Setup& setup)
 }
 
 void Worker::run() {
-  if (setup_.error_log) error_log_.emplace(std::move(setup_.error_log), max_waiting_error_bytes);
-  log::configure(setup_.config.log.level, [this](std::string_view line) {
-    if (error_log_) error_log_->write(line);
-  });
   int status = 0;
   try {
     tell(Message::Kind::ready);
@@ -101,7 +110,8 @@ void Worker::run() {
 
 void Worker::after_poll() {
   connections_.run_batch();
-  setup_.stats.connections.store(connections_.size(), std::memory_order_relaxed);
+  service_.stats().open_connections.set(connections_.size());
+  service_.publish_stats();
   if (draining_ && connections_.size() == 0) loop_.stop();
 }
 
@@ -120,6 +130,7 @@ void Worker::read_messages() {
 void Worker::handle(const Message& message, std::vector<UniqueFd> fds) {
   if (message.kind == Message::Kind::serve) acceptor_.start();
   if (message.kind == Message::Kind::stop) stop();
+  if (message.kind == Message::Kind::unready) service_.become_unready();
   if (message.kind == Message::Kind::retire) {
     retire(message, std::move(fds));
   } else if (message.kind == Message::Kind::reopen) {
@@ -137,6 +148,7 @@ void Worker::retire(const Message& message, std::vector<UniqueFd> inboxes) {
 }
 
 void Worker::stop() {
+  service_.become_unready();
   connections_.wind_down();
   start_draining(false);
 }

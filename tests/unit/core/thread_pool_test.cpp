@@ -73,8 +73,7 @@ struct Jobs {
   EventLoop loop;
   Gate gate;
   std::atomic<int> runs = 0;
-  ThreadPool pool{loop, {.threads = 1, .jobs = 1}};
-  SharedJobs jobs{loop, pool};
+  SharedJobs jobs{loop, {.threads = 1, .jobs = 1}};
   Alarm alarm;
 };
 

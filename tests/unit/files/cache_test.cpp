@@ -43,9 +43,9 @@ TEST_CASE("a scan of cold keys does not flush the hot ones") {
 }
 
 TEST_CASE("a tag comes from content up to 16 MiB, and from real times beyond") {
-  const auto tag = [](std::size_t size, Version::Time modified, std::uint64_t inode) {
+  const auto tag = [](std::size_t size, FileVersion::Time modified, std::uint64_t inode) {
     const UniqueFd file = memory_file(std::string(size, 'x'));
-    Version version;
+    FileVersion version;
     version.size = size;
     version.modified = modified;
     version.inode = inode;

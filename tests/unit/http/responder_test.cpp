@@ -14,7 +14,7 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 
 constexpr std::time_t modified = 1'700'000'000;
 
-struct Fixture : FileSource {
+struct Fixture : Backend {
   Fixture() { add("/f.txt", "0123456789"); }
   virtual ~Fixture() = default;
 
@@ -28,8 +28,21 @@ struct Fixture : FileSource {
     files[path] = {Found::Kind::file, file};
   }
 
-  Found find(const config::Root& /*root*/, std::string_view path, Wait& /*wait*/) override {
-    return files[std::string(path)];
+  Found find(const Lookup& lookup, Wait& /*wait*/) override {
+    return files[std::string(lookup.path)];
+  }
+
+  // This site's settings and these requests never lead here.
+  Found list(const Lookup&, const FolderView&, Wait&) override { throw std::logic_error("list"); }
+  Found encode(const Lookup&, const std::shared_ptr<const File>&, std::span<const Coding>,
+               Wait&) override {
+    throw std::logic_error("encode");
+  }
+  Login log_in(const config::Users&, std::string_view, Wait&) override {
+    throw std::logic_error("log_in");
+  }
+  Duration charge(std::uint64_t, const config::Rate&, const IpAddress&) override {
+    throw std::logic_error("charge");
   }
 
   /// The status, or 0 if the request was parked.
@@ -38,8 +51,10 @@ struct Fixture : FileSource {
     request.set_method(method);
     request.target = target;
     for (const auto& [name, value] : fields) request.add_field(name, value);
-    Wait wait;
-    const Response* answer = responder.respond(request, config.sites[0], modified + 100, wait);
+    Visit visit;
+    HostTable hosts;
+    hosts.add(site);
+    const Response* answer = responder.respond(request, hosts, modified + 100, visit);
     if (answer == nullptr) return 0;
     head = answer->fields;
     body.clear();
@@ -50,6 +65,7 @@ struct Fixture : FileSource {
   }
 
   config::Config config = config::load({.text = "[[site]]\nroot = '/r'\nindex = ['a', 'b']"});
+  Site site{config.sites[0], 0};
   std::map<std::string, Found> files;
   Responder responder{*this};
   std::string head;

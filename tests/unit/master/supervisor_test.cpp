@@ -143,7 +143,9 @@ struct World {
     if (choice >= 20 && choice < 30 && on_trial) conclude_trial();
     if (choice >= 30 && !processes.empty()) {
       const WorkerId id = random.pick(processes).first;
-      choice < 38 ? end(id) : step(id);
+      if (choice < 33) supervisor->worker_wants_to_leave(id, now);
+      settle();
+      choice >= 33 && choice < 40 ? end(id) : step(id);
     }
     settle();
   }
@@ -153,7 +155,7 @@ struct World {
     for (std::size_t slot = 0; listening && slot < worker_count; ++slot) {
       const auto owners = std::count_if(processes.begin(), processes.end(), [&](const auto& entry) {
         return entry.second.generation == generation && entry.second.slot == slot &&
-               supervisor->workers().at(entry.first).generation == generation;
+               supervisor->workers().at(entry.first).owns_slot;
       });
       REQUIRE(owners <= 1);
       if (owners == 0) REQUIRE((supervisor->next_deadline() <= now + 5s));

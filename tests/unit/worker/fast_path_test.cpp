@@ -45,10 +45,19 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
   const test::TempFolder root;
   root.write("a/rather/long/path/to/index.html", std::string(1000, 'x'));
   wait_until_cache_trusts(root.write("medium-sized-file.bin", std::string(20'000, 'x')));
-  const config::Config config = config::load(config::source_from_flags({.folder = root.path}));
+  const config::Config config = config::load({.folder = root.path, .text = R"(
+      [[site]]
+      root = "."
+      [[site.route]]
+      path = "/**/*.html"
+      headers = { X-Frame-Options = "DENY" })"});
   const SocketAddress address = config.sites[0].listen[0].addresses[0];
-  Stats stats{};
-  Setup setup{.config = config, .bindings = {{address, address}}, .stats = stats};
+  const SharedMemory stats = Stats::make_memory(1);
+  const SharedMemory rates = RateTable::make_memory();
+  Setup setup{.config = config,
+              .bindings = {{address, address}},
+              .stats = Stats(stats),
+              .rates = RateTable(rates)};
   setup.access_log = memory_file();
   EventLoop loop;
   const Endpoints endpoints(config, setup.bindings);
@@ -68,9 +77,10 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
   };
   const auto allocations_of_a_round = [&] {
     const std::size_t before = allocations;
-    const bool ok =
-        fetch("GET /a/rather/long/path/to/?q=1 HTTP/1.1\r\nHost: a\r\nUser-Agent: b\r\n\r\n") &&
-        fetch("GET /medium-sized-file.bin HTTP/1.1\r\nHost: a\r\n\r\n");
+    const bool ok = fetch(
+                        "GET /a/rather/long/path/to/?q=1 HTTP/1.1\r\nHost: a\r\nAccept-Encoding: "
+                        "gzip, br\r\n\r\n") &&
+                    fetch("GET /medium-sized-file.bin HTTP/1.1\r\nHost: a\r\n\r\n");
     const std::size_t count = allocations - before;
     REQUIRE(ok);
     return count;

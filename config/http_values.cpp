@@ -1,0 +1,153 @@
+#include "config/http_values.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "config/values.hpp"
+#include "core/text.hpp"
+
+namespace baton::config {
+namespace {
+
+/// These describe the message or the connection, so only baton can get them right.
+constexpr auto reserved_headers = std::to_array<std::string_view>(
+    {"accept-ranges", "allow", "connection", "content-length", "content-range", "date", "etag",
+     "keep-alive", "last-modified", "location", "proxy-connection", "te", "trailer",
+     "transfer-encoding", "upgrade", "www-authenticate"});
+
+std::string as_field_value(Node& node) {
+  std::string value(trim(as_text(node)));
+  if (std::any_of(value.begin(), value.end(), [](char c) { return is_control(c) && c != '\t'; })) {
+    throw std::invalid_argument("a header's value cannot hold a line break or control character");
+  }
+  return value;
+}
+
+bool is_media_type(std::string_view text) {
+  std::string_view essence = trim(take_until(text, ';'));
+  return is_token(take_until(essence, '/')) && is_token(essence);
+}
+
+bool is_off(const Node& node) {
+  return is_false(node) || trim(node.text) == "off";
+}
+
+}  // namespace
+
+std::string as_file_name(Node& node) {
+  std::string name = as_text(node);
+  if (name.empty() || name == "." || name == ".." || contains(name, '/')) {
+    throw std::invalid_argument(R"(expected a file name without a folder, such as "index.html")");
+  }
+  return name;
+}
+
+Host as_host(Node& node) {
+  std::string name = lower_case(trim(as_text(node)));
+  if (name.ends_with('.')) name.pop_back();
+  const std::string_view base = std::string_view(name).substr(name.starts_with("*.") ? 2 : 0);
+  const bool is_v6 = name.starts_with('[') && name.ends_with(']') &&
+                     IpAddress::parse(name.substr(1, name.size() - 2));
+  const bool is_name = !base.empty() && !base.starts_with('.') && base.find("..") == base.npos &&
+                       std::all_of(base.begin(), base.end(),
+                                   [](char c) { return is_alphanumeric(c) || contains(".-_", c); });
+  if (!is_v6 && !is_name) {
+    throw std::invalid_argument(
+        R"(expected a name such as "example.com" or "*.example.com", with no scheme or port, and )"
+        "in its xn-- form if it is not ASCII; a site without hosts takes every other name");
+  }
+  return {name, node.where};
+}
+
+Cidr as_cidr(Node& node) {
+  return Cidr::parse(trim(as_text(node)));
+}
+
+Header as_header(Node& entry) {
+  if (!is_token(entry.key)) throw std::invalid_argument(quote(entry.key) + " is no header name");
+  const std::string name = lower_case(entry.key);
+  if (std::count(reserved_headers.begin(), reserved_headers.end(), name) > 0) {
+    throw std::invalid_argument("baton sets " + entry.key + " itself");
+  }
+  Header header{entry.key, as_field_value(entry)};
+  if (name == "content-type" && !header.value.empty() && !is_media_type(header.value)) {
+    throw std::invalid_argument(R"(expected a media type, such as "application/json")");
+  }
+  return header;
+}
+
+std::pair<int, std::string> as_error_page(Node& entry) {
+  const std::uint64_t status = parse_number(entry.key).value_or(0);
+  const std::string page(trim(as_text(entry)));
+  if (status < 400 || status > 599) {
+    throw std::invalid_argument("each key is a status from 400 to 599, not " + quote(entry.key));
+  }
+  const std::string closed = page + "/";
+  if (!page.empty() && (!page.starts_with('/') || closed.find("//") != closed.npos ||
+                        closed.find("/./") != closed.npos || closed.find("/../") != closed.npos)) {
+    throw std::invalid_argument(R"(expected the path of a file in the site, such as "/404.html")");
+  }
+  return {static_cast<int>(status), page};
+}
+
+std::pair<std::string, std::string> as_media_type(Node& entry) {
+  const std::string extension = entry.key.substr(entry.key.starts_with('.') ? 1 : 0);
+  const std::string type = as_field_value(entry);
+  if (extension.empty() || extension.find_first_of("./* ") != extension.npos ||
+      !is_media_type(type)) {
+    throw std::invalid_argument(R"(expected an extension and a type: gpx = "application/gpx+xml")");
+  }
+  return {extension, type};
+}
+
+std::string as_type_pattern(Node& node) {
+  std::string type = lower_case(trim(as_text(node)));
+  const bool is_well_formed = is_media_type(type) && !contains(type, ';');
+  if (type.ends_with("/*")) type.pop_back();
+  if (!is_well_formed || contains(type, '*')) {
+    throw std::invalid_argument(R"(expected a media type, such as "text/html" or "image/*")");
+  }
+  return type;
+}
+
+std::string as_redirect(Node& node) {
+  if (is_false(node)) return {};
+  std::string url = as_field_value(node);
+  const std::size_t scheme_end = url.find("://");
+  const bool is_absolute = scheme_end != url.npos && is_token(url.substr(0, scheme_end));
+  const std::size_t path_start = is_absolute ? url.find('/', scheme_end + 3) : 0;
+  if ((!is_absolute && (!url.starts_with('/') || url.starts_with("//"))) || contains(url, ' ')) {
+    throw std::invalid_argument(
+        R"(expected a URL or a path, such as "/new/{rest}", without spaces)");
+  }
+  for (std::size_t at = url.find('{'); at != url.npos; at = url.find('{', at + 1)) {
+    if (url.compare(at, 6, "{rest}") != 0) throw std::invalid_argument("only {rest} is replaced");
+    // Or a client could choose the host.
+    if (at < path_start) throw std::invalid_argument("{rest} must follow a slash after the host");
+  }
+  return url;
+}
+
+Rate as_rate(Node& node) {
+  if (is_off(node)) return {};
+  std::string_view unit = node.text;
+  const std::uint64_t count = parse_number(trim(take_until(unit, '/'))).value_or(0);
+  unit = trim(unit);
+  const Duration period = unit == "s" ? 1s : unit == "m" ? 1min : unit == "h" ? 1h : 0s;
+  if (count == 0 || count > 10'000'000 || period == 0s) {
+    throw std::invalid_argument(R"(expected "off" or a rate such as "20/s", per s, m or h)");
+  }
+  return {count, period};
+}
+
+std::uint64_t as_bandwidth(Node& node) {
+  if (is_off(node)) return 0;
+  const std::string_view text = trim(node.text);
+  if (!text.ends_with("/s")) {
+    throw std::invalid_argument(R"(expected "off" or a size per second, such as "10MiB/s")");
+  }
+  Node size = string_node(std::string(text.substr(0, text.size() - 2)));
+  return size_between("1KiB", "1024GiB")(size);
+}
+
+}  // namespace baton::config

@@ -1,0 +1,89 @@
+#include "core/escape.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace baton {
+namespace {
+
+constexpr std::string_view replacement_character = "\xEF\xBF\xBD";
+
+bool is_plain(char c) {
+  return c >= 0x20 && c < 0x7f && c != '"' && c != '\\';
+}
+
+/// The size of the well-formed character at the start of `text`, or 0 (RFC 3629 §4).
+std::size_t utf8_size(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  if (lead < 0x80) return 1;
+  const std::size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+  if (lead < 0xC2 || lead > 0xF4 || text.size() < size) return 0;
+  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (const char c : text.substr(1, size - 1)) {
+    if (static_cast<unsigned char>(c) < low || static_cast<unsigned char>(c) > high) return 0;
+    low = 0x80;
+    high = 0xBF;
+  }
+  return size;
+}
+
+/// `append_one` escapes the start of the text, and returns how many bytes that took.
+template <class AppendOne>
+void append_escaped(std::string& out, std::string_view text, std::size_t max_size,
+                    AppendOne append_one) {
+  if (text.size() <= max_size && std::all_of(text.begin(), text.end(), is_plain)) {
+    out += text;
+    return;
+  }
+  constexpr std::size_t reserve = std::string_view("\\u0000...").size();
+  const std::size_t start = out.size();
+  while (!text.empty() && out.size() - start + reserve <= max_size) {
+    text.remove_prefix(append_one(text));
+  }
+  if (!text.empty()) out += "...";
+}
+
+}  // namespace
+
+void append_log_escaped(std::string& out, std::string_view text, std::size_t max_size) {
+  append_escaped(out, text, max_size, [&](std::string_view rest) -> std::size_t {
+    if (is_plain(rest.front())) {
+      out += rest.front();
+    } else {
+      append_hex_byte(out, "\\x", rest.front());
+    }
+    return 1;
+  });
+}
+
+void append_json_escaped(std::string& out, std::string_view text, std::size_t max_size) {
+  append_escaped(out, text, max_size, [&](std::string_view rest) {
+    const std::size_t size = utf8_size(rest);
+    if (size == 1 && !is_plain(rest.front())) {
+      append_hex_byte(out, "\\u00", rest.front());
+    } else {
+      out += size == 0 ? replacement_character : rest.substr(0, size);
+    }
+    return std::max<std::size_t>(size, 1);
+  });
+}
+
+std::string html_escaped(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const char c = text.front();
+    const std::size_t size = utf8_size(text);
+    if (contains("&<>\"'", c)) {
+      append_hex_byte(out, "&#x", c);
+      out += ';';
+    } else {
+      out += size == 0 || is_control(c) ? replacement_character : text.substr(0, size);
+    }
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return out;
+}
+
+}  // namespace baton

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.hpp"
+#include "core/wait.hpp"
+#include "server/http/file.hpp"
+
+namespace baton::http {
+
+struct Lookup {
+  const config::Root& root;
+  std::string_view path;        // Normalised. It starts with a slash, or is empty for the root.
+  std::string_view media_type;  // Empty to go by the extension.
+  Coding coding = Coding::identity;  // What the file on disk is encoded with.
+};
+
+struct Folder {
+  struct Entry {
+    std::string name;
+    bool is_folder = false;
+    std::uint64_t size = 0;
+    std::time_t modified = 0;
+    std::string real_path;  // As in File.
+  };
+
+  std::vector<Entry> entries;
+};
+
+/// Turns a folder into a page. It runs on a pool thread.
+struct FolderView {
+  std::string key;  // Views with equal keys render one folder alike.
+  std::string media_type;
+  std::function<std::string(Folder)> render;
+};
+
+struct Login {
+  enum class Kind { granted, denied, not_yet };
+
+  Kind kind = Kind::denied;
+  std::string_view user;  // Lives as long as the config.
+};
+
+/// Everything that a response needs from the outside world.
+/// A call that takes a Wait may park it and answer `not_yet`.
+class Backend {
+ public:
+  virtual Found find(const Lookup& lookup, Wait& wait) = 0;
+  virtual Found list(const Lookup& lookup, const FolderView& view, Wait& wait) = 0;
+  /// `original`, which `lookup` found, in one of the codings; `missing` to send it as it is.
+  virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
+                       std::span<const Coding> accepted, Wait& wait) = 0;
+  virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
+  /// Counts one request under the rule `rule_id`. Returns 0, or how long the client must hold off.
+  virtual Duration charge(std::uint64_t rule_id, const config::Rate& rate,
+                          const IpAddress& client) = 0;
+
+ protected:
+  ~Backend() = default;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "server/http/rules.hpp"
+
+namespace baton::http {
+
+/// Finds the rules for paths. Paths that match the same routes share one Rules, merged once.
+/// Each thread needs its own router. References last until trim().
+class Router {
+ public:
+  /// With `other_path`, the routes that match either of two names for one thing.
+  const Rules& rules(const Site& site, std::string_view path, std::string_view other_path = {});
+
+  /// The guards of the file at `path`, and of the other names that lead to its content: its
+  /// uncompressed original, its clean URL and the folder whose index it is.
+  /// The result lasts until the next call.
+  std::span<const Guard> guards_of_file(const Site& site, std::string_view path);
+
+  /// Whether whoever has passed `passed` may also have the file at `path`.
+  bool is_open(const Site& site, std::string_view path, const Guard& passed);
+
+  /// Bounds the memory, for configs whose routes combine in very many ways.
+  void trim();
+
+ private:
+  const Rules& own_rules(const Site& site);
+
+  GlobSet::Scratch scratch_;
+  GlobSet::Ids ids_;
+  std::vector<Guard> guards_;
+  std::vector<std::unique_ptr<Rules>> by_site_;  // For paths that match no route.
+  std::unordered_map<std::string, Rules, StringHash, std::equal_to<>> by_routes_;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,117 @@
+#include "server/http/rules.hpp"
+
+#include <algorithm>
+
+namespace baton::http {
+namespace {
+
+bool applies_to(const config::Route& route, std::string_view media_type) {
+  const std::string essence = lower_case(trim(take_until(media_type, ';')));
+  return route.types.empty() ||
+         std::any_of(route.types.begin(), route.types.end(), [&](const std::string& type) {
+           return type.ends_with('/') ? essence.starts_with(type) : essence == type;
+         });
+}
+
+std::string_view value_of(const std::vector<config::Header>& headers, std::string_view name) {
+  for (const config::Header& header : headers) {
+    if (equals_ignoring_case(header.name, name)) return header.value;
+  }
+  return {};
+}
+
+ConfiguredFields sort_into_groups(const std::vector<config::Header>& headers) {
+  ConfiguredFields fields;
+  for (const auto& [name, value] : headers) {
+    const std::string lower = lower_case(name);
+    if (value.empty() || lower == "content-type") continue;
+    std::string* group = &fields.general;
+    if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
+      group = &fields.caching;
+    } else if (lower == "content-encoding" || lower == "content-disposition") {
+      group = &fields.describing;
+    } else if (lower == "vary") {
+      fields.vary = value;
+      continue;
+    }
+    group->append(name).append(": ").append(value).append("\r\n");
+  }
+  return fields;
+}
+
+}  // namespace
+
+bool Guard::is_within(const Guard& other) const {
+  return (allow == nullptr || allow == other.allow) && (auth == nullptr || auth == other.auth) &&
+         refusal == nullptr;
+}
+
+Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids) {
+  for (const std::uint32_t id : pattern_ids) {
+    const auto [route, glob] = site.patterns[id];
+    if (!routes_.empty() && routes_.back() == route) continue;
+    routes_.push_back(route);
+    apply_lookup(*route, *glob);
+    apply_access(*route, *glob);
+  }
+  // A file that is said to be encoded already must not be encoded again.
+  if (!value_of(merge_headers({}), "content-encoding").empty()) compress = false;
+}
+
+void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
+  if (route.root) {
+    root.path = *route.root;
+    mount_depth = spa_depth = glob.base_depth();
+    // Below a site that only redirects, a route with a root is there to serve it.
+    if (answer != nullptr && !answer->redirect.empty()) answer = nullptr;
+  }
+  if (route.index) index = *route.index;
+  if (route.spa) spa_depth = std::max(mount_depth, glob.base_depth());
+  root.symlinks = route.symlinks.value_or(root.symlinks);
+  hidden = route.hidden.value_or(hidden);
+  clean_urls = route.clean_urls.value_or(clean_urls);
+  listing = route.listing.value_or(listing);
+  compress = route.compress.value_or(compress);
+  spa = route.spa.value_or(spa);
+  for (const auto& [status, page] : route.error_pages) error_pages[status] = page;
+  for (const config::Header& header : route.headers) {
+    if (equals_ignoring_case(header.name, "content-type")) media_type = header.value;
+  }
+}
+
+void Rules::apply_access(const config::Route& route, const config::Glob& glob) {
+  if (route.allow) guard.allow = route.allow->everyone ? nullptr : &route;
+  if (route.auth) guard.auth = route.auth->users ? &route : nullptr;
+  if (route.rate) rate = route.rate->requests > 0 ? &route : nullptr;
+  bandwidth = route.bandwidth.value_or(bandwidth);
+  if (!route.answer) return;
+  answer = route.answer->status != 0 ? &*route.answer : nullptr;
+  answer_glob = &glob;
+  guard.refusal = route.answer->status >= 400 ? &route : nullptr;
+}
+
+bool Rules::has_route(const config::Route* route) const {
+  return std::find(routes_.begin(), routes_.end(), route) != routes_.end();
+}
+
+std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
+  std::vector<config::Header> merged{{"X-Content-Type-Options", "nosniff"}};
+  if (type.starts_with("text/html")) merged.push_back({"Cache-Control", "no-cache"});
+  for (const config::Route* route : routes_) {
+    if (!applies_to(*route, type)) continue;
+    for (const config::Header& header : route->headers) {
+      std::erase_if(merged, [&](auto& old) { return equals_ignoring_case(old.name, header.name); });
+      merged.push_back(header);
+    }
+  }
+  return merged;
+}
+
+const ConfiguredFields& Rules::fields_for(std::string_view type) const {
+  for (const auto& [known, fields] : fields_) {
+    if (known == type) return fields;
+  }
+  return fields_.emplace_back(type, sort_into_groups(merge_headers(type))).second;
+}
+
+}  // namespace baton::http

@@ -1,0 +1,44 @@
+#include "server/http/site.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace baton::http {
+
+Site::Site(const config::Site& site, std::size_t number_in_config)
+    : config(site), number(number_in_config) {
+  for (const config::Route& route : site.routes) {
+    has_guards = has_guards || route.auth || route.allow || route.answer;
+    for (const config::Glob& glob : route.paths) {
+      globs.add(glob, static_cast<std::uint32_t>(patterns.size()));
+      patterns.push_back({&route, &glob});
+    }
+  }
+}
+
+void HostTable::add(const Site& site) {
+  if (site.config.hosts.empty() && catch_all_ == nullptr) catch_all_ = &site;
+  for (const config::Host& host : site.config.hosts) {
+    by_name_.try_emplace(host.name.substr(host.name.starts_with('*') ? 1 : 0), &site);
+  }
+}
+
+const Site* HostTable::find(std::string_view host) const {
+  if (by_name_.empty()) return catch_all_;
+  host = host_name(host);
+  std::array<char, 255> lower;  // The longest that DNS allows.
+  if (host.size() > lower.size() || host.starts_with('.')) return catch_all_;
+  std::transform(host.begin(), host.end(), lower.begin(), to_lower);
+  for (std::string_view name(lower.data(), host.size()); !name.empty();
+       name.remove_prefix(std::min(name.find('.', 1), name.size()))) {
+    if (const auto found = by_name_.find(name); found != by_name_.end()) return found->second;
+  }
+  return catch_all_;
+}
+
+std::string_view host_name(std::string_view host) {
+  host = host.substr(0, host.starts_with('[') ? host.find(']') + 1 : host.find(':'));
+  return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+}
+
+}  // namespace baton::http

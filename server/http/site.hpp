@@ -1,0 +1,49 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "config/config.hpp"
+#include "server/http/glob_set.hpp"
+
+namespace baton::http {
+
+/// A site with its routes compiled. It never changes, so any thread may use it.
+struct Site {
+  /// `site` must outlive this.
+  Site(const config::Site& site, std::size_t number_in_config);
+
+  struct Pattern {
+    const config::Route* route;
+    const config::Glob* glob;
+  };
+
+  const config::Site& config;
+  std::size_t number;
+  std::vector<Pattern> patterns;  // In the config's order. A glob's id is its place here.
+  GlobSet globs;
+  bool has_guards = false;
+};
+
+/// The sites of one listener, by name.
+class HostTable {
+ public:
+  /// A name that is taken stays with its first site. `site` must outlive this.
+  void add(const Site& site);
+
+  /// `host` is as a client sends it: in any case, perhaps with a port and a final dot.
+  /// An exact name wins, then the longest wildcard, then the site without hosts. Null if none.
+  const Site* find(std::string_view host) const;
+
+ private:
+  // A wildcard's key is its suffix, with the dot.
+  std::unordered_map<std::string, const Site*, StringHash, std::equal_to<>> by_name_;
+  const Site* catch_all_ = nullptr;
+};
+
+/// `host` without its port and final dot.
+std::string_view host_name(std::string_view host);
+
+}  // namespace baton::http

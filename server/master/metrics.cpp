@@ -1,0 +1,135 @@
+#include "server/master/metrics.hpp"
+
+#include <fmt/core.h>
+
+#include "server/version.hpp"
+
+namespace baton::master {
+namespace {
+
+using worker::Total;
+
+/// Label values need no escaping: host names are checked when the config is loaded.
+class Page {
+ public:
+  void start(std::string_view name, std::string_view type, std::string_view help) {
+    name_ = name;
+    text += fmt::format("# HELP {0} {1}\n# TYPE {0} {2}\n", name, help, type);
+  }
+
+  template <class Number>
+  void sample(std::string_view suffix, Number value) {
+    text += fmt::format("{}{} {}\n", name_, suffix, value);
+  }
+
+  void single(std::string_view name, std::string_view help, std::uint64_t value) {
+    start(name, name.ends_with("_total") ? "counter" : "gauge", help);
+    sample("", value);
+  }
+
+  std::string text;
+
+ private:
+  std::string_view name_;
+};
+
+double seconds(std::uint64_t microseconds) {
+  return static_cast<double>(microseconds) / 1e6;
+}
+
+void add_histogram(Page& page, std::span<const std::uint64_t> buckets, std::uint64_t sum) {
+  page.start("baton_request_duration_seconds", "histogram",
+             "From a request's head to the last byte of its reply.");
+  std::uint64_t count = 0;
+  for (std::size_t i = 0; i < worker::duration_bounds.size(); ++i) {
+    page.sample(fmt::format("_bucket{{le=\"{}\"}}", seconds(worker::duration_bounds.at(i))),
+                count += buckets[i]);
+  }
+  page.sample("_bucket{le=\"+Inf\"}", count += buckets.back());
+  page.sample("_sum", seconds(sum));
+  page.sample("_count", count);
+}
+
+}  // namespace
+
+void Metrics::add_totals(const worker::Stats& stats, const std::vector<std::string>& site_names) {
+  for (std::size_t i = 0; i < totals_.size(); ++i) totals_[i] += stats.worker.totals[i].get();
+  for (std::size_t i = 0; i < durations_.size(); ++i) {
+    durations_[i] += stats.worker.durations[i].get();
+  }
+  constexpr int shift = worker::SiteStats::status_shift;
+  for (std::size_t i = 0; i < stats.sites.size(); ++i) {
+    if (stats.sites[i].statuses.front().get() == 0) continue;
+    Site& site = sites_[i < site_names.size() ? site_names[i] : "none"];
+    site.bytes += stats.sites[i].bytes.get();
+    for (const worker::Counter& counter : stats.sites[i].statuses) {
+      const std::uint64_t packed = counter.get();
+      if (packed != 0) site.requests[packed >> shift] += packed & ((1ULL << shift) - 1);
+    }
+  }
+}
+
+void Metrics::add_gauges(const worker::Stats& stats) {
+  ++workers_;
+  open_connections_ += stats.worker.open_connections.get();
+  cache_bytes_ += stats.worker.cache_bytes.get();
+}
+
+std::string Metrics::render() const {
+  Page page;
+  page.start("baton_build_info", "gauge", "The master's version.");
+  page.sample(fmt::format("{{version=\"{}\"}}", version), 1);
+  page.start("baton_requests_total", "counter", "Requests answered.");
+  for (const auto& [name, site] : sites_) {
+    for (const auto& [status, count] : site.requests) {
+      page.sample(fmt::format(R"({{site="{}",status="{}"}})", name, status), count);
+    }
+  }
+  page.start("baton_sent_bytes_total", "counter", "Body bytes sent.");
+  for (const auto& [name, site] : sites_)
+    page.sample(fmt::format("{{site=\"{}\"}}", name), site.bytes);
+  add_histogram(page, durations_, total(Total::duration_microseconds));
+  page.single("baton_open_connections", "Connections open now.", open_connections_);
+  page.single("baton_connections_total", "Connections accepted.", total(Total::connections));
+  page.single("baton_evicted_connections_total", "Connections closed to make room.",
+              total(Total::evictions));
+  page.single("baton_cache_hits_total", "Files found in the cache.", total(Total::cache_hits));
+  page.single("baton_cache_misses_total", "Files loaded from disk.", total(Total::cache_misses));
+  page.single("baton_cache_bytes", "Memory that the caches use.", cache_bytes_);
+  page.single("baton_compressions_total", "Files compressed.", total(Total::compressions));
+  page.single("baton_lost_log_lines_total", "Lines that a log could not take.",
+              total(Total::lost_log_lines));
+  page.single("baton_workers", "Worker processes, draining ones too.", workers_);
+  page.single("baton_worker_restarts_total", "Workers that died while serving.", worker_restarts);
+  page.start("baton_reloads_total", "counter", "Reloads and upgrades.");
+  page.sample("{result=\"ok\"}", reloads);
+  page.sample("{result=\"failed\"}", failed_reloads);
+  return page.text;
+}
+
+void Metrics::save(StateWriter& state) const {
+  state.count(reloads).count(failed_reloads).count(worker_restarts);
+  for (const std::uint64_t value : totals_) state.count(value);
+  for (const std::uint64_t value : durations_) state.count(value);
+  state.count(sites_.size());
+  for (const auto& [name, site] : sites_) {
+    state.text(name).count(site.bytes).count(site.requests.size());
+    for (const auto& [status, count] : site.requests) state.count(status).count(count);
+  }
+}
+
+void Metrics::restore(StateReader& state) {
+  for (std::uint64_t* value : {&reloads, &failed_reloads, &worker_restarts}) *value = state.count();
+  for (std::uint64_t& value : totals_) value = state.count();
+  for (std::uint64_t& value : durations_) value = state.count();
+  for (std::size_t sites = state.count(); sites > 0; --sites) {
+    Site& site = sites_[std::string(state.text())];
+    site.bytes = state.count();
+    for (std::size_t statuses = state.count(); statuses > 0; --statuses) {
+      const std::uint64_t status = state.count();
+      site.requests[status] = state.count();
+    }
+  }
+}
+
+}  // namespace baton::master

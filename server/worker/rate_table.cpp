@@ -1,0 +1,60 @@
+#include "server/worker/rate_table.hpp"
+
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+
+namespace baton::worker {
+namespace {
+
+constexpr std::size_t ways = 4;  // One cache line.
+constexpr std::size_t buckets = 65536;
+
+}  // namespace
+
+SharedMemory RateTable::make_memory() {
+  SharedMemory memory((buckets + 1) * ways * sizeof(Place));
+  std::uint64_t seed = 0;
+  checked(::getentropy(&seed, sizeof seed), "getentropy");
+  memory.as<Place>().front().key = seed;
+  return memory;
+}
+
+RateTable::Place& RateTable::place_for(std::uint64_t key) {
+  const std::span<Place> bucket = places_.subspan((1 + key % buckets) * ways, ways);
+  while (true) {
+    Place* oldest = &bucket.front();
+    for (Place& place : bucket) {
+      if (place.key == key) return place;
+      if (place.whole_at < oldest->whole_at) oldest = &place;
+    }
+    std::uint64_t previous = oldest->key;
+    std::int64_t inherited = oldest->whole_at;
+    if (previous == key || !oldest->key.compare_exchange_strong(previous, key)) continue;
+    oldest->whole_at.compare_exchange_strong(inherited, 0);
+    return *oldest;
+  }
+}
+
+Duration RateTable::charge(std::uint64_t rule_id, const config::Rate& rate, const IpAddress& client,
+                           TimePoint now) {
+  using std::chrono::nanoseconds;
+  const std::int64_t period = nanoseconds(rate.period).count();
+  const std::int64_t cost = period / static_cast<std::int64_t>(rate.requests);
+  const IpAddress network = client.is_v4() ? client : masked(client, 64);
+  // With the cost in the key, a reload that changes a rate starts its counts afresh.
+  const std::uint64_t seed =
+      places_.front().key ^ rule_id ^ (static_cast<std::uint64_t>(cost) << 20);
+  Place& place = place_for(XXH3_64bits_withSeed(network.bytes.data(), network.bytes.size(), seed));
+
+  const std::int64_t time = nanoseconds(now.time_since_epoch()).count();
+  std::int64_t whole_at = place.whole_at;
+  while (true) {
+    const std::int64_t next = std::max(whole_at, time) + cost;
+    if (next - time > period) return std::chrono::ceil<Duration>(nanoseconds(next - time - period));
+    if (place.whole_at.compare_exchange_weak(whole_at, next)) return 0ms;
+  }
+}
+
+}  // namespace baton::worker

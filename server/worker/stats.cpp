@@ -1,0 +1,30 @@
+#include "server/worker/stats.hpp"
+
+namespace baton::worker {
+
+static_assert(sizeof(WorkerStats) <= sizeof(SiteStats), "it takes the place of the first site");
+
+void SiteStats::count(int status) {
+  const auto label = static_cast<std::uint64_t>(status) << status_shift;
+  for (Counter& counter : statuses) {
+    if (counter.get() == 0) return counter.set(label + 1);
+    if ((counter.get() ^ label) >> status_shift == 0) return counter.add();
+  }
+}
+
+void WorkerStats::count_duration(std::chrono::microseconds duration) {
+  const auto microseconds = static_cast<std::uint64_t>(duration.count());
+  std::size_t bucket = 0;
+  while (bucket < duration_bounds.size() && microseconds > duration_bounds[bucket]) ++bucket;
+  durations[bucket].add();
+  (*this)[Total::duration_microseconds].add(microseconds);
+}
+
+SharedMemory Stats::make_memory(std::size_t site_count) {
+  return SharedMemory((site_count + 2) * sizeof(SiteStats));
+}
+
+Stats::Stats(const SharedMemory& memory)
+    : worker(memory.as<WorkerStats>().front()), sites(memory.as<SiteStats>().subspan(1)) {}
+
+}  // namespace baton::worker
