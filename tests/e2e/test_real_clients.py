@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import pytest
 
-from harness.system import DEADLINE, IS_ROOT, MIB, needs, wait_for, write
+from harness.system import DEADLINE, IS_ROOT, MIB, needs, relink, wait_for, write
 
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 
@@ -68,25 +68,58 @@ APP = {
 }
 
 
-@pytest.mark.slow
-@needs("chromium")
-def test_a_page_works_in_chromium(server, root, folder):
-    for name, content in APP.items():
-        write(root / "app" / name, content)
+@contextlib.contextmanager
+def chromium(server, path):
     command = [
         "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
         "--disable-background-networking", "--disable-component-update", "--disable-sync",
         "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         *(["--no-sandbox"] if IS_ROOT else []),
-        f"--user-data-dir={folder / 'profile'}", server.url("/app")]
+        f"--user-data-dir={server.baton.folder / 'profile'}", server.url(path)]
     with subprocess.Popen(command, start_new_session=True) as browser:
         try:
-            report = wait_for(lambda: re.search(r"GET /report\?(\S+) ", server.stdout()),
-                              "the page to report", timeout=3 * DEADLINE)
+            yield
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(browser.pid, signal.SIGKILL)
-    assert report[1] == "word=%C3%A9&wasm=ok&style=7&range=irs"
+
+
+def report(server, path="/report"):
+    """The query with which the page asks for `path`."""
+    return wait_for(lambda: re.search(rf"GET {path}\?(\S+) ", server.stdout()),
+                    "the page to report", timeout=3 * DEADLINE)[1]
+
+
+@pytest.mark.slow
+@needs("chromium")
+def test_a_page_works_in_chromium(server, root):
+    for name, content in APP.items():
+        write(root / "app" / name, content)
+    with chromium(server, "/app"):
+        assert report(server) == "word=%C3%A9&wasm=ok&style=7&range=irs"
+
+
+# Long enough to be compressed. It loads its own address again once release 2 is there.
+RELEASE = "// padding\n" * 100 + """
+    const missing = await fetch('/assets/gone.js');
+    await fetch(`/release${release}?${location.pathname},${missing.status}`);
+    while (!(await fetch('/assets/2.js', { method: 'HEAD' })).ok);
+    if (release == 1) location.assign(location.href);
+"""
+
+
+@pytest.mark.slow
+@needs("chromium")
+def test_an_app_on_a_deep_link_follows_a_deploy_in_chromium(baton, folder):
+    for n in "12":
+        write(folder / n / "index.html", f'<script type="module" src="/assets/{n}.js"></script>', 1)
+        write(folder / n / "assets" / f"{n}.js", f"const release = {n};{RELEASE}", 1)
+    relink(folder / "current", "1")
+    server = baton.serve(site={"root": "current", "spa": True})
+    with chromium(server, "/u/j.doe"):
+        assert report(server, "/release1") == "/u/j.doe,404"
+        relink(folder / "current", "2")
+        assert report(server, "/release2") == "/u/j.doe,404"
 
 
 def curl(*args):

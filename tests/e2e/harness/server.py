@@ -76,14 +76,19 @@ class Baton:
         result.output = result.stdout + result.stderr
         return result
 
-    def start(self, *args, prefix=(), env=None, **options):
-        """Starts a server with these arguments, and waits until it is ready.
+    def spawn(self, *args, prefix=(), env=None, **options):
+        """Starts a server with these arguments.
 
         `prefix` is a command to run it through. `options` go to Popen.
         """
         server = Server(self, f"server{len(self._servers)}", [*prefix, self.binary, *args],
                         env=environment(env), **{"cwd": self.folder, **options})
         self._servers.append(server)
+        return server
+
+    def start(self, *args, **options):
+        """Like `spawn`, but waits until the server is ready."""
+        server = self.spawn(*args, **options)
         server.port = server.ports(1)[0]
         return server
 
