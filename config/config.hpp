@@ -114,10 +114,23 @@ struct Host {
   Position where;
 };
 
+struct PemFile {
+  std::string path;
+  std::string text;
+  Position where;
+};
+
+struct Tls {
+  PemFile certificate;
+  PemFile key;
+};
+
 struct Site {
   Position where;
   std::vector<Listen> listen;
   std::vector<Host> hosts;
+  std::optional<Tls> tls;
+  bool redirect_to_https = false;
   /// The first has the site's own settings, and matches every path.
   std::vector<Route> routes;
 

@@ -30,6 +30,30 @@ void fill_default_listen(Table& table, const std::vector<std::string>& default_l
   table.fill("listen", array_node(std::move(fallback)));
 }
 
+void read_tls(Table& table, Site& site) {
+  for (Listen& listen : read_listen(table, "listen_tls", Purpose::https)) {
+    site.listen.push_back(std::move(listen));
+  }
+  const auto as_pem_file = [&](Node& node) {
+    const std::string path = as_path(node);
+    return PemFile{path, table.reading().read_credentials(path), node.where};
+  };
+  const auto certificate = table.find("certificate", as_pem_file);
+  const auto key = table.find("key", as_pem_file);
+  if (certificate && key) site.tls = {*certificate, *key};
+  table.fill("redirect_to_https", boolean_node(false));
+  site.redirect_to_https = table.find("redirect_to_https", as_boolean).value_or(false);
+
+  const bool listens = table.has("listen_tls") && !table.is_empty_list("listen_tls");
+  for (const std::string name : {"certificate", "key"}) {
+    if (listens && !table.has(name)) table.error("listen_tls", "listen_tls needs a " + name);
+    if (!listens && table.has(name)) table.error(name, name + " has no use without listen_tls");
+  }
+  if (site.redirect_to_https && (!listens || !table.has("listen"))) {
+    table.error("redirect_to_https", "redirect_to_https needs both listen and listen_tls");
+  }
+}
+
 /// Who has each address, and each name on it.
 class Claims {
  public:
@@ -77,9 +101,12 @@ std::vector<Listen> read_listen(Table& table, std::string_view key, Purpose purp
 
 Site read_site(Table& table, const std::vector<std::string>& default_listen) {
   Site site{.where = table.where()};
-  fill_default_listen(table, default_listen);
+  if (!table.has("listen_tls")) fill_default_listen(table, default_listen);
   site.listen = read_listen(table, "listen", Purpose::http);
-  if (table.is_empty_list("listen")) table.error("listen", "listen: a site needs an address");
+  read_tls(table, site);
+  const auto lacks = [&](const char* key) { return !table.has(key) || table.is_empty_list(key); };
+  if (lacks("listen") && lacks("listen_tls"))
+    table.error("listen", "listen: a site needs an address");
   site.hosts = table.list("hosts", as_host).value_or(site.hosts);
   site.routes.push_back(read_site_settings(table));
   table.tables("route", "[[site.route]]",

@@ -10,17 +10,17 @@ bool Content::file_is_intact() const {
   if (::fstat(file.get(), &now) != 0) return false;
   const auto size = static_cast<std::uint64_t>(now.st_size);
   // Not ctime: that also moves when a new version is renamed over this one, which harms nothing.
-  if (size <= file_size) {
-    return size == file_size && now.st_mtim.tv_sec == file_modified.tv_sec &&
-           now.st_mtim.tv_nsec == file_modified.tv_nsec;
+  if (size <= facts->size) {
+    return size == facts->size && now.st_mtim.tv_sec == facts->modified.tv_sec &&
+           now.st_mtim.tv_nsec == facts->modified.tv_nsec;
   }
   const auto holds = [&](std::uint64_t offset, const std::string& expected) {
     std::string found(expected.size(), '\0');
-    return ::pread(file.get(), found.data(), found.size(), static_cast<off_t>(offset)) ==
-               std::ssize(found) &&
-           found == expected;
+    const ssize_t count =
+        ::pread(file.get(), found.data(), found.size(), static_cast<off_t>(offset));
+    return count == std::ssize(found) && found == expected;
   };
-  return holds(0, file_head) && holds(file_size - file_tail.size(), file_tail);
+  return holds(0, facts->head) && holds(facts->size - facts->tail.size(), facts->tail);
 }
 
 Piece make_piece(std::string bytes) {
@@ -28,6 +28,14 @@ Piece make_piece(std::string bytes) {
   content->bytes = std::move(bytes);
   const std::size_t size = content->bytes.size();
   return {std::move(content), 0, size};
+}
+
+std::size_t unshared_memory(std::span<const Piece> pieces) {
+  std::size_t size = 0;
+  for (const Piece& piece : pieces) {
+    if (piece.content.use_count() == 1) size += piece.content->bytes.size();
+  }
+  return size;
 }
 
 }  // namespace baton

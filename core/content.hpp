@@ -3,22 +3,42 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
+#include "core/clock.hpp"
 #include "core/fd.hpp"
 
 namespace baton {
+
+/// What is known about one version of a large file. It outlives any one descriptor for it.
+struct FileFacts {
+  struct WarmChunk {
+    std::uint64_t index = 0;
+    TimePoint until;
+  };
+
+  std::uint64_t size = 0;
+  timespec modified{};
+  std::string head;  // Its first and last few bytes.
+  std::string tail;
+  /// Any call on the file may wait for a network or another process, even if it is cached.
+  bool is_remote = false;
+  bool is_in_memory = false;  // As on tmpfs.
+
+  // For the loop's thread only.
+  std::vector<WarmChunk> warm_chunks;  // Those believed to be in the page cache.
+  bool can_probe = true;               // Whether its file system has RWF_NOWAIT.
+  bool was_slow = false;
+};
 
 /// Bytes that many responses can share: in memory, or in an open file.
 struct Content {
   std::string bytes;
 
   UniqueFd file;
-  // The file as it was when it was opened.
-  std::uint64_t file_size = 0;
-  timespec file_modified{};
-  std::string file_head;  // Its first and last few bytes.
-  std::string file_tail;
+  std::shared_ptr<FileFacts> facts;
 
   /// Whether the file still holds the bytes that it was opened with. Appending leaves them intact.
   bool file_is_intact() const;
@@ -34,5 +54,8 @@ struct Piece {
 };
 
 Piece make_piece(std::string bytes);
+
+/// The memory that would be freed with `pieces`, because nothing else refers to it.
+std::size_t unshared_memory(std::span<const Piece> pieces);
 
 }  // namespace baton

@@ -7,6 +7,8 @@ namespace {
 
 // Up to here, a copy costs less than one more span in a vectored write.
 constexpr std::uint64_t max_copied_piece = 4096;
+// Copies are what a client that never reads would make us hold.
+constexpr std::size_t max_copied_total = 28 * 1024;
 
 }  // namespace
 
@@ -18,22 +20,41 @@ void OutputQueue::append(std::string_view text) {
   appended_ += text.size();
 }
 
-void OutputQueue::append(const Piece& piece) {
-  if (piece.size == 0) return;
-  if (!piece.in_file() && piece.size <= max_copied_piece) {
-    append(std::string_view(piece.content->bytes).substr(piece.offset, piece.size));
-    return;
+void OutputQueue::append(const Piece& piece, std::uint64_t size) {
+  if (size == 0) return;
+  if (!piece.in_file() && size <= max_copied_piece && text_.size() < max_copied_total) {
+    return append(bytes_of(piece).substr(0, size));
   }
-  pieces_.push_back(piece);
-  appended_ += piece.size;
+  pieces_.push_back({piece.content, piece.offset, size});
+  appended_ += size;
+}
+
+void OutputQueue::substitute(const Content* file, std::uint64_t offset,
+                             const std::shared_ptr<const Content>& bytes) {
+  const std::uint64_t end = offset + bytes->bytes.size();
+  if (const Piece next = pieces_[first_]; next.offset + next.size > end) {
+    pieces_[first_] = {next.content, end, next.offset + next.size - end};
+    // In the place of a piece that has been sent, so that a long download does not grow the list.
+    if (first_ == 0) pieces_.emplace(pieces_.begin());
+    if (first_ > 0) --first_;
+    pieces_[first_] = {next.content, next.offset, end - next.offset};
+  }
+  for (Piece& piece : std::span(pieces_).subspan(first_)) {
+    if (piece.content.get() == file && piece.offset >= offset && piece.offset + piece.size <= end) {
+      piece = {bytes, piece.offset - offset, piece.size};
+    }
+  }
+}
+
+std::size_t OutputQueue::memory() const {
+  return text_.capacity() + pieces_.capacity() * sizeof(Piece) + unshared_memory(pieces_);
 }
 
 std::span<iovec> OutputQueue::gather(std::span<iovec> spans) const {
   std::size_t count = 0;
   for (const Piece& piece : std::span(pieces_).subspan(first_)) {
     if (count == spans.size() || piece.in_file()) break;
-    const std::string& bytes = piece.content ? piece.content->bytes : text_;
-    spans[count++] = {const_cast<char*>(bytes.data() + piece.offset), piece.size};
+    spans[count++] = {const_cast<char*>(bytes_of(piece).data()), piece.size};
   }
   return spans.first(count);
 }

@@ -72,11 +72,17 @@ std::size_t usable_cpu_count() {
   return std::clamp<std::size_t>(quota.value_or(allowed), 1, allowed);
 }
 
-std::size_t raise_descriptor_limit() {
+std::size_t descriptor_limit() {
   rlimit limit{};
   checked(::getrlimit(RLIMIT_NOFILE, &limit), "cannot read the descriptor limit");
-  const rlimit raised{limit.rlim_max, limit.rlim_max};
-  return ::setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+  return limit.rlim_cur;
+}
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void close_descriptors_except(std::vector<int> keep) {

@@ -15,8 +15,9 @@ std::size_t usable_cpu_count();
 /// /proc/self/cgroup, and on their ancestors under `mount`.
 std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const std::string& mount);
 
-/// Raises the descriptor limit as far as allowed, and returns it.
-std::size_t raise_descriptor_limit();
+std::size_t descriptor_limit();
+/// As far as is allowed.
+void raise_descriptor_limit();
 
 /// Closes every descriptor but 0, 1, 2 and those in `keep`.
 void close_descriptors_except(std::vector<int> keep);

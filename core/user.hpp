@@ -23,15 +23,18 @@ std::optional<User> find_user(const std::string& name);
 /// Gives up root for good.
 void become(const User& user);
 
-/// While it lives, root's file access is checked as `user`'s would be.
-/// For processes without threads.
+/// Gives up all capabilities for good, even if the user is root.
+void drop_capabilities();
+
+/// While it lives, file access is checked as a worker's would be: without capabilities, and as
+/// `user` if there is one. For processes without threads.
 class ActingAs : Pinned {
  public:
-  explicit ActingAs(const User& user);
+  explicit ActingAs(const std::optional<User>& user);
   ~ActingAs();
 
  private:
-  std::vector<gid_t> own_groups_;
+  std::optional<std::vector<gid_t>> own_groups_;
 };
 
 }  // namespace baton

@@ -45,6 +45,11 @@ class Wait {
     return nullptr;
   }
 
+  /// Adds a result that took no waiting, unless it is there. Only for a caller that has waited.
+  void keep(const std::string& key, std::shared_ptr<const void> value) {
+    if (!result<void>(key)) state_->results.emplace_back(key, std::move(value));
+  }
+
  private:
   friend class SharedJobs;
 

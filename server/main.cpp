@@ -7,6 +7,7 @@
 
 #include "server/master/master.hpp"
 #include "server/master/upgrade.hpp"
+#include "server/tls/context.hpp"
 #include "server/version.hpp"
 
 namespace baton {
@@ -30,6 +31,11 @@ int check(const master::Invocation& invocation) {
   if (master::stand_trial(invocation)) return exit_done;
   const config::Config config = config::load(invocation.read_config());
   master::check_against_machine(config);
+  const tls::TicketKeys no_keys{};
+  if (const auto tls = tls::Context::make(config, no_keys)) {
+    for (const std::string& warning : tls->warnings())
+      complain("baton: warning: " + warning, exit_done);
+  }
 
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");

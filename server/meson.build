@@ -28,14 +28,19 @@ configure_file(
 )
 
 server_deps = []
-foreach name : ['apr-util-1', 'libbrotlidec', 'libbrotlienc', 'libdeflate', 'libsystemd', 'libzstd']
+foreach name : [
+  'apr-util-1', 'libbrotlidec', 'libbrotlienc', 'libdeflate', 'libnghttp2', 'libseccomp',
+  'libsystemd', 'libzstd', 'openssl',
+]
   server_deps += dependency(name, include_type: 'system')
 endforeach
 
 server_library = static_library('server',
   'command_line.cpp',
+  'files/body_reader.cpp',
   'files/compress.cpp',
   'files/encoder.cpp',
+  'files/file_systems.cpp',
   'files/lister.cpp',
   'files/load.cpp',
   'files/open.cpp',
@@ -80,19 +85,28 @@ server_library = static_library('server',
   'master/workforce.cpp',
   'protocol/http1.cpp',
   'protocol/http1_head.cpp',
+  'protocol/http2.cpp',
+  'protocol/http2_callbacks.cpp',
+  'protocol/http2_stream.cpp',
+  'tls/certificate.cpp',
+  'tls/context.cpp',
+  'tls/stream.cpp',
+  'tls/ticket_keys.cpp',
   'worker/acceptor.cpp',
   'worker/access_log.cpp',
   'worker/connection.cpp',
+  'worker/connection_timing.cpp',
   'worker/connections.cpp',
   'worker/endpoints.cpp',
   'worker/handover.cpp',
   'worker/messages.cpp',
   'worker/passwords.cpp',
   'worker/rate_table.cpp',
+  'worker/sandbox.cpp',
   'worker/service.cpp',
-  'worker/socket_io.cpp',
   'worker/stats.cpp',
   'worker/status_pages.cpp',
+  'worker/transport.cpp',
   'worker/worker.cpp',
   implicit_include_directories: false,
   dependencies: [config, llhttp, server_deps],

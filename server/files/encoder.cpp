@@ -54,6 +54,13 @@ Encoder::Encoder(EventLoop& loop, Store& store)
 
 Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
                       std::span<const Coding> accepted, Wait& wait) {
+  Found found = choose(lookup, original, accepted, wait);
+  if (found.kind == Kind::not_yet) store_.pin(lookup, original, wait);
+  return found;
+}
+
+Found Encoder::choose(const http::Lookup& lookup, const FilePointer& original,
+                      std::span<const Coding> accepted, Wait& wait) {
   for (const Coding coding : accepted) {
     TimePoint& quiet_until = original->no_neighbour_until[static_cast<std::size_t>(coding)];
     if (quiet_until > loop_.now() || lookup.path.ends_with('/')) continue;
@@ -74,19 +81,23 @@ Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
 Found Encoder::find_neighbour(const http::Lookup& lookup, const FilePointer& original,
                               Coding coding, Wait& wait) {
   neighbour_path_.assign(lookup.path).append(extension_of(coding));
-  Found found = store_.find({lookup.root, neighbour_path_, original->media_type, coding}, wait);
+  const http::Lookup beside{lookup.root, neighbour_path_, original->media_type, coding};
+  Found found = store_.find(beside, wait);
   if (found.kind != Kind::file) return found;
   const FilePointer& neighbour = found.file;
   // In whole seconds, because some compressors copy only those.
   if (neighbour->modified < original->modified) return {};
-  if (neighbour->changed_nanoseconds >= original->changed_nanoseconds) return found;
-
-  // The original was touched last: by a copy of both, or by a rollback or an edit that its mtime
-  // does not show. Only the bytes can tell.
-  if (original->size > max_size || neighbour->size > max_size) return {};
+  if (original->size > max_size || neighbour->size > max_size) {
+    // Too large to compare, so it must have been written after the original, and be finished.
+    const bool is_sound =
+        neighbour->changed >= original->changed && neighbour->changed + 2 < std::time(nullptr);
+    return is_sound ? found : Found{};
+  }
+  // Times prove little after a copy, a checkout or a rollback. The bytes do.
   make_key(lookup, *original, neighbour->tag);
   const Found verdict = derive(
       wait, [&] { return [original, neighbour] { return compare(*original, *neighbour); }; });
+  if (verdict.kind == Kind::not_yet) store_.pin(beside, neighbour, wait);
   return verdict.kind == Kind::file ? found : verdict;
 }
 

@@ -19,6 +19,8 @@ class Encoder : Pinned {
  private:
   using FilePointer = std::shared_ptr<const http::File>;
 
+  http::Found choose(const http::Lookup& lookup, const FilePointer& original,
+                     std::span<const http::Coding> accepted, Wait& wait);
   http::Found find_neighbour(const http::Lookup& lookup, const FilePointer& original,
                              http::Coding coding, Wait& wait);
   void make_key(const http::Lookup& lookup, const http::File& original, std::string_view suffix);

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cerrno>
 
 namespace baton::files {
@@ -12,6 +13,9 @@ using http::Folder;
 
 // Its page is some 50 MB, which is more than a browser can show.
 constexpr std::size_t max_entries = 500'000;
+// For pages that clients are still reading. Past it, a further listing gets 503.
+constexpr std::size_t max_bytes_in_use = 64 * 1024 * 1024;
+constexpr std::size_t min_counted_size = 256 * 1024;
 constexpr ThreadPool::Size pool_size{.threads = 2, .jobs = 2, .is_background = true};
 
 /// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
@@ -21,7 +25,8 @@ std::optional<Folder::Entry> describe(int folder, const Opened& opened, const Lo
   if (::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
   Folder::Entry entry{name};
   if (S_ISLNK(status.st_mode)) {
-    const Opened target = open_beneath(request.root, request.path + name, O_PATH, Thread::pool);
+    const Opened target = open_beneath(request.root, request.path + name, O_PATH, Thread::pool,
+                                       *request.file_systems);
     if (!target.fd || ::fstat(target.fd.get(), &status) != 0) return std::nullopt;
     entry.real_path = target.real_path;
   } else if (!opened.real_path.empty()) {
@@ -29,14 +34,15 @@ std::optional<Folder::Entry> describe(int folder, const Opened& opened, const Lo
   }
   entry.is_folder = S_ISDIR(status.st_mode);
   if (!entry.is_folder && !S_ISREG(status.st_mode)) return std::nullopt;
-  if (request.secrets->has(request.root.path, request.path + name, status)) return std::nullopt;
+  if (request.secrets->has(name, status)) return std::nullopt;
   entry.size = entry.is_folder ? 0 : static_cast<std::uint64_t>(status.st_size);
   entry.modified = status.st_mtim.tv_sec;
   return entry;
 }
 
 Loaded make_listing(const LoadRequest& request, const http::FolderView& view) {
-  Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_DIRECTORY, Thread::pool);
+  Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_DIRECTORY, Thread::pool,
+                               *request.file_systems);
   if (!opened.fd) return failure(opened.error);
   const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(opened.fd.get()), ::closedir);
   if (!stream) return failure(errno);
@@ -54,7 +60,9 @@ Loaded make_listing(const LoadRequest& request, const http::FolderView& view) {
     if (folder.entries.size() > max_entries) return failure(EFBIG);
   }
   if (errno != 0) return failure(errno);
-  return {{http::Found::Kind::file, make_file(view.render(std::move(folder)), view.media_type)}};
+  auto page = make_file(view.render(std::move(folder)), view.media_type);
+  page->real_path = opened.real_path.size() > 1 ? opened.real_path + "/" : opened.real_path;
+  return {{http::Found::Kind::file, std::move(page)}};
 }
 
 }  // namespace
@@ -77,9 +85,26 @@ http::Found Lister::list(const http::Lookup& lookup, const http::FolderView& vie
   if (!awaited->found.file) return awaited->found;
   // Slow clients of an unchanged folder then share one copy.
   const http::Found* same = store_.find_derived(key);
-  if (same != nullptr && same->file->tag == awaited->found.file->tag) return *same;
+  const http::File& page = *awaited->found.file;
+  if (same != nullptr && same->file->tag == page.tag && same->file->real_path == page.real_path) {
+    return *same;
+  }
   store_.keep_derived(key, awaited->found);
+  const auto is_this_page = [&](const auto& known) { return known.lock() == page.content; };
+  if (page.size >= min_counted_size && std::none_of(pages_.begin(), pages_.end(), is_this_page)) {
+    if (bytes_in_use() > max_bytes_in_use) return {http::Found::Kind::unavailable};
+    pages_.push_back(page.content);
+  }
   return awaited->found;
+}
+
+std::size_t Lister::bytes_in_use() {
+  std::erase_if(pages_, [](const auto& page) { return page.expired(); });
+  std::size_t size = 0;
+  for (const auto& page : pages_) {
+    if (const auto content = page.lock()) size += content->bytes.size();
+  }
+  return size;
 }
 
 }  // namespace baton::files

@@ -48,7 +48,8 @@ Kind kind_of_error(int error) {
 
 /// Something that we may not read can still be a folder that we may pass through.
 Loaded classify_unreadable(const LoadRequest& request, Thread thread) {
-  const Opened opened = open_beneath(request.root, request.path, O_PATH, thread);
+  const Opened opened =
+      open_beneath(request.root, request.path, O_PATH, thread, *request.file_systems);
   if (!opened.fd) return failure(opened.error);
   struct stat status {};
   if (::fstat(opened.fd.get(), &status) != 0 || S_ISREG(status.st_mode)) return failure(EACCES);
@@ -62,30 +63,40 @@ bool is_settled(const FileVersion& version, const timespec& now) {
   return age >= seconds_to_settle || age <= -seconds_to_settle;
 }
 
-/// Sets the file's tag, and keeps its bytes or its ends in `content`. Sets errno on failure.
-bool read_content(int fd, const LoadRequest& request, const FileVersion& version, Thread thread,
-                  Content& content, http::File& file) {
+/// Sets errno on failure.
+bool read_facts(const Opened& opened, const FileVersion& version, FileFacts& facts) {
+  facts.size = version.size;
+  facts.modified = {version.modified.seconds, version.modified.nanoseconds};
+  facts.is_remote = opened.file_system == FileSystem::remote;
+  facts.is_in_memory = opened.file_system == FileSystem::memory;
+  facts.head.resize(end_sample_size);
+  facts.tail.resize(end_sample_size);
+  return read_exactly(opened.fd.get(), 0, facts.head, Thread::pool) &&
+         read_exactly(opened.fd.get(), version.size - end_sample_size, facts.tail, Thread::pool);
+}
+
+/// Sets the file's content and tag. Sets errno on failure.
+bool read_content(const Opened& opened, const FileVersion& version, Thread thread, Content& content,
+                  http::File& file) {
   if (version.size <= max_size_in_memory) {
     content.bytes.resize(version.size);
-    if (!read_exactly(fd, 0, content.bytes, thread)) return false;
+    const Thread manner = opened.file_system == FileSystem::memory ? Thread::pool : thread;
+    if (!read_exactly(opened.fd.get(), 0, content.bytes, manner)) return false;
     file.tag = tag_of_bytes(content.bytes);
     return true;
   }
-  content.file_size = version.size;
-  content.file_modified = {version.modified.seconds, version.modified.nanoseconds};
-  content.file_head.resize(end_sample_size);
-  content.file_tail.resize(end_sample_size);
-  if (!read_exactly(fd, 0, content.file_head, thread) ||
-      !read_exactly(fd, version.size - end_sample_size, content.file_tail, thread)) {
-    return false;
-  }
-  if (request.known.settled && request.known.version == version) {
-    file.tag = request.known.found.file->tag;
-    return true;
-  }
   errno = EAGAIN;
-  if (thread == Thread::pool) file.tag = tag_of_file(fd, version).value_or("");
+  content.facts = std::make_shared<FileFacts>();
+  if (thread == Thread::loop || !read_facts(opened, version, *content.facts)) return false;
+  file.tag = tag_of_file(opened.fd.get(), version).value_or("");
   return !file.tag.empty();
+}
+
+/// The earlier result again, with a descriptor if it needs one.
+Loaded renew(Loaded known, UniqueFd fd) {
+  if (!lacks_descriptor(known)) return known;
+  known.found.file = with_descriptor(*known.found.file, std::move(fd));
+  return known;
 }
 
 /// A file that only grew still holds what was read.
@@ -96,26 +107,25 @@ bool changed_since(int fd, const FileVersion& before) {
   return after != before && after.size <= before.size;
 }
 
-Loaded load_once(const LoadRequest& request, Thread thread) {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
-  // O_NONBLOCK, or opening a FIFO would wait for a writer.
-  Opened opened =
-      open_beneath(request.root, request.path, O_RDONLY | O_NONBLOCK | O_NOCTTY, thread);
+Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const timespec& now) {
   if (opened.error == EACCES) return classify_unreadable(request, thread);
   if (!opened.fd) return failure(opened.error);
   struct stat status {};
   if (::fstat(opened.fd.get(), &status) != 0) return failure(errno);
   if (S_ISDIR(status.st_mode)) return {.found = {Kind::folder}};
   if (!S_ISREG(status.st_mode)) return {};
-  if (request.secrets->has(request.root.path, request.path, status)) return {};
+  if (request.secrets->has(opened.real_path.empty() ? request.path : opened.real_path, status))
+    return {};
 
   const FileVersion version(status);
+  const Loaded& known = request.known;
+  if (known.settled && known.version == version &&
+      known.found.file->real_path == opened.real_path) {
+    return renew(known, std::move(opened.fd));
+  }
   auto content = std::make_shared<Content>();
   auto file = std::make_shared<http::File>();
-  if (!read_content(opened.fd.get(), request, version, thread, *content, *file)) {
-    return failure(errno);
-  }
+  if (!read_content(opened, version, thread, *content, *file)) return failure(errno);
   if (changed_since(opened.fd.get(), version)) return failure(changed_meanwhile);
   if (version.size > max_size_in_memory) content->file = std::move(opened.fd);
   file->content = std::move(content);
@@ -126,22 +136,45 @@ Loaded load_once(const LoadRequest& request, Thread thread) {
   file->coding = request.coding;
   file->is_neighbour = request.coding != http::Coding::identity;
   file->real_path = opened.real_path;
-  file->changed_nanoseconds = version.changed.seconds * 1'000'000'000 + version.changed.nanoseconds;
+  file->changed = version.changed.seconds;
   file->build_fields();
   return {.found = {Kind::file, std::move(file)},
           .version = version,
           .settled = is_settled(version, now)};
 }
 
+Loaded load_once(const LoadRequest& request, Thread thread) {
+  timespec now{};
+  ::clock_gettime(CLOCK_REALTIME, &now);
+  // O_NONBLOCK, or opening a FIFO would wait for a writer.
+  Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_NONBLOCK | O_NOCTTY, thread,
+                               *request.file_systems);
+  Loaded loaded = examine(request, opened, thread, now);
+  loaded.left_root = opened.left_root;
+  loaded.is_local = opened.file_system != FileSystem::remote;
+  return loaded;
+}
+
 }  // namespace
+
+bool lacks_descriptor(const Loaded& loaded) {
+  const Content& content = *loaded.found.file->content;
+  return content.facts && !content.file;
+}
+
+std::shared_ptr<const http::File> with_descriptor(const http::File& file, UniqueFd fd) {
+  auto copy = std::make_shared<http::File>(file);
+  copy->content = std::make_shared<Content>(Content{{}, std::move(fd), file.content->facts});
+  return copy;
+}
 
 Loaded failure(int error) {
   if (error == 0) error = changed_meanwhile;
   return {.found = {kind_of_error(error)}, .error = error};
 }
 
-std::shared_ptr<const http::File> make_file(std::string bytes, std::string media_type,
-                                            std::time_t modified, http::Coding coding) {
+std::shared_ptr<http::File> make_file(std::string bytes, std::string media_type,
+                                      std::time_t modified, http::Coding coding) {
   auto file = std::make_shared<http::File>();
   file->size = bytes.size();
   file->tag = tag_of_bytes(bytes);
@@ -154,7 +187,9 @@ std::shared_ptr<const http::File> make_file(std::string bytes, std::string media
 }
 
 Loaded load(const LoadRequest& request, Thread thread) {
+  const TimePoint start = steady_now();
   Loaded loaded = load_once(request, thread);
+  loaded.time_taken = steady_now() - start;
   if (thread == Thread::loop) {
     if (loaded.error == EAGAIN || loaded.error == changed_meanwhile) return {{Kind::not_yet}};
     return loaded;

@@ -21,6 +21,10 @@ struct Loaded {
   FileVersion version;
   /// False if the file had just changed: it could change again and keep the same timestamps.
   bool settled = false;
+  bool left_root = false;
+  /// Whether the loop may stat this path.
+  bool is_local = false;
+  TimePoint::duration time_taken{};
 };
 
 struct LoadRequest {
@@ -29,6 +33,7 @@ struct LoadRequest {
   std::string media_type;
   http::Coding coding{};
   const Secrets* secrets = nullptr;
+  FileSystems* file_systems = nullptr;
   /// An earlier result. If the file is still the same, it is not read again.
   Loaded known;
 };
@@ -37,11 +42,16 @@ struct LoadRequest {
 /// On the loop it gives `not_yet` rather than wait for the disk. Safe on any thread.
 Loaded load(const LoadRequest& request, Thread thread);
 
+/// Whether it is a large file whose descriptor has been closed.
+bool lacks_descriptor(const Loaded& loaded);
+/// A copy of a large file with another descriptor, or with none.
+std::shared_ptr<const http::File> with_descriptor(const http::File& file, UniqueFd fd);
+
 /// The result for an errno value.
 Loaded failure(int error);
 
 /// A file that exists only in memory.
-std::shared_ptr<const http::File> make_file(std::string bytes, std::string media_type,
-                                            std::time_t modified = 0, http::Coding coding = {});
+std::shared_ptr<http::File> make_file(std::string bytes, std::string media_type,
+                                      std::time_t modified = 0, http::Coding coding = {});
 
 }  // namespace baton::files

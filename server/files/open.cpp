@@ -17,6 +17,7 @@ namespace baton::files {
 namespace {
 
 constexpr std::uint64_t no_links = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+constexpr int root_flags = O_PATH | O_DIRECTORY;
 
 /// RESOLVE_NO_SYMLINKS by hand, one segment at a time.
 UniqueFd walk_without_links(int folder, std::string_view path, int flags) {
@@ -45,7 +46,7 @@ UniqueFd open_at(int folder, const char* path, int flags, std::uint64_t resolve,
     errno = EAGAIN;
     return {};
   }
-  if (resolve == no_links) return walk_without_links(folder, path, flags);
+  if ((resolve & no_links) != 0) return walk_without_links(folder, path, flags);
   return UniqueFd(::openat(folder, path, flags | O_CLOEXEC));
 }
 
@@ -56,6 +57,39 @@ Opened outcome(UniqueFd fd) {
 
 const char* relative(const std::string& path) {
   return path.size() > 1 ? &path[1] : ".";
+}
+
+/// Only the simplest case: no links, no other mount, and a file system whose open cannot wait.
+Opened open_on_loop(const config::Root& root, const std::string& path, int flags,
+                    const FileSystems& file_systems) {
+  const UniqueFd base = open_at(AT_FDCWD, root.path.c_str(), root_flags, 0, Thread::loop);
+  const auto kind = base ? file_systems.known(base.get()) : std::nullopt;
+  if (!kind || kind == FileSystem::remote) return {.error = EAGAIN};
+  // With nothing to wait for, even a name that is not cached can be looked up.
+  const Thread manner = kind == FileSystem::memory ? Thread::pool : Thread::loop;
+  Opened opened =
+      outcome(open_at(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV, manner));
+  if (opened.error == ELOOP || opened.error == EXDEV) opened.error = EAGAIN;
+  opened.file_system = *kind;
+  return opened;
+}
+
+Opened open_in_pool(int base, const config::Root& root, const std::string& path, int flags) {
+  UniqueFd fd = open_at(base, relative(path), flags, no_links, Thread::pool);
+  if (fd || errno != ELOOP) return outcome(std::move(fd));
+
+  // RESOLVE_BENEATH alone would refuse absolute links that end inside the root. Opening the result
+  // without links means that one swapped in meanwhile cannot lead out.
+  const auto resolved = resolve_inside(root.path, path);
+  if (!resolved && errno == EXDEV && root.symlinks == config::Symlinks::any) {
+    Opened outside = outcome(open_at(base, relative(path), flags, 0, Thread::pool));
+    outside.left_root = true;
+    return outside;
+  }
+  if (!resolved) return {.error = errno};
+  Opened opened = outcome(open_at(base, relative(*resolved), flags, no_links, Thread::pool));
+  opened.real_path = *resolved;
+  return opened;
 }
 
 }  // namespace
@@ -74,22 +108,15 @@ std::optional<std::string> resolve_inside(const std::string& root, const std::st
   return std::nullopt;
 }
 
-Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread) {
-  if (root.symlinks == config::Symlinks::any) {
-    return outcome(open_at(AT_FDCWD, (root.path + path).c_str(), flags, 0, thread));
-  }
-  const UniqueFd base = open_at(AT_FDCWD, root.path.c_str(), O_PATH | O_DIRECTORY, 0, thread);
+Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread,
+                    FileSystems& file_systems) {
+  if (thread == Thread::loop) return open_on_loop(root, path, flags, file_systems);
+  const UniqueFd base = open_at(AT_FDCWD, root.path.c_str(), root_flags, 0, Thread::pool);
   if (!base) return {.error = errno};
-  UniqueFd fd = open_at(base.get(), relative(path), flags, no_links, thread);
-  if (fd || errno != ELOOP) return outcome(std::move(fd));
-  if (thread == Thread::loop) return {.error = EAGAIN};
-
-  // RESOLVE_BENEATH alone would refuse absolute links that end inside the root. Opening the result
-  // without links means that one swapped in meanwhile cannot lead out.
-  const auto resolved = resolve_inside(root.path, path);
-  if (!resolved) return {.error = errno};
-  Opened opened = outcome(open_at(base.get(), relative(*resolved), flags, no_links, thread));
-  opened.real_path = *resolved;
+  const FileSystem root_kind = file_systems.learn(base.get());
+  Opened opened = open_in_pool(base.get(), root, path, flags);
+  const bool is_remote = root_kind == FileSystem::remote;
+  opened.file_system = opened.fd && !is_remote ? file_systems.learn(opened.fd.get()) : root_kind;
   return opened;
 }
 

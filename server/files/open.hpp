@@ -5,6 +5,7 @@
 
 #include "config/config.hpp"
 #include "core/fd.hpp"
+#include "server/files/file_systems.hpp"
 
 namespace baton::files {
 
@@ -18,11 +19,15 @@ struct Opened {
   int error = 0;
   /// If a link below the root was followed: where it ended, as a path like the one asked for.
   std::string real_path;
+  bool left_root = false;  // By a link, as symlinks = "any" allows.
+  /// The file's, or else the root's.
+  FileSystem file_system = FileSystem::remote;
 };
 
 /// Opens `path` (normalised, with a leading slash) below `root`, by the root's rule for links.
 /// The root is looked up afresh each time, so a swapped link is seen at once.
-Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread);
+Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread,
+                    FileSystems& file_systems);
 
 /// Follows every link in `path`. Returns the path below the root where that ends, or sets errno.
 std::optional<std::string> resolve_inside(const std::string& root, const std::string& path);

@@ -10,35 +10,37 @@ using Kind = http::Found::Kind;
 // An open descriptor keeps a deleted file's disk space and blocks an unmount.
 constexpr Duration sweep_interval = 1s;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
-// The threads mostly wait for disks, so their number need not follow the cores.
-constexpr ThreadPool::Size pool_size{.threads = 32, .jobs = 64};
+// After longer, the kernel may have forgotten the path, and a stat would wait for the disk.
+constexpr Duration max_age_for_stat = 5s;
 
 std::size_t memory_of(const http::File& file) {
-  const std::size_t content = file.content ? file.content->bytes.size() : 0;
-  return sizeof file + sizeof(Content) + file.fields.capacity() + 160 + content;
+  const Content& content = *file.content;
+  const std::size_t facts =
+      content.facts ? 2048 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
+  return sizeof file + sizeof content + file.fields.capacity() + 160 + content.bytes.size() + facts;
 }
 
 void drop_descriptor(Loaded& loaded) {
-  auto file = std::make_shared<http::File>(*loaded.found.file);
-  file->content.reset();
-  loaded.found.file = std::move(file);
+  loaded.found.file = with_descriptor(*loaded.found.file, {});
 }
 
 bool holds_descriptor(const Loaded& loaded) {
-  return loaded.found.file->content && loaded.found.file->content->file;
+  return static_cast<bool>(loaded.found.file->content->file);
 }
 
 }  // namespace
 
-Store::Store(EventLoop& loop, http::MediaTypes types, Secrets secrets, Limits limits)
+Store::Store(EventLoop& loop, Disks& disks, http::MediaTypes types, Secrets secrets, Limits limits)
     : loop_(loop),
       types_(std::move(types)),
       secrets_(std::move(secrets)),
       limits_(limits),
-      jobs_(loop, pool_size),
+      disks_(disks),
       cache_(limits.bytes),
       missing_(bytes_for_missing_paths),
+      closer_(loop, {.threads = 1, .jobs = 1}),
       sweep_(loop.timers(), [this] {
+        close_remote_files();
         close_files_unused_since(std::exchange(last_sweep_turn_, loop_.turn_number()));
       }) {}
 
@@ -46,8 +48,8 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   make_key(lookup);
   if (const auto awaited = wait.result<Loaded>(key_)) return awaited->found;
   Entry* entry = cache_.find(key_);
-  if (entry != nullptr && entry->loaded.found.file->content &&
-      (entry->checked_turn >= wait.turn() || is_current(*entry, lookup))) {
+  if (entry != nullptr && !lacks_descriptor(entry->loaded) &&
+      (entry->checked.turn >= wait.turn() || is_current(*entry, lookup))) {
     if (!wait.has_waited()) ++hits_;
     return entry->loaded.found;
   }
@@ -57,13 +59,20 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   return reload(request, wait);
 }
 
-LoadRequest Store::request_for(const http::Lookup& lookup) const {
+void Store::pin(const http::Lookup& lookup, const std::shared_ptr<const http::File>& file,
+                Wait& wait) {
+  make_key(lookup);
+  wait.keep(key_, std::make_shared<Loaded>(Loaded{{Kind::file, file}}));
+}
+
+LoadRequest Store::request_for(const http::Lookup& lookup) {
   return {.root = lookup.root,
           .path = std::string(lookup.path),
           .media_type =
               lookup.media_type.empty() ? types_.of(lookup.path) : std::string(lookup.media_type),
           .coding = lookup.coding,
-          .secrets = &secrets_};
+          .secrets = &secrets_,
+          .file_systems = &file_systems_};
 }
 
 const http::Found* Store::find_derived(std::string_view key) {
@@ -87,32 +96,36 @@ void Store::make_key(const http::Lookup& lookup) {
 
 bool Store::is_current(Entry& entry, const http::Lookup& lookup) {
   const Loaded& loaded = entry.loaded;
-  if (!loaded.settled) return false;
+  if (!loaded.settled || !loaded.is_local || !is_recent(entry.checked)) return false;
   const std::string& real_path = loaded.found.file->real_path;
-  const bool follow = lookup.root.symlinks == config::Symlinks::any || !real_path.empty();
+  const bool follow = loaded.left_root || !real_path.empty();
   struct stat status {};
   if ((follow ? ::stat : ::lstat)(key_.c_str(), &status) != 0) return false;
   if (FileVersion(status) != loaded.version) return false;
   // The same file may by now be outside the root, with a link left in its place.
-  if (!real_path.empty() &&
-      resolve_inside(lookup.root.path, std::string(lookup.path)) != real_path) {
+  if (follow &&
+      resolve_inside(lookup.root.path, std::string(lookup.path)).value_or("") != real_path) {
     return false;
   }
   if (!follow && !folders_are_real(lookup)) return false;
-  entry.checked_turn = loop_.turn_number();
+  entry.checked = check_now();
   return true;
 }
 
+bool Store::is_recent(const Check& check) const {
+  return loop_.now() - check.time < max_age_for_stat;
+}
+
 bool Store::is_still_missing(std::uint64_t asked_turn) {
-  std::uint64_t* checked_turn = missing_.find(key_);
-  if (checked_turn == nullptr) return false;
-  if (*checked_turn >= asked_turn) return true;
+  Check* checked = missing_.find(key_);
+  if (checked == nullptr) return false;
+  if (checked->turn >= asked_turn) return true;
   struct stat status {};
-  if (::lstat(key_.c_str(), &status) == 0 || errno != ENOENT) {
+  if (!is_recent(*checked) || ::lstat(key_.c_str(), &status) == 0 || errno != ENOENT) {
     missing_.erase(key_);
     return false;
   }
-  *checked_turn = loop_.turn_number();
+  *checked = check_now();
   return true;
 }
 
@@ -138,31 +151,55 @@ http::Found Store::reload(const LoadRequest& request, Wait& wait) {
     loaded = load(request, Thread::loop);
   }
   if (loaded.found.kind != Kind::not_yet) {
-    remember(key_, loaded, loop_.turn_number());
-    report(request, loaded);
+    remember(key_, request, loaded, check_now());
     return loaded.found;
   }
-  jobs_.run(
+  const bool is_check = request.known.settled && !request.known.is_local;
+  SharedJobs& jobs = is_check ? disks_.for_checking()
+                              : disks_.for_reading(slow_roots_.contains(request.root.path));
+  jobs.run(
       key_, wait, [request] { return std::make_shared<Loaded>(load(request, Thread::pool)); },
-      [this, request, key = key_, turn = loop_.turn_number()](const SharedJobs::Result& result) {
+      [this, request, is_check, key = key_,
+       checked = check_now()](const SharedJobs::Result& result) {
         const Loaded& done = *std::static_pointer_cast<const Loaded>(result);
-        remember(key, done, turn);
-        report(request, done);
+        remember(key, request, done, checked);
+        if (Disks::is_slow(done.time_taken)) {
+          slow_roots_.insert(request.root.path);
+        } else if (!is_check && done.found.file) {
+          slow_roots_.erase(request.root.path);
+        }
       });
   return loaded.found;
 }
 
-void Store::remember(const std::string& key, const Loaded& loaded, std::uint64_t turn) {
-  if (loaded.error == ENOENT) missing_.put(key, turn, 0);
+void Store::remember(const std::string& key, const LoadRequest& request, const Loaded& loaded,
+                     Check checked) {
+  report(request, loaded);
+  if (loaded.error == EMFILE) is_short_of_descriptors_ = true;
+  if (loaded.error == ENOENT && loaded.is_local) missing_.put(key, checked, 0);
   if (loaded.found.kind != Kind::file) return cache_.erase(key);
-  ++misses_;
-  Entry entry{loaded, turn};
-  if (holds_descriptor(loaded)) {
-    if (open_files_.size() < limits_.open_files) open_files_.insert(key);
-    if (!open_files_.contains(key)) drop_descriptor(entry.loaded);
-    if (!sweep_.running()) sweep_.start(sweep_interval);
-  }
+  ++(request.known.settled && request.known.version == loaded.version ? hits_ : misses_);
+  Entry entry{loaded, checked};
+  if (holds_descriptor(loaded)) track_descriptor(key, entry.loaded);
   cache_.put(key, std::move(entry), memory_of(*loaded.found.file));
+}
+
+void Store::track_descriptor(const std::string& key, Loaded& loaded) {
+  if (!loaded.is_local) remote_files_.insert(loaded.found.file->content);
+  if (open_files_.size() < limits_.open_files) open_files_.insert(key);
+  if (!open_files_.contains(key)) drop_descriptor(loaded);
+  if (!sweep_.running()) sweep_.start(sweep_interval);
+}
+
+void Store::close_remote_files() {
+  if (remote_files_.empty()) return;
+  sweep_.start(sweep_interval);
+  if (closer_.full()) return;
+  auto unused = std::make_shared<std::vector<std::shared_ptr<const Content>>>();
+  std::erase_if(remote_files_, [&](const std::shared_ptr<const Content>& content) {
+    return content.use_count() == 1 && unused->emplace_back(content);
+  });
+  std::ignore = closer_.try_submit([unused] { unused->clear(); }, [] {});
 }
 
 void Store::report(const LoadRequest& request, const Loaded& loaded) {
@@ -184,7 +221,7 @@ void Store::close_files_unused_since(std::uint64_t turn) {
   std::erase_if(open_files_, [&](const std::string& key) {
     Entry* entry = cache_.peek(key);
     if (entry == nullptr || !holds_descriptor(entry->loaded)) return true;
-    if (entry->checked_turn > turn) return false;
+    if (entry->checked.turn > turn) return false;
     drop_descriptor(entry->loaded);
     return true;
   });

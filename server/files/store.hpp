@@ -6,8 +6,8 @@
 
 #include "core/event_loop.hpp"
 #include "core/log.hpp"
-#include "core/shared_jobs.hpp"
 #include "server/files/cache.hpp"
+#include "server/files/disks.hpp"
 #include "server/files/load.hpp"
 #include "server/http/backend.hpp"
 #include "server/http/media_types.hpp"
@@ -25,18 +25,24 @@ class Store : Pinned {
     std::size_t open_files;
   };
 
-  Store(EventLoop& loop, http::MediaTypes types, Secrets secrets, Limits limits);
+  Store(EventLoop& loop, Disks& disks, http::MediaTypes types, Secrets secrets, Limits limits);
 
   http::Found find(const http::Lookup& lookup, Wait& wait);
+
+  /// Makes find() keep giving `file` to a request that has parked, so it does not chase versions.
+  void pin(const http::Lookup& lookup, const std::shared_ptr<const http::File>& file, Wait& wait);
 
   /// What is made from files shares their cache. Its key must not start with a slash, and must
   /// name the version that it was made from, because nothing checks it.
   const http::Found* find_derived(std::string_view key);
   void keep_derived(std::string_view key, const http::Found& found);
 
-  LoadRequest request_for(const http::Lookup& lookup) const;
+  LoadRequest request_for(const http::Lookup& lookup);
   /// Logs why a load failed, if the operator can do something about it.
   void report(const LoadRequest& request, const Loaded& loaded);
+
+  /// Whether a load has run out of descriptors since the last call.
+  bool take_shortage() { return std::exchange(is_short_of_descriptors_, false); }
 
   /// Frees the cache for good. Lookups still work.
   void stop_caching() { cache_.set_capacity(0); }
@@ -46,9 +52,15 @@ class Store : Pinned {
   std::uint64_t misses() const { return misses_; }
 
  private:
+  /// When something was last compared with the disk.
+  struct Check {
+    std::uint64_t turn = 0;
+    TimePoint time;
+  };
+
   struct Entry {
-    Loaded loaded;  // A large file has no content here while its descriptor is closed.
-    std::uint64_t checked_turn = 0;
+    Loaded loaded;
+    Check checked;
   };
 
   struct CheckedFolder {
@@ -61,23 +73,33 @@ class Store : Pinned {
   bool is_still_missing(std::uint64_t asked_turn);
   bool folders_are_real(const http::Lookup& lookup);
   http::Found reload(const LoadRequest& request, Wait& wait);
-  void remember(const std::string& key, const Loaded& loaded, std::uint64_t turn);
+  Check check_now() const { return {loop_.turn_number(), loop_.now()}; }
+  bool is_recent(const Check& check) const;
+  void remember(const std::string& key, const LoadRequest& request, const Loaded& loaded,
+                Check checked);
+  void track_descriptor(const std::string& key, Loaded& loaded);
+  void close_remote_files();
   void close_files_unused_since(std::uint64_t turn);
 
   EventLoop& loop_;
   http::MediaTypes types_;
   Secrets secrets_;
   Limits limits_;
-  SharedJobs jobs_;
+  Disks& disks_;
+  FileSystems file_systems_;
+  std::unordered_set<std::string> slow_roots_;
   Cache<Entry> cache_;
-  Cache<std::uint64_t>
-      missing_;  // With the turn of the last check. Clean URLs ask for these a lot.
+  Cache<Check> missing_;  // Clean URLs and apps ask for missing paths all the time.
   std::string key_;
   std::array<CheckedFolder, 256> checked_folders_;  // By hash; a collision only costs a check.
   std::uint64_t hits_ = 0;
   std::uint64_t misses_ = 0;
 
   std::unordered_set<std::string> open_files_;  // Keys of entries that may hold a descriptor.
+  // Closing these may wait, so the store keeps the last reference and gives it to a pool.
+  std::unordered_set<std::shared_ptr<const Content>> remote_files_;
+  ThreadPool closer_;
+  bool is_short_of_descriptors_ = false;
   Timer sweep_;
   std::uint64_t last_sweep_turn_ = 0;
 

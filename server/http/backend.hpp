@@ -13,6 +13,8 @@
 
 namespace baton::http {
 
+struct Site;
+
 struct Lookup {
   const config::Root& root;
   std::string_view path;        // Normalised. It starts with a slash, or is empty for the root.
@@ -56,6 +58,7 @@ class Backend {
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
                        std::span<const Coding> accepted, Wait& wait) = 0;
   virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
+  virtual bool certificate_covers(const Site& site, std::string_view host) = 0;
   /// Counts one request under the rule `rule_id`. Returns 0, or how long the client must hold off.
   virtual Duration charge(std::uint64_t rule_id, const config::Rate& rate,
                           const IpAddress& client) = 0;

@@ -30,7 +30,7 @@ struct File {
   std::string real_path;
   /// Whether it is a precompressed neighbour on disk.
   bool is_neighbour = false;
-  std::int64_t changed_nanoseconds = 0;
+  std::time_t changed = 0;  // Its ctime.
   /// For each coding, until when the backend need not look for a neighbour again.
   mutable std::array<TimePoint, codings.size() + 1> no_neighbour_until{};
 

@@ -29,6 +29,13 @@ constexpr auto fields = std::to_array<Field>({
     {"if-unmodified-since", &Request::if_unmodified_since},
 });
 
+const Field* find_field(std::string_view name) {
+  for (const Field& field : fields) {
+    if (equals_ignoring_case(name, field.name)) return &field;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 void Request::set_method(std::string_view name) {
@@ -38,16 +45,14 @@ void Request::set_method(std::string_view name) {
   if (name == "OPTIONS") method = Method::options;
 }
 
-std::string_view* Request::field_named(std::string_view name) {
-  for (const Field& field : fields) {
-    if (equals_ignoring_case(name, field.name)) return &(this->*field.member);
-  }
-  return nullptr;
+bool Request::uses_field(std::string_view name) {
+  return find_field(name) != nullptr;
 }
 
 void Request::add_field(std::string_view name, std::string_view value) {
-  std::string_view* field = field_named(name);
-  if (field == nullptr) return;
+  const Field* known = find_field(name);
+  if (known == nullptr) return;
+  std::string_view* field = &(this->*known->member);
   if (!was_sent(*field)) {
     *field = was_sent(value) ? value : "";
     return;

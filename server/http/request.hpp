@@ -14,6 +14,7 @@ enum class Method : std::uint8_t { other, get, head, options };
 class Request {
  public:
   void set_method(std::string_view name);
+  static bool uses_field(std::string_view name);
   /// Keeps a field that we use and ignores any other. Repeats are joined (RFC 9110 §5.3).
   void add_field(std::string_view name, std::string_view value);
 
@@ -38,8 +39,6 @@ class Request {
   std::string_view user_agent;
 
  private:
-  std::string_view* field_named(std::string_view name);
-
   std::forward_list<std::string> joined_;
 };
 

@@ -48,18 +48,32 @@ Responder::Step Responder::decide(const HostTable& hosts) {
   const bool is_about_server = request.method == Method::options && request.target == "*";
   const TargetError error = parse_target(is_about_server ? "/" : request.target, target_);
   // RFC 9112 §3.2.2: an absolute target overrides Host.
-  visit_->site = hosts.find(target_.authority.empty() ? request.host : target_.authority);
-  if (visit_->site == nullptr) return fail(421);
+  const std::string_view host = target_.authority.empty() ? request.host : target_.authority;
+  visit_->site = hosts.find(host);
+  if (is_misdirected(host)) return fail(421);
   rules_ = &router_.rules(*visit_->site,
                           error == TargetError::none ? std::string_view(target_.path) : "");
   if (error == TargetError::malformed) return fail(request.method == Method::other ? 405 : 400);
+  // Before any guard, so that no password is asked for in the clear.
+  if (visit_->site->config.redirect_to_https && visit_->tls_site == nullptr &&
+      !target_.path.starts_with("/.well-known/acme-challenge/")) {
+    return send_to_https(host_name(host));
+  }
   if (const Step step = admit(); step != Step::go_on) return step;
   if (error == TargetError::encoded_slash) return fail(404);
-  if (rules_->answer != nullptr) return send_answer(*rules_->answer);
+  const bool is_admitted = rules_->guard.auth == passed_.auth;  // Not so for OPTIONS.
+  if (rules_->answer != nullptr && is_admitted) return send_answer(*rules_->answer);
   if (request.method == Method::other) return fail(405);
   if (request.method == Method::options) return send_answer({.status = 204});
   if (rules_->root.path.empty() || (!rules_->hidden && is_hidden(target_.path))) return fail(404);
   return serve_path();
+}
+
+/// RFC 9110 §7.4. Browsers reuse a connection for every name that its certificate covers.
+bool Responder::is_misdirected(std::string_view host) {
+  const Site* certified = visit_->tls_site;
+  return visit_->site == nullptr || (certified != nullptr && certified != visit_->site &&
+                                     !backend_.certificate_covers(*certified, host_name(host)));
 }
 
 /// The rate comes before the password, so that it also limits guessing.

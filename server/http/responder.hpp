@@ -35,6 +35,7 @@ class Responder {
   void begin(const Request& request, std::time_t now);
   Response& finish();
   Step decide(const HostTable& hosts);
+  bool is_misdirected(std::string_view host);
   Step admit();
   Step pass(const Guard& guard);
   Step pass_guards_of_file(std::string_view path);
@@ -49,11 +50,14 @@ class Responder {
   Step send_found(const Found& found, const Lookup& lookup, std::string_view path,
                   const Rules& rules);
 
+  /// The path in the site that the links in `path` led to, until the next call. Empty if none did.
+  std::string_view real_path(const File& file, std::string_view path, std::string_view in_root);
   Found find_encoded(const Found& original, const Lookup& lookup, std::string_view path);
 
   // responder_replies.cpp: replies that are not the file that was asked for.
   Step send_answer(const config::Answer& answer);
   Step send_redirect(int status, const std::string& location);
+  Step send_to_https(std::string_view host);
   Step fail(int status);
   Found find_error_page(int status);
   void add_text(int status, std::string body, std::string_view media_type);

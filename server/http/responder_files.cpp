@@ -85,9 +85,8 @@ Responder::Step Responder::send_found(const Found& found, const Lookup& lookup,
   if (const Step step = pass_guards_of_file(path); step != Step::go_on) return step;
   if (found.kind != Kind::file) return fail(status_for(found.kind));
   const File* file = found.file.get();
-  if (!file->real_path.empty()) {
-    other_path_.assign(before(lookup.path, path)).append(file->real_path);
-    if (const Step step = pass_guards_of_file(other_path_); step != Step::go_on) return step;
+  if (const std::string_view real = real_path(*file, path, lookup.path); !real.empty()) {
+    if (const Step step = pass_guards_of_file(real); step != Step::go_on) return step;
   }
 
   varies_by_coding_ = rules.compress && file->compressible;
@@ -105,6 +104,12 @@ Responder::Step Responder::send_found(const Found& found, const Lookup& lookup,
   return Step::answered;
 }
 
+std::string_view Responder::real_path(const File& file, std::string_view path,
+                                      std::string_view in_root) {
+  if (file.real_path.empty()) return {};
+  return other_path_.assign(before(in_root, path)).append(file.real_path);
+}
+
 /// A range is always of the file as it is: a slice of a compressed stream is of use to nobody.
 Found Responder::find_encoded(const Found& original, const Lookup& lookup, std::string_view path) {
   if (!varies_by_coding_ || request_->accept_encoding.empty() || was_sent(request_->range))
@@ -116,7 +121,9 @@ Found Responder::find_encoded(const Found& original, const Lookup& lookup, std::
     return found;
   }
   other_path_.assign(path).append(extension_of(found.file->coding));
-  return router_.is_open(*visit_->site, other_path_, passed_) ? found : Found{};
+  if (!router_.is_open(*visit_->site, other_path_, passed_)) return {};
+  const std::string_view real = real_path(*found.file, path, lookup.path);
+  return real.empty() || router_.is_open(*visit_->site, real, passed_) ? found : Found{};
 }
 
 }  // namespace baton::http

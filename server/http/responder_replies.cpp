@@ -46,6 +46,18 @@ Responder::Step Responder::send_redirect(int status, const std::string& location
   return Step::answered;
 }
 
+Responder::Step Responder::send_to_https(std::string_view host) {
+  if (host.empty()) return fail(400);
+  const std::uint16_t port = visit_->site->https_port;
+  const std::string target = request_->target.starts_with('/')
+                                 ? std::string(request_->target)
+                                 : encode_path(target_.path).append(target_.query);
+  // Every client knows 301, but only 308 keeps the method.
+  return send_redirect(
+      request_->method == Method::other ? 308 : 301,
+      fmt::format("https://{}{}{}", host, port == 443 ? "" : fmt::format(":{}", port), target));
+}
+
 Responder::Step Responder::fail(int status) {
   const Found page = find_error_page(status);
   if (page.kind == Found::Kind::not_yet) return Step::parked;
@@ -75,7 +87,10 @@ Found Responder::find_error_page(int status) {
   if (page == rules_->error_pages.end() || page->second.empty()) return {};
   const Rules& rules = router_.rules(*visit_->site, page->second);
   if (rules.root.path.empty() || !router_.is_open(*visit_->site, page->second, passed_)) return {};
-  return backend_.find({rules.root, rules.in_root(page->second), rules.media_type}, visit_->wait);
+  const std::string_view in_root = rules.in_root(page->second);
+  Found found = backend_.find({rules.root, in_root, rules.media_type}, visit_->wait);
+  const std::string_view real = found.file ? real_path(*found.file, page->second, in_root) : "";
+  return real.empty() || router_.is_open(*visit_->site, real, passed_) ? found : Found{};
 }
 
 void Responder::add_text(int status, std::string body, std::string_view media_type) {

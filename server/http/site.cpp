@@ -17,6 +17,7 @@ Site::Site(const config::Site& site, std::size_t number_in_config)
 }
 
 void HostTable::add(const Site& site) {
+  if (first_ == nullptr) first_ = &site;
   if (site.config.hosts.empty() && catch_all_ == nullptr) catch_all_ = &site;
   for (const config::Host& host : site.config.hosts) {
     by_name_.try_emplace(host.name.substr(host.name.starts_with('*') ? 1 : 0), &site);

@@ -25,6 +25,7 @@ struct Site {
   std::vector<Pattern> patterns;  // In the config's order. A glob's id is its place here.
   GlobSet globs;
   bool has_guards = false;
+  std::uint16_t https_port = 443;  // For redirect_to_https.
 };
 
 /// The sites of one listener, by name.
@@ -37,7 +38,11 @@ class HostTable {
   /// An exact name wins, then the longest wildcard, then the site without hosts. Null if none.
   const Site* find(std::string_view host) const;
 
+  /// Its certificate serves for unknown names. The table must not be empty.
+  const Site& first() const { return *first_; }
+
  private:
+  const Site* first_ = nullptr;
   // A wildcard's key is its suffix, with the dot.
   std::unordered_map<std::string, const Site*, StringHash, std::equal_to<>> by_name_;
   const Site* catch_all_ = nullptr;

@@ -15,6 +15,7 @@ struct Site;
 /// What is known about a request besides its bytes. It lasts through all tries at an answer.
 struct Visit {
   IpAddress client;
+  const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
   Wait wait;
 
   // The responder fills these in.

@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstdlib>
 
+#include "config/document.hpp"
 #include "core/fd.hpp"
 
 namespace baton::master {
@@ -33,15 +34,16 @@ std::string check_root(const std::string& root, const std::optional<User>& user)
     if (error == ENOTDIR) return fmt::format("the root {} is not a folder", root);
     return fmt::format("cannot enter {}: {}", first_closed_folder(root), error_text(error));
   }
-  if (!user) return {};
+
   std::array<char, PATH_MAX> real{};
   const std::string target = ::realpath(root.c_str(), real.data()) != nullptr ? real.data() : root;
-  const ActingAs acting(*user);
+  const ActingAs acting(user);
   if (entry_error(root) == 0) return {};
   return fmt::format(
-      "workers run as \"{}\", who may not enter {}; open that folder to them, or name another "
+      "workers run as {}, who may not enter {}; open that folder to them, or name another "
       "user with the `user` setting or --user",
-      user->name, first_closed_folder(entry_error(target) != 0 ? target : root));
+      user ? config::quote(user->name) : "you without special privileges",
+      first_closed_folder(entry_error(target) != 0 ? target : root));
 }
 
 /// Throws if `path` plainly cannot become a file, but creates nothing.

@@ -35,6 +35,7 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
                       .user = generation.user,
                       .stats = stats(),
                       .rates = worker::RateTable(*generation.rates),
+                      .tls = generation.tls.get(),
                       .channel = take(channel)};
   for (const int socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
     setup.listeners.push_back(take(socket));
@@ -107,6 +108,15 @@ std::string Child::last_words() {
   on_message_ = nullptr;  // That it was ready is no longer news to act on.
   read_messages();
   return failure_;
+}
+
+int Child::check_pulse() {
+  const std::uint64_t turn = stats().worker.turns.get();
+  const bool is_alive =
+      std::exchange(last_turn_, turn) != turn || turn == worker::WorkerStats::exiting;
+  missed_beats_ = is_alive ? 0 : missed_beats_ + 1;
+  if (missed_beats_ == 1) send({worker::Message::Kind::ping});
+  return missed_beats_;
 }
 
 void Child::kill() const {

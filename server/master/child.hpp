@@ -32,6 +32,8 @@ class Child : Pinned {
   /// Once the worker has exited: the cause that it gave, if any.
   std::string last_words();
   void kill() const;
+  /// Call this at a steady pace. Returns how many calls in a row have found the loop not turning.
+  int check_pulse();
 
   /// From the worker's own config, which may be older than the master's.
   std::vector<std::string> site_names;
@@ -52,6 +54,8 @@ class Child : Pinned {
   std::deque<std::pair<std::string, std::vector<SharedFd>>> outbox_;
   Timer retry_;
   std::string failure_;
+  std::uint64_t last_turn_ = 0;
+  int missed_beats_ = 0;
 };
 
 /// "exit status 1" or "killed by signal 9 (Killed)", from a status of waitpid.

@@ -15,7 +15,8 @@ class CredentialWatch : Pinned {
  public:
   using Versions = std::map<std::string, FileVersion>;
 
-  /// `on_change` runs once the files have changed and then stayed the same for a moment.
+  /// `on_change` runs once the files have changed and then stayed the same for a moment. Until
+  /// watch() is called again, which shows that they were applied, it is repeated now and then.
   CredentialWatch(EventLoop& loop, std::function<void()> on_change);
 
   void watch(Versions as_read);
@@ -25,8 +26,9 @@ class CredentialWatch : Pinned {
 
   std::function<void()> on_change_;
   Timer timer_;
-  Versions handled_;
+  Versions applied_;
   Versions last_seen_;
+  int polls_unchanged_ = 0;
 };
 
 }  // namespace baton::master

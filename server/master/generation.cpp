@@ -16,6 +16,9 @@ Generation Generation::prepare_next(config::Source source) const {
   Generation next;
   next.config = config::load(std::move(source), listeners.systemd_addresses());
   next.user = check_against_machine(next.config);
+  next.ticket_memory =
+      ticket_memory ? ticket_memory : std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
+  next.tls = tls::Context::make(next.config, next.ticket_keys());
   next.worker_count =
       next.config.workers.value_or(std::min(usable_cpu_count(), config::max_workers));
   next.listeners = listeners.plan(next.config, next.worker_count);
@@ -56,6 +59,7 @@ void Generation::save(StateWriter& state) const {
     state.descriptor(inbox.write_end);
   }
   state.descriptor(rates->fd());
+  state.descriptor(ticket_memory->fd());
   state.descriptor(access_log);
   state.descriptor(error_log);
 }
@@ -74,6 +78,12 @@ Generation Generation::restore(StateReader& state) {
   if (UniqueFd memory = state.descriptor()) {
     generation.rates = std::make_shared<SharedMemory>(std::move(memory));
   }
+  if (UniqueFd memory = state.descriptor()) {
+    generation.ticket_memory = std::make_shared<SharedMemory>(std::move(memory));
+  } else {
+    generation.ticket_memory = std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
+  }
+  generation.tls = tls::Context::make(generation.config, generation.ticket_keys());
   generation.access_log = state.shared_descriptor();
   generation.error_log = state.shared_descriptor();
   return generation;

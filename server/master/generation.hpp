@@ -26,6 +26,8 @@ struct Generation {
   Listeners listeners;
   std::vector<Inbox> inboxes;           // Like the sockets, they never get fewer.
   std::shared_ptr<SharedMemory> rates;  // Kept, so that a reload gives nobody a new allowance.
+  std::shared_ptr<SharedMemory> ticket_memory;  // Kept too, so that TLS sessions still resume.
+  std::shared_ptr<const tls::Context> tls;
   SharedFd access_log;
   SharedFd error_log;
   std::shared_ptr<OwnedPath> pid_file;
@@ -37,6 +39,7 @@ struct Generation {
   /// Kept apart from prepare_next(), which a binary on trial also calls.
   void write_pid_file(const Generation& previous);
 
+  tls::TicketKeys& ticket_keys() const { return ticket_memory->as<tls::TicketKeys>().front(); }
   Supervisor::Plan plan() const { return {worker_count, config.limits.drain_timeout}; }
 
   void save(StateWriter& state) const;

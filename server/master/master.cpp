@@ -55,6 +55,8 @@ class Master : Pinned {
   void conclude_trial(int status);
   void close_listeners();
   void reopen_logs();
+  void adopt_current();
+  void rotate_ticket_keys();
   void use_error_log() { error_log_.use(current_.error_log, current_.config.log.level); }
 
   StateWriter save() const;
@@ -70,6 +72,7 @@ class Master : Pinned {
   ControlServer control_;
   CredentialWatch credentials_;
   Timer shutdown_delay_;
+  Timer ticket_rotation_{loop_.timers(), [this] { rotate_ticket_keys(); }};
   Generation current_;
   // Whether the next change reads the config file. One for new credentials alone does not.
   bool config_wanted_ = true;
@@ -254,13 +257,33 @@ void Master::commit() {
   const std::vector<std::string> known = current_.listeners.announcements();
   current_ = std::move(*pending_);
   pending_.reset();
-  use_error_log();
-  credentials_.watch(current_.config.credential_files);
+  adopt_current();
   for (const std::string& line : current_.listeners.announcements()) {
     if (std::find(known.begin(), known.end(), line) != known.end()) continue;
     error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
   }
   supervisor_.committed(loop_.now());
+}
+
+/// Puts the master's own parts of the current generation into effect.
+void Master::adopt_current() {
+  use_error_log();
+  credentials_.watch(current_.config.credential_files);
+  rotate_ticket_keys();
+  auto& expiries = workforce_.metrics().certificate_expiries;
+  expiries.clear();
+  if (!current_.tls) return;
+  for (const std::string& warning : current_.tls->warnings()) log::warn("{}", warning);
+  for (std::size_t i = 0; i < current_.config.sites.size(); ++i) {
+    const config::Site& site = current_.config.sites[i];
+    if (!site.tls) continue;
+    expiries[{site.name(), site.tls->certificate.path}] =
+        current_.tls->certificate_of(i)->not_after();
+  }
+}
+
+void Master::rotate_ticket_keys() {
+  ticket_rotation_.start_at(current_.ticket_keys().rotate_if_due(loop_.now()));
 }
 
 void Master::succeed() {
@@ -366,9 +389,8 @@ void Master::restore(const std::string& bytes) {
   if (!current_.config.pid_file.empty()) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
-  use_error_log();
-  credentials_.watch(current_.config.credential_files);
   workforce_.restore(state, current_);
+  adopt_current();
   control_.restore(state);
   history_.restore(state);
   has_just_switched_ = true;

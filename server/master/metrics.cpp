@@ -9,7 +9,14 @@ namespace {
 
 using worker::Total;
 
-/// Label values need no escaping: host names are checked when the config is loaded.
+std::string label(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (c == '"' || c == '\\' || c == '\n') escaped += '\\';
+    escaped += c == '\n' ? 'n' : c;
+  }
+  return escaped;
+}
 class Page {
  public:
   void start(std::string_view name, std::string_view type, std::string_view help) {
@@ -104,6 +111,11 @@ std::string Metrics::render() const {
   page.start("baton_reloads_total", "counter", "Reloads and upgrades.");
   page.sample("{result=\"ok\"}", reloads);
   page.sample("{result=\"failed\"}", failed_reloads);
+  page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
+  for (const auto& [names, time] : certificate_expiries) {
+    page.sample(fmt::format(R"({{site="{}",certificate="{}"}})", names.first, label(names.second)),
+                time);
+  }
   return page.text;
 }
 

@@ -24,6 +24,8 @@ class Metrics {
   void save(StateWriter& state) const;
   void restore(StateReader& state);
 
+  /// By site name and file. The master sets these for each generation.
+  std::map<std::pair<std::string, std::string>, std::time_t> certificate_expiries;
   std::uint64_t reloads = 0;
   std::uint64_t failed_reloads = 0;
   std::uint64_t worker_restarts = 0;

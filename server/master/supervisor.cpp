@@ -135,6 +135,18 @@ void Supervisor::worker_wants_to_leave(WorkerId id, TimePoint now) {
   spawn(generation_, worker.slot, plan_, now);
 }
 
+void Supervisor::worker_stuck(WorkerId id, TimePoint now) {
+  Worker& worker = workers_.at(id);
+  // One that is starting has a deadline of its own.
+  if (worker.state == State::starting || worker.state == State::killed || is_pending(worker))
+    return;
+  emit(Kind::report, id,
+       "is stuck: its loop has not turned for 10 s, so it is killed and replaced");
+  kill(id, worker);
+  if (std::exchange(worker.owns_slot, false)) spawn(generation_, worker.slot, plan_, now);
+  advance();
+}
+
 void Supervisor::worker_exited(WorkerId id, const std::string& cause, TimePoint now) {
   const Worker worker = workers_.at(id);
   workers_.erase(id);

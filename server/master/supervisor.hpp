@@ -82,6 +82,8 @@ class Supervisor {
   void worker_retired(WorkerId id, TimePoint now);
   /// Somebody has sent it TERM. It is retired and replaced, as in a reload of its slot.
   void worker_wants_to_leave(WorkerId id, TimePoint now);
+  /// It is replaced without waiting for its exit, which a dead disk can hold up.
+  void worker_stuck(WorkerId id, TimePoint now);
   /// `cause` reads as in "worker 12 died: killed by signal 9".
   void worker_exited(WorkerId id, const std::string& cause, TimePoint now);
   void tick(TimePoint now);

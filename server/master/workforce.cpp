@@ -14,7 +14,30 @@ using State = Supervisor::State;
 // Enough to spread one worker's connections, and within what one message can carry.
 constexpr std::size_t max_successors = 64;
 
+// Checks are counted, and not time, so a pause of the whole machine or container accuses nobody.
+constexpr Duration pulse_interval = 2s;
+constexpr int missed_beats_when_stuck = 5;
+
 }  // namespace
+
+Workforce::Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
+    : loop_(loop),
+      supervisor_(supervisor),
+      after_message_(std::move(after_message)),
+      pulse_timer_(loop.timers(), [this] { check_pulses(); }) {
+  pulse_timer_.start(pulse_interval);
+}
+
+void Workforce::check_pulses() {
+  pulse_timer_.start_at(steady_now() + pulse_interval);
+  for (const auto& [id, child] : children_) {
+    if (child->check_pulse() < missed_beats_when_stuck) continue;
+    const Supervisor::Worker& worker = supervisor_.workers().at(id);
+    if (worker.state == State::serving) ++metrics_.worker_restarts;
+    supervisor_.worker_stuck(id, loop_.now());
+  }
+  after_message_();
+}
 
 void Workforce::spawn(WorkerId id, const Generation& generation) {
   try {
@@ -31,7 +54,7 @@ void Workforce::spawn(WorkerId id, const Generation& generation) {
 void Workforce::retire(WorkerId id, const Generation& generation) {
   Message message{Message::Kind::retire};
   for (const worker::Binding& binding : generation.listeners.bindings()) {
-    message.items.push_back(binding.bound.text());
+    if (binding.purpose != config::Purpose::https) message.items.push_back(binding.bound.text());
   }
   const std::size_t count = std::min(generation.worker_count, max_successors);
   const std::size_t first =

@@ -13,8 +13,7 @@ namespace baton::master {
 class Workforce : Pinned {
  public:
   /// `after_message` runs whenever the supervisor may have heard from a worker.
-  Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
-      : loop_(loop), supervisor_(supervisor), after_message_(std::move(after_message)) {}
+  Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
 
   void spawn(WorkerId id, const Generation& generation);
   void send(WorkerId id, worker::Message::Kind kind) { children_.at(id)->send({kind}); }
@@ -43,11 +42,13 @@ class Workforce : Pinned {
   Child::OnMessage listener_for(WorkerId id);
   void on_message(WorkerId id, const worker::Message& message, const std::vector<UniqueFd>& fds);
   void send_metrics(int channel) const;
+  void check_pulses();
 
   EventLoop& loop_;
   Supervisor& supervisor_;
   EventLoop::Callback after_message_;
   Children children_;
+  Timer pulse_timer_;
   Metrics metrics_;
   bool unready_ = false;
 };

@@ -24,19 +24,26 @@ void append_status_line(int status, OutputQueue& output) {
 
 }  // namespace
 
-void Http1Session::receive(std::string_view bytes) {
+void Http1Session::receive(std::string_view bytes, TimePoint /*now*/) {
   input_.erase(0, std::exchange(consumed_, 0));
   input_ += bytes;
   starved_ = false;
 }
 
-void Http1Session::answer(Handler& handler) {
+void Http1Session::answer(Handler& handler, const Turn& turn) {
+  if (!output_.empty()) return;
+  mode_ = turn.mode;
   if (parked_ && !exchanges_.back().exchange.visit.wait.waiting()) respond(handler);
-  while (!parked_ && !closing_ && exchanges_.size() < max_batch_requests &&
+  const std::size_t max_requests = turn.is_frugal ? 1 : max_batch_requests;
+  while (!parked_ && !closing_ && paced_body_.left() == 0 && exchanges_.size() < max_requests &&
          output_.size() < max_batch_bytes) {
     skip_to_next_head();
     if (is_starved() || mode_ == Mode::hold) break;
     start_request(handler);
+  }
+  if (const std::uint64_t count = paced_body_.available(turn.now); count > 0) {
+    paced_body_.move_to(output_, count, turn.now);
+    progressed_ = true;
   }
 }
 
@@ -93,23 +100,23 @@ void Http1Session::queue(http::Response& response) {
   }
   output_.append("\r\n");
   slot.body_start = output_.appended();
+  slot.body_end = slot.body_start + response.body_size();
+  if (response.bytes_per_second != 0) return paced_body_.start(response);
   for (const Piece& piece : response.body) output_.append(piece);
-  slot.body_end = output_.appended();
   response.body.clear();  // Or the last file would stay open while the server is idle.
 }
 
 bool Http1Session::report_sent(Handler& handler) {
-  const std::size_t before = finished_;
   const std::size_t answered = exchanges_.size() - (parked_ ? 1 : 0);
   while (finished_ < answered && exchanges_[finished_].body_end <= output_.sent()) {
     finish_next(handler);
+    progressed_ = true;
   }
-  const bool any = finished_ > before;
   if (finished_ == exchanges_.size()) {
     exchanges_.clear();
     finished_ = 0;
   }
-  return any;
+  return std::exchange(progressed_, false);
 }
 
 void Http1Session::finish_next(Handler& handler) {
@@ -120,6 +127,7 @@ void Http1Session::finish_next(Handler& handler) {
 
 Need Http1Session::need() const {
   if (parked_) return exchanges_.back().exchange.visit.wait.waiting() ? Need::wakeup : Need::turn;
+  if (paced_body_.left() > 0) return Need::time;
   if (closing_) return client_is_done_ ? Need::close_now : Need::close;
   if (!is_starved()) return Need::turn;
   return unread().empty() && body_to_skip_ == 0 ? Need::request : Need::rest_of_head;
@@ -133,7 +141,8 @@ void Http1Session::time_out(Handler& handler) {
   refuse(handler, 408);
 }
 
-void Http1Session::reset(Handler& handler) {
+void Http1Session::abandon(Handler& handler) {
+  paced_body_.clear();
   if (parked_) exchanges_.pop_back();
   while (finished_ < exchanges_.size()) finish_next(handler);
   exchanges_.clear();
@@ -141,7 +150,7 @@ void Http1Session::reset(Handler& handler) {
   input_.clear();
   scanner_ = {};
   consumed_ = finished_ = body_to_skip_ = 0;
-  starved_ = parked_ = closing_ = client_is_done_ = false;
+  starved_ = parked_ = progressed_ = closing_ = client_is_done_ = false;
 }
 
 std::optional<std::string_view> Http1Session::unanswered_input() const {
@@ -150,7 +159,8 @@ std::optional<std::string_view> Http1Session::unanswered_input() const {
 }
 
 std::size_t Http1Session::buffer_size() const {
-  return input_.capacity() + exchanges_.capacity() * sizeof(Slot) + output_.capacity();
+  return input_.capacity() + exchanges_.capacity() * sizeof(Slot) + output_.memory() +
+         unshared_memory(paced_body_.pieces());
 }
 
 }  // namespace baton::protocol

@@ -4,43 +4,31 @@
 #include <string>
 #include <vector>
 
+#include "server/protocol/body.hpp"
 #include "server/protocol/http1_head.hpp"
 #include "server/protocol/session.hpp"
 
 namespace baton::protocol {
 
-/// HTTP/1.1 and 1.0 for one connection: bytes in, output queue out.
-/// An idle session has no state, so it can serve another connection next and keep its buffers.
-class Http1Session {
+/// HTTP/1.1 and 1.0 for one connection (RFC 9112).
+/// After abandon() it is as new, so it can serve another connection and keep its buffers.
+class Http1Session final : public Session {
  public:
   explicit Http1Session(std::size_t max_head_size) : max_head_size_(max_head_size) {}
 
   /// Requests point into the input, so it can only grow while none is under way.
-  bool wants_input() const { return exchanges_.empty() && !closing_ && is_starved(); }
-  void receive(std::string_view bytes);
+  bool wants_input() const override { return exchanges_.empty() && !closing_ && is_starved(); }
+  void receive(std::string_view bytes, TimePoint now) override;
+  void answer(Handler& handler, const Turn& turn) override;
+  bool report_sent(Handler& handler) override;
+  Need need() const override;
+  TimePoint next_deadline() const override { return paced_body_.resume_at(); }
+  void time_out(Handler& handler) override;
+  void abandon(Handler& handler) override;
+  std::size_t buffer_size() const override;
 
-  /// Queues the replies to one batch of requests. The output must be empty.
-  void answer(Handler& handler);
-  OutputQueue& output() { return output_; }
-  /// Finishes the exchanges whose replies have left the queue. Returns whether there were any.
-  bool report_sent(Handler& handler);
-  Need need() const;
-
-  /// Gives up on what need() waits for, with a reply if a request is owed one.
-  void time_out(Handler& handler);
-  /// Finishes all exchanges as far as they got, and makes the session as new.
-  void reset(Handler& handler);
-
-  enum class Mode : std::uint8_t {
-    normal,
-    hold,       // Start no further request: the connection is about to move.
-    wind_down,  // Close after the requests that have arrived.
-  };
-  void set_mode(Mode mode) { mode_ = mode; }
   /// Between requests: the bytes that another process needs to take over.
   std::optional<std::string_view> unanswered_input() const;
-
-  std::size_t buffer_size() const;
 
  private:
   struct Slot {
@@ -68,11 +56,12 @@ class Http1Session {
 
   std::vector<Slot> exchanges_;
   std::size_t finished_ = 0;
-  OutputQueue output_;
+  Body paced_body_;  // What the last exchange has yet to queue.
 
   Mode mode_ = Mode::normal;
   bool starved_ = false;  // The unread input is not a whole head.
   bool parked_ = false;   // The last exchange has no response yet.
+  bool progressed_ = false;
   bool closing_ = false;
   bool client_is_done_ = false;
 };

@@ -71,8 +71,10 @@ bool Acceptor::accept_one(Source& source) {
   }
   if (errno == EAGAIN) return false;
   if (errno == ECONNABORTED) return true;
+  const int error = errno;
   error_reports_.write(log::Level::error, loop_.now(),
-                       "cannot accept a connection: " + error_text(errno));
+                       "cannot accept a connection: " + error_text(error));
+  if (error == EMFILE) connections_.free_descriptors();
   pause();
   return false;
 }

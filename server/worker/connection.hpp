@@ -1,13 +1,14 @@
 #pragma once
 
-#include <array>
 #include <list>
 #include <memory>
 #include <vector>
 
 #include "server/protocol/http1.hpp"
+#include "server/protocol/http2.hpp"
 #include "server/worker/handover.hpp"
 #include "server/worker/service.hpp"
+#include "server/worker/transport.hpp"
 
 namespace baton::worker {
 
@@ -18,14 +19,17 @@ struct Commons {
   EventLoop& loop;
   Service& service;
   const config::Limits& limits;
+  TransportCommons transport;
 
   std::vector<Connection*> ready;  // Those with work for the next batch.
   std::vector<std::unique_ptr<protocol::Http1Session>> spare_sessions;
-  std::array<char, 16 * 1024> read_buffer{};
+  protocol::Http2Session::Streams spare_streams;
+  std::size_t held_bytes = 0;  // The sum of Connection::held_bytes().
+  bool is_stopping = false;
 };
 
-/// One client's socket. Events and timers only mark it ready; receive() and serve() do the work.
-/// While it is idle it has no session, and so no buffer.
+/// One client. Events and timers only mark it ready; receive() and serve() do the work.
+/// While an HTTP/1 connection is idle it has no session, and so no buffer.
 class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
  public:
   Connection(Commons& commons, UniqueFd socket, Client client);
@@ -46,21 +50,37 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   /// Closes in the next batch, whatever is under way.
   void drop();
 
-  int socket() const { return socket_.get(); }
-  bool is_leaving() const { return mode_ == Mode::wind_down || dropped_; }
+  int socket() const { return transport_.socket(); }
+  /// The state of TLS lives in this process, so such a connection cannot move.
+  bool is_tied() const {
+    return client_.endpoint->purpose == config::Purpose::https || mode_ == Mode::wind_down;
+  }
   /// Whether a response is under way.
-  bool is_busy() const { return state_ == State::sending || state_ == State::parked; }
-  bool is_parked() const { return state_ == State::parked; }
+  bool is_busy() const {
+    return state_ == State::sending || state_ == State::parked || state_ == State::timed;
+  }
+  /// Whether it waits for us, and not we for it.
+  bool is_parked() const { return state_ == State::parked || transport_.waits_for_disk(); }
   TimePoint waiting_since() const { return since_; }
+  /// The memory that it holds for unfinished work, as of its last turn.
+  std::size_t held_bytes() const { return held_bytes_; }
 
   // The owner's bookkeeping.
   std::list<Connection>* list = nullptr;
   std::list<Connection>::iterator place;
 
  private:
-  using Mode = protocol::Http1Session::Mode;
+  using Mode = protocol::Mode;
   /// What the connection waits for.
-  enum class State : std::uint8_t { first_request, next_request, head, parked, sending, lingering };
+  enum class State : std::uint8_t {
+    first_request,  // And the TLS handshake before it.
+    next_request,
+    head,
+    parked,
+    timed,  // A deadline that the session keeps.
+    sending,
+    lingering,
+  };
 
   void on_ready(std::uint32_t events) override;
   void wake() override;
@@ -69,32 +89,37 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   void finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) override;
 
   bool wants_input() const;
+  protocol::Http1Session* http1() const;
   void take_session();
   void release_session();
   bool can_move() const;
   Outcome exchange();
-  Outcome wait_for(State state, bool progressed);
+  Outcome settle(protocol::Need need, bool progressed);
   Outcome start_closing();
-  Outcome time_out();
-  bool peer_took_bytes();
-  TimePoint deadline() const;
   bool ensure_watched();
+  void set_held_bytes(std::size_t bytes);
+
+  // connection_timing.cpp
+  Outcome wait_for(State state, bool progressed);
+  TimePoint deadline() const;
+  Duration grace() const;
+  Outcome time_out();
+  Outcome check_delivery();
 
   Commons& commons_;
-  UniqueFd socket_;
-  int last_unacknowledged_ = -1;
+  Transport transport_;
   Client client_;
-  std::unique_ptr<protocol::Http1Session> session_;
+  std::unique_ptr<protocol::Session> session_;
   Timer timer_;
   TimePoint since_;  // Of the state, or of the last progress in it.
+  int last_unacknowledged_ = -1;
+  std::uint32_t held_bytes_ = 0;
   State state_ = State::first_request;
   Mode mode_ = Mode::normal;
+  bool is_http2_ = false;
   bool scheduled_ = false;
   bool watched_ = false;
   bool was_adopted_ = false;
-  bool readable_ = true;
-  bool end_announced_ = false;  // The client has closed its side, perhaps behind unread bytes.
-  bool input_ended_ = false;
   bool dropped_ = false;
 };
 

@@ -9,6 +9,14 @@ namespace {
 constexpr Duration min_idle_to_evict = 250ms;
 constexpr Duration min_stall_to_evict = 3s;
 
+// For the buffers of unfinished requests and replies. Past the first figure connections work in
+// small steps and stalled ones are closed; past the second, so are fresh unfinished heads.
+constexpr std::size_t memory_budget = 24 * 1024 * 1024;
+constexpr std::size_t memory_limit = 48 * 1024 * 1024;
+constexpr Duration memory_sweep_interval = 100ms;
+// Closing a connection that holds less is not worth a client's request.
+constexpr std::size_t min_bytes_to_evict = 4096;
+
 void move_to_back(Connection& connection, std::list<Connection>& list) {
   list.splice(list.end(), *connection.list, connection.place);
   connection.list = &list;
@@ -18,11 +26,11 @@ void move_to_back(Connection& connection, std::list<Connection>& list) {
 
 Connections::Connections(EventLoop& loop, Service& service, const config::Limits& limits,
                          const Endpoints& endpoints, std::size_t max_count)
-    : commons_{loop, service, limits},
+    : commons_{loop, service, limits, {service.body_reader()}},
       endpoints_(endpoints),
       max_count_(max_count),
       courier_(loop, [this](Traveller traveller) {
-        if (!still_served_->empty()) wind_down();
+        wind_down();
         adopt(std::move(traveller));
       }) {}
 
@@ -42,7 +50,8 @@ void Connections::add(UniqueFd socket, Client client) {
 void Connections::adopt(Traveller traveller) {
   const int socket = traveller.socket.get();
   const Client client{peer_address(socket).ip, endpoints_.find(local_address(socket))};
-  if (client.endpoint == nullptr) return;  // A later reload has dropped its address.
+  // A later reload may have dropped its address, or turned it to TLS.
+  if (client.endpoint == nullptr || client.endpoint->purpose == config::Purpose::https) return;
   Connection& connection = insert(std::move(traveller.socket), client);
   connection.resume(traveller);
   apply_drain(connection);
@@ -57,24 +66,65 @@ bool Connections::has_room() {
   return find_victim() != nullptr;
 }
 
-Connection* Connections::find_victim() {
-  const TimePoint now = commons_.loop.now();
-  if (!idle_.empty() && now - idle_.front().waiting_since() >= min_idle_to_evict) {
-    return &idle_.front();
-  }
+Connection* Connections::find_idle() {
+  if (idle_.empty()) return nullptr;
+  Connection& oldest = idle_.front();
+  return commons_.loop.now() - oldest.waiting_since() >= min_idle_to_evict ? &oldest : nullptr;
+}
+
+Connection* Connections::find_stalled() {
   for (Connection& connection : busy_) {
-    if (now - connection.waiting_since() < min_stall_to_evict) break;
-    if (!connection.is_parked()) return &connection;  // A parked one waits for us, not we for it.
+    if (commons_.loop.now() - connection.waiting_since() < min_stall_to_evict) break;
+    if (!connection.is_parked()) return &connection;
   }
   return nullptr;
 }
 
+Connection* Connections::find_victim() {
+  Connection* idle = find_idle();
+  return idle != nullptr ? idle : find_stalled();
+}
+
+void Connections::evict(Connection& connection) {
+  connection.drop();
+  commons_.service.stats()[Total::evictions].add();
+  move_to_back(connection, evicted_);
+}
+
 void Connections::evict_if_over_limit() {
   Connection* victim = size() > max_count_ && !still_served_ ? find_victim() : nullptr;
-  if (victim == nullptr) return;
-  victim->drop();
-  commons_.service.stats()[Total::evictions].add();
-  move_to_back(*victim, evicted_);
+  if (victim != nullptr) evict(*victim);
+}
+
+/// Stalled downloads go first here, since it is their files that have used up the reserve.
+void Connections::free_descriptors() {
+  for (int i = 0; i < 8; ++i) {
+    Connection* victim = find_stalled();
+    if (victim == nullptr) victim = find_idle();
+    if (victim != nullptr) evict(*victim);
+  }
+}
+
+void Connections::keep_to_memory_budget() {
+  const TimePoint now = commons_.loop.now();
+  const bool is_urgent = commons_.held_bytes > memory_limit;
+  commons_.transport.is_frugal = commons_.held_bytes > memory_budget;
+  if (!commons_.transport.is_frugal || now < next_memory_sweep_) return;
+  const std::size_t before = commons_.held_bytes;
+  const auto sweep = [&](std::list<Connection>& list, Duration min_wait) {
+    for (auto next = list.begin(); next != list.end() && commons_.held_bytes > memory_budget;) {
+      Connection& connection = *next++;
+      if (now - connection.waiting_since() < min_wait) break;
+      if (connection.held_bytes() >= min_bytes_to_evict && !connection.is_parked())
+        evict(connection);
+    }
+  };
+  sweep(busy_, min_stall_to_evict);
+  sweep(idle_, is_urgent ? 0s : min_stall_to_evict);
+  // A sweep that freed little would only find the same again.
+  if (commons_.held_bytes > memory_budget) next_memory_sweep_ = now + memory_sweep_interval;
+  if (commons_.held_bytes == before) return;
+  limit_reports_.write(log::Level::warn, now, "closing slow connections to keep memory bounded");
 }
 
 void Connections::run_batch() {
@@ -82,6 +132,8 @@ void Connections::run_batch() {
   for (Connection* connection : batch_) connection->receive();
   for (Connection* connection : batch_) serve(*connection);
   batch_.clear();
+  if (commons_.service.take_descriptor_shortage()) free_descriptors();
+  keep_to_memory_budget();
   if (courier_.waiting() > 0) courier_.dispatch();
 }
 
@@ -97,20 +149,27 @@ void Connections::serve(Connection& connection) {
 
 void Connections::hand_over(std::vector<UniqueFd> inboxes,
                             std::vector<SocketAddress> still_served) {
-  if (still_served_ && still_served_->empty()) return;  // It is already stopping.
+  if (commons_.is_stopping) return;
   courier_.set_inboxes(std::move(inboxes));
+  drain(std::move(still_served));
+}
+
+void Connections::wind_down() {
+  if (std::exchange(commons_.is_stopping, true)) return;
+  courier_.set_inboxes({});
+  drain({});
+}
+
+void Connections::drain(std::vector<SocketAddress> still_served) {
   still_served_ = std::move(still_served);
   for (auto* list : {&idle_, &busy_}) {
     for (Connection& connection : *list) apply_drain(connection);
   }
 }
 
-void Connections::wind_down() {
-  hand_over({}, {});
-}
-
 void Connections::apply_drain(Connection& connection) {
-  if (!still_served_ || connection.is_leaving()) return;
+  if (!still_served_) return;
+  if (connection.is_tied()) return connection.wind_down();
   const SocketAddress local = local_address(connection.socket());
   if (std::any_of(still_served_->begin(), still_served_->end(),
                   [&](const SocketAddress& address) { return address.covers(local); })) {

@@ -19,6 +19,8 @@ class Connections : Pinned {
   void adopt(Traveller traveller);
   /// Whether one more connection fits, if need be in place of the one that has waited longest.
   bool has_room();
+  /// For when the process is out of descriptors: closes a few of those that have waited longest.
+  void free_descriptors();
   std::size_t size() const { return idle_.size() + busy_.size() + courier_.waiting(); }
 
   /// Reads from every ready connection, and only then answers. The file cache relies on the order.
@@ -33,8 +35,13 @@ class Connections : Pinned {
 
  private:
   Connection& insert(UniqueFd socket, Client client);
+  Connection* find_idle();
+  Connection* find_stalled();
   Connection* find_victim();
+  void evict(Connection& connection);
+  void keep_to_memory_budget();
   void evict_if_over_limit();
+  void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
   void serve(Connection& connection);
 
@@ -48,6 +55,7 @@ class Connections : Pinned {
   std::vector<Connection*> batch_;
   Courier courier_;
   std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
+  TimePoint next_memory_sweep_;
   log::Throttle limit_reports_;
 };
 

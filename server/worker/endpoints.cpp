@@ -31,6 +31,13 @@ Endpoints::Endpoints(const config::Config& config, const std::vector<Binding>& b
       }
     }
   }
+  for (http::Site& site : sites_) {
+    const auto secure = std::find_if(bindings.begin(), bindings.end(), [&](const Binding& binding) {
+      return binding.purpose == config::Purpose::https && !binding.bound.is_unix() &&
+             listens_on(site.config, binding, Match::exact);
+    });
+    if (secure != bindings.end()) site.https_port = secure->bound.port;
+  }
 }
 
 const Endpoint* Endpoints::find(const SocketAddress& local) const {

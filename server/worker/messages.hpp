@@ -23,6 +23,7 @@ struct Message {
     stop = 3,     // Finish the responses under way and exit.
     reopen = 4,   // Items: "access" or "error", one for each descriptor.
     unready = 5,  // Fail /readyz from now on.
+    ping = 6,     // Only makes an idle loop turn.
     // To the master.
     ready = 100,
     failed = 101,   // Item: the cause.

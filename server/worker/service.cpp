@@ -18,7 +18,10 @@ http::MediaTypes media_types_of(const config::Config& config) {
 Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
     : loop_(loop),
       setup_(setup),
-      files_(loop, media_types_of(setup.config), files::Secrets(setup.config.credential_files),
+      disks_(loop),
+      body_reader_(loop, disks_),
+      files_(loop, disks_, media_types_of(setup.config),
+             files::Secrets(setup.config.credential_files),
              {setup.config.limits.cache_size, max_open_files}),
       encoder_(loop, files_),
       lister_(loop, files_),
@@ -32,6 +35,7 @@ Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
 
 void Service::start(protocol::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
+  exchange.visit.tls_site = client.tls_site;
   exchange.visit.client = http::client_address(client.address, exchange.request.forwarded_for,
                                                setup_.config.trusted_proxies);
 }
@@ -43,16 +47,25 @@ http::Response* Service::respond(protocol::Exchange& exchange, const Client& cli
     start(exchange, client);
     visit.wait = Wait(sleeper, loop_.turn_number());
   }
-  const std::time_t now = std::time(nullptr);
-  http::Response* response =
-      client.endpoint->purpose == config::Purpose::status
-          ? status_pages_.respond(exchange.request, now, visit.wait)
-          : responder_.respond(exchange.request, client.endpoint->hosts, now, visit);
+  http::Response* response = decide(exchange, client);
   if (response != nullptr) {
     exchange.status = response->status;
     visit.wait = {};
   }
   return response;
+}
+
+http::Response* Service::decide(protocol::Exchange& exchange, const Client& client) {
+  const std::time_t now = std::time(nullptr);
+  if (client.endpoint->purpose == config::Purpose::status) {
+    return status_pages_.respond(exchange.request, now, exchange.visit.wait);
+  }
+  if (client.is_plain_on_tls_port()) {
+    return &responder_.respond_plainly(
+        exchange.request, 400, now,
+        "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
+  }
+  return responder_.respond(exchange.request, client.endpoint->hosts, now, exchange.visit);
 }
 
 http::Response& Service::refuse(protocol::Exchange& exchange, const Client& client, int status) {

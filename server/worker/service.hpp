@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "server/files/body_reader.hpp"
 #include "server/files/encoder.hpp"
 #include "server/files/lister.hpp"
 #include "server/http/responder.hpp"
@@ -17,6 +18,12 @@ namespace baton::worker {
 struct Client {
   IpAddress address;
   const Endpoint* endpoint = nullptr;
+  const http::Site* tls_site = nullptr;  // As in http::Visit.
+
+  /// Only meaningful once a request has arrived.
+  bool is_plain_on_tls_port() const {
+    return endpoint->purpose == config::Purpose::https && tls_site == nullptr;
+  }
 };
 
 /// Answers and accounts for the requests of all of a worker's connections.
@@ -30,6 +37,9 @@ class Service final : Pinned, http::Backend {
   http::Response& refuse(protocol::Exchange& exchange, const Client& client, int status);
   void finish(const protocol::Exchange& exchange, const Client& client, std::uint64_t bytes_sent);
 
+  const tls::Context& tls() const { return *setup_.tls; }
+  files::BodyReader& body_reader() { return body_reader_; }
+  bool take_descriptor_shortage() { return files_.take_shortage(); }
   WorkerStats& stats() { return setup_.stats.worker; }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
@@ -54,15 +64,21 @@ class Service final : Pinned, http::Backend {
                      Wait& wait) override {
     return passwords_.log_in(users, authorization, wait);
   }
+  bool certificate_covers(const http::Site& site, std::string_view host) override {
+    return tls().certificate_of(site.number)->covers(host);
+  }
   Duration charge(std::uint64_t rule_id, const config::Rate& rate,
                   const IpAddress& client) override {
     return setup_.rates.charge(rule_id, rate, client, steady_now());
   }
 
+  http::Response* decide(protocol::Exchange& exchange, const Client& client);
   void start(protocol::Exchange& exchange, const Client& client) const;
 
   EventLoop& loop_;
   Setup& setup_;
+  files::Disks disks_;
+  files::BodyReader body_reader_;
   files::Store files_;
   files::Encoder encoder_;
   files::Lister lister_;

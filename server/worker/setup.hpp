@@ -7,6 +7,7 @@
 #include "core/address.hpp"
 #include "core/fd.hpp"
 #include "core/user.hpp"
+#include "server/tls/context.hpp"
 #include "server/worker/rate_table.hpp"
 #include "server/worker/stats.hpp"
 
@@ -26,6 +27,7 @@ struct Setup {
   std::optional<User> user;
   Stats stats;
   RateTable rates;
+  const tls::Context* tls = nullptr;  // Null if no site uses TLS.
 
   UniqueFd channel;
   std::vector<UniqueFd> listeners;

@@ -51,7 +51,8 @@ struct SiteStats {
 struct WorkerStats {
   Counter open_connections;
   Counter cache_bytes;
-  Counter turns;
+  Counter turns;  // Of the loop, or `exiting`.
+  static constexpr std::uint64_t exiting = UINT64_MAX;
   std::array<Counter, total_count> totals;
   std::array<Counter, duration_bounds.size() + 1> durations;
 

@@ -9,6 +9,7 @@
 #include "core/resources.hpp"
 #include "server/worker/acceptor.hpp"
 #include "server/worker/messages.hpp"
+#include "server/worker/sandbox.hpp"
 
 namespace baton::worker {
 namespace {
@@ -22,8 +23,8 @@ struct Budget {
 };
 
 Budget divide_descriptors(const Setup& setup) {
-  const std::size_t limit = raise_descriptor_limit();
-  const std::size_t own = 16 + setup.listeners.size() + setup.inboxes.size();
+  const std::size_t limit = descriptor_limit();
+  const std::size_t own = 20 + setup.listeners.size() + setup.inboxes.size();
   const std::size_t free = limit > own + 4 ? limit - own : 4;
   const std::size_t most = free - free / 8;
   const std::size_t connections = setup.config.limits.connections.value_or(free - free / 4);
@@ -102,6 +103,7 @@ void Worker::run() {
     log::error("the worker cannot go on: {}", error.what());
     status = 1;
   }
+  service_.stats().turns.set(WorkerStats::exiting);
   connections_.close_all();
   service_.close_access_log();
   error_log_.reset();
@@ -111,6 +113,7 @@ void Worker::run() {
 void Worker::after_poll() {
   connections_.run_batch();
   service_.stats().open_connections.set(connections_.size());
+  service_.stats().turns.set(loop_.turn_number());
   service_.publish_stats();
   if (draining_ && connections_.size() == 0) loop_.stop();
 }
@@ -130,6 +133,7 @@ void Worker::read_messages() {
 void Worker::handle(const Message& message, std::vector<UniqueFd> fds) {
   if (message.kind == Message::Kind::serve) acceptor_.start();
   if (message.kind == Message::Kind::stop) stop();
+  if (error_log_) service_.stats()[Total::lost_log_lines].add(error_log_->take_lost_count());
   if (message.kind == Message::Kind::unready) service_.become_unready();
   if (message.kind == Message::Kind::retire) {
     retire(message, std::move(fds));
@@ -175,6 +179,7 @@ void Worker::reopen(const Message& message, std::vector<UniqueFd> files) {
 void run(Setup setup) {
   try {
     if (setup.user) become(*setup.user);
+    confine();
     Worker(setup).run();
   } catch (const std::exception& error) {
     send_packet(setup.channel.get(), encode({Message::Kind::failed, {error.what()}}));

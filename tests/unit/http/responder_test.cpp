@@ -41,6 +41,9 @@ struct Fixture : Backend {
   Login log_in(const config::Users&, std::string_view, Wait&) override {
     throw std::logic_error("log_in");
   }
+  bool certificate_covers(const Site&, std::string_view) override {
+    throw std::logic_error("covers");
+  }
   Duration charge(std::uint64_t, const config::Rate&, const IpAddress&) override {
     throw std::logic_error("charge");
   }

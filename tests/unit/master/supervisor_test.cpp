@@ -143,7 +143,8 @@ struct World {
     if (choice >= 20 && choice < 30 && on_trial) conclude_trial();
     if (choice >= 30 && !processes.empty()) {
       const WorkerId id = random.pick(processes).first;
-      if (choice < 33) supervisor->worker_wants_to_leave(id, now);
+      if (choice < 32) supervisor->worker_wants_to_leave(id, now);
+      if (choice == 32) supervisor->worker_stuck(id, now);
       settle();
       choice >= 33 && choice < 40 ? end(id) : step(id);
     }

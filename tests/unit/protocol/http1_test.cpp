@@ -26,23 +26,24 @@ struct Peer final : Handler {
   std::string pump() {
     std::string replies;
     do {
-      session.answer(*this);
+      session.answer(*this, {.mode = mode});
       replies += test::drain(session.output());
       session.report_sent(*this);
-    } while (session.need() == Need::turn && !replies.empty() && parked_target.empty() && !held);
+    } while (session.need() == Need::turn && !replies.empty() && parked_target.empty() &&
+             mode != Mode::hold);
     return replies;
   }
 
   std::string send(std::string_view bytes) {
     if (!session.wants_input()) return "";
-    session.receive(bytes);
+    session.receive(bytes, {});
     return pump();
   }
 
   Http1Session session{1024};
   http::Response response;
   std::string parked_target;
-  bool held = false;
+  Mode mode = Mode::normal;
   std::vector<std::uint64_t> finished;
 };
 
@@ -132,24 +133,23 @@ TEST_CASE("a parked request holds back those behind it") {
 TEST_CASE("a held session gives up its input unanswered") {
   Peer peer;
   peer.send(get("/a") + "GET /b HT");
-  peer.held = true;
-  peer.session.set_mode(Http1Session::Mode::hold);
+  peer.mode = Mode::hold;
   CHECK(peer.send("TP/1.1\r\nHost: a\r\n\r\n").empty());
   CHECK(peer.session.unanswered_input() == get("/b"));
 }
 
 TEST_CASE("a session that winds down answers all that has arrived, and closes with the last") {
   Peer peer;
-  peer.session.set_mode(Http1Session::Mode::wind_down);
+  peer.mode = Mode::wind_down;
   CHECK(peer.send(get("/a") + get("/b")) == ok("/a") + ok("/b", closes));
 }
 
 TEST_CASE("an aborted batch reports the body bytes that really left") {
   Peer peer;
-  peer.session.receive(get("/first") + get("/second") + get("/third"));
-  peer.session.answer(peer);
+  peer.session.receive(get("/first") + get("/second") + get("/third"), {});
+  peer.session.answer(peer, {});
   test::drain(peer.session.output(), (ok("/first") + ok("/s")).size());
-  peer.session.reset(peer);
+  peer.session.abandon(peer);
   CHECK(peer.finished == std::vector<std::uint64_t>{6, 2, 0});
   CHECK(has(peer.send(get("/again")), "/again"));
 }

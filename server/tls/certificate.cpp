@@ -1,0 +1,148 @@
+#include "server/tls/certificate.hpp"
+
+#include <fmt/core.h>
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
+
+#include "core/text.hpp"
+
+namespace baton::tls {
+namespace {
+
+/// OpenSSL takes CRLF and trailing blanks, but not the indents and empty lines that pasting leaves.
+Owned<BIO> open_pem(std::string_view text) {
+  Owned<BIO> bio(BIO_new(BIO_s_mem()));
+  while (!text.empty()) {
+    const std::string line(trim(without_bom(take_line(text))));
+    if (!line.empty()) BIO_puts(bio.get(), (line + "\n").c_str());
+  }
+  return bio;
+}
+
+std::size_t count_blocks(std::string_view text) {
+  std::size_t count = 0;
+  while (!text.empty()) {
+    const std::string_view line = trim(without_bom(take_line(text)));
+    if (line.starts_with("-----") &&
+        std::string_view("-----BEGIN CERTIFICATE-----").starts_with(line)) {
+      ++count;
+    }
+  }
+  return count;
+}
+
+int no_password(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/) {
+  return -1;  // The default would ask at the terminal.
+}
+
+std::vector<Owned<X509>> read_chain(const config::PemFile& file) {
+  std::vector<Owned<X509>> chain;
+  const Owned<BIO> bio = open_pem(file.text);
+  while (X509* certificate = PEM_read_bio_X509(bio.get(), nullptr, no_password, nullptr)) {
+    chain.emplace_back(certificate);
+  }
+  if (chain.size() < count_blocks(file.text)) {
+    throw std::invalid_argument(file.path + " has a certificate that is malformed or cut short");
+  }
+  if (chain.empty()) throw std::invalid_argument(file.path + " holds no certificate in PEM form");
+  return chain;
+}
+
+Owned<EVP_PKEY> read_key(const config::PemFile& file) {
+  Owned<EVP_PKEY> key(
+      PEM_read_bio_PrivateKey(open_pem(file.text).get(), nullptr, no_password, nullptr));
+  if (key) return key;
+  if (file.text.find("ENCRYPTED") != std::string::npos) {
+    throw std::invalid_argument(file.path + " is encrypted; decrypt it with `openssl pkey`");
+  }
+  throw std::invalid_argument(file.path + " is malformed: it holds no private key in PEM form");
+}
+
+std::time_t to_time(const ASN1_TIME* time) {
+  std::tm parts{};
+  return ASN1_TIME_to_tm(time, &parts) == 1 ? ::timegm(&parts) : 0;
+}
+
+}  // namespace
+
+void Free::operator()(X509* certificate) const {
+  X509_free(certificate);
+}
+
+void Free::operator()(EVP_PKEY* key) const {
+  EVP_PKEY_free(key);
+}
+
+void Free::operator()(BIO* bio) const {
+  BIO_free(bio);
+}
+
+void Free::operator()(SSL* connection) const {
+  SSL_free(connection);
+}
+
+void Free::operator()(SSL_CTX* context) const {
+  SSL_CTX_free(context);
+}
+
+std::shared_ptr<const Certificate> Certificate::load(const config::Tls& files,
+                                                     config::Diagnostics& diagnostics) {
+  auto loaded = std::make_shared<Certificate>();
+  try {
+    loaded->chain_ = read_chain(files.certificate);
+  } catch (const std::invalid_argument& error) {
+    diagnostics.add(files.certificate.where, fmt::format("certificate: {}", error.what()));
+  }
+  try {
+    loaded->key_ = read_key(files.key);
+  } catch (const std::invalid_argument& error) {
+    diagnostics.add(files.key.where, fmt::format("key: {}", error.what()));
+  }
+  if (loaded->chain_.empty() || !loaded->key_) {
+    loaded.reset();
+  } else if (X509_check_private_key(loaded->chain_.front().get(), loaded->key_.get()) != 1) {
+    diagnostics.add(files.key.where,
+                    fmt::format("key: {} does not match the first certificate in {}",
+                                files.key.path, files.certificate.path));
+    loaded.reset();
+  }
+  ERR_clear_error();
+  return loaded;
+}
+
+bool Certificate::install(SSL* connection) const {
+  if (SSL_use_cert_and_key(connection, chain_.front().get(), key_.get(), nullptr, 1) != 1) {
+    return false;
+  }
+  for (std::size_t i = 1; i < chain_.size(); ++i) {
+    if (SSL_add1_chain_cert(connection, chain_[i].get()) != 1) return false;
+  }
+  return true;
+}
+
+bool Certificate::covers(std::string_view name) const {
+  if (name.empty() || name.starts_with('.')) return false;
+  X509* own = chain_.front().get();
+  const std::string bare(name.starts_with('[') ? name.substr(1, name.size() - 2) : name);
+  if (IpAddress::parse(bare)) return X509_check_ip_asc(own, bare.c_str(), 0) == 1;
+  return X509_check_host(own, name.data(), name.size(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS,
+                         nullptr) == 1;
+}
+
+std::time_t Certificate::not_before() const {
+  return to_time(X509_get0_notBefore(chain_.front().get()));
+}
+
+std::time_t Certificate::not_after() const {
+  return to_time(X509_get0_notAfter(chain_.front().get()));
+}
+
+std::string take_error() {
+  const char* reason = ERR_reason_error_string(ERR_peek_last_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "unknown error";
+}
+
+}  // namespace baton::tls

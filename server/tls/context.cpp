@@ -1,0 +1,141 @@
+#include "server/tls/context.hpp"
+
+#include <fmt/core.h>
+#include <openssl/core_names.h>
+#include <openssl/rand.h>
+#include <openssl/ssl.h>
+
+#include <algorithm>
+
+#include "server/http/date.hpp"
+#include "server/tls/stream.hpp"
+
+namespace baton::tls {
+namespace {
+
+// Forward secret and AEAD only.
+constexpr const char* suites_1_3 =
+    "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
+constexpr const char* suites_1_2 = "ECDHE+AESGCM+AES128:ECDHE+AESGCM:ECDHE+CHACHA20";
+// At least 112 bits: RSA keys of 2,048 bits, and no SHA-1.
+constexpr int security_level = 2;
+
+int choose_protocol(SSL* /*connection*/, const unsigned char** chosen, unsigned char* chosen_size,
+                    const unsigned char* offered, unsigned int offered_size, void* /*data*/) {
+  constexpr std::string_view ours = "\x02h2\x08http/1.1\x08http/1.0";
+  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size,
+                                           reinterpret_cast<const unsigned char*>(ours.data()),
+                                           ours.size(), offered, offered_size);
+  // RFC 7301 §3.2.
+  return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
+}
+
+/// See SSL_CTX_set_tlsext_ticket_key_evp_cb(3).
+int use_ticket_key(SSL* connection, unsigned char* name, unsigned char* iv, EVP_CIPHER_CTX* cipher,
+                   EVP_MAC_CTX* mac, int sealing) {
+  constexpr int failed = -1;
+  constexpr int unknown_key = 0;
+  constexpr int sealed = 1;
+  constexpr int opened_and_renewed = 2;
+  const auto& keys =
+      *static_cast<const TicketKeys*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(connection)));
+  const TicketKeys::Key* key = sealing != 0 ? &keys.newest() : keys.find(name);
+  if (key == nullptr) return unknown_key;
+  if (sealing != 0) {
+    std::copy(key->name.begin(), key->name.end(), name);
+    if (RAND_bytes(iv, EVP_MAX_IV_LENGTH) != 1) return failed;
+  }
+  std::string digest = "SHA256";
+  const std::array parameters{
+      OSSL_PARAM_construct_octet_string(
+          OSSL_MAC_PARAM_KEY, const_cast<unsigned char*>(key->mac.data()), key->mac.size()),
+      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, digest.data(), 0),
+      OSSL_PARAM_construct_end()};
+  if (EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), nullptr, key->cipher.data(), iv, sealing) != 1 ||
+      EVP_MAC_CTX_set_params(mac, parameters.data()) != 1) {
+    return failed;
+  }
+  return sealing != 0 ? sealed : opened_and_renewed;
+}
+
+Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
+  Owned<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()));
+  SSL_CTX* native = owner.get();
+  if (native == nullptr || SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION) != 1 ||
+      SSL_CTX_set_ciphersuites(native, suites_1_3) != 1 ||
+      SSL_CTX_set_cipher_list(native, suites_1_2) != 1) {
+    throw std::runtime_error("cannot set up TLS: " + take_error());
+  }
+  SSL_CTX_set_security_level(native, security_level);
+  SSL_CTX_set_options(
+      native, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+  // An idle connection then holds no record buffers.
+  SSL_CTX_set_mode(native, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+  SSL_CTX_set_alpn_select_cb(native, choose_protocol, nullptr);
+  SSL_CTX_set_cert_cb(native, Stream::choose_certificate, nullptr);
+  // A server acknowledges the name only if it has this callback, and only then keeps it in tickets.
+  SSL_CTX_set_tlsext_servername_callback(
+      native, +[](SSL*, int*, void*) { return SSL_TLSEXT_ERR_OK; });
+
+  SSL_CTX_set_session_cache_mode(native, SSL_SESS_CACHE_OFF);
+  SSL_CTX_set_timeout(native, TicketKeys::ticket_lifetime.count());
+  SSL_CTX_set_num_tickets(native, 1);
+  SSL_CTX_set_app_data(native, const_cast<TicketKeys*>(&tickets));
+  SSL_CTX_set_tlsext_ticket_key_evp_cb(native, use_ticket_key);
+  return owner;
+}
+
+}  // namespace
+
+std::shared_ptr<const Context> Context::make(const config::Config& config,
+                                             const TicketKeys& tickets) {
+  const auto uses_tls = [](const config::Site& site) { return site.tls.has_value(); };
+  if (std::none_of(config.sites.begin(), config.sites.end(), uses_tls)) return nullptr;
+  return std::make_shared<Context>(config, tickets);
+}
+
+Context::Context(const config::Config& config, const TicketKeys& tickets)
+    : native_(make_native(tickets)) {
+  load_certificates(config);
+  for (std::size_t i = 0; i < config.sites.size(); ++i) {
+    if (by_site_[i]) check(config.sites[i], *by_site_[i]);
+  }
+}
+
+void Context::load_certificates(const config::Config& config) {
+  config::Diagnostics diagnostics;
+  std::map<std::pair<std::string, std::string>, std::shared_ptr<const Certificate>> by_paths;
+  for (const config::Site& site : config.sites) {
+    by_site_.emplace_back();
+    if (!site.tls) continue;
+    const config::PemFile& file = site.tls->certificate;
+    const auto [entry, is_new] = by_paths.try_emplace({file.path, site.tls->key.path});
+    if (is_new) entry->second = Certificate::load(*site.tls, diagnostics);
+    if (is_new && entry->second && !entry->second->install(Owned<SSL>(SSL_new(native())).get())) {
+      diagnostics.add(file.where,
+                      fmt::format("certificate: {} cannot be used: {}", file.path, take_error()));
+    }
+    by_site_.back() = entry->second;
+  }
+  diagnostics.throw_if_any();
+}
+
+void Context::check(const config::Site& site, const Certificate& certificate) {
+  const auto warn = [&](const std::string& fault) {
+    warnings_.push_back(fmt::format("the certificate {} of the site {} {}",
+                                    site.tls->certificate.path, site.name(), fault));
+  };
+  const std::time_t now = std::time(nullptr);
+  if (certificate.not_after() < now)
+    warn("expired on " + http::format_date(certificate.not_after()));
+  if (certificate.not_before() > now) {
+    warn("is not valid until " + http::format_date(certificate.not_before()));
+  }
+  for (const config::Host& host : site.hosts) {
+    const std::string example =
+        host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
+    if (!certificate.covers(example)) warn("does not cover " + host.name);
+  }
+}
+
+}  // namespace baton::tls

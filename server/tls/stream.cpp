@@ -1,0 +1,108 @@
+#include "server/tls/stream.hpp"
+
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+
+#include <new>
+
+namespace baton::tls {
+
+const BIO_METHOD* Stream::bio_method() {
+  static const BIO_METHOD* const method = [] {
+    BIO_METHOD* made = BIO_meth_new(BIO_get_new_index() | BIO_TYPE_SOURCE_SINK, "baton");
+    BIO_meth_set_read_ex(made, [](BIO* bio, char* buffer, std::size_t size, std::size_t* count) {
+      std::string_view& input = static_cast<Stream*>(BIO_get_data(bio))->input_;
+      BIO_clear_retry_flags(bio);
+      *count = input.copy(buffer, size);
+      input.remove_prefix(*count);
+      if (*count == 0) BIO_set_retry_read(bio);
+      return *count > 0 ? 1 : 0;
+    });
+    BIO_meth_set_write_ex(made,
+                          [](BIO* bio, const char* bytes, std::size_t size, std::size_t* count) {
+                            static_cast<Stream*>(BIO_get_data(bio))->wire_->append(bytes, size);
+                            *count = size;
+                            return 1;
+                          });
+    BIO_meth_set_ctrl(
+        made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    return made;
+  }();
+  return method;
+}
+
+Stream::Stream(const Context& context, const http::HostTable& hosts)
+    : context_(context), hosts_(hosts), native_(SSL_new(context.native())) {
+  BIO* bio = native_ ? BIO_new(bio_method()) : nullptr;
+  if (bio == nullptr) throw std::bad_alloc();
+  BIO_set_data(bio, this);
+  BIO_set_init(bio, 1);
+  SSL_set_bio(native_.get(), bio, bio);
+  SSL_set_app_data(native_.get(), this);
+  SSL_set_accept_state(native_.get());
+}
+
+const http::Site& Stream::named_site() const {
+  const char* name = SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name);
+  const http::Site* site = hosts_.find(name != nullptr ? name : "");
+  return site != nullptr ? *site : hosts_.first();
+}
+
+int Stream::choose_certificate(SSL* connection, void* /*data*/) {
+  const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
+  return stream.context_.certificate_of(stream.named_site().number)->install(connection) ? 1 : 0;
+}
+
+Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
+                                  std::string& wire) {
+  input_ = input;
+  wire_ = &wire;
+  Decrypted result;
+  while (!input_.empty() || SSL_pending(native_.get()) > 0) {
+    std::size_t count = 0;
+    const std::span<char> room = plain.subspan(result.size);
+    if (SSL_read_ex(native_.get(), room.data(), room.size(), &count) == 1) {
+      result.size += count;
+      continue;
+    }
+    const int error = SSL_get_error(native_.get(), 0);
+    result.ended = error != SSL_ERROR_WANT_READ;
+    failed_ = result.ended && error != SSL_ERROR_ZERO_RETURN;
+    if (failed_) ERR_clear_error();  // Or the next connection would be blamed for it.
+    break;
+  }
+  input_ = {};
+  if (site_ == nullptr && (result.size > 0 || SSL_is_init_finished(native_.get()) == 1)) {
+    site_ = &named_site();
+  }
+  return result;
+}
+
+bool Stream::encrypt(std::string_view plain, std::string& wire) {
+  wire_ = &wire;
+  std::size_t count = 0;
+  failed_ = failed_ || SSL_write_ex(native_.get(), plain.data(), plain.size(), &count) != 1;
+  if (failed_) ERR_clear_error();
+  return !failed_;
+}
+
+void Stream::close(std::string& wire) {
+  wire_ = &wire;
+  if (failed_ || site_ == nullptr || (SSL_get_shutdown(native_.get()) & SSL_SENT_SHUTDOWN) != 0) {
+    return;
+  }
+  if (SSL_shutdown(native_.get()) < 0) ERR_clear_error();
+}
+
+bool Stream::speaks_http2() const {
+  const unsigned char* name = nullptr;
+  unsigned size = 0;
+  SSL_get0_alpn_selected(native_.get(), &name, &size);
+  return std::string_view(reinterpret_cast<const char*>(name), size) == "h2";
+}
+
+bool Stream::is_midway() const {
+  return site_ == nullptr || SSL_has_pending(native_.get()) == 1;
+}
+
+}  // namespace baton::tls

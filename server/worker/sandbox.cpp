@@ -1,0 +1,138 @@
+#include "server/worker/sandbox.hpp"
+
+#include <fcntl.h>
+#include <linux/landlock.h>
+#include <linux/sockios.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <memory>
+#include <string>
+
+#include "core/fd.hpp"
+#include "core/text.hpp"
+#include "core/user.hpp"
+
+namespace baton::worker {
+namespace {
+
+// A name that this architecture lacks is skipped.
+constexpr std::string_view harmless_calls =
+    // Descriptors that we have.
+    "accept4 close epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 getpeername getsockname "
+    "getsockopt lseek _llseek poll ppoll ppoll_time64 pread64 preadv2 read recv recvfrom recvmsg "
+    "send sendfile sendfile64 sendmsg sendto setsockopt signalfd4 write writev "
+    // Looking at files.
+    "access faccessat faccessat2 "
+    "fstat fstat64 fstatat64 fstatfs fstatfs64 getcwd getdents64 lstat lstat64 newfstatat readlink "
+    "readlinkat stat stat64 statx "
+    // Memory, threads and time.
+    "brk clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 exit exit_group "
+    "futex "
+    "futex_time64 getpid getpriority getrandom gettid gettimeofday madvise mmap mmap2 mprotect "
+    "mremap munmap nanosleep restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn "
+    "sched_getaffinity sched_yield set_robust_list setpriority sigaltstack sigreturn sysinfo time "
+    // Sanitizers test memory by writing it to a pipe.
+    "pipe pipe2";
+
+/// Forbids all that Landlock knows but reading. A rule for reading the roots would be tied to their
+/// inodes, and break deploys by link swap. Returns whether opening for writing is ruled out.
+bool apply_landlock() {
+  const long abi =
+      ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
+  if (abi < 1) return false;
+  // As of ABI 6, which is newer than Debian 12's header. Older kernels accept trailing zeros.
+  struct {
+    std::uint64_t files, network, scopes;
+  } handled{};
+  const int file_rights = abi >= 5 ? 16 : abi >= 3 ? 15 : abi == 2 ? 14 : 13;
+  handled.files =
+      ((1ULL << file_rights) - 1) & ~(LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR);
+  if (abi >= 4) handled.network = 0b11;  // Binding and connecting.
+  if (abi >= 6) handled.scopes = 0b11;   // Abstract sockets and signals.
+  const UniqueFd ruleset(
+      checked(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)),
+              "cannot set up Landlock"));
+  checked(static_cast<int>(::syscall(SYS_landlock_restrict_self, ruleset.get(), 0)),
+          "cannot apply Landlock");
+  return abi >= 3;  // Before that, O_RDONLY | O_TRUNC got through.
+}
+
+class Filter {
+ public:
+  void add(std::uint32_t action, const char* name, std::initializer_list<scmp_arg_cmp> conditions) {
+    const int call = ::seccomp_syscall_resolve_name(name);
+    if (call == __NR_SCMP_ERROR) return;
+    check(::seccomp_rule_add_array(context_.get(), action, call,
+                                   static_cast<unsigned>(conditions.size()), conditions.begin()));
+  }
+
+  void allow(const char* name, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+    add(SCMP_ACT_ALLOW, name, conditions);
+  }
+
+  /// The C library and baton both have another way when told that a call does not exist.
+  void hide(const char* name) { add(SCMP_ACT_ERRNO(ENOSYS), name, {}); }
+
+  void load() {
+    // Or kernels before 5.16 would also turn off speculative stores, at a high price.
+    ::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_SSB, 1);
+    check(::seccomp_load(context_.get()));
+  }
+
+ private:
+  static void check(int result) {
+    errno = -result;
+    checked(result, "cannot apply the seccomp filter");
+  }
+
+  std::unique_ptr<void, decltype(&::seccomp_release)> context_{
+      ::seccomp_init(SCMP_ACT_ERRNO(EPERM)), ::seccomp_release};
+};
+
+scmp_arg_cmp equals(unsigned argument, scmp_datum_t value) {
+  return {argument, SCMP_CMP_EQ, value, 0};
+}
+
+scmp_arg_cmp masked(unsigned argument, scmp_datum_t mask, scmp_datum_t value) {
+  return {argument, SCMP_CMP_MASKED_EQ, mask, value};
+}
+
+void apply_seccomp(bool landlock_guards_writes) {
+  Filter filter;
+  for (std::string_view names = harmless_calls; !names.empty();) {
+    filter.allow(std::string(take_until(names, ' ')).c_str());
+  }
+  constexpr scmp_datum_t writing = O_ACCMODE | O_CREAT | O_TRUNC;
+  filter.allow("open", {masked(1, writing, 0)});
+  filter.allow("openat", {masked(2, writing, 0)});
+  // A filter cannot see the flags of these two, which are behind a pointer.
+  landlock_guards_writes ? filter.allow("openat2") : filter.hide("openat2");
+  filter.hide("clone3");
+  filter.allow("clone", {masked(0, CLONE_THREAD, CLONE_THREAD)});
+  filter.allow("fcntl", {equals(1, F_GETFL)});
+  filter.allow("fcntl", {equals(1, F_SETFD)});
+  filter.allow("ioctl", {equals(1, SIOCOUTQ)});
+  filter.allow("prlimit64", {equals(2, 0)});
+  // SHUT_RD would stop a listener for everyone, and a datagram pair can send to any address.
+  filter.allow("shutdown", {equals(1, SHUT_WR)});
+  filter.allow("socketpair", {equals(0, AF_UNIX), masked(1, 0xf, SOCK_SEQPACKET)});
+  filter.allow("tgkill", {equals(0, static_cast<scmp_datum_t>(::getpid()))});
+  filter.load();
+}
+
+}  // namespace
+
+void confine() {
+  checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot set no_new_privs");
+  drop_capabilities();
+  apply_seccomp(apply_landlock());
+}
+
+}  // namespace baton::worker
