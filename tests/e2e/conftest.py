@@ -10,7 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import trees, wire  # noqa: E402
-from harness.server import Baton  # noqa: E402
+from harness.server import CLIENTS, Baton  # noqa: E402
 from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
 
 
@@ -78,12 +78,18 @@ def server(baton):
     return baton.serve()
 
 
-@pytest.fixture(params=wire.CLIENTS)
-def client_for(request, baton):
+@pytest.fixture(params=CLIENTS)
+def protocol(request):
+    """A slow test may narrow this, by parametrising it anew."""
+    return request.param
+
+
+@pytest.fixture
+def client_for(protocol, baton):
     """Starts a server with the given settings, and returns a client of it for each protocol."""
     def start(**settings):
-        server = baton.serve(**settings)
-        client = server.client(request.param)
+        server = (baton.serve if protocol == "http1" else baton.serve_tls)(**settings)
+        client = server.client(protocol)
         client.server = server
         return client
     return start

@@ -77,6 +77,7 @@ def test_a_replaced_password_file_is_not_served_through_a_linked_root(client_for
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["http1", "http2"])
 def test_a_password_edit_applies_by_itself_and_alone(client_for, baton, users):
     client = client_for(site={"auth": AUTH})
     assert client.get("/f.txt", ANN).status == 200
@@ -87,6 +88,7 @@ def test_a_password_edit_applies_by_itself_and_alone(client_for, baton, users):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["http1"])
 def test_a_broken_password_file_changes_nothing(client_for, users):
     client = client_for(site={"auth": AUTH})
     write(users, "bob:in-the-clear\n")

@@ -207,6 +207,7 @@ def test_other_methods_are_not_allowed(client):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("protocol", ["http1"])
 def test_no_reply_leaks_a_descriptor(client, big):
     server = client.server
     assert client.get("/f.txt").status == 200

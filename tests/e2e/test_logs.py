@@ -38,21 +38,23 @@ def final_entries(server):
     return entries(server.stdout())
 
 
-def test_a_line_appears_while_the_server_is_idle(server):
-    server.connect().get("/f.txt?q=1", {"Referer": "http://localhost/", "User-Agent": "test/1"})
+def test_a_line_appears_while_the_server_is_idle(client):
+    server = client.server
+    client.get("/f.txt?q=1", {"Referer": "http://localhost/", "User-Agent": "test/1"})
     [entry] = entries(wait_for(server.stdout, "the access log", timeout=5))
     logged = datetime.strptime(entry.pop("time"), "%d/%b/%Y:%H:%M:%S %z")
     assert abs(logged.timestamp() - time.time()) < 60
-    assert entry == {"client": "127.0.0.1", "request": "GET /f.txt?q=1 HTTP/1.1", "status": "200",
-                     "bytes": "5", "referer": "http://localhost/", "agent": "test/1"}
+    assert entry == {"client": "127.0.0.1", "request": f"GET /f.txt?q=1 {client.version}",
+                     "status": "200", "bytes": "5", "referer": "http://localhost/",
+                     "agent": "test/1"}
 
 
-def test_every_reply_is_logged_with_its_body_size_by_exit(server):
-    connection = server.connect()
-    replies = [connection.request("HEAD", "/f.txt"), connection.get("/missing"),
-               connection.get("/f.txt", {"Range": "bytes=0-1"}),
-               connection.get("/f.txt", {"If-None-Match": "*"}),
-               connection.get("/f.txt", {"Bad Name": "x"})]
+def test_every_reply_is_logged_with_its_body_size_by_exit(client, big):
+    server = client.server
+    replies = [client.request("HEAD", "/f.txt"), client.get("/missing"), client.get("/big.bin"),
+               client.get("/f.txt", {"Range": "bytes=0-1"}),
+               client.get("/f.txt", {"If-None-Match": "*"}),
+               client.get("/f.txt", {"X-Long": "x" * 40000})]
     assert [(int(e["status"]), int(e["bytes"]), e["referer"], e["agent"])
             for e in final_entries(server)] == [(r.status, len(r.body), "-", "-") for r in replies]
 

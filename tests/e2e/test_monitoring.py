@@ -72,12 +72,11 @@ def test_a_shutdown_delay_ends(baton):
     baton.serve(limits={"shutdown_delay": "50ms"}).quit()
 
 
-def test_requests_are_counted_by_site_and_status(baton):
-    server = baton.serve(status=status_listener(), site={"hosts": ["a.test", "b.test"]})
-    connection = server.connect()
+def test_requests_are_counted_by_site_and_status(client_for):
+    client = client_for(status=status_listener(), site={"hosts": ["a.test", "b.test"]})
     for host, path in (("a.test", "/f.txt"), ("b.test", "/f.txt"), ("a.test", "/x"), ("c", "/")):
-        connection.get(path, {"Host": host})
-    samples = metrics(server)
+        client.get(path, {"Host": host})
+    samples = metrics(client.server)
     assert {name: n for name, n in samples.items() if name.startswith("baton_requests")} == {
         'baton_requests_total{site="a.test",status="200"}': 2,
         'baton_requests_total{site="a.test",status="404"}': 1,

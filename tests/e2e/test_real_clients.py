@@ -28,6 +28,7 @@ def path_of(file):
 
 @pytest.mark.slow
 @needs_python_docs
+@pytest.mark.parametrize("protocol", ["http1", "http2"])
 def test_the_python_docs_come_back_byte_for_byte(client_for):
     client = client_for(site={"root": PYTHON_DOCS}, limits={"cache_size": "8MiB"})
     files = sorted(file for file in PYTHON_DOCS.rglob("*") if file.is_file())
@@ -69,13 +70,13 @@ APP = {
 
 
 @contextlib.contextmanager
-def chromium(server, path):
+def chromium(server, url):
     command = [
         "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
         "--disable-background-networking", "--disable-component-update", "--disable-sync",
         "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        *(["--no-sandbox"] if IS_ROOT else []),
-        f"--user-data-dir={server.baton.folder / 'profile'}", server.url(path)]
+        "--ignore-certificate-errors", *(["--no-sandbox"] if IS_ROOT else []),
+        f"--user-data-dir={server.baton.folder / 'profile'}", url]
     with subprocess.Popen(command, start_new_session=True) as browser:
         try:
             yield
@@ -92,11 +93,14 @@ def report(server, path="/report"):
 
 @pytest.mark.slow
 @needs("chromium")
-def test_a_page_works_in_chromium(server, root):
+@pytest.mark.parametrize("version", ["HTTP/1.1", "HTTP/2.0"])
+def test_a_page_works_in_chromium(baton, root, version):
+    server = baton.serve_tls()
     for name, content in APP.items():
         write(root / "app" / name, content)
-    with chromium(server, "/app"):
+    with chromium(server, (server.url if version == "HTTP/1.1" else server.tls_url)("/app")):
         assert report(server) == "word=%C3%A9&wasm=ok&style=7&range=irs"
+    assert f"GET /app/main.mjs {version}" in server.stdout()
 
 
 # Long enough to be compressed. It loads its own address again once release 2 is there.
@@ -116,7 +120,7 @@ def test_an_app_on_a_deep_link_follows_a_deploy_in_chromium(baton, folder):
         write(folder / n / "assets" / f"{n}.js", f"const release = {n};{RELEASE}", 1)
     relink(folder / "current", "1")
     server = baton.serve(site={"root": "current", "spa": True})
-    with chromium(server, "/u/j.doe"):
+    with chromium(server, server.url("/u/j.doe")):
         assert report(server, "/release1") == "/u/j.doe,404"
         relink(folder / "current", "2")
         assert report(server, "/release2") == "/u/j.doe,404"
@@ -139,3 +143,20 @@ def test_curl_offering_http2_follows_a_redirect_on_one_connection(server, root):
     write(root / "docs" / "index.html", "docs")
     assert curl("--http2", "--location", "--write-out", " %{http_version} %{num_connects}",
                 server.url("/docs")) == b"docs 1.1 1"
+
+
+@needs("curl")
+@pytest.mark.parametrize("version", ["1.1", "2"])
+def test_curl_verifies_and_downloads_over_tls(baton, big, version):
+    server = baton.serve_tls()
+    output = curl(f"--http{version}", "--cacert", server.settings["site"]["certificate"],
+                  "--write-out", "%{http_version}", server.tls_url("/big.bin"))
+    assert (output == big + version.encode()) is True
+
+
+@needs("h2load")
+def test_h2load_gets_every_reply(baton):
+    server = baton.serve_tls(log={"access": "off"})
+    output = subprocess.run(["h2load", "-n10000", "-c2", "-m200", server.tls_url("/f.txt")],
+                            capture_output=True, text=True, timeout=DEADLINE).stdout
+    assert "protocol: h2" in output and "10000 succeeded" in output and "10000 2xx" in output

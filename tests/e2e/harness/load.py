@@ -11,8 +11,9 @@ from .system import DEADLINE, proc_status, wait_for
 
 
 @contextlib.contextmanager
-def wrk(server, path, *flags):
-    command = ["wrk", "-t1", "-c64", "-d300s", f"--timeout={DEADLINE}s", *flags, server.url(path)]
+def wrk(server, path, *flags, secure=False):
+    url = server.tls_url(path) if secure else server.url(path)
+    command = ["wrk", "-t1", "-c64", "-d300s", f"--timeout={DEADLINE}s", *flags, url]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
                           text=True) as process:
         def catches_interrupt():

@@ -9,13 +9,16 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
-from . import wire
+from . import http2, tls, wire
+from .certificates import issue
 from .config import merge, to_toml
-from .system import CALLER, DEADLINE, alive, children, replace, wait_for, write
+from .system import CALLER, DEADLINE, alive, children, free_port, replace, wait_for, write
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
 LISTENING = re.compile(r"^baton: listening on (\S+)\n", re.MULTILINE)
 WORKER_DEATH = re.compile(r"worker (\d+) died")
+
+CLIENTS = {"http1": wire.Http1Client, "https": tls.HttpsClient, "http2": http2.Http2Client}
 
 Worker = namedtuple("Worker", "pid generation state connections")
 Status = namedtuple("Status", "fields workers")
@@ -99,6 +102,21 @@ class Baton:
         server.config, server.settings = config, settings
         return server
 
+    def serve_tls(self, raw=None, *, site=None, **settings):
+        """Like `serve`, but every site also listens on `tls_port`, with a default certificate."""
+        port = free_port()
+        secure = {"listen_tls": [f"127.0.0.1:{port}"], **issue().save(self.folder / "tls")}
+        if raw is not None:
+            raw = raw.replace("[[site]]\n", "[[site]]\n" + to_toml(secure))
+        elif isinstance(site, list):
+            settings["site"] = [{**secure, **one} for one in site]
+        else:
+            settings["site"] = {**secure, **(site or {})}
+        server = self.serve(raw, **settings)
+        server.port = next(other for other in server.ports(2) if other != port)
+        server.tls_port = port
+        return server
+
     def finish(self):
         with contextlib.ExitStack() as stack:
             for server in self._servers:
@@ -112,7 +130,7 @@ class Server:
         self.baton = baton
         self.config = baton.config
         self.settings = {}
-        self.port = None
+        self.port = self.tls_port = None
         self._stdout = baton.folder / f"{name}.out"
         self._stderr = baton.folder / f"{name}.err"
         self._clients = []
@@ -154,14 +172,24 @@ class Server:
         self._clients.append(client)
         return client
 
+    def close_clients(self):
+        while self._clients:
+            self._clients.pop().close()
+
     def connect(self, port=None, **options):
         return self._keep(wire.Connection(port or self.port, **options))
 
     def download(self, path, port=None, **options):
         return self._keep(wire.Download(port or self.port, path, **options))
 
+    def connect_tls(self, name="localhost", **options):
+        return self._keep(tls.Connection(self.tls_port, name, **options))
+
+    def connect_http2(self, name="localhost", **options):
+        return self._keep(http2.Connection(self.tls_port, name, **options))
+
     def client(self, protocol="http1"):
-        return self._keep(wire.CLIENTS[protocol](self.port))
+        return self._keep(CLIENTS[protocol](self.port if protocol == "http1" else self.tls_port))
 
     def get(self, path, headers=None, port=None, host="127.0.0.1"):
         """One request on a connection of its own."""
@@ -170,6 +198,9 @@ class Server:
 
     def url(self, path="/"):
         return f"http://127.0.0.1:{self.port}{path}"
+
+    def tls_url(self, path="/"):
+        return f"https://127.0.0.1:{self.tls_port}{path}"
 
     # Control
 
@@ -226,8 +257,7 @@ class Server:
 
     def quit(self):
         """Closes our clients and stops the server, which flushes its logs."""
-        for client in self._clients:
-            client.close()
+        self.close_clients()
         self.signal(signal.SIGTERM)
         assert self.wait() == 0
 

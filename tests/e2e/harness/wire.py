@@ -140,6 +140,8 @@ class Download(Connection):
 class Http1Client:
     """The interface that the `client` fixture gives for any protocol: request, get and close."""
 
+    version = "HTTP/1.1"
+
     def __init__(self, port):
         self._port = port
         self._connection = None
@@ -158,6 +160,3 @@ class Http1Client:
         if self._connection:
             self._connection.close()
         self._connection = None
-
-
-CLIENTS = {"http1": Http1Client}
