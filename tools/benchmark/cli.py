@@ -11,17 +11,19 @@ from pathlib import Path
 
 from . import chart, report
 from .configs import Site
-from .console import BenchError, progress
+from .console import BenchError, Skipped, progress
 from .measure import measure_row
-from .plan import Plan, scratch_folder
+from .plan import Plan
 from .processes import run
-from .rows import FLOOR, PEERS, ROWS, Row
-from .scenarios import SCENARIOS, run_scenario
+from .results import Figures
+from .roots import Roots, scratch_folder
+from .rows import FLOOR, PEERS, ROWS, THREADED_NGINX, Row
+from .scenarios import SCENARIOS
 from .servers import BATON, Server, all_servers, entrants
 
 PACKAGE = Path(__file__).resolve().parent
 TOOLS = PACKAGE.parent
-KINDS = (BATON, *PEERS, FLOOR)
+KINDS = (BATON, *PEERS, THREADED_NGINX, FLOOR)
 EVERY_ROW = (*ROWS, *(scenario.row for scenario in SCENARIOS))
 
 
@@ -91,6 +93,18 @@ def claim_machine() -> int:
     return cores[0]
 
 
+def run_scenarios(rows: Sequence[Row], plan: Plan) -> dict[str, dict[str, Figures]]:
+    results = {}
+    for scenario in (scenario for scenario in SCENARIOS if scenario.row in rows):
+        row = scenario.row
+        try:
+            results[row.name] = scenario.measure(row, plan)
+            report.print_scenario(row, results[row.name])
+        except Skipped as reason:
+            print(f"\n{row.name}: skipped: {reason}", flush=True)
+    return results
+
+
 def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | None) -> None:
     report.print_preamble(plan)
     rows = [row for row in rows if entrants(plan.servers, row)]
@@ -98,10 +112,7 @@ def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | 
     for row in (row for row in ROWS if row in rows):
         row_results.append(measure_row(row, plan))
         report.print_row(row_results[-1])
-    scenario_results = {}
-    for scenario in (scenario for scenario in SCENARIOS if scenario.row in rows):
-        scenario_results[scenario.row.name] = run_scenario(scenario, plan)
-        report.print_scenario(scenario.row, scenario_results[scenario.row.name])
+    scenario_results = run_scenarios(rows, plan)
     if json:
         json.write_text(report.to_json(plan, row_results, scenario_results))
     if svg:
@@ -116,7 +127,7 @@ def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
         if FLOOR in arguments.servers and any(FLOOR in row.rivals for row in rows):
             run(["g++", "-std=c++20", "-O2", "-o", str(canned), str(PACKAGE / "canned.cpp")])
         servers = chosen_servers(arguments.servers, batons, canned)
-        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core)
+        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core, Roots(folder, rows))
         measure_all(rows, plan, arguments.json, arguments.svg)
 
 

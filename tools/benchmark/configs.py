@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import tls
-from .rows import Row
+from .rows import SITE_NAME, Row
 
 HOST = "127.0.0.1"
 
@@ -50,27 +50,42 @@ def lines(*parts: str | bool) -> str:
     return "".join(f"{part}\n" for part in parts if isinstance(part, str))
 
 
+def baton_route(number: int) -> str:
+    """Folders, extensions and single files in turn. The first matches the benchmark's files."""
+    path = ("/**/*.bin" if number == 0 else
+            (f"/section{number}/**", f"/**/*.type{number}", f"/page{number}.html")[number % 3])
+    return f'[[site.route]]\npath = "{path}"\nheaders = {{ X-Route = "{number}" }}'
+
+
+def baton_extra_site(site: Site, number: int) -> str:
+    return (f'[[site]]\nroot = "{site.root}"\nlisten = ["{HOST}:{site.port}"]\n'
+            f'hosts = ["site{number}.example.com", "*.site{number}.example.com"]')
+
+
 def baton(site: Site) -> str:
     row = site.row
     return lines(
-        "workers = 1",
+        f"workers = {row.workers}",
         f'user = "{pwd.getpwuid(os.geteuid()).pw_name}"',
         "[log]",
         f'access = "{site.access_log if row.access_log else "off"}"',
+        *(baton_extra_site(site, number) for number in range(row.extra_sites)),
         "[[site]]",
+        row.extra_sites > 0 and f'hosts = ["{SITE_NAME}"]',
         f'root = "{site.root}"',
         f'{"listen_tls" if row.tls else "listen"} = ["{HOST}:{site.port}"]',
         row.tls and f'certificate = "{site.certificate}"',
         row.tls and f'key = "{site.key}"',
+        *map(baton_route, range(row.routes)),
     )
 
 
-def nginx_with(site: Site, connections: int, settings: str) -> str:
+def nginx_with(site: Site, connections: int, settings: str, options: str = "") -> str:
     row = site.row
-    options = " ssl" * row.tls + " http2" * bool(row.streams)
+    options += " ssl" * row.tls + " http2" * bool(row.streams)
     return lines(
         "daemon off;",
-        "worker_processes 1;",
+        f"worker_processes {row.workers};",
         f"pid {site.folder}/nginx.pid;",
         f"events {{ worker_connections {connections}; }}",
         "http {",
@@ -92,14 +107,19 @@ def nginx_with(site: Site, connections: int, settings: str) -> str:
     )
 
 
-def nginx_packaged(site: Site) -> str:
+def nginx_packaged(site: Site, *additions: str) -> str:
     """The settings of Debian's nginx.conf."""
     return nginx_with(site, 768, lines(
         "sendfile on;",
         "tcp_nopush on;",
         "gzip on;",
         f"access_log {site.access_log if site.row.access_log else 'off'};",
+        *additions,
     ))
+
+
+def nginx_threaded(site: Site) -> str:
+    return nginx_packaged(site, "aio threads;")
 
 
 def nginx_tuned(site: Site) -> str:
@@ -115,7 +135,7 @@ def nginx_tuned(site: Site) -> str:
         row.compressed and "gzip_vary on;",
         f"access_log {site.access_log} combined buffer=64k flush=1s;" if row.access_log
         else "access_log off;",
-    ))
+    ), " reuseport" * (row.workers > 1))
 
 
 def h2o(site: Site) -> str:

@@ -8,6 +8,10 @@ class BenchError(Exception):
     """Something happened that would make the figures wrong."""
 
 
+class Skipped(Exception):
+    """This machine cannot run a scenario."""
+
+
 def progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 

@@ -2,7 +2,6 @@
 
 import gzip
 import random
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -14,14 +13,11 @@ FileSet = Callable[[], Contents]
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html/library")
 PAGE_COUNT = 100
 
-# baton does not trust its cache for a file that changed in the last two seconds.
-SETTLE_SECONDS = 2.5
-
 
 def random_files(count: int, size: int) -> FileSet:
     def make() -> Contents:
-        generator = random.Random(size)
-        return {f"/{number:05}.bin": generator.randbytes(size) for number in range(count)}
+        noise = random.Random(size).randbytes(size + count)
+        return {f"/{number:05}.bin": noise[number:number + size] for number in range(count)}
     return make
 
 
@@ -36,6 +32,7 @@ SMALL = random_files(1, 1024)
 MEDIUM = random_files(1, 100 * 1024)
 LARGE = random_files(1, 10 * 1024 * 1024)
 MANY = random_files(10_000, 4096)
+TEN_CACHES = random_files(10_240, 64 * 1024)  # baton's cache_size is 64 MiB
 PAGES = html_pages
 
 
@@ -52,7 +49,3 @@ def with_gzip_copies(contents: Contents) -> Contents:
 
 def mean_gzip_size(contents: Contents, level: int) -> float:
     return sum(len(gzip.compress(body, level)) for body in contents.values()) / len(contents)
-
-
-def settle() -> None:
-    time.sleep(SETTLE_SECONDS)

@@ -30,7 +30,7 @@ def send_load(site: Site, paths: Sequence[str], seconds: int) -> Load:
         return full_handshakes(site, paths, seconds)
     if site.row.streams:
         return h2load(site, paths, f"-D{seconds}", seconds + GRACE_SECONDS)
-    return wrk(site, paths, seconds)
+    return wrk(site, paths, seconds + site.row.ramp_seconds)
 
 
 def header_flags(site: Site) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from . import files
 from .console import BenchError, progress
 from .load import send_load
-from .plan import Plan, scratch_folder
+from .plan import Plan
 from .processes import cpu_nanoseconds
 from .results import RowResult, Sample, ServerResult
 from .rows import Row
@@ -34,14 +34,9 @@ def check(running: Running, contents: files.Contents) -> float:
         return check_site(running.site, contents)
 
 
-def start_all(stack: ExitStack, row: Row, contents: files.Contents, plan: Plan) -> list[Running]:
-    folder = stack.enter_context(scratch_folder())
-    root = gzip_root = files.write_root(folder / "root", contents)
-    if row.compressed:
-        gzip_root = files.write_root(folder / "gzip-root", files.with_gzip_copies(contents))
-    files.settle()
+def start_all(stack: ExitStack, row: Row, plan: Plan) -> list[Running]:
     return [stack.enter_context(serving(
-        server, row, gzip_root if server.gets_gzip_copies else root, plan.server_core))
+        server, row, plan.roots.of(row, server.gets_gzip_copies), plan.server_core))
         for server in entrants(plan.servers, row)]
 
 
@@ -61,7 +56,7 @@ def measure_row(row: Row, plan: Plan) -> RowResult:
     progress(f"{row.name}: starting, checking and warming up")
     contents = row.files()
     with ExitStack() as stack:
-        field = start_all(stack, row, contents, plan)
+        field = start_all(stack, row, plan)
         for running in field:
             check(running, contents)
             take_sample(running, list(contents), WARM_UP_SECONDS)

@@ -1,11 +1,9 @@
 """What one run of the benchmark measures with."""
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from .roots import Roots
 from .servers import Server
 
 
@@ -15,11 +13,4 @@ class Plan:
     rounds: int
     seconds: int
     server_core: int
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(prefix="baton-bench-") as name:
-        folder = Path(name)
-        folder.chmod(0o755)  # started as root, the peers read it as nobody
-        yield folder
+    roots: Roots

@@ -10,6 +10,8 @@ from pathlib import Path
 
 from .console import BenchError
 
+ESTABLISHED = "01"  # in /proc/net/tcp
+
 
 def find_program(name: str) -> str:
     # Debian keeps the servers in sbin, which is not on a normal user's PATH.
@@ -45,6 +47,25 @@ def descendants(pid: int) -> list[int]:
     for member in family:
         family.extend(child for child, parent in parents.items() if parent == member)
     return family[1:]
+
+
+def peak_memory_bytes(pid: int) -> int:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+
+def tcp_memory_bytes() -> int:
+    """Of all sockets on the machine, the clients' too."""
+    pages = Path("/proc/net/sockstat").read_text().partition(" mem ")[2].split()[0]
+    return int(pages) * os.sysconf("SC_PAGE_SIZE")
+
+
+def connection_count(pid: int, port: int) -> int:
+    """How many established connections to the port the process holds."""
+    held = {os.readlink(descriptor) for descriptor in Path(f"/proc/{pid}/fd").iterdir()}
+    rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
+    return len(held & {f"socket:[{row[9]}]" for row in rows
+                       if int(row[1][-4:], 16) == port and row[3] == ESTABLISHED})
 
 
 def cpu_nanoseconds(pid: int) -> int:

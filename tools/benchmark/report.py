@@ -10,9 +10,8 @@ from pathlib import Path
 
 from .console import print_table
 from .plan import Plan
-from .results import Figure, RowResult, ServerResult
+from .results import Figure, Figures, RowResult, ServerResult
 from .rows import FLOOR, Row
-from .scenarios import Figures
 from .servers import version
 
 LEGEND = ("Medians, ± half the range of the rounds. The ratio is requests per second of server CPU,"

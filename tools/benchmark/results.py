@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from .rows import PEERS, Row
 
+Figures = dict[str, float | None]  # of a scenario, by column heading
+
 
 @dataclass(frozen=True)
 class Sample:

@@ -6,10 +6,12 @@ from . import files
 
 PEERS = ("nginx", "nginx-tuned", "h2o", "lighttpd")
 FLOOR = "canned"
+THREADED_NGINX = "nginx-threads"
 
 # As packaged, nginx closes a connection after 1,000 requests and drops what is queued on it.
 UNCAPPED_PEERS = ("nginx-tuned", "h2o", "lighttpd")
 
+SITE_NAME = "www.example.com"
 CLOSE = ("Connection: close",)
 BROWSER = (
     "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko)"
@@ -38,6 +40,10 @@ class Row:
     access_log: bool = False
     compressed: bool = False
     sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them
+    ramp_seconds: int = 0  # added to each run of the load tool, for it to connect
+    workers: int = 1
+    extra_sites: int = 0  # for baton
+    routes: int = 0  # for baton
     rivals: tuple[str, ...] = PEERS
 
     @property
@@ -53,6 +59,17 @@ ROWS = (
     Row("medium", "100 KiB", files.MEDIUM, sendfile=True),
     Row("large", "10 MiB, 8 connections", files.LARGE, connections=8, sendfile=True),
     Row("connect", "1 KiB, a new connection per request", files.SMALL, headers=CLOSE),
+
+    # Scale
+    Row("busy-1k", "1 KiB, 1,000 busy connections", files.SMALL, connections=1000,
+        rivals=UNCAPPED_PEERS),
+    # lighttpd takes no more connections than a third of its descriptors.
+    Row("busy-10k", "1 KiB, 10,000 busy connections", files.SMALL, connections=10_000,
+        ramp_seconds=3, rivals=("nginx-tuned", "h2o")),
+    Row("uncached", "640 MiB in 64 KiB files, ten times the cache", files.TEN_CACHES,
+        rivals=("nginx",)),
+    Row("sites", "1 KiB, 1,000 sites and 1,000 routes", files.SMALL, extra_sites=999, routes=1000,
+        headers=(f"Host: {SITE_NAME}",), rivals=()),
 
     # Compression
     Row("pages", "100 HTML pages, browser headers", files.PAGES, headers=BROWSER, compressed=True),

@@ -1,4 +1,4 @@
-"""Measurements that are not a request rate: idle memory, hand-over and reloads."""
+"""Measurements that are not a request rate: the table of scenarios, and the short ones."""
 
 import os
 import select
@@ -10,11 +10,12 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from . import files, processes
+from . import files, hostile, processes, slow_disk
 from .configs import Site
 from .console import BenchError, progress
 from .load import send_load
-from .plan import Plan, scratch_folder
+from .plan import Plan
+from .results import Figures
 from .rows import Row
 from .servers import Running, entrants, serving
 from .verify import check_reply, check_site, connect
@@ -25,13 +26,13 @@ RELOADS = 20
 RELOAD_GAP_SECONDS = 0.25
 MIB = 1024 * 1024
 
-Figures = dict[str, float | None]  # by column heading
+Measurement = Callable[[Row, Plan], dict[str, Figures]]  # by the name of a line
 
 
 @dataclass(frozen=True)
 class Scenario:
     row: Row
-    measure: Callable[[Running, files.Contents], Figures]
+    measure: Measurement
 
 
 def ask_all(connections: Sequence[HTTPConnection], site: Site, contents: files.Contents) -> None:
@@ -113,26 +114,37 @@ def measure_reloads(running: Running, contents: files.Contents) -> Figures:
             "failed": sum(load.errors.values()), "p99 ms": load.p99_ms}
 
 
-SCENARIOS = (
-    Scenario(Row("idle", f"Memory with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
-                 connections=IDLE_CONNECTIONS, rivals=("nginx-tuned",)), measure_idle),
-    Scenario(Row("handover", f"A reload with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
-                 connections=IDLE_CONNECTIONS, rivals=()), measure_handover),
-    Scenario(Row("reload", f"{RELOADS} reloads under 64 busy connections", files.SMALL,
-                 rivals=("nginx-tuned",)), measure_reloads),
-)
+def measure_spread(running: Running, contents: files.Contents) -> Figures:
+    with idle_connections(running.site, contents):
+        counts = [processes.connection_count(pid, running.site.port) for pid in running.pids()[1:]]
+    return {"fewest": min(counts), "most": max(counts),
+            "most / mean": max(counts) * len(counts) / sum(counts)}
 
 
-def run_scenario(scenario: Scenario, plan: Plan) -> dict[str, Figures]:
-    row = scenario.row
-    contents = row.files()
-    results = {}
-    with scratch_folder() as folder:
-        root = files.write_root(folder / "root", contents)
-        files.settle()
+def on_each_server(measure: Callable[[Running, files.Contents], Figures]) -> Measurement:
+    def run(row: Row, plan: Plan) -> dict[str, Figures]:
+        contents = row.files()
+        results = {}
         for server in entrants(plan.servers, row):
             progress(f"{row.name}: {server.name}")
-            with serving(server, row, root, plan.server_core) as running, running.blamed():
+            with (serving(server, row, plan.roots.of(row), plan.server_core) as running,
+                  running.blamed()):
                 check_site(running.site, contents)
-                results[server.name] = scenario.measure(running, contents)
-    return results
+                results[server.name] = measure(running, contents)
+        return results
+    return run
+
+
+SCENARIOS = (
+    Scenario(Row("idle", f"Memory with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
+                 connections=IDLE_CONNECTIONS, rivals=("nginx-tuned",)),
+             on_each_server(measure_idle)),
+    Scenario(Row("handover", f"A reload with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
+                 connections=IDLE_CONNECTIONS, rivals=()), on_each_server(measure_handover)),
+    Scenario(Row("reload", f"{RELOADS} reloads under 64 busy connections", files.SMALL,
+                 rivals=("nginx-tuned",)), on_each_server(measure_reloads)),
+    Scenario(Row("spread", "600 connections over 4 workers", files.SMALL, connections=600,
+                 workers=4, rivals=("nginx", "nginx-tuned")), on_each_server(measure_spread)),
+    Scenario(slow_disk.ROW, slow_disk.measure),
+    Scenario(hostile.ROW, hostile.measure),
+)

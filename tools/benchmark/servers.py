@@ -13,7 +13,8 @@ from pathlib import Path
 from . import configs, processes, tls
 from .configs import HOST, Site
 from .console import BenchError
-from .rows import FLOOR, Row
+from .roots import scratch_folder
+from .rows import FLOOR, THREADED_NGINX, Row
 
 BATON = "baton"
 START_SECONDS = 10
@@ -38,6 +39,7 @@ def all_servers(batons: Sequence[Path], canned: Path) -> list[Server]:
         Server("nginx", "nginx", ("nginx", "-c"), configs.nginx_packaged),
         Server("nginx-tuned", "nginx-tuned", ("nginx", "-c"), configs.nginx_tuned,
                gets_gzip_copies=True),
+        Server(THREADED_NGINX, THREADED_NGINX, ("nginx", "-c"), configs.nginx_threaded),
         Server("h2o", "h2o", ("h2o", "-c"), configs.h2o, gets_gzip_copies=True),
         Server("lighttpd", "lighttpd", ("lighttpd", "-D", "-f"), configs.lighttpd,
                gets_gzip_copies=True),
@@ -86,9 +88,8 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def prepare_site(server: Server, row: Row, root: Path) -> Site:
-    site = Site(row, root, root.parent / server.name, free_port())
-    site.folder.mkdir()
+def prepare_site(server: Server, row: Row, root: Path, folder: Path) -> Site:
+    site = Site(row, root, folder, free_port())
     site.config.write_text(server.config(site))
     if row.tls:
         tls.write_certificate(site.folder)
@@ -113,18 +114,22 @@ def stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-@contextmanager
-def serving(server: Server, row: Row, root: Path, core: int) -> Iterator[Running]:
-    """Runs a server on one core, with its own files in a new folder beside the root."""
-    site = prepare_site(server, row, root)
+def start(server: Server, site: Site, core: int) -> subprocess.Popen[bytes]:
     program, *flags = server.command
     command = ["taskset", "-c", str(core), processes.find_program(program), *flags, site.config]
     with (site.folder / "output.log").open("wb") as output:
-        process = subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
-                                   stdout=output, stderr=output, start_new_session=True)
-    try:
-        running = Running(server, site, process)
-        wait_until_listening(running)
-        yield running
-    finally:
-        stop(process)
+        return subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
+                                stdout=output, stderr=output, start_new_session=True)
+
+
+@contextmanager
+def serving(server: Server, row: Row, root: Path, core: int) -> Iterator[Running]:
+    """Runs a server on one core, with its own files in a folder of their own."""
+    with scratch_folder() as folder:
+        site = prepare_site(server, row, root, folder)
+        running = Running(server, site, start(server, site, core))
+        try:
+            wait_until_listening(running)
+            yield running
+        finally:
+            stop(running.process)

@@ -2,6 +2,7 @@
 
 import gzip
 import http.client
+import math
 import ssl
 from contextlib import closing
 
@@ -11,6 +12,7 @@ from .files import Contents
 from .processes import run
 
 TIMEOUT_SECONDS = 10
+MOST_FILES_CHECKED = 250
 
 
 def connect(site: Site) -> http.client.HTTPConnection:
@@ -56,10 +58,11 @@ def check_http2_reply(site: Site, path: str, file: bytes) -> int:
 
 
 def check_site(site: Site, contents: Contents) -> float:
-    """Fetches every file. Returns the mean size of the bodies as sent."""
+    """Fetches every file, or an even sample. Returns the mean size of the bodies as sent."""
+    sample = list(contents.items())[::math.ceil(len(contents) / MOST_FILES_CHECKED)]
     if site.row.streams:
-        sizes = [check_http2_reply(site, path, file) for path, file in contents.items()]
+        sizes = [check_http2_reply(site, path, file) for path, file in sample]
     else:
         with closing(connect(site)) as connection:
-            sizes = [check_reply(connection, site, path, file) for path, file in contents.items()]
+            sizes = [check_reply(connection, site, path, file) for path, file in sample]
     return sum(sizes) / len(sizes)

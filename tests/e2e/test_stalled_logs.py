@@ -1,0 +1,75 @@
+"""A log that takes nothing stops nobody, and what it loses is counted."""
+
+import os
+import re
+
+import pytest
+
+from harness.status import metrics, status_listener
+from harness.system import wait_for
+
+LOST = "baton_lost_log_lines_total"
+# Long lines fill the buffer sooner. A pipe's are cut to this much.
+TARGET = "/f.txt?" + "x" * 1800
+FIELDS = {"Referer": "r" * 700, "User-Agent": "u" * 500}
+BATCH = 250
+
+
+def send_a_batch(connection):
+    for _ in range(BATCH):
+        assert connection.get(TARGET, FIELDS).body == b"first"
+
+
+def serve_until_lines_are_lost(server):
+    """Returns the number of requests."""
+    connection, count = server.connect(), 0
+    while metrics(server)[LOST] == 0:
+        assert count < 100_000, "the buffer has no bound"
+        send_a_batch(connection)
+        count += BATCH
+    server.wait_for_error("lines were lost")
+    assert count > 1000, "the buffer is not generous"
+    return count
+
+
+@pytest.fixture
+def pipe(folder):
+    os.mkfifo(folder / "pipe")
+    with open(folder / "pipe", "r+b", buffering=0) as pipe:
+        os.set_blocking(pipe.fileno(), False)
+        yield pipe
+
+
+@pytest.mark.slow
+def test_a_full_disk_loses_lines_but_no_requests(baton):
+    server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
+    serve_until_lines_are_lost(server)
+    connection = server.connect()
+    for _ in range(8):
+        send_a_batch(connection)
+    assert len(re.findall("lines were lost", server.stderr())) <= 10
+
+
+def test_every_line_for_an_unread_pipe_is_delivered_later_or_counted(baton, folder, pipe):
+    server = baton.serve(log={"access": folder / "pipe"}, status=status_listener())
+    requests = serve_until_lines_are_lost(server)
+    delivered = 0
+
+    def all_are_accounted_for():
+        nonlocal delivered
+        while data := pipe.read(65536):
+            delivered += data.count(b"\n")
+        return delivered + metrics(server)[LOST] == requests
+
+    wait_for(all_are_accounted_for, "every line to be delivered or counted")
+
+
+@pytest.mark.slow
+def test_a_reload_ends_a_worker_whose_log_is_stalled_and_counts_its_lines(baton):
+    server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
+    connection = server.connect()
+    send_a_batch(connection)
+    server.reload(log={"access": "off"})
+    assert connection.get("/f.txt").body == b"first"
+    server.workers(1)
+    assert metrics(server)[LOST] == BATCH
