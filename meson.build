@@ -1,5 +1,5 @@
 project('baton', 'cpp', 'c',
-  version: '0.1.0-dev',
+  version: '0.1.0',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',
@@ -21,6 +21,15 @@ add_project_arguments(
   language: 'cpp',
 )
 
+if get_option('buildtype') == 'release'
+  hardening = [
+    '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong',
+    '-fstack-clash-protection', '-fno-plt',
+  ]
+  add_project_arguments(cpp.get_supported_arguments(hardening), language: ['c', 'cpp'])
+  add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+endif
+
 top = include_directories('.')
 config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
 
@@ -28,6 +37,10 @@ subdir('core')
 subdir('config')
 subdir('server')
 baton = executable('baton', 'server/main.cpp', dependencies: server, install: true)
+install_man('tools/packaging/baton.1')
+install_data('tools/packaging/baton.bash', rename: 'baton',
+  install_dir: get_option('datadir') / 'bash-completion/completions')
+
 if get_option('tests')
   subdir('tests')
 endif

@@ -30,12 +30,4 @@ Piece make_piece(std::string bytes) {
   return {std::move(content), 0, size};
 }
 
-std::size_t unshared_memory(std::span<const Piece> pieces) {
-  std::size_t size = 0;
-  for (const Piece& piece : pieces) {
-    if (piece.content.use_count() == 1) size += piece.content->bytes.size();
-  }
-  return size;
-}
-
 }  // namespace baton

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <ctime>
 #include <memory>
-#include <span>
+
 #include <string>
 #include <vector>
 
@@ -26,11 +26,11 @@ struct FileFacts {
   /// Any call on the file may wait for a network or another process, even if it is cached.
   bool is_remote = false;
   bool is_in_memory = false;  // As on tmpfs.
+  std::uint64_t disk = 0;     // The device of its root.
 
   // For the loop's thread only.
   std::vector<WarmChunk> warm_chunks;  // Those believed to be in the page cache.
   bool can_probe = true;               // Whether its file system has RWF_NOWAIT.
-  bool was_slow = false;
 };
 
 /// Bytes that many responses can share: in memory, or in an open file.
@@ -39,6 +39,8 @@ struct Content {
 
   UniqueFd file;
   std::shared_ptr<FileFacts> facts;
+  /// Released with the bytes, for whoever keeps count of memory.
+  mutable std::shared_ptr<void> receipt;
 
   /// Whether the file still holds the bytes that it was opened with. Appending leaves them intact.
   bool file_is_intact() const;
@@ -54,8 +56,5 @@ struct Piece {
 };
 
 Piece make_piece(std::string bytes);
-
-/// The memory that would be freed with `pieces`, because nothing else refers to it.
-std::size_t unshared_memory(std::span<const Piece> pieces);
 
 }  // namespace baton

@@ -81,8 +81,9 @@ struct LogWriter::Shared {
       const SharedFd target = file;
       const std::string_view lines = first_lines(rest, write_size);
       lock.unlock();
-      const ssize_t count = write_or_pause(target->get(), lines);
+      ssize_t count = write_or_pause(target->get(), lines);
       lock.lock();
+      if (count == 0 && !started) count = -1;  // Only a thread of our own may keep trying.
       if (count < 0) lost += count_lines(lines);
       const std::size_t done = count < 0 ? lines.size() : static_cast<std::size_t>(count);
       rest.remove_prefix(done);
@@ -99,13 +100,20 @@ LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes)
   shared_->use(std::move(file));
 }
 
-LogWriter::~LogWriter() {
+void LogWriter::close() {
   std::unique_lock lock(shared_->mutex);
+  if (shared_->closing) return;
   for (std::size_t before = SIZE_MAX; shared_->waiting_bytes < before;) {
     before = shared_->waiting_bytes;
-    if (shared_->changed.wait_for(lock, 2s, [this] { return shared_->waiting.empty(); })) break;
+    if (shared_->changed.wait_for(lock, 1s, [this] { return shared_->waiting.empty(); })) break;
   }
   shared_->closing = true;
+  std::size_t unwritten = shared_->waiting_bytes;
+  for (auto batch = shared_->waiting.rbegin(); unwritten > 0; ++batch) {
+    const std::size_t size = std::min(unwritten, batch->size());
+    shared_->lost += count_lines(std::string_view(*batch).substr(batch->size() - size));
+    unwritten -= size;
+  }
   shared_->changed.notify_all();
 }
 

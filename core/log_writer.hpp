@@ -16,8 +16,10 @@ class LogWriter : Pinned {
  public:
   /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none.
   LogWriter(UniqueFd file, std::size_t max_waiting_bytes);
-  /// Writes what waits, for as long as the file keeps taking it.
-  ~LogWriter();
+  ~LogWriter() { close(); }
+
+  /// Writes what waits, for as long as the file keeps taking it, and counts the rest as lost.
+  void close();
 
   /// Queues lines that each end in a newline. Those that do not fit are counted as lost.
   void write(std::string_view lines);

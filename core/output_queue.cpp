@@ -46,8 +46,11 @@ void OutputQueue::substitute(const Content* file, std::uint64_t offset,
   }
 }
 
-std::size_t OutputQueue::memory() const {
-  return text_.capacity() + pieces_.capacity() * sizeof(Piece) + unshared_memory(pieces_);
+void OutputQueue::take_buffers_from(OutputQueue& other) {
+  if (other.text_.capacity() > text_.capacity()) text_.swap(other.text_);
+  if (other.pieces_.capacity() > pieces_.capacity()) pieces_.swap(other.pieces_);
+  other.text_.shrink_to_fit();
+  std::vector<Piece>().swap(other.pieces_);
 }
 
 std::span<iovec> OutputQueue::gather(std::span<iovec> spans) const {

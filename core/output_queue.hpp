@@ -40,8 +40,9 @@ class OutputQueue {
 
   void consume(std::uint64_t count);
   void clear() { consume(size()); }
-  /// Its buffers, and the bodies that only it keeps alive.
-  std::size_t memory() const;
+  /// Both queues must be empty. This one keeps the larger buffers, and `other` is left with none.
+  void take_buffers_from(OutputQueue& other);
+  std::size_t capacity() const { return text_.capacity() + pieces_.capacity() * sizeof(Piece); }
 
  private:
   std::string_view bytes_of(const Piece& piece) const {

@@ -2,7 +2,9 @@ if not cpp.has_header('doctest/doctest.h')
   error('doctest is missing: install doctest-dev, or pass -Dtests=false')
 endif
 
-unit_tests = executable('unit_tests',
+fuzz_targets = files('fuzz/parsers.cpp', 'fuzz/sessions.cpp')
+
+unit_tests = executable('unit_tests', fuzz_targets,
   'unit/config/load_test.cpp',
   'unit/core/event_loop_test.cpp',
   'unit/core/output_test.cpp',
@@ -14,14 +16,27 @@ unit_tests = executable('unit_tests',
   'unit/http/routing_test.cpp',
   'unit/main.cpp',
   'unit/master/supervisor_test.cpp',
+  'unit/properties_test.cpp',
   'unit/protocol/http1_test.cpp',
   'unit/worker/fast_path_test.cpp',
+  'unit/worker/limits_test.cpp',
+  'unit/worker/sandbox_test.cpp',
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   dependencies: server,
   build_by_default: false,
   override_options: ['optimization=0'],
 )
 test('unit', unit_tests, timeout: 120)
+
+if get_option('b_sanitize') == 'thread'
+  executable('thread_tests', 'unit/main.cpp', 'unit/core/thread_pool_test.cpp',
+    'unit/core/output_test.cpp', dependencies: core)
+endif
+
+if get_option('fuzz')
+  executable('fuzzer', 'fuzz/main.cpp', fuzz_targets, dependencies: server,
+    link_args: '-fsanitize=fuzzer')
+endif
 
 python = import('python').find_installation('/usr/bin/python3', modules: ['pytest', 'xdist'],
   required: false)

@@ -20,7 +20,7 @@ constexpr Duration trust_without_probe = 30s;
 struct Chunk {
   bool ok = false;
   int error = 0;
-  bool was_slow = false;
+
   std::shared_ptr<const Content> bytes;  // Only for a remote file.
 };
 
@@ -48,7 +48,6 @@ bool probe(const Content& content, std::uint64_t chunk) {
 }
 
 Chunk read_chunk(const Content& content, std::uint64_t chunk) {
-  const TimePoint start = steady_now();
   std::string bytes(size_of_chunk(*content.facts, chunk), '\0');
   Chunk result;
   result.ok = read_exactly(content.file.get(), chunk * chunk_size, bytes, Thread::pool);
@@ -57,7 +56,7 @@ Chunk read_chunk(const Content& content, std::uint64_t chunk) {
     result.ok = content.file_is_intact();
     result.bytes = make_piece(std::move(bytes)).content;
   }
-  result.was_slow = Disks::is_slow(steady_now() - start);
+
   return result;
 }
 
@@ -71,6 +70,11 @@ std::uint64_t BodyReader::warm_size(const Piece& slice, std::uint64_t max_size) 
     at = (at / chunk_size + 1) * chunk_size;
   }
   return std::min(at, end) - slice.offset;
+}
+
+bool BodyReader::read(const Piece& slice, std::span<char> buffer) {
+  return read_exactly(slice.content->file.get(), slice.offset, buffer, Thread::pool) &&
+         (buffer.size() < slice.size || slice.content->file_is_intact());
 }
 
 bool BodyReader::is_warm(const Content& content, std::uint64_t chunk) {
@@ -98,12 +102,13 @@ BodyReader::Fetch BodyReader::fetch(OutputQueue& output, Wait& wait) {
       fmt::format("chunk {} {}", static_cast<const void*>(content.get()), chunk);
   const auto result = wait.result<Chunk>(key);
   if (!result) {
-    disks_.for_reading(content->facts->was_slow).run(key, wait, [content, chunk] {
+    const auto work = [content, chunk] {
       return std::make_shared<Chunk>(read_chunk(*content, chunk));
-    });
+    };
+    disks_.reads.run(key, wait, work, {}, content->facts->disk);
     return Fetch::parked;
   }
-  content->facts->was_slow = result->was_slow;
+
   if (!result->ok) {
     if (result->error != 0) {
       error_reports_.write(log::Level::error, loop_.now(),

@@ -20,6 +20,10 @@ class BodyReader : Pinned {
   /// How many of the slice's first `max_size` bytes the loop can read without waiting.
   std::uint64_t warm_size(const Piece& slice, std::uint64_t max_size);
 
+  /// Fills `buffer` from the start of a warm slice. Fails if the file has changed by the slice's
+  /// end.
+  static bool read(const Piece& slice, std::span<char> buffer);
+
   enum class Fetch { parked, done, failed };
   /// For the cold slice that is next in `output`. If this parks, call it again once woken.
   Fetch fetch(OutputQueue& output, Wait& wait);

@@ -112,7 +112,7 @@ template <class MakeWork>
 Found Encoder::derive(Wait& wait, MakeWork make_work) {
   if (const Found* cached = store_.find_derived(key_)) return *cached;
   if (const auto awaited = wait.result<Found>(key_)) return *awaited;
-  if (jobs_.would_queue(key_)) return {Kind::unavailable};
+  if (jobs_.would_queue(key_) || store_.is_short_of_memory()) return {Kind::unavailable};
   jobs_.run(
       key_, wait, [work = make_work()] { return std::make_shared<Found>(work()); },
       [this, key = key_](const SharedJobs::Result& result) {

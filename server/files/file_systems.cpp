@@ -9,18 +9,14 @@
 namespace baton::files {
 namespace {
 
-std::uint64_t device_of(int fd) {
-  struct statx status {};
-  ::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status);
-  return makedev(status.stx_dev_major, status.stx_dev_minor);
-}
-
 FileSystem classify(int fd) {
   constexpr std::uint32_t lustre_magic = 0x0BD00BD0;
   constexpr std::uint32_t gpfs_magic = 0x47504653;
   struct statfs status {};
   if (::fstatfs(fd, &status) != 0) return FileSystem::remote;
   switch (static_cast<std::uint32_t>(status.f_type)) {
+    case OVERLAYFS_SUPER_MAGIC:
+      return FileSystem::layered;
     case TMPFS_MAGIC:
     case RAMFS_MAGIC:
       return FileSystem::memory;
@@ -41,6 +37,12 @@ FileSystem classify(int fd) {
 }
 
 }  // namespace
+
+std::uint64_t device_of(int fd) {
+  struct statx status {};
+  ::statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status);
+  return makedev(status.stx_dev_major, status.stx_dev_minor);
+}
 
 std::optional<FileSystem> FileSystems::known(int fd) const {
   const std::uint64_t device = device_of(fd);

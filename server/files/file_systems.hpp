@@ -8,10 +8,14 @@
 namespace baton::files {
 
 enum class FileSystem {
-  local,   // What the kernel has cached can be had without waiting.
-  memory,  // Nothing ever waits.
-  remote,  // NFS, FUSE and the like: even open, stat and close may wait.
+  local,    // What the kernel has cached can be had without waiting.
+  layered,  // overlayfs: so can paths, but opening a file reaches a layer that we cannot see.
+  memory,   // Nothing ever waits.
+  remote,   // NFS, FUSE and the like: even open, stat and close may wait.
 };
+
+/// Asks no remote file system.
+std::uint64_t device_of(int fd);
 
 /// Remembers the kind of each file system, because asking can itself wait. Safe on any thread.
 class FileSystems {

@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 
-#include <algorithm>
 #include <cerrno>
 
 namespace baton::files {
@@ -13,9 +12,7 @@ using http::Folder;
 
 // Its page is some 50 MB, which is more than a browser can show.
 constexpr std::size_t max_entries = 500'000;
-// For pages that clients are still reading. Past it, a further listing gets 503.
-constexpr std::size_t max_bytes_in_use = 64 * 1024 * 1024;
-constexpr std::size_t min_counted_size = 256 * 1024;
+constexpr std::size_t max_frugal_page_size = 16 * 1024;
 constexpr ThreadPool::Size pool_size{.threads = 2, .jobs = 2, .is_background = true};
 
 /// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
@@ -89,22 +86,11 @@ http::Found Lister::list(const http::Lookup& lookup, const http::FolderView& vie
   if (same != nullptr && same->file->tag == page.tag && same->file->real_path == page.real_path) {
     return *same;
   }
+  if (store_.is_short_of_memory() && page.size > max_frugal_page_size && !page.content->receipt) {
+    return {http::Found::Kind::unavailable};
+  }
   store_.keep_derived(key, awaited->found);
-  const auto is_this_page = [&](const auto& known) { return known.lock() == page.content; };
-  if (page.size >= min_counted_size && std::none_of(pages_.begin(), pages_.end(), is_this_page)) {
-    if (bytes_in_use() > max_bytes_in_use) return {http::Found::Kind::unavailable};
-    pages_.push_back(page.content);
-  }
   return awaited->found;
-}
-
-std::size_t Lister::bytes_in_use() {
-  std::erase_if(pages_, [](const auto& page) { return page.expired(); });
-  std::size_t size = 0;
-  for (const auto& page : pages_) {
-    if (const auto content = page.lock()) size += content->bytes.size();
-  }
-  return size;
 }
 
 }  // namespace baton::files

@@ -13,10 +13,8 @@ class Lister : Pinned {
   http::Found list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait);
 
  private:
-  std::size_t bytes_in_use();
-
   Store& store_;
-  std::vector<std::weak_ptr<const Content>> pages_;
+
   SharedJobs jobs_;
 };
 

@@ -69,6 +69,7 @@ bool read_facts(const Opened& opened, const FileVersion& version, FileFacts& fac
   facts.modified = {version.modified.seconds, version.modified.nanoseconds};
   facts.is_remote = opened.file_system == FileSystem::remote;
   facts.is_in_memory = opened.file_system == FileSystem::memory;
+  facts.disk = opened.root_device;
   facts.head.resize(end_sample_size);
   facts.tail.resize(end_sample_size);
   return read_exactly(opened.fd.get(), 0, facts.head, Thread::pool) &&
@@ -76,9 +77,9 @@ bool read_facts(const Opened& opened, const FileVersion& version, FileFacts& fac
 }
 
 /// Sets the file's content and tag. Sets errno on failure.
-bool read_content(const Opened& opened, const FileVersion& version, Thread thread, Content& content,
-                  http::File& file) {
-  if (version.size <= max_size_in_memory) {
+bool read_content(const Opened& opened, const FileVersion& version, bool into_memory, Thread thread,
+                  Content& content, http::File& file) {
+  if (into_memory) {
     content.bytes.resize(version.size);
     const Thread manner = opened.file_system == FileSystem::memory ? Thread::pool : thread;
     if (!read_exactly(opened.fd.get(), 0, content.bytes, manner)) return false;
@@ -119,15 +120,17 @@ Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const 
 
   const FileVersion version(status);
   const Loaded& known = request.known;
-  if (known.settled && known.version == version &&
-      known.found.file->real_path == opened.real_path) {
+  const bool is_known =
+      known.settled && known.version == version && known.found.file->real_path == opened.real_path;
+  if (is_known && (opened.can_read || !lacks_descriptor(known)))
     return renew(known, std::move(opened.fd));
-  }
+  if (!opened.can_read) return failure(EAGAIN);
+  const bool into_memory = version.size <= request.max_size_in_memory;
   auto content = std::make_shared<Content>();
   auto file = std::make_shared<http::File>();
-  if (!read_content(opened, version, thread, *content, *file)) return failure(errno);
+  if (!read_content(opened, version, into_memory, thread, *content, *file)) return failure(errno);
   if (changed_since(opened.fd.get(), version)) return failure(changed_meanwhile);
-  if (version.size > max_size_in_memory) content->file = std::move(opened.fd);
+  if (!into_memory) content->file = std::move(opened.fd);
   file->content = std::move(content);
   file->size = version.size;
   // Never later than the Date of the reply (RFC 9110 §8.8.2.1).
@@ -150,6 +153,7 @@ Loaded load_once(const LoadRequest& request, Thread thread) {
   Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_NONBLOCK | O_NOCTTY, thread,
                                *request.file_systems);
   Loaded loaded = examine(request, opened, thread, now);
+  loaded.root_device = opened.root_device;
   loaded.left_root = opened.left_root;
   loaded.is_local = opened.file_system != FileSystem::remote;
   return loaded;
@@ -187,9 +191,8 @@ std::shared_ptr<http::File> make_file(std::string bytes, std::string media_type,
 }
 
 Loaded load(const LoadRequest& request, Thread thread) {
-  const TimePoint start = steady_now();
   Loaded loaded = load_once(request, thread);
-  loaded.time_taken = steady_now() - start;
+
   if (thread == Thread::loop) {
     if (loaded.error == EAGAIN || loaded.error == changed_meanwhile) return {{Kind::not_yet}};
     return loaded;

@@ -11,9 +11,6 @@
 
 namespace baton::files {
 
-// Larger bodies go out by sendfile.
-constexpr std::uint64_t max_size_in_memory = 128 * 1024;
-
 struct Loaded {
   http::Found found;
   int error = 0;  // The errno value behind a result that is no file or folder.
@@ -24,7 +21,7 @@ struct Loaded {
   bool left_root = false;
   /// Whether the loop may stat this path.
   bool is_local = false;
-  TimePoint::duration time_taken{};
+  std::uint64_t root_device = 0;  // 0 if unknown.
 };
 
 struct LoadRequest {
@@ -32,6 +29,7 @@ struct LoadRequest {
   std::string path;
   std::string media_type;
   http::Coding coding{};
+  std::uint64_t max_size_in_memory = 0;  // Larger bodies go out by sendfile.
   const Secrets* secrets = nullptr;
   FileSystems* file_systems = nullptr;
   /// An earlier result. If the file is still the same, it is not read again.

@@ -67,8 +67,10 @@ Opened open_on_loop(const config::Root& root, const std::string& path, int flags
   if (!kind || kind == FileSystem::remote) return {.error = EAGAIN};
   // With nothing to wait for, even a name that is not cached can be looked up.
   const Thread manner = kind == FileSystem::memory ? Thread::pool : Thread::loop;
-  Opened opened =
-      outcome(open_at(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV, manner));
+  const bool can_read = kind != FileSystem::layered;
+  Opened opened = outcome(open_at(base.get(), relative(path), can_read ? flags : O_PATH,
+                                  no_links | RESOLVE_NO_XDEV, manner));
+  opened.can_read = can_read;
   if (opened.error == ELOOP || opened.error == EXDEV) opened.error = EAGAIN;
   opened.file_system = *kind;
   return opened;
@@ -115,6 +117,7 @@ Opened open_beneath(const config::Root& root, const std::string& path, int flags
   if (!base) return {.error = errno};
   const FileSystem root_kind = file_systems.learn(base.get());
   Opened opened = open_in_pool(base.get(), root, path, flags);
+  opened.root_device = device_of(base.get());
   const bool is_remote = root_kind == FileSystem::remote;
   opened.file_system = opened.fd && !is_remote ? file_systems.learn(opened.fd.get()) : root_kind;
   return opened;

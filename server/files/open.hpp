@@ -22,6 +22,8 @@ struct Opened {
   bool left_root = false;  // By a link, as symlinks = "any" allows.
   /// The file's, or else the root's.
   FileSystem file_system = FileSystem::remote;
+  std::uint64_t root_device = 0;  // Only from the pool.
+  bool can_read = true;           // If not, the descriptor is only good for fstat.
 };
 
 /// Opens `path` (normalised, with a leading slash) below `root`, by the root's rule for links.

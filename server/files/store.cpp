@@ -9,6 +9,10 @@ using Kind = http::Found::Kind;
 
 // An open descriptor keeps a deleted file's disk space and blocks an unmount.
 constexpr Duration sweep_interval = 1s;
+// Up to here, sending from memory costs no more than sendfile.
+constexpr std::uint64_t max_size_in_memory = 128 * 1024;
+constexpr std::uint64_t frugal_size_in_memory = 4096;
+constexpr std::size_t max_bytes_beyond_cache = 24 * 1024 * 1024;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 // After longer, the kernel may have forgotten the path, and a stat would wait for the disk.
 constexpr Duration max_age_for_stat = 5s;
@@ -71,6 +75,7 @@ LoadRequest Store::request_for(const http::Lookup& lookup) {
           .media_type =
               lookup.media_type.empty() ? types_.of(lookup.path) : std::string(lookup.media_type),
           .coding = lookup.coding,
+          .max_size_in_memory = is_short_of_memory() ? frugal_size_in_memory : max_size_in_memory,
           .secrets = &secrets_,
           .file_systems = &file_systems_};
 }
@@ -81,6 +86,7 @@ const http::Found* Store::find_derived(std::string_view key) {
 }
 
 void Store::keep_derived(std::string_view key, const http::Found& found) {
+  if (found.file) count_memory(*found.file->content);
   cache_.put(key, {{found}}, found.file ? memory_of(*found.file) : 0, true);
 }
 
@@ -155,20 +161,18 @@ http::Found Store::reload(const LoadRequest& request, Wait& wait) {
     return loaded.found;
   }
   const bool is_check = request.known.settled && !request.known.is_local;
-  SharedJobs& jobs = is_check ? disks_.for_checking()
-                              : disks_.for_reading(slow_roots_.contains(request.root.path));
-  jobs.run(
-      key_, wait, [request] { return std::make_shared<Loaded>(load(request, Thread::pool)); },
-      [this, request, is_check, key = key_,
-       checked = check_now()](const SharedJobs::Result& result) {
-        const Loaded& done = *std::static_pointer_cast<const Loaded>(result);
-        remember(key, request, done, checked);
-        if (Disks::is_slow(done.time_taken)) {
-          slow_roots_.insert(request.root.path);
-        } else if (!is_check && done.found.file) {
-          slow_roots_.erase(request.root.path);
-        }
-      });
+  const auto device = root_devices_.find(request.root.path);
+  const std::uint64_t disk =
+      device != root_devices_.end() ? device->second : StringHash()(request.root.path);
+  (is_check ? disks_.checks : disks_.reads)
+      .run(
+          key_, wait, [request] { return std::make_shared<Loaded>(load(request, Thread::pool)); },
+          [this, request, key = key_, checked = check_now()](const SharedJobs::Result& result) {
+            const Loaded& done = *std::static_pointer_cast<const Loaded>(result);
+            remember(key, request, done, checked);
+            if (done.root_device != 0) root_devices_[request.root.path] = done.root_device;
+          },
+          disk);
   return loaded.found;
 }
 
@@ -179,9 +183,22 @@ void Store::remember(const std::string& key, const LoadRequest& request, const L
   if (loaded.error == ENOENT && loaded.is_local) missing_.put(key, checked, 0);
   if (loaded.found.kind != Kind::file) return cache_.erase(key);
   ++(request.known.settled && request.known.version == loaded.version ? hits_ : misses_);
+  count_memory(*loaded.found.file->content);
   Entry entry{loaded, checked};
   if (holds_descriptor(loaded)) track_descriptor(key, entry.loaded);
   cache_.put(key, std::move(entry), memory_of(*loaded.found.file));
+}
+
+void Store::count_memory(const Content& content) {
+  const std::size_t size = content.bytes.size();
+  if (size <= frugal_size_in_memory || content.receipt) return;
+  *live_bytes_ += size;
+  content.receipt =
+      std::shared_ptr<void>(this, [total = live_bytes_, size](void*) { *total -= size; });
+}
+
+bool Store::is_short_of_memory() const {
+  return *live_bytes_ > limits_.bytes + max_bytes_beyond_cache;
 }
 
 void Store::track_descriptor(const std::string& key, Loaded& loaded) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <string>
 #include <unordered_set>
 
@@ -41,6 +42,9 @@ class Store : Pinned {
   /// Logs why a load failed, if the operator can do something about it.
   void report(const LoadRequest& request, const Loaded& loaded);
 
+  /// Whether replies to slow clients keep too much alive that the cache has let go. Until that
+  /// passes, nothing large should be put in memory.
+  bool is_short_of_memory() const;
   /// Whether a load has run out of descriptors since the last call.
   bool take_shortage() { return std::exchange(is_short_of_descriptors_, false); }
 
@@ -77,6 +81,7 @@ class Store : Pinned {
   bool is_recent(const Check& check) const;
   void remember(const std::string& key, const LoadRequest& request, const Loaded& loaded,
                 Check checked);
+  void count_memory(const Content& content);
   void track_descriptor(const std::string& key, Loaded& loaded);
   void close_remote_files();
   void close_files_unused_since(std::uint64_t turn);
@@ -87,7 +92,10 @@ class Store : Pinned {
   Limits limits_;
   Disks& disks_;
   FileSystems file_systems_;
-  std::unordered_set<std::string> slow_roots_;
+  std::unordered_map<std::string, std::uint64_t> root_devices_;
+  // Bodies in memory, in the cache or not. The last reference to one may go on any thread.
+  std::shared_ptr<std::atomic<std::size_t>> live_bytes_ =
+      std::make_shared<std::atomic<std::size_t>>();
   Cache<Entry> cache_;
   Cache<Check> missing_;  // Clean URLs and apps ask for missing paths all the time.
   std::string key_;

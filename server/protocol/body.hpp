@@ -30,13 +30,14 @@ class Body {
   TimePoint resume_at() const { return pacer_.resume_at(); }
   std::span<const Piece> pieces() const { return std::span(pieces_).subspan(next_); }
 
-  void move_to(OutputQueue& output, std::uint64_t count, TimePoint now) {
+  /// Without `output`, the bytes are skipped.
+  void move_to(OutputQueue* output, std::uint64_t count, TimePoint now) {
     pacer_.spend(count, now);
     left_ -= count;
     while (count > 0) {
       Piece& piece = pieces_[next_];
       const std::uint64_t taken = std::min(count, piece.size);
-      output.append(piece, taken);
+      if (output != nullptr) output->append(piece, taken);
       piece.offset += taken;
       piece.size -= taken;
       count -= taken;

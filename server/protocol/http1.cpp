@@ -42,7 +42,7 @@ void Http1Session::answer(Handler& handler, const Turn& turn) {
     start_request(handler);
   }
   if (const std::uint64_t count = paced_body_.available(turn.now); count > 0) {
-    paced_body_.move_to(output_, count, turn.now);
+    paced_body_.move_to(&output_, count, turn.now);
     progressed_ = true;
   }
 }
@@ -159,8 +159,7 @@ std::optional<std::string_view> Http1Session::unanswered_input() const {
 }
 
 std::size_t Http1Session::buffer_size() const {
-  return input_.capacity() + exchanges_.capacity() * sizeof(Slot) + output_.memory() +
-         unshared_memory(paced_body_.pieces());
+  return input_.capacity() + exchanges_.capacity() * sizeof(Slot) + output_.capacity();
 }
 
 }  // namespace baton::protocol

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "server/protocol/http2_limits.hpp"
-
 namespace baton::protocol {
 namespace {
 
@@ -18,9 +16,9 @@ void append_32(std::string& out, std::uint32_t value) {
 
 }  // namespace
 
-Http2Session::Http2Session(const config::Limits& limits, Streams& spare_streams)
+Http2Session::Http2Session(const config::Limits& limits, Spares& spares)
     : limits_(limits),
-      spare_streams_(spare_streams),
+      spares_(spares),
       native_(nullptr, nghttp2_session_del),
       credit_(http2::max_credit) {
   open();
@@ -32,6 +30,7 @@ void Http2Session::receive(std::string_view bytes, TimePoint now) {
     charge(-http2::credit_per_second * ((now - credited_at_) / 1s));
     credited_at_ = now;
   }
+  if (!charge(meter_.cost_of(bytes))) return fail(NGHTTP2_ENHANCE_YOUR_CALM);
   const ssize_t result = nghttp2_session_mem_recv(
       native_.get(), reinterpret_cast<const std::uint8_t*>(bytes.data()), bytes.size());
   if (result >= 0) return;
@@ -57,8 +56,8 @@ void Http2Session::fail(std::uint32_t error_code) {
 }
 
 Http2Stream& Http2Session::add_stream(std::int32_t id) {
-  if (spare_streams_.empty()) spare_streams_.emplace_front();
-  open_.splice(open_.end(), spare_streams_, spare_streams_.begin());
+  if (spares_.streams.empty()) spares_.streams.emplace_front();
+  open_.splice(open_.end(), spares_.streams, spares_.streams.begin());
   Http2Stream& stream = open_.back();
   stream.place = std::prev(open_.end());
   stream.id = id;
@@ -76,6 +75,7 @@ void Http2Session::close_stream(Http2Stream& stream) {
 void Http2Session::answer(Handler& handler, const Turn& turn) {
   if (failed_) return;
   now_ = turn.now;
+  handler_ = &handler;
   for (Http2Stream& stream : open_) advance(stream, handler);
   if (turn.mode == Mode::wind_down) say_farewell(turn);
   has_more_output_ = true;
@@ -148,6 +148,7 @@ void Http2Session::say_farewell(const Turn& turn) {
 
 void Http2Session::fill_output(std::uint64_t max_size) {
   output_limit_ = max_size;
+  output_.take_buffers_from(spares_.output);
   while (output_.size() < max_size) {
     const std::uint8_t* frame = nullptr;
     const ssize_t size = nghttp2_session_mem_send(native_.get(), &frame);
@@ -163,6 +164,7 @@ bool Http2Session::report_sent(Handler& handler) {
   while (!closed_.empty() && closed_.front().output_end <= output_.sent()) {
     finish_first_closed(handler);
   }
+  if (output_.empty()) spares_.output.take_buffers_from(output_);
   return std::exchange(progressed_, false);
 }
 
@@ -175,8 +177,8 @@ void Http2Session::finish_first_closed(Handler& handler) {
                    stream.body_bytes_queued - std::min(stream.body_bytes_queued, unsent));
   }
   stream.clear();
-  if (spare_streams_.size() < max_spare_streams && stream.buffer_size() <= max_spare_stream_size) {
-    spare_streams_.splice(spare_streams_.begin(), closed_, closed_.begin());
+  if (spares_.streams.size() < max_spare_streams && stream.buffer_size() <= max_spare_stream_size) {
+    spares_.streams.splice(spares_.streams.begin(), closed_, closed_.begin());
   } else {
     closed_.pop_front();
   }
@@ -211,8 +213,8 @@ void Http2Session::abandon(Handler& handler) {
 std::size_t Http2Session::buffer_size() const {
   // What nghttp2 keeps for each frame that waits, such as the answers to a flood of pings.
   constexpr std::size_t queued_frame_size = 200;
-  std::size_t size =
-      output_.memory() + queued_frame_size * nghttp2_session_get_outbound_queue_size(native_.get());
+  std::size_t size = output_.capacity() +
+                     queued_frame_size * nghttp2_session_get_outbound_queue_size(native_.get());
   for (const Streams* streams : {&open_, &closed_}) {
     for (const Http2Stream& stream : *streams) size += stream.buffer_size();
   }

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "config/config.hpp"
+#include "server/protocol/http2_limits.hpp"
 #include "server/protocol/http2_stream.hpp"
 
 struct nghttp2_session;
@@ -16,8 +17,14 @@ class Http2Session final : public Session {
  public:
   using Streams = std::list<Http2Stream>;
 
-  /// `limits` must outlive this, and so must `spare_streams`, which sessions share.
-  Http2Session(const config::Limits& limits, Streams& spare_streams);
+  /// Buffers that sessions pass around, so that an idle one has none and a busy one allocates none.
+  struct Spares {
+    Streams streams;
+    OutputQueue output;
+  };
+
+  /// Both must outlive this.
+  Http2Session(const config::Limits& limits, Spares& spares);
 
   bool wants_input() const override { return !failed_; }
   void receive(std::string_view bytes, TimePoint now) override;
@@ -51,7 +58,7 @@ class Http2Session final : public Session {
   void finish_first_closed(Handler& handler);
 
   const config::Limits& limits_;
-  Streams& spare_streams_;
+  Spares& spares_;
   Streams open_;
   Streams closed_;  // Until their last bytes have left the output.
   std::unique_ptr<nghttp2_session, void (*)(nghttp2_session*)> native_;
@@ -59,6 +66,9 @@ class Http2Session final : public Session {
   TimePoint now_;
   TimePoint last_data_;
   std::uint64_t output_limit_ = 0;
+  Handler* handler_ = nullptr;   // During answer().
+  std::string_view frame_data_;  // Of the DATA frame in hand, if it has been read from a file.
+  http2::FrameMeter meter_;
   std::int64_t credit_;
   TimePoint credited_at_;
   Farewell farewell_ = Farewell::none;

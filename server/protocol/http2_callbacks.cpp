@@ -6,12 +6,9 @@
 
 #include "core/text.hpp"
 #include "server/protocol/http2.hpp"
-#include "server/protocol/http2_limits.hpp"
 
 namespace baton::protocol {
 namespace {
-
-constexpr std::size_t frame_header_size = 9;
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
@@ -35,14 +32,6 @@ struct Http2Callbacks {
 
   static Http2Stream* stream_of(nghttp2_session* native, std::int32_t id) {
     return static_cast<Http2Stream*>(nghttp2_session_get_stream_user_data(native, id));
-  }
-
-  static int on_begin_frame(nghttp2_session* /*native*/, const nghttp2_frame_hd* header,
-                            void* data) {
-    const bool is_reset = header->type == NGHTTP2_RST_STREAM;
-    return self(data).charge(is_reset ? http2::reset_cost : http2::frame_cost)
-               ? 0
-               : NGHTTP2_ERR_CALLBACK_FAILURE;
   }
 
   static int on_begin_headers(nghttp2_session* native, const nghttp2_frame* frame, void* data) {
@@ -89,6 +78,9 @@ struct Http2Callbacks {
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) {
       session.charge(-http2::reply_frame_reward);
       session.progressed_ = true;
+      // From here on, the client has a limited time to end its side.
+      Http2Stream* stream = stream_of(native, frame->hd.stream_id);
+      if (stream != nullptr && stream->state == State::done) stream->since = session.now_;
     }
     return 0;
   }
@@ -99,22 +91,26 @@ struct Http2Callbacks {
     return 0;
   }
 
-  /// Says how long the next DATA frame is. Its bytes are queued, uncopied, by send_data().
-  static ssize_t size_data(nghttp2_session* /*native*/, std::int32_t /*id*/,
-                           std::uint8_t* /*buffer*/, std::size_t max_size, std::uint32_t* flags,
-                           nghttp2_data_source* source, void* data) {
+  /// Says how long the next DATA frame is. Its bytes are queued by send_data().
+  static ssize_t size_data(nghttp2_session* /*native*/, std::int32_t /*id*/, std::uint8_t* buffer,
+                           std::size_t max_size, std::uint32_t* flags, nghttp2_data_source* source,
+                           void* data) {
     Http2Stream& stream = *static_cast<Http2Stream*>(source->ptr);
     if (stream.state == State::done) return NGHTTP2_ERR_DEFERRED;  // Its reset is on the way.
-    const std::uint64_t size =
-        std::min<std::uint64_t>(max_size, stream.body.available(self(data).now_));
+    Http2Session& session = self(data);
+    std::uint64_t size = std::min<std::uint64_t>(max_size, stream.body.available(session.now_));
     if (size == 0) {
       stream.state = State::paused;
       return NGHTTP2_ERR_DEFERRED;
     }
-    // The transport would notice too, but could only close the whole connection.
-    const Piece& next = stream.body.pieces().front();
-    if (next.in_file() && !next.content->facts->is_remote && !next.content->file_is_intact()) {
-      return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    session.frame_data_ = {};
+    // Once a frame is queued, a file that changes can only close the whole connection.
+    if (const Piece& next = stream.body.pieces().front(); next.in_file()) {
+      size = std::min(size, next.size);
+      const auto read =
+          session.handler_->read_if_warm(next, {reinterpret_cast<char*>(buffer), size});
+      if (read == Handler::Read::failed) return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+      if (read == Handler::Read::done) session.frame_data_ = text_of(buffer, size);
     }
     *flags = NGHTTP2_DATA_FLAG_NO_COPY | (size == stream.body.left() ? NGHTTP2_DATA_FLAG_EOF : 0);
     return static_cast<ssize_t>(size);
@@ -125,8 +121,10 @@ struct Http2Callbacks {
                        void* data) {
     Http2Session& session = self(data);
     Http2Stream& stream = *static_cast<Http2Stream*>(source->ptr);
-    session.output_.append(text_of(header, frame_header_size));
-    stream.body.move_to(session.output_, size, session.now_);
+    session.output_.append(text_of(header, http2::frame_header_size));
+    session.output_.append(session.frame_data_);
+    stream.body.move_to(session.frame_data_.empty() ? &session.output_ : nullptr, size,
+                        session.now_);
     stream.body_bytes_queued += size;
     stream.output_end = session.output_.appended();
     stream.since = session.last_data_ = session.now_;
@@ -138,7 +136,7 @@ struct Http2Callbacks {
     static const nghttp2_session_callbacks* const instance = [] {
       nghttp2_session_callbacks* made = nullptr;
       if (nghttp2_session_callbacks_new(&made) != 0) throw std::bad_alloc();
-      nghttp2_session_callbacks_set_on_begin_frame_callback(made, on_begin_frame);
+
       nghttp2_session_callbacks_set_on_begin_headers_callback(made, on_begin_headers);
       nghttp2_session_callbacks_set_on_header_callback(made, on_header);
       nghttp2_session_callbacks_set_on_frame_recv_callback(made, on_frame_received);
@@ -175,7 +173,7 @@ void Http2Session::submit(Http2Stream& stream, http::Response& response) {
     fields.push_back(to_field(name, line.substr(1)));
   }
   stream.body.start(response);
-  stream.since = now_;
+  stream.since = stream.body.left() > 0 ? now_ : TimePoint::max();
   stream.state = stream.body.left() > 0 ? State::sending : State::done;
   if (stream.body.left() > http2::max_urgent_body) {
     const nghttp2_extpri last_and_in_turns{NGHTTP2_EXTPRI_URGENCY_LOW, 1};

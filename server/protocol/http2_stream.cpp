@@ -52,7 +52,7 @@ void Http2Stream::clear() {
 }
 
 std::size_t Http2Stream::buffer_size() const {
-  return sizeof *this + fields.capacity() + unshared_memory(body.pieces());
+  return sizeof *this + fields.capacity();
 }
 
 }  // namespace baton::protocol

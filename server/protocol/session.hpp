@@ -26,11 +26,16 @@ struct Exchange {
 /// What a session needs from the server. Responses are valid until the next call.
 class Handler {
  public:
+  enum class Read { done, cold, failed };
+
   /// Null if the exchange is parked: ask again once its `wait` is over.
   virtual http::Response* respond(Exchange& exchange) = 0;
   virtual http::Response& refuse(Exchange& exchange, int status) = 0;
   /// Called once for each exchange that got a response, whether or not all of it left.
   virtual void finish(const Exchange& exchange, std::uint64_t body_bytes_sent) = 0;
+
+  /// Fills `buffer` from the start of a file slice, if that needs no waiting.
+  virtual Read read_if_warm(const Piece& slice, std::span<char> buffer) = 0;
 
  protected:
   ~Handler() = default;

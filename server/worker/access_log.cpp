@@ -107,12 +107,23 @@ void AccessLog::switch_to(UniqueFd file) {
 void AccessLog::flush() {
   writer_.write(batch_);
   batch_.clear();
-  if (const std::uint64_t lost = writer_.take_lost_count(); lost > 0) {
-    lost_lines_.add(lost);
-    loss_reports_.write(log::Level::error, loop_.now(),
-                        fmt::format("{} access log lines were lost so far: the log takes no more",
-                                    lost_lines_.get()));
-  }
+  report_losses(false);
+}
+
+AccessLog::~AccessLog() {
+  flush();
+  writer_.close();
+  report_losses(true);
+}
+
+void AccessLog::report_losses(bool is_last) {
+  const std::uint64_t lost = writer_.take_lost_count();
+  if (lost == 0) return;
+  lost_lines_.add(lost);
+  if (is_last) loss_reports_ = {};  // The final count must get through.
+  loss_reports_.write(log::Level::error, loop_.now(),
+                      fmt::format("{} access log lines were lost so far: the log takes no more",
+                                  lost_lines_.get()));
 }
 
 }  // namespace baton::worker

@@ -22,7 +22,7 @@ class AccessLog : Pinned {
   };
 
   AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, Counter& lost_lines);
-  ~AccessLog() { flush(); }
+  ~AccessLog();
 
   void add(const Entry& entry);
   void switch_to(UniqueFd file);
@@ -32,6 +32,7 @@ class AccessLog : Pinned {
   void add_json(const Entry& entry);
   void add_client(const IpAddress& client);
   void flush();
+  void report_losses(bool is_last);
 
   EventLoop& loop_;
   LogWriter writer_;

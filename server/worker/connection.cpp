@@ -29,7 +29,7 @@ Connection::Connection(Commons& commons, UniqueFd socket, Client client)
 }
 
 Connection::~Connection() {
-  if (scheduled_) std::erase(commons_.ready, this);
+  if (scheduled_ && std::erase(commons_.ready, this) == 0) std::erase(commons_.unfinished, this);
   release_session();
   set_held_bytes(0);
   if (socket() < 0) return;
@@ -62,6 +62,10 @@ void Connection::wake() {
   commons_.loop.skip_next_wait();
 }
 
+void Connection::requeue() {
+  if (!std::exchange(scheduled_, true)) commons_.unfinished.push_back(this);
+}
+
 http::Response* Connection::respond(protocol::Exchange& exchange) {
   return commons_.service.respond(exchange, client_, *this);
 }
@@ -72,6 +76,11 @@ http::Response& Connection::refuse(protocol::Exchange& exchange, int status) {
 
 void Connection::finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) {
   commons_.service.finish(exchange, client_, body_bytes_sent);
+}
+
+Connection::Read Connection::read_if_warm(const Piece& slice, std::span<char> buffer) {
+  if (commons_.transport.reader.warm_size(slice, buffer.size()) < buffer.size()) return Read::cold;
+  return files::BodyReader::read(slice, buffer) ? Read::done : Read::failed;
 }
 
 bool Connection::wants_input() const {
@@ -100,7 +109,7 @@ void Connection::take_session() {
   // Plain HTTP on a TLS port gets one explanation.
   if (client_.is_plain_on_tls_port()) mode_ = Mode::wind_down;
   if (is_http2_) {
-    session_ = std::make_unique<protocol::Http2Session>(commons_.limits, commons_.spare_streams);
+    session_ = std::make_unique<protocol::Http2Session>(commons_.limits, commons_.http2_spares);
   } else if (commons_.spare_sessions.empty()) {
     session_ = std::make_unique<protocol::Http1Session>(commons_.limits.header_size);
   } else {
@@ -132,7 +141,7 @@ Connection::Outcome Connection::serve() {
   if (outcome == Outcome::finished) return outcome;
   if (can_move()) return Outcome::can_move;
   if (!ensure_watched()) return Outcome::finished;
-  if (wants_input()) wake();
+  if (wants_input()) requeue();
   set_held_bytes(transport_.buffer_size() + (session_ ? session_->buffer_size() : 0));
   return outcome;
 }
@@ -154,7 +163,7 @@ Connection::Outcome Connection::exchange() {
   if (sent == Sent::failed) return Outcome::finished;
   const bool progressed = session_->report_sent(*this);
 
-  if (sent == Sent::some) wake();
+  if (sent == Sent::some) requeue();
   if (sent != Sent::all) return wait_for(State::sending, output.sent() != sent_before);
   return can_close_at_once ? Outcome::finished : settle(need, progressed);
 }
@@ -164,7 +173,7 @@ Connection::Outcome Connection::settle(Need need, bool progressed) {
   if (need == Need::close || need == Need::close_now) return start_closing();
   if (need == Need::wakeup) return wait_for(State::parked, progressed);
   if (need == Need::turn) {
-    wake();
+    requeue();
     return wait_for(is_http2_ ? State::timed : State::head, progressed);
   }
   // Only HTTP/1 can go on without hearing from the client.

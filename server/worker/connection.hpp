@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <list>
 #include <memory>
 #include <vector>
@@ -21,9 +22,10 @@ struct Commons {
   const config::Limits& limits;
   TransportCommons transport;
 
-  std::vector<Connection*> ready;  // Those with work for the next batch.
+  std::vector<Connection*> ready;      // Those with work for the next batch.
+  std::deque<Connection*> unfinished;  // Those whose share of a turn was not enough.
   std::vector<std::unique_ptr<protocol::Http1Session>> spare_sessions;
-  protocol::Http2Session::Streams spare_streams;
+  protocol::Http2Session::Spares http2_spares;
   std::size_t held_bytes = 0;  // The sum of Connection::held_bytes().
   bool is_stopping = false;
 };
@@ -88,6 +90,8 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   http::Response& refuse(protocol::Exchange& exchange, int status) override;
   void finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) override;
 
+  Read read_if_warm(const Piece& slice, std::span<char> buffer) override;
+
   bool wants_input() const;
   protocol::Http1Session* http1() const;
   void take_session();
@@ -96,6 +100,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   Outcome exchange();
   Outcome settle(protocol::Need need, bool progressed);
   Outcome start_closing();
+  void requeue();
   bool ensure_watched();
   void set_held_bytes(std::size_t bytes);
 

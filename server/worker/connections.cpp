@@ -9,6 +9,9 @@ namespace {
 constexpr Duration min_idle_to_evict = 250ms;
 constexpr Duration min_stall_to_evict = 3s;
 
+// So that a turn stays short, and light clients quick, however many heavy ones there are.
+constexpr std::size_t max_unfinished_per_turn = 16;
+
 // For the buffers of unfinished requests and replies. Past the first figure connections work in
 // small steps and stalled ones are closed; past the second, so are fresh unfinished heads.
 constexpr std::size_t memory_budget = 24 * 1024 * 1024;
@@ -58,6 +61,8 @@ void Connections::adopt(Traveller traveller) {
 }
 
 bool Connections::has_room() {
+  // Evicted connections keep their descriptors until their turn, and must not use up the reserve.
+  if (evicted_.size() > max_count_ / 32) return false;
   if (size() < max_count_) return true;
   limit_reports_.write(log::Level::warn, commons_.loop.now(),
                        fmt::format("the limit of {} connections is reached, so idle ones make way; "
@@ -107,6 +112,9 @@ void Connections::free_descriptors() {
 
 void Connections::keep_to_memory_budget() {
   const TimePoint now = commons_.loop.now();
+  if (commons_.service.is_short_of_memory()) {
+    if (Connection* stalled = find_stalled()) evict(*stalled);
+  }
   const bool is_urgent = commons_.held_bytes > memory_limit;
   commons_.transport.is_frugal = commons_.held_bytes > memory_budget;
   if (!commons_.transport.is_frugal || now < next_memory_sweep_) return;
@@ -129,9 +137,14 @@ void Connections::keep_to_memory_budget() {
 
 void Connections::run_batch() {
   batch_.swap(commons_.ready);
+  for (std::size_t i = 0; i < max_unfinished_per_turn && !commons_.unfinished.empty(); ++i) {
+    batch_.push_back(commons_.unfinished.front());
+    commons_.unfinished.pop_front();
+  }
   for (Connection* connection : batch_) connection->receive();
   for (Connection* connection : batch_) serve(*connection);
   batch_.clear();
+  if (!commons_.unfinished.empty()) commons_.loop.skip_next_wait();
   if (commons_.service.take_descriptor_shortage()) free_descriptors();
   keep_to_memory_budget();
   if (courier_.waiting() > 0) courier_.dispatch();
@@ -181,6 +194,7 @@ void Connections::apply_drain(Connection& connection) {
 
 void Connections::close_all() {
   commons_.ready.clear();
+  commons_.unfinished.clear();
   for (auto* list : {&idle_, &busy_, &evicted_}) list->clear();
 }
 

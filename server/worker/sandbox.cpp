@@ -7,6 +7,7 @@
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -27,7 +28,7 @@ constexpr std::string_view harmless_calls =
     // Descriptors that we have.
     "accept4 close epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 getpeername getsockname "
     "getsockopt lseek _llseek poll ppoll ppoll_time64 pread64 preadv2 read recv recvfrom recvmsg "
-    "send sendfile sendfile64 sendmsg sendto setsockopt signalfd4 write writev "
+    "send sendfile sendfile64 sendmsg sendto signalfd4 write writev "
     // Looking at files.
     "access faccessat faccessat2 "
     "fstat fstat64 fstatat64 fstatfs fstatfs64 getcwd getdents64 lstat lstat64 newfstatat readlink "
@@ -37,7 +38,7 @@ constexpr std::string_view harmless_calls =
     "futex "
     "futex_time64 getpid getpriority getrandom gettid gettimeofday madvise mmap mmap2 mprotect "
     "mremap munmap nanosleep restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn "
-    "sched_getaffinity sched_yield set_robust_list setpriority sigaltstack sigreturn sysinfo time "
+    "sched_getaffinity sched_yield set_robust_list sigaltstack sigreturn sysinfo time "
     // Sanitizers test memory by writing it to a pipe.
     "pipe pipe2";
 
@@ -118,8 +119,10 @@ void apply_seccomp(bool landlock_guards_writes) {
   filter.allow("clone", {masked(0, CLONE_THREAD, CLONE_THREAD)});
   filter.allow("fcntl", {equals(1, F_GETFL)});
   filter.allow("fcntl", {equals(1, F_SETFD)});
+  filter.allow("setsockopt", {equals(1, SOL_SOCKET), equals(2, SO_LINGER)});
   filter.allow("ioctl", {equals(1, SIOCOUTQ)});
-  filter.allow("prlimit64", {equals(2, 0)});
+  filter.allow("prlimit64", {equals(0, 0), equals(2, 0)});
+  filter.allow("setpriority", {equals(0, PRIO_PROCESS), equals(1, 0)});
   // SHUT_RD would stop a listener for everyone, and a datagram pair can send to any address.
   filter.allow("shutdown", {equals(1, SHUT_WR)});
   filter.allow("socketpair", {equals(0, AF_UNIX), masked(1, 0xf, SOCK_SEQPACKET)});

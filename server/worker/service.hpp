@@ -39,6 +39,7 @@ class Service final : Pinned, http::Backend {
 
   const tls::Context& tls() const { return *setup_.tls; }
   files::BodyReader& body_reader() { return body_reader_; }
+  bool is_short_of_memory() const { return files_.is_short_of_memory(); }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
   WorkerStats& stats() { return setup_.stats.worker; }
   /// Copies the figures that are kept elsewhere to where the master sees them.

@@ -8,14 +8,13 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "server/files/read.hpp"
-
 namespace baton::worker {
 namespace {
 
 // Larger slices let one fast download delay every other client of this worker.
 constexpr std::uint64_t max_bytes_per_turn = 512 * 1024;
-constexpr std::size_t max_records_per_write = 8;
+// Room for a session's 128 KiB batch with its heads and frame headers.
+constexpr std::size_t max_records_per_write = 10;
 constexpr std::size_t frugal_size = 2048;
 
 Sent failure() {
@@ -32,12 +31,7 @@ std::optional<std::string_view> gather_record(OutputQueue& output, std::span<cha
     if (const Piece* slice = output.next_file()) {
       count = reader.warm_size(*slice, buffer.size() - size);
       if (count == 0) break;
-      const Content& content = *slice->content;
-      if (!read_exactly(content.file.get(), slice->offset, buffer.subspan(size, count),
-                        files::Thread::pool) ||
-          (count == slice->size && !content.file_is_intact())) {
-        return std::nullopt;
-      }
+      if (!files::BodyReader::read(*slice, buffer.subspan(size, count))) return std::nullopt;
     } else {
       count = output.next_bytes().copy(&buffer[size], buffer.size() - size);
     }
@@ -56,6 +50,13 @@ void Transport::expect_tls(const tls::Context& context, const http::HostTable& h
 void Transport::note_events(std::uint32_t events) {
   if ((events & EPOLLIN) != 0) readable_ = true;
   if ((events & EPOLLRDHUP) != 0) end_announced_ = true;
+}
+
+/// Requests are read even while a download fills the socket. But some TLS messages ask for an
+/// answer, so a client that never reads could grow the backlog without end.
+bool Transport::has_input() const {
+  constexpr std::size_t max_backlog = (max_records_per_write + 2) * tls::max_record_size;
+  return readable_ && !input_ended_ && (!secure_ || secure_->backlog.size() < max_backlog);
 }
 
 std::string_view Transport::receive(TransportCommons& commons) {
@@ -151,7 +152,7 @@ Sent Transport::send_records(OutputQueue& output, bool last, TransportCommons& c
   wire = secure_->backlog;
   const std::span<char> buffer(commons.plain.data(),
                                commons.is_frugal ? 2 * frugal_size : tls::max_record_size);
-  const std::size_t max_records = commons.is_frugal ? 1 : max_records_per_write;
+  const std::size_t max_records = commons.is_frugal ? 1 : secure_->records_per_write;
   for (std::size_t i = 0; i < max_records && !output.empty(); ++i) {
     const std::string_view next = output.next_file() == nullptr ? output.next_bytes() : "";
     if (next.size() >= buffer.size() || next.size() == output.size()) {  // It needs no gathering.
@@ -167,6 +168,8 @@ Sent Transport::send_records(OutputQueue& output, bool last, TransportCommons& c
   const bool is_end = last && output.empty();
   if (is_end) secure_->stream->close(wire);
   const Sent result = send_wire(wire, is_end ? MSG_MORE : 0);
+  secure_->records_per_write = std::clamp<std::size_t>(
+      result == Sent::all ? max_records + 2 : max_records / 2, 1, max_records_per_write);
   return result == Sent::all ? Sent::some : result;
 }
 

@@ -48,7 +48,7 @@ class Transport {
 
   /// Takes epoll's edge-triggered flags.
   void note_events(std::uint32_t events);
-  bool has_input() const { return readable_ && !input_ended_ && !has_backlog(); }
+  bool has_input() const;
   bool may_have_input() const { return readable_; }
   bool waits_for_disk() const { return disk_wait_ != nullptr; }
   bool input_ended() const { return input_ended_; }
@@ -76,6 +76,8 @@ class Transport {
     std::optional<tls::Stream> stream;
     std::string backlog;      // Records that the socket has not taken.
     bool is_blocked = false;  // It has refused them.
+    // It follows what the socket takes, so that a slow client leaves little backlog.
+    std::size_t records_per_write = 4;
   };
 
   bool has_backlog() const { return secure_ && !secure_->backlog.empty(); }

@@ -23,6 +23,10 @@ struct Peer final : Handler {
     finished.push_back(body_bytes_sent);
   }
 
+  Read read_if_warm(const Piece& /*slice*/, std::span<char> /*buffer*/) override {
+    return Read::cold;
+  }
+
   std::string pump() {
     std::string replies;
     do {

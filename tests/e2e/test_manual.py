@@ -1,0 +1,108 @@
+"""The manual names everything that exists, and its configs and links work."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness.system import write
+
+TOP = Path(__file__).resolve().parents[2]
+PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
+PACKAGING = TOP / "tools" / "packaging"
+CONFIGS = {
+    **{f"{page.name}-{number}": text for page in PAGES for number, text in
+       enumerate(re.findall(r"```toml\n(.*?)```", page.read_text(), re.DOTALL))},
+    **{str(path.relative_to(TOP)): path.read_text()
+       for path in [*PACKAGING.rglob("*.toml"), TOP / "config" / "baton.toml"]},
+}
+
+
+def rows(page, heading=None):
+    """What is in backticks in the first column of the page's tables, under one heading."""
+    text = (TOP / "docs" / page).read_text()
+    if heading:
+        text = text.split(f" {heading}\n")[1].split("\n#")[0]
+    cells = re.findall(r"^\| (`.*?) \|", text, re.MULTILINE)
+    return [name.split()[0] for cell in cells for name in re.findall(r"`(.*?)`", cell)]
+
+
+def known_keys(baton, table):
+    """The keys of a table, as baton lists them for a key that is like none."""
+    config = baton.configure(f"{table}\n{'z' * 30} = 1\n")
+    return re.search(r"the keys here are (.*)", baton.run("-c", config, "-T").stderr)[1].split(", ")
+
+
+@pytest.mark.parametrize("table, headings, tables", [
+    ("", ["Top level"], ["log", "limits", "status", "site"]),
+    ("[log]", ["`[log]`"], []),
+    ("[limits]", ["`[limits]`"], []),
+    ("[status]", ["`[status]`"], []),
+    ("[[site]]", ["`[[site]]`", "Per-path keys"], []),
+    ("[[site]]\n[[site.route]]", ["`[[site.route]]`", "Per-path keys"], []),
+])
+def test_every_setting_is_documented_once(baton, table, headings, tables):
+    documented = [key for heading in headings for key in rows("configuration.md", heading)]
+    assert sorted(documented + tables) == sorted(known_keys(baton, table))
+
+
+def test_every_flag_is_in_the_help_the_manual_the_man_page_and_the_completion(baton):
+    source = (TOP / "server" / "command_line.cpp").read_text()
+    flags = [f"--{name}" for name in re.findall(r'\{"(\w+)", \w+_argument', source)]
+    flags += [f"-{letter}" for letter in re.search(r'argv, "(.*?)"', source)[1].replace(":", "")]
+    assert len(flags) > 10
+    documented = rows("configuration.md", "Command line")
+    assert sorted(documented) == sorted([*flags, "baton"])
+    man_page = (PACKAGING / "baton.1").read_text().replace("\\-", "-")
+    completion = (PACKAGING / "baton.bash").read_text() + " -v -h"
+    for text in baton.run("--help").stdout, man_page, completion:
+        assert set(flags) <= set(re.findall(r"--?\w+", text))
+
+
+def test_every_verb_and_signal_is_documented(baton):
+    verbs = re.search(r"-s takes (.*), not", baton.run("-s", "x").stderr)[1]
+    page = (TOP / "docs" / "operations.md").read_text()
+    assert rows("operations.md", "Operations") == re.split(r", | or ", verbs)
+    source = (TOP / "server" / "master" / "master.cpp").read_text()
+    handled = re.findall(r"SIG(\w+)", re.search(r"signals_\(loop_, \{(.*?)\}", source)[1])
+    signal_column = " ".join(re.findall(r"^\| `\w+` \|(.*?)\|", page, re.MULTILINE))
+    assert set(re.findall(r"[A-Z]{3,}\d?", signal_column)) == set(handled) - {"CHLD"}
+
+
+def test_every_metric_is_documented_once(baton):
+    server = baton.serve(status={"listen": "127.0.0.1:0"})
+    port = int(re.search(r":(\d+)/", server.wait_for_error("baton: status on"))[1])
+    names = re.findall(r"^# TYPE (\w+)", server.get("/metrics", port=port).body.decode(), re.M)
+    documented = [name for name in rows("operations.md") if name.startswith("baton_")]
+    assert sorted(documented) == sorted(names)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_every_config_loads(baton, name):
+    """The files that it reads must exist, so those paths lead to an empty file here."""
+    empty = write(baton.folder / "empty", "")
+    text = re.sub(r'\b(certificate|key|users) = ".*?"', rf'\1 = "{empty}"', CONFIGS[name])
+    result = baton.run("-c", baton.configure(text), "-T")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
+
+
+def test_the_version_is_the_changelogs_newest(baton):
+    newest = re.search(r"^## (\S+)", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+    assert baton.run("--version").stdout == f"baton {newest}\n"
+
+
+def test_bash_completes_verbs():
+    script = (f"source '{PACKAGING}/baton.bash'; COMP_WORDS=(baton -s re); COMP_CWORD=2; _baton;"
+              'echo "${COMPREPLY[*]}"')
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "reload reopen\n"

@@ -1,0 +1,156 @@
+#include <algorithm>
+
+#include "config/load.hpp"
+#include "server/http/coding.hpp"
+#include "server/http/date.hpp"
+#include "server/http/glob_set.hpp"
+#include "server/http/ranges.hpp"
+#include "server/http/target.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace baton::fuzz {
+namespace {
+
+using namespace http;
+
+bool has(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+void check_target(std::string_view input) {
+  http::Target target;
+  if (parse_target(input, target) != TargetError::none) return;
+  const std::string closed = target.path + "/";
+  require(target.path.starts_with('/') && !has(target.path, "//") && !has(closed, "/./") &&
+              !has(closed, "/../") && !contains(closed, '\0'),
+          "a path cannot leave the root");
+  require(std::none_of(target.query.begin(), target.query.end(), is_control),
+          "a query is one line");
+  const std::string encoded = encode_path(target.path);
+  http::Target again;
+  require(parse_target(encoded, again) == TargetError::none && again.path == target.path,
+          "encoding reverses decoding");
+}
+
+void check_ranges(std::string_view input) {
+  for (const std::uint64_t size : {0UL, 1UL, 100UL, 5UL << 30, UINT64_MAX / 2}) {
+    const RangeChoice choice = choose_ranges(input, size);
+    std::uint64_t total = 0;
+    for (const Range& range : choice.ranges()) {
+      require(range.first <= range.last && range.last < size, "a range lies inside the file");
+      total += range.size();
+      require(total <= size, "ranges add up to no more than the file");
+    }
+    require((choice.count > 0) == (choice.kind == RangeChoice::Kind::partial), "a 206 has a range");
+  }
+}
+
+void check_date(std::string_view input) {
+  const auto time = parse_date(input);
+  require(!time || parse_date(format_date(*time)) == time, "a date survives being written");
+}
+
+void check_accept_encoding(std::string_view input) {
+  const AcceptedCodings accepted = accepted_codings(input);
+  for (const Coding coding : accepted.best_first()) {
+    require(has(lower_case(input), name_of(coding)) || contains(input, '*'),
+            "a coding was offered");
+    require(std::count(accepted.storage.begin(), accepted.storage.end(), coding) == 1, "once each");
+  }
+  const int weight = weight_of_type(input, "text/html");
+  require(weight >= 0 && weight <= 1000, "a weight is in range");
+}
+
+/// The input is a glob and a path, on two lines. The oracle fills in a table of prefixes.
+void check_glob(std::string_view input) try {
+  const config::Glob glob(take_until(input, '\n'));
+  http::Target target;
+  if (parse_target(input, target) != TargetError::none) return;
+  std::vector<std::string_view> names;
+  for (std::string_view rest = target.path; !rest.empty();) {
+    names.push_back(rest.substr(1, rest.find('/', 1) - 1));
+    rest.remove_prefix(1 + names.back().size());
+  }
+  std::vector<bool> matched(names.size() + 1);  // By how many names the segments so far have used.
+  matched[0] = true;
+  for (const config::Glob::Segment& segment : glob.segments()) {
+    std::vector<bool> next(matched.size());
+    next[0] = segment.is_any_depth() && matched[0];
+    for (std::size_t i = 1; i < next.size(); ++i) {
+      next[i] = segment.is_any_depth() ? matched[i] || next[i - 1]
+                                       : matched[i - 1] && segment.matches(names[i - 1]);
+    }
+    matched = next;
+  }
+  GlobSet set;
+  set.add(glob, 7);
+  GlobSet::Scratch scratch;
+  GlobSet::Ids ids;
+  set.match(target.path, scratch, ids);
+  require(ids.size() == (matched.back() ? 1 : 0), "the trie agrees with the definition");
+  if (ids.empty() || !glob.has_any_depth()) return;
+  const std::string_view rest = glob.rest_of(target.path);
+  require(has(target.path, rest) && !rest.starts_with('/'),
+          "the rest is a relative part of the path");
+} catch (const std::invalid_argument&) {
+  // The glob was refused.
+}
+
+void check_config(std::string_view input) try {
+  // These keys name files, which must stay in a folder that does not exist.
+  for (const char* key : {"include", "users", "certificate", "key"}) {
+    if (has(input, key) && input.find_first_of("/\\$") != input.npos) return;
+  }
+  const config::Config config = config::load({"fuzz.toml", "/nonexistent", std::string(input)});
+  try {
+    require(config::load({"effective", "", config.effective}).effective == config.effective,
+            "the effective config loads to itself");
+  } catch (const config::ConfigError& error) {
+    require(false, error.what());
+  }
+} catch (const config::ConfigError& error) {
+  require(std::string_view(error.what()).starts_with("fuzz.toml"), "an error names its file");
+}
+
+constexpr const char* config_seed = R"(workers = 2
+trusted_proxies = ["10.0.0.0/8", "unix"]
+media_types = { gpx = "application/gpx+xml" }
+log = { access = "off", format = "json" }
+limits = { header_size = "1.5KiB", idle_timeout = "${NOT_SET:-1m}" }
+status.listen = "[::1]:0"
+[[site]]
+root = 'a $${b}'
+hosts = ["*.a.test"]
+error_pages = { 404 = "/404.html" }
+[[site.route]]
+path = ["/a/**", "/*.b"]
+headers = { Vary = "Origin" }
+redirect = "https://a.test/{rest}"
+status = 301
+allow = "all"
+auth = false
+rate = "20/s"
+bandwidth = "1MiB/s"
+[[site.route]]
+type = "text/*"
+)";
+
+}  // namespace
+
+std::vector<Target> parser_targets() {
+  return {
+      {"target", check_target, {"/a/./b/../%2e%41?q=1", "http://[::1]:80//x/"}},
+      {"ranges", check_ranges, {"bytes=0-9, 90-,-5", "bytes=1-18446744073709551616"}},
+      {"date",
+       check_date,
+       {"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 06-Nov-94 08:49:37 GMT",
+        "Sun Nov  6 08:49:37 1994"}},
+      {"accept-encoding", check_accept_encoding, {"gzip;q=0.5, br, zstd;q=0, *;q=1.0, identity"}},
+      {"glob", check_glob, {"/a/**/*.b*c\n/a/x/y/z.bbc", "/**/\\[a\\]/**/\n/[a]/"}},
+      {"config",
+       check_config,
+       {config_seed, "include = '*'\n[[site]]\nauth.users = 'u'\nkey = 'k'"}},
+  };
+}
+
+}  // namespace baton::fuzz

@@ -1,0 +1,22 @@
+# shellcheck shell=bash
+# Bash completion for baton.
+
+_baton() {
+  local word=${COMP_WORDS[COMP_CWORD]} choices
+  case ${COMP_WORDS[COMP_CWORD - 1]} in
+    -c) choices=(-f) ;;
+    -s) choices=(-W "reload reopen upgrade quit stop status") ;;
+    --user) choices=(-u) ;;
+    --symlinks) choices=(-W "inside any") ;;
+    --listen | --workers) return ;;
+    *)
+      choices=(-d)
+      if [[ $word == -* ]]; then
+        choices=(-W "--listen --workers --user --spa --listing --symlinks --version --help -c -t -T -s")
+      fi
+      ;;
+  esac
+  mapfile -t COMPREPLY < <(compgen "${choices[@]}" -- "$word")
+}
+
+complete -o filenames -F _baton baton
