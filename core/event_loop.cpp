@@ -40,6 +40,11 @@ void EventLoop::watch(int fd, std::uint32_t events, Watcher& watcher) {
   ++watcher_count_;
 }
 
+void EventLoop::change_events(int fd, std::uint32_t events) {
+  epoll_event event{.events = events, .data = {.fd = fd}};
+  checked(::epoll_ctl(epoll_.get(), EPOLL_CTL_MOD, fd, &event), "cannot watch a descriptor");
+}
+
 void EventLoop::unwatch(int fd) {
   ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
   forget(fd);

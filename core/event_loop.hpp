@@ -39,6 +39,7 @@ class EventLoop : Pinned {
 
   /// `watcher` must live until unwatch() or close_later(). Throws if the kernel refuses.
   void watch(int fd, std::uint32_t events, Watcher& watcher);
+  void change_events(int fd, std::uint32_t events);
   /// Takes effect at once, even for events of the current turn.
   void unwatch(int fd);
   /// Closes `fd` when the turn ends, so that its number is not reused while events for it remain.

@@ -7,6 +7,8 @@
 
 #include <array>
 #include <cerrno>
+#include <climits>
+#include <cstdlib>
 #include <stdexcept>
 #include <system_error>
 
@@ -55,6 +57,11 @@ int checked(int result, std::string_view what) {
 
 UniqueFd duplicate(int fd) {
   return UniqueFd(checked(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "cannot duplicate a descriptor"));
+}
+
+std::string resolve_links(const std::string& path) {
+  std::array<char, PATH_MAX> real{};
+  return ::realpath(path.c_str(), real.data()) != nullptr ? real.data() : path;
 }
 
 std::string read_file(const std::string& path, std::size_t max_size) {

@@ -47,6 +47,9 @@ int checked(int result, std::string_view what);
 
 UniqueFd duplicate(int fd);
 
+/// `path` without links, or as it is if that fails.
+std::string resolve_links(const std::string& path);
+
 /// Reads a whole file. Throws if it cannot, or if the file is longer than `max_size`.
 std::string read_file(const std::string& path, std::size_t max_size);
 

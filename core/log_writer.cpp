@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <climits>
 #include <condition_variable>
@@ -57,7 +58,7 @@ struct LogWriter::Shared {
   std::size_t max_waiting_bytes = 0;
   std::deque<std::string> waiting;
   std::size_t waiting_bytes = 0;
-  std::uint64_t lost = 0;
+  std::atomic<std::uint64_t> lost = 0;
   bool started = false;
   bool closing = false;
 
@@ -146,8 +147,7 @@ std::size_t LogWriter::max_line_size() const {
 }
 
 std::uint64_t LogWriter::take_lost_count() {
-  const std::lock_guard lock(shared_->mutex);
-  return std::exchange(shared_->lost, 0);
+  return shared_->lost.load(std::memory_order_relaxed) == 0 ? 0 : shared_->lost.exchange(0);
 }
 
 }  // namespace baton

@@ -7,6 +7,7 @@
 #include <array>
 
 #include "core/text.hpp"
+#include "server/master/verbs.hpp"
 #include "server/version.hpp"
 
 namespace baton {
@@ -35,9 +36,26 @@ constexpr auto long_options = std::to_array<option>({
     {},
 });
 
+bool is_verb(const std::string& word) {
+  return std::count(master::verbs::for_users.begin(), master::verbs::for_users.end(), word) > 0;
+}
+
+std::string checked_symlinks(const std::string& value) {
+  if (value == "inside" || value == "any") return value;
+  throw UsageError(fmt::format("--symlinks takes inside or any, not \"{}\"", value));
+}
+
+std::string checked_folder(const std::string& folder) {
+  // An unset shell variable must not publish the working folder.
+  if (folder.empty()) throw UsageError("the folder's name is empty");
+  if (is_verb(folder) && FileVersion::of(folder) == FileVersion()) {
+    throw UsageError(fmt::format("there is no folder \"{0}\"; did you mean -s {0}?", folder));
+  }
+  return folder;
+}
+
 std::string checked_verb(const std::string& verb) {
-  constexpr std::array verbs{"reload", "reopen", "upgrade", "quit", "stop", "status"};
-  if (std::find(verbs.begin(), verbs.end(), verb) != verbs.end()) return verb;
+  if (is_verb(verb)) return verb;
   throw UsageError(
       fmt::format("-s takes reload, reopen, upgrade, quit, stop or status, not \"{}\"", verb));
 }
@@ -72,6 +90,9 @@ void apply_option(int option, const std::string& value, const std::string& word,
                   CommandLine& line) {
   config::Flags& flags = line.invocation.flags;
   if (option == '?') {
+    if (optopt != 0 && word.starts_with("--") && contains(word, '=')) {
+      throw UsageError(word.substr(0, word.find('=')) + " takes no value");
+    }
     const bool is_short = optopt != 0 && !word.starts_with("--");
     throw UsageError("unknown option " +
                      (is_short ? fmt::format("-{}", static_cast<char>(optopt)) : word));
@@ -89,7 +110,7 @@ void apply_option(int option, const std::string& value, const std::string& word,
   if (option == listen_option) flags.listen.push_back(checked_address(value));
   if (option == workers_option) flags.workers = checked_workers(value);
   if (option == user_option) flags.user = value;
-  if (option == symlinks_option) flags.symlinks = value;
+  if (option == symlinks_option) flags.symlinks = checked_symlinks(value);
   if (option == spa_option) flags.spa = true;
   if (option == listing_option) flags.listing = true;
 }
@@ -120,17 +141,13 @@ CommandLine parse_command_line(int argc, char** argv) {
     apply_option(option, optarg != nullptr ? optarg : "", argv[optind - 1], line);
   }
   if (argc - optind > 1) throw UsageError("baton serves one folder; use a config file for more");
-  if (optind < argc) {
-    line.invocation.flags.folder = argv[optind];
-    // An unset shell variable must not publish the working folder.
-    if (line.invocation.flags.folder.empty()) throw UsageError("the folder's name is empty");
-  }
+  if (optind < argc) line.invocation.flags.folder = checked_folder(argv[optind]);
   choose_config(line);
   return line;
 }
 
 std::string help_text() {
-  return fmt::format(R"(Usage: baton [DIR] [OPTION]...      serve DIR (default .)
+  return fmt::format(R"(Usage: baton [DIR] [OPTION]...        serve DIR (default .)
        baton -c FILE [-t|-T|-s VERB]  use a config file
 
   --listen ADDR   127.0.0.1:8080 (default), [::1]:8080, :8080 (every address)

@@ -4,10 +4,9 @@
 #include <list>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 
 #include "core/pinned.hpp"
-#include "core/text.hpp"
+#include "server/files/key_index.hpp"
 
 namespace baton::files {
 
@@ -20,16 +19,16 @@ class Cache : Pinned {
   explicit Cache(std::size_t capacity) : capacity_(capacity) {}
 
   Value* find(std::string_view key) {
-    const auto found = index_.find(key);
-    if (found == index_.end()) return nullptr;
-    found->second->used = true;
-    return &found->second->value;
+    const Place* found = index_.find(key);
+    if (found == nullptr) return nullptr;
+    (*found)->used = true;
+    return &(*found)->value;
   }
 
   /// Like find(), but does not count as a use.
   Value* peek(std::string_view key) {
-    const auto found = index_.find(key);
-    return found == index_.end() ? nullptr : &found->second->value;
+    const Place* found = index_.find(key);
+    return found == nullptr ? nullptr : &(*found)->value;
   }
 
   /// `value_size` is the memory that the value points to. A replaced entry keeps its standing.
@@ -37,12 +36,9 @@ class Cache : Pinned {
   void put(std::string_view key, Value value, std::size_t value_size, bool used = false) {
     const std::size_t size = value_size + key.size() + bookkeeping_size;
     if (size > capacity_) return erase(key);
-    auto found = index_.find(key);
-    if (found == index_.end()) {
-      const auto entry = probation_.entries.emplace(probation_.entries.end(), key);
-      found = index_.emplace(entry->key, entry).first;
-    }
-    Entry& entry = *found->second;
+    const Place* found = index_.find(key);
+    if (found == nullptr) index_.insert(probation_.entries.emplace(probation_.entries.end(), key));
+    Entry& entry = found != nullptr ? **found : probation_.entries.back();
     queue_of(entry).size += size - entry.size;
     entry.size = size;
     entry.used = entry.used || used;
@@ -51,7 +47,7 @@ class Cache : Pinned {
   }
 
   void erase(std::string_view key) {
-    if (const auto found = index_.find(key); found != index_.end()) remove(found->second);
+    if (const Place* found = index_.find(key)) remove(*found);
   }
 
   void set_capacity(std::size_t capacity) {
@@ -110,7 +106,7 @@ class Cache : Pinned {
   std::size_t capacity_;
   Queue probation_;
   Queue main_;
-  std::unordered_map<std::string_view, Place, StringHash> index_;  // The keys are the entries' own.
+  KeyIndex<Place> index_;
 };
 
 }  // namespace baton::files

@@ -16,6 +16,8 @@ using Kind = http::Found::Kind;
 // Longer than the coarsest timestamps in use.
 constexpr std::int64_t seconds_to_settle = 2;
 constexpr int max_attempts = 8;
+// O_NONBLOCK, or opening a FIFO would wait for a writer.
+constexpr int read_flags = O_RDONLY | O_NONBLOCK | O_NOCTTY;
 constexpr std::size_t end_sample_size = 512;
 // Stands for "the file changed while it was being read".
 constexpr int changed_meanwhile = ESTALE;
@@ -125,7 +127,9 @@ Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const 
   if (is_known && (opened.can_read || !lacks_descriptor(known)))
     return renew(known, std::move(opened.fd));
   if (!opened.can_read) return failure(EAGAIN);
-  const bool into_memory = version.size <= request.max_size_in_memory;
+  const bool settled = is_settled(version, now);
+  const bool into_memory =
+      version.size <= (settled ? request.max_size_in_memory : request.max_unsettled_size_in_memory);
   auto content = std::make_shared<Content>();
   auto file = std::make_shared<http::File>();
   if (!read_content(opened, version, into_memory, thread, *content, *file)) return failure(errno);
@@ -141,25 +145,33 @@ Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const 
   file->real_path = opened.real_path;
   file->changed = version.changed.seconds;
   file->build_fields();
-  return {.found = {Kind::file, std::move(file)},
-          .version = version,
-          .settled = is_settled(version, now)};
+  return {.found = {Kind::file, std::move(file)}, .version = version, .settled = settled};
 }
 
 Loaded load_once(const LoadRequest& request, Thread thread) {
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);
-  // O_NONBLOCK, or opening a FIFO would wait for a writer.
-  Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_NONBLOCK | O_NOCTTY, thread,
-                               *request.file_systems);
+
+  Opened opened =
+      open_beneath(request.root, request.path, read_flags, thread, *request.file_systems);
   Loaded loaded = examine(request, opened, thread, now);
   loaded.root_device = opened.root_device;
   loaded.left_root = opened.left_root;
-  loaded.is_local = opened.file_system != FileSystem::remote;
+  loaded.file_system = opened.file_system;
   return loaded;
 }
 
 }  // namespace
+
+bool reopen(const char* full_path, Loaded& loaded) {
+  if (!loaded.settled || loaded.file_system != FileSystem::local) return false;
+  if (loaded.left_root || !loaded.found.file->real_path.empty()) return false;
+  UniqueFd fd = open_plain_path(full_path, read_flags);
+  struct stat status {};
+  if (!fd || ::fstat(fd.get(), &status) != 0 || FileVersion(status) != loaded.version) return false;
+  loaded.found.file = with_descriptor(*loaded.found.file, std::move(fd));
+  return true;
+}
 
 bool lacks_descriptor(const Loaded& loaded) {
   const Content& content = *loaded.found.file->content;

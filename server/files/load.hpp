@@ -19,9 +19,11 @@ struct Loaded {
   /// False if the file had just changed: it could change again and keep the same timestamps.
   bool settled = false;
   bool left_root = false;
-  /// Whether the loop may stat this path.
-  bool is_local = false;
+  FileSystem file_system = FileSystem::remote;
   std::uint64_t root_device = 0;  // 0 if unknown.
+
+  /// Whether the loop may stat this path.
+  bool is_local() const { return file_system != FileSystem::remote; }
 };
 
 struct LoadRequest {
@@ -29,7 +31,10 @@ struct LoadRequest {
   std::string path;
   std::string media_type;
   http::Coding coding{};
-  std::uint64_t max_size_in_memory = 0;  // Larger bodies go out by sendfile.
+  // Larger bodies stay on disk. A file that has just changed may change again, and a copy keeps a
+  // reply to one version.
+  std::uint64_t max_size_in_memory = 0;
+  std::uint64_t max_unsettled_size_in_memory = 0;
   const Secrets* secrets = nullptr;
   FileSystems* file_systems = nullptr;
   /// An earlier result. If the file is still the same, it is not read again.
@@ -40,6 +45,8 @@ struct LoadRequest {
 /// On the loop it gives `not_yet` rather than wait for the disk. Safe on any thread.
 Loaded load(const LoadRequest& request, Thread thread);
 
+/// Gives a large file its descriptor back, if that is quickly done and the file is unchanged.
+bool reopen(const char* full_path, Loaded& loaded);
 /// Whether it is a large file whose descriptor has been closed.
 bool lacks_descriptor(const Loaded& loaded);
 /// A copy of a large file with another descriptor, or with none.

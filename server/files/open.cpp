@@ -110,6 +110,10 @@ std::optional<std::string> resolve_inside(const std::string& root, const std::st
   return std::nullopt;
 }
 
+UniqueFd open_plain_path(const char* full_path, int flags) {
+  return open_at(AT_FDCWD, full_path, flags, RESOLVE_NO_SYMLINKS, Thread::loop);
+}
+
 Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread,
                     FileSystems& file_systems) {
   if (thread == Thread::loop) return open_on_loop(root, path, flags, file_systems);

@@ -31,6 +31,10 @@ struct Opened {
 Opened open_beneath(const config::Root& root, const std::string& path, int flags, Thread thread,
                     FileSystems& file_systems);
 
+/// A short cut for the loop, to a path that was last found on a local file system and whose root
+/// is no link. Whatever goes wrong, open_beneath() has the real answer.
+UniqueFd open_plain_path(const char* full_path, int flags);
+
 /// Follows every link in `path`. Returns the path below the root where that ends, or sets errno.
 std::optional<std::string> resolve_inside(const std::string& root, const std::string& path);
 

@@ -10,9 +10,12 @@ using Kind = http::Found::Kind;
 // An open descriptor keeps a deleted file's disk space and blocks an unmount.
 constexpr Duration sweep_interval = 1s;
 // Up to here, sending from memory costs no more than sendfile.
+constexpr std::uint64_t max_plain_size_in_memory = 32 * 1024;
+// For TLS, which has to copy the bytes anyway, and for files that have just changed.
 constexpr std::uint64_t max_size_in_memory = 128 * 1024;
 constexpr std::uint64_t frugal_size_in_memory = 4096;
 constexpr std::size_t max_bytes_beyond_cache = 24 * 1024 * 1024;
+constexpr Duration popular_interval = 50ms;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 // After longer, the kernel may have forgotten the path, and a stat would wait for the disk.
 constexpr Duration max_age_for_stat = 5s;
@@ -22,6 +25,14 @@ std::size_t memory_of(const http::File& file) {
   const std::size_t facts =
       content.facts ? 2048 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
   return sizeof file + sizeof content + file.fields.capacity() + 160 + content.bytes.size() + facts;
+}
+
+/// With many files, a reply's bytes are not in the CPU's cache. They can arrive during the stat.
+void prefetch(const http::File& file) {
+  for (const std::string_view bytes :
+       {std::string_view(file.fields), std::string_view(file.content->bytes).substr(0, 4096)}) {
+    for (std::size_t at = 0; at < bytes.size(); at += 64) __builtin_prefetch(&bytes[at], 0, 2);
+  }
 }
 
 void drop_descriptor(Loaded& loaded) {
@@ -57,6 +68,9 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
     if (!wait.has_waited()) ++hits_;
     return entry->loaded.found;
   }
+  if (entry != nullptr && lacks_descriptor(entry->loaded)) {
+    if (auto found = reopen_file(*entry)) return *std::move(found);
+  }
   if (entry == nullptr && is_still_missing(wait.turn())) return {};
   LoadRequest request = request_for(lookup);
   if (entry != nullptr) request.known = entry->loaded;
@@ -69,13 +83,26 @@ void Store::pin(const http::Lookup& lookup, const std::shared_ptr<const http::Fi
   wait.keep(key_, std::make_shared<Loaded>(Loaded{{Kind::file, file}}));
 }
 
+std::optional<http::Found> Store::reopen_file(Entry& entry) {
+  Loaded loaded = entry.loaded;
+  if (!reopen(key_.c_str(), loaded)) return std::nullopt;
+  ++hits_;
+  // A file that was last wanted long ago is not worth a descriptor of its own.
+  const bool is_popular = loop_.now() - entry.checked.time < popular_interval;
+  if (is_popular && track_descriptor(key_, loaded)) entry.loaded = loaded;
+  entry.checked = check_now();
+  return loaded.found;
+}
+
 LoadRequest Store::request_for(const http::Lookup& lookup) {
+  const std::uint64_t most = is_short_of_memory() ? frugal_size_in_memory : max_size_in_memory;
   return {.root = lookup.root,
           .path = std::string(lookup.path),
           .media_type =
               lookup.media_type.empty() ? types_.of(lookup.path) : std::string(lookup.media_type),
           .coding = lookup.coding,
-          .max_size_in_memory = is_short_of_memory() ? frugal_size_in_memory : max_size_in_memory,
+          .max_size_in_memory = lookup.is_for_tls ? most : std::min(most, max_plain_size_in_memory),
+          .max_unsettled_size_in_memory = most,
           .secrets = &secrets_,
           .file_systems = &file_systems_};
 }
@@ -95,6 +122,7 @@ void Store::keep_derived(std::string_view key, const http::Found& found) {
 void Store::make_key(const http::Lookup& lookup) {
   key_.assign(lookup.root.path).append(lookup.path) += '\0';
   key_ += static_cast<char>(lookup.coding);
+  key_ += lookup.is_for_tls ? 's' : 'p';
   if (lookup.root.symlinks == config::Symlinks::inside)
     append_number(key_, lookup.root.path.size());
   if (!lookup.media_type.empty()) key_.append(" ").append(lookup.media_type);
@@ -102,7 +130,8 @@ void Store::make_key(const http::Lookup& lookup) {
 
 bool Store::is_current(Entry& entry, const http::Lookup& lookup) {
   const Loaded& loaded = entry.loaded;
-  if (!loaded.settled || !loaded.is_local || !is_recent(entry.checked)) return false;
+  if (!loaded.settled || !loaded.is_local() || !is_recent(entry.checked)) return false;
+  prefetch(*loaded.found.file);
   const std::string& real_path = loaded.found.file->real_path;
   const bool follow = loaded.left_root || !real_path.empty();
   struct stat status {};
@@ -160,7 +189,7 @@ http::Found Store::reload(const LoadRequest& request, Wait& wait) {
     remember(key_, request, loaded, check_now());
     return loaded.found;
   }
-  const bool is_check = request.known.settled && !request.known.is_local;
+  const bool is_check = request.known.settled && !request.known.is_local();
   const auto device = root_devices_.find(request.root.path);
   const std::uint64_t disk =
       device != root_devices_.end() ? device->second : StringHash()(request.root.path);
@@ -180,12 +209,12 @@ void Store::remember(const std::string& key, const LoadRequest& request, const L
                      Check checked) {
   report(request, loaded);
   if (loaded.error == EMFILE) is_short_of_descriptors_ = true;
-  if (loaded.error == ENOENT && loaded.is_local) missing_.put(key, checked, 0);
+  if (loaded.error == ENOENT && loaded.is_local()) missing_.put(key, checked, 0);
   if (loaded.found.kind != Kind::file) return cache_.erase(key);
   ++(request.known.settled && request.known.version == loaded.version ? hits_ : misses_);
   count_memory(*loaded.found.file->content);
   Entry entry{loaded, checked};
-  if (holds_descriptor(loaded)) track_descriptor(key, entry.loaded);
+  if (holds_descriptor(loaded) && !track_descriptor(key, loaded)) drop_descriptor(entry.loaded);
   cache_.put(key, std::move(entry), memory_of(*loaded.found.file));
 }
 
@@ -201,11 +230,11 @@ bool Store::is_short_of_memory() const {
   return *live_bytes_ > limits_.bytes + max_bytes_beyond_cache;
 }
 
-void Store::track_descriptor(const std::string& key, Loaded& loaded) {
-  if (!loaded.is_local) remote_files_.insert(loaded.found.file->content);
-  if (open_files_.size() < limits_.open_files) open_files_.insert(key);
-  if (!open_files_.contains(key)) drop_descriptor(loaded);
+bool Store::track_descriptor(const std::string& key, const Loaded& loaded) {
+  if (!loaded.is_local()) remote_files_.insert(loaded.found.file->content);
   if (!sweep_.running()) sweep_.start(sweep_interval);
+  if (open_files_.size() < limits_.open_files) open_files_.insert(key);
+  return open_files_.contains(key);
 }
 
 void Store::close_remote_files() {

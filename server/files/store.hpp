@@ -74,6 +74,7 @@ class Store : Pinned {
 
   void make_key(const http::Lookup& lookup);
   bool is_current(Entry& entry, const http::Lookup& lookup);
+  std::optional<http::Found> reopen_file(Entry& entry);
   bool is_still_missing(std::uint64_t asked_turn);
   bool folders_are_real(const http::Lookup& lookup);
   http::Found reload(const LoadRequest& request, Wait& wait);
@@ -82,7 +83,8 @@ class Store : Pinned {
   void remember(const std::string& key, const LoadRequest& request, const Loaded& loaded,
                 Check checked);
   void count_memory(const Content& content);
-  void track_descriptor(const std::string& key, Loaded& loaded);
+  /// Returns whether the cache may keep it.
+  bool track_descriptor(const std::string& key, const Loaded& loaded);
   void close_remote_files();
   void close_files_unused_since(std::uint64_t turn);
 

@@ -4,10 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <array>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 
 #include "config/document.hpp"
 #include "core/fd.hpp"
@@ -35,8 +32,7 @@ std::string check_root(const std::string& root, const std::optional<User>& user)
     return fmt::format("cannot enter {}: {}", first_closed_folder(root), error_text(error));
   }
 
-  std::array<char, PATH_MAX> real{};
-  const std::string target = ::realpath(root.c_str(), real.data()) != nullptr ? real.data() : root;
+  const std::string target = resolve_links(root);
   const ActingAs acting(user);
   if (entry_error(root) == 0) return {};
   return fmt::format(

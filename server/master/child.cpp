@@ -56,7 +56,7 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
 Child::Child(EventLoop& loop, StateReader& state, OnMessage on_message)
     : access_log(state.text()),
       error_log(state.text()),
-      unanswered_reopens(static_cast<int>(state.number())),
+
       memory_(state.descriptor()),
       pid_(static_cast<pid_t>(state.number())),
       channel_(state.descriptor()),
@@ -67,7 +67,7 @@ Child::Child(EventLoop& loop, StateReader& state, OnMessage on_message)
 }
 
 void Child::save(StateWriter& state) const {
-  state.text(access_log).text(error_log).number(unanswered_reopens);
+  state.text(access_log).text(error_log);
   state.descriptor(memory_.fd());
   state.number(pid_);
   state.descriptor(channel_.get());

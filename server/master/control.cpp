@@ -8,7 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
+
 #include <set>
 
 #include "config/load.hpp"
@@ -24,10 +24,9 @@ constexpr std::string_view name_prefix = "baton/";
 /// Either finds the master, so another spelling works, and so does a link that was swapped since.
 std::pair<std::string, std::string> name_parts(const std::string& config_path) {
   const std::string written = config::absolute_path(config_path);
-  std::array<char, PATH_MAX> real{};
-  const std::string resolved = ::realpath(written.c_str(), real.data()) ? real.data() : written;
+
   return {fmt::format("/w{:016x}/", StringHash()(written)),
-          fmt::format("/r{:016x}/", StringHash()(resolved))};
+          fmt::format("/r{:016x}/", StringHash()(resolve_links(written)))};
 }
 
 UniqueFd control_socket() {
@@ -68,14 +67,22 @@ UniqueFd connect_to(const std::string& name) {
   return socket;
 }
 
-void wait_until_readable(int fd) {
+/// A negative `timeout_ms` is no limit.
+bool wait_until_readable(int fd, int timeout_ms = -1) {
   pollfd readable{.fd = fd, .events = POLLIN};
-  while (::poll(&readable, 1, -1) < 0 && errno == EINTR) continue;
+  int count = 0;
+  while ((count = ::poll(&readable, 1, timeout_ms)) < 0 && errno == EINTR) continue;
+  return count > 0;
 }
 
-ControlReply ask(const UniqueFd& socket, const std::string& verb) {
+ControlReply ask(const UniqueFd& socket, std::string_view verb) {
   Packet packet;
-  if (send_packet(socket.get(), verb) == Transfer::done) wait_until_readable(socket.get());
+  // An action takes as long as it takes, but scripts ask first whether there is a master to act.
+  const bool is_question = verb == verbs::status || verb == verbs::is_serving;
+  if (send_packet(socket.get(), verb) == Transfer::done &&
+      !wait_until_readable(socket.get(), is_question ? 10'000 : -1)) {
+    return {false, "the master did not answer within 10 s"};
+  }
   if (receive_packet(socket.get(), packet) != Transfer::done) {
     return {false, "the master exited before it answered"};
   }
@@ -99,7 +106,7 @@ std::string find_master(const std::string& config_path) {
   std::vector<std::string>& names = own.empty() ? foreign : own;
   const std::size_t count = names.size();
   if (count > 1) {
-    std::erase_if(names, [](auto& name) { return !ask(connect_to(name), is_serving_verb).ok; });
+    std::erase_if(names, [](auto& name) { return !ask(connect_to(name), verbs::is_serving).ok; });
   }
   if (names.size() == 1) return names.front();
   throw std::runtime_error(
@@ -108,11 +115,12 @@ std::string find_master(const std::string& config_path) {
 
 }  // namespace
 
-ControlReply send_command(const std::string& config_path, const std::string& verb) {
+ControlReply send_command(const std::string& config_path, std::string_view verb) {
   const UniqueFd socket = connect_to(find_master(config_path));
   const UniqueFd process(static_cast<int>(::syscall(SYS_pidfd_open, peer_of(socket.get()).pid, 0)));
   ControlReply reply = ask(socket, verb);
-  if (reply.ok && process && (verb == "quit" || verb == "stop")) wait_until_readable(process.get());
+  if (reply.ok && process && (verb == verbs::quit || verb == verbs::stop))
+    wait_until_readable(process.get());
   return reply;
 }
 

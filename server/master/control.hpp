@@ -8,14 +8,12 @@
 
 #include "core/event_loop.hpp"
 #include "server/master/saved_state.hpp"
+#include "server/master/verbs.hpp"
 
 // The socket behind `baton -s`. It is in the abstract namespace, so it needs no setting and no
 // writable folder. Its name has hashes of the config's path, and a random part so that nobody can
 // take the name first; clients find it in /proc/net/unix. Both sides check the other's user.
 namespace baton::master {
-
-/// Clients ask this to tell a master from one before it that is still finishing its responses.
-constexpr const char* is_serving_verb = "is-serving";
 
 struct ControlReply {
   bool ok = false;
@@ -24,12 +22,12 @@ struct ControlReply {
 
 /// Sends `verb` to the master that runs `config_path`, and waits for the outcome.
 /// Throws if there is no such master.
-ControlReply send_command(const std::string& config_path, const std::string& verb);
+ControlReply send_command(const std::string& config_path, std::string_view verb);
 
 class ControlServer : Pinned {
  public:
   /// Gets each verb. The client then waits under that name until it is answered.
-  using OnCommand = std::function<void(const std::string& verb)>;
+  using OnCommand = std::function<void(std::string_view verb)>;
 
   ControlServer(EventLoop& loop, OnCommand on_command);
 

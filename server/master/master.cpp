@@ -3,86 +3,14 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "core/resources.hpp"
-#include "core/text.hpp"
-#include "server/master/control.hpp"
-#include "server/master/credential_watch.hpp"
-#include "server/master/error_log.hpp"
 #include "server/master/log_files.hpp"
-#include "server/master/upgrade.hpp"
-#include "server/master/workforce.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
-namespace {
-
-using Action = Supervisor::Action;
-
-// `-s` clients wait under their verb until a change takes them on, and then under this name.
-constexpr std::string_view change_under_way = "change";
-
-void log_lines(std::string_view text) {
-  while (!text.empty()) log::error("{}", take_until(text, '\n'));
-}
-
-/// Connects signals, commands and processes to the supervisor, and carries out its actions.
-class Master : Pinned {
- public:
-  explicit Master(const Invocation& invocation);
-  void run();
-
- private:
-  void on_signal(int signal);
-  void on_command(const std::string& verb);
-  void quit();
-  bool is_stopping() const { return supervisor_.stopping() || workforce_.is_unready(); }
-  void reap_children();
-  void settle();
-  void perform(const Action& action);
-  /// Runs one step of a change, and fails the change if the step throws.
-  void attempt(void (Master::*step)());
-
-  void prepare();
-  void commit();
-  void succeed();
-  void fail(const std::string& cause);
-  void start_trial();
-  void conclude_trial(int status);
-  void close_listeners();
-  void reopen_logs();
-  void adopt_current();
-  void rotate_ticket_keys();
-  void use_error_log() { error_log_.use(current_.error_log, current_.config.log.level); }
-
-  StateWriter save() const;
-  void restore(const std::string& bytes);
-
-  const Invocation& invocation_;
-  EventLoop loop_;
-  SignalWatch signals_;
-  ErrorLog error_log_{loop_};
-  Supervisor supervisor_;
-  Timer tick_;
-  Workforce workforce_;
-  ControlServer control_;
-  CredentialWatch credentials_;
-  Timer shutdown_delay_;
-  Timer ticket_rotation_{loop_.timers(), [this] { rotate_ticket_keys(); }};
-  Generation current_;
-  // Whether the next change reads the config file. One for new credentials alone does not.
-  bool config_wanted_ = true;
-  std::optional<Generation> pending_;
-  std::optional<Trial> trial_;
-  History history_;
-  std::string_view change_name_ = "start";
-  bool has_just_switched_ = false;
-  std::exception_ptr startup_error_;
-};
 
 Master::Master(const Invocation& invocation)
     : invocation_(invocation),
@@ -94,7 +22,7 @@ Master::Master(const Invocation& invocation)
               settle();
             }),
       workforce_(loop_, supervisor_, [this] { settle(); }),
-      control_(loop_, [this](const std::string& verb) { on_command(verb); }),
+      control_(loop_, [this](std::string_view verb) { on_command(verb); }),
       credentials_(loop_,
                    [this] {
                      if (!is_stopping()) supervisor_.request_reload();
@@ -120,34 +48,35 @@ void Master::run() {
   current_ = {};
   if (startup_error_) std::rethrow_exception(startup_error_);
   log::info("stopped");
-  for (const char* verb : {"quit", "stop"}) control_.answer(verb, {true, "stopped"});
+  for (const std::string_view verb : {verbs::quit, verbs::stop})
+    control_.answer(verb, {true, "stopped"});
 }
 
 void Master::on_signal(int signal) {
   if (signal == SIGCHLD) return reap_children();
-  if (signal == SIGHUP) return on_command("reload");
-  if (signal == SIGUSR1) return on_command("reopen");
-  if (signal == SIGUSR2) return on_command("upgrade");
-  on_command(is_stopping() && signal != SIGQUIT ? "stop" : "quit");
+  if (signal == SIGHUP) return on_command(verbs::reload);
+  if (signal == SIGUSR1) return on_command(verbs::reopen);
+  if (signal == SIGUSR2) return on_command(verbs::upgrade);
+  on_command(is_stopping() && signal != SIGQUIT ? verbs::stop : verbs::quit);
 }
 
-void Master::on_command(const std::string& verb) {
-  if (is_stopping() && (verb == "reload" || verb == "upgrade")) {
+void Master::on_command(std::string_view verb) {
+  if (is_stopping() && (verb == verbs::reload || verb == verbs::upgrade)) {
     control_.answer(verb, {false, Supervisor::stopping_cause});
-  } else if (verb == "reload") {
+  } else if (verb == verbs::reload) {
     config_wanted_ = true;
     supervisor_.request_reload();
-  } else if (verb == "upgrade") {
+  } else if (verb == verbs::upgrade) {
     supervisor_.request_upgrade();
-  } else if (verb == "quit") {
+  } else if (verb == verbs::quit) {
     quit();
-  } else if (verb == "stop") {
+  } else if (verb == verbs::stop) {
     supervisor_.request_stop_now(loop_.now());
-  } else if (verb == "reopen") {
+  } else if (verb == verbs::reopen) {
     reopen_logs();
-  } else if (verb == is_serving_verb) {
+  } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
-  } else if (verb == "status") {
+  } else if (verb == verbs::status) {
     control_.answer(
         verb, {true, format_status(history_, supervisor_, workforce_.children(), loop_.now())});
   } else {
@@ -181,9 +110,9 @@ void Master::reap_children() {
 /// Follows every event, so that the supervisor never decides on actions that are still to be done.
 void Master::settle() {
   while (const auto action = supervisor_.next_action()) perform(*action);
-  if (!workforce_.is_reopening()) control_.answer("reopen", {true, "logs reopened"});
+  if (!workforce_.is_reopening()) control_.answer(verbs::reopen, {true, "logs reopened"});
   if (supervisor_.stopping()) {
-    for (const char* verb : {"reload", "upgrade"}) {
+    for (const std::string_view verb : {verbs::reload, verbs::upgrade}) {
       control_.answer(verb, {false, Supervisor::stopping_cause});
     }
   }
@@ -229,120 +158,6 @@ void Master::perform(const Action& action) {
   }
 }
 
-void Master::attempt(void (Master::*step)()) {
-  try {
-    (this->*step)();
-  } catch (const std::exception& error) {
-    if (supervisor_.generation() == 0) startup_error_ = std::current_exception();
-    supervisor_.change_failed(error.what(), loop_.now());
-  }
-}
-
-void Master::prepare() {
-  control_.rename("reload", change_under_way);
-  if (supervisor_.generation() > 0) {
-    const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
-    ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
-  }
-  const bool reads_config = std::exchange(config_wanted_, false);
-  if (!reads_config) change_name_ = "credential update";
-  pending_ =
-      current_.prepare_next(reads_config ? invocation_.read_config() : current_.running_config());
-  pending_->write_pid_file(current_);
-  supervisor_.prepared(pending_->plan(), steady_now());
-}
-
-void Master::commit() {
-  pending_->listeners.start();
-  const std::vector<std::string> known = current_.listeners.announcements();
-  current_ = std::move(*pending_);
-  pending_.reset();
-  adopt_current();
-  for (const std::string& line : current_.listeners.announcements()) {
-    if (std::find(known.begin(), known.end(), line) != known.end()) continue;
-    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
-  }
-  supervisor_.committed(loop_.now());
-}
-
-/// Puts the master's own parts of the current generation into effect.
-void Master::adopt_current() {
-  use_error_log();
-  credentials_.watch(current_.config.credential_files);
-  rotate_ticket_keys();
-  auto& expiries = workforce_.metrics().certificate_expiries;
-  expiries.clear();
-  if (!current_.tls) return;
-  for (const std::string& warning : current_.tls->warnings()) log::warn("{}", warning);
-  for (std::size_t i = 0; i < current_.config.sites.size(); ++i) {
-    const config::Site& site = current_.config.sites[i];
-    if (!site.tls) continue;
-    expiries[{site.name(), site.tls->certificate.path}] =
-        current_.tls->certificate_of(i)->not_after();
-  }
-}
-
-void Master::rotate_ticket_keys() {
-  ticket_rotation_.start_at(current_.ticket_keys().rotate_if_due(loop_.now()));
-}
-
-void Master::succeed() {
-  const std::string outcome = fmt::format(
-      "{} done: baton {}, generation {}, {} worker{}", change_name_, version,
-      supervisor_.generation(), current_.worker_count, current_.worker_count == 1 ? "" : "s");
-  log::info("{}", outcome);
-  has_just_switched_ = false;
-  if (change_name_ != "start") {
-    history_.record("ok", loop_.now());
-    ++workforce_.metrics().reloads;
-  }
-  change_name_ = "reload";
-  ::sd_notify(0, "READY=1\nSTATUS=Serving");
-  control_.answer(change_under_way, {true, outcome});
-}
-
-void Master::fail(const std::string& cause) {
-  pending_.reset();
-  trial_.reset();
-  const std::string outcome =
-      fmt::format("{} failed: {}{}", change_name_, cause,
-                  std::exchange(has_just_switched_, false)
-                      ? "\nthe master runs the new binary, and the old workers serve on"
-                      : "");
-  control_.answer(change_under_way, {false, outcome});
-  if (supervisor_.generation() == 0) {
-    if (!startup_error_ && cause != Supervisor::stopping_cause) {
-      startup_error_ = std::make_exception_ptr(std::runtime_error(cause));
-    }
-    return;
-  }
-  log_lines(outcome);
-  ++workforce_.metrics().failed_reloads;
-  history_.record("failed: " + cause, loop_.now());
-  change_name_ = "reload";
-  // systemd waits for this after a failed reload too.
-  if (!supervisor_.stopping()) ::sd_notify(0, "READY=1\nSTATUS=Serving; the last reload failed");
-}
-
-void Master::start_trial() {
-  change_name_ = "upgrade";
-  control_.rename("upgrade", change_under_way);
-  trial_.emplace(loop_, invocation_, save());
-}
-
-void Master::conclude_trial(int status) {
-  try {
-    trial_->conclude(status);
-    if (is_stopping()) throw std::runtime_error(Supervisor::stopping_cause);
-    log::info("switching to {}", invocation_.binary);
-    // The binary is still the one that they asked for, or the trial would have failed.
-    control_.rename("upgrade", change_under_way);
-    become_new_binary(invocation_, save());
-  } catch (const std::runtime_error& error) {
-    supervisor_.change_failed(error.what(), loop_.now());
-  }
-}
-
 void Master::close_listeners() {
   if (supervisor_.generation() == 0) return;
   log::info("stopping: finishing the responses under way");
@@ -361,7 +176,7 @@ void Master::reopen_logs() {
       if (is_new) entry->second = open_log(path);
     } catch (const std::runtime_error& error) {
       log::error("{}; the old file stays in use", error.what());
-      control_.answer("reopen", {false, error.what()});
+      control_.answer(verbs::reopen, {false, error.what()});
     }
     return entry->second;
   };
@@ -373,33 +188,6 @@ void Master::reopen_logs() {
   if (supervisor_.generation() > 0) use_error_log();
   workforce_.reopen_logs(open);
 }
-
-StateWriter Master::save() const {
-  StateWriter state;
-  current_.save(state);
-  workforce_.save(state);
-  control_.save(state);
-  history_.save(state);
-  return state;
-}
-
-void Master::restore(const std::string& bytes) {
-  StateReader state(bytes, true);
-  current_ = Generation::restore(state);
-  if (!current_.config.pid_file.empty()) {
-    current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
-  }
-  workforce_.restore(state, current_);
-  adopt_current();
-  control_.restore(state);
-  history_.restore(state);
-  has_just_switched_ = true;
-  change_name_ = "upgrade";
-  // The signal for a child that ended just before the exec may have been read already.
-  loop_.post([this] { reap_children(); });
-}
-
-}  // namespace
 
 void run(const Invocation& invocation) {
   fill_standard_descriptors();

@@ -15,9 +15,9 @@ namespace {
 
 // The kernel caps this at net.core.somaxconn.
 constexpr int backlog = 65535;
-// Keeps a download's unsent bytes few, so they are still in the CPU's cache when they leave, and a
-// client that does not read holds little kernel memory.
-constexpr int max_unsent_bytes = 128 * 1024;
+// Keeps a download's unsent bytes few. That is cheapest for large files, lets a small HTTP/2 reply
+// overtake them, and leaves a client that does not read little kernel memory.
+constexpr int max_unsent_bytes = 16 * 1024;
 
 [[noreturn]] void fail(const SocketAddress& address, int error) {
   const char* advice = "";

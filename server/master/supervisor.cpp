@@ -141,7 +141,8 @@ void Supervisor::worker_stuck(WorkerId id, TimePoint now) {
   if (worker.state == State::starting || worker.state == State::killed || is_pending(worker))
     return;
   emit(Kind::report, id,
-       "is stuck: its loop has not turned for 10 s, so it is killed and replaced");
+       fmt::format("is stuck: its loop has not turned for {} s, so it is killed and replaced",
+                   stuck_time.count()));
   kill(id, worker);
   if (std::exchange(worker.owns_slot, false)) spawn(generation_, worker.slot, plan_, now);
   advance();

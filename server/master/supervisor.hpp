@@ -62,6 +62,7 @@ class Supervisor {
     std::string text;
   };
 
+  static constexpr std::chrono::seconds stuck_time = 10s;
   /// Why a change fails when a stop overtakes it.
   static constexpr const char* stopping_cause = "baton is stopping";
 

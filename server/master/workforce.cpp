@@ -16,7 +16,7 @@ constexpr std::size_t max_successors = 64;
 
 // Checks are counted, and not time, so a pause of the whole machine or container accuses nobody.
 constexpr Duration pulse_interval = 2s;
-constexpr int missed_beats_when_stuck = 5;
+constexpr auto missed_beats_when_stuck = Supervisor::stuck_time / pulse_interval;
 
 }  // namespace
 
@@ -81,7 +81,8 @@ void Workforce::on_message(WorkerId id, const Message& message, const std::vecto
   if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
   if (message.kind == Message::Kind::wants_to_leave)
     supervisor_.worker_wants_to_leave(id, loop_.now());
-  if (message.kind == Message::Kind::reopened) --child.unanswered_reopens;
+  if (message.kind == Message::Kind::reopened && child.unanswered_reopens > 0)
+    --child.unanswered_reopens;
   if (message.kind == Message::Kind::wants_metrics && !fds.empty()) send_metrics(fds[0].get());
   after_message_();
 }

@@ -66,6 +66,7 @@ Http2Stream& Http2Session::add_stream(std::int32_t id) {
 }
 
 void Http2Session::close_stream(Http2Stream& stream) {
+  if (receiving_ == &stream) receiving_ = nullptr;
   stream.body.clear();
   stream.exchange.visit.wait = {};
   // One that sent nothing need not wait for the output, which may be stuck.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "config/config.hpp"
+#include "server/protocol/block_pool.hpp"
 #include "server/protocol/http2_limits.hpp"
 #include "server/protocol/http2_stream.hpp"
 
@@ -19,6 +20,7 @@ class Http2Session final : public Session {
 
   /// Buffers that sessions pass around, so that an idle one has none and a busy one allocates none.
   struct Spares {
+    BlockPool blocks;
     Streams streams;
     OutputQueue output;
   };
@@ -66,8 +68,9 @@ class Http2Session final : public Session {
   TimePoint now_;
   TimePoint last_data_;
   std::uint64_t output_limit_ = 0;
-  Handler* handler_ = nullptr;   // During answer().
-  std::string_view frame_data_;  // Of the DATA frame in hand, if it has been read from a file.
+  Http2Stream* receiving_ = nullptr;  // The one whose head is arriving.
+  Handler* handler_ = nullptr;        // During answer().
+  std::string_view frame_data_;       // Of the DATA frame in hand, if it has been read from a file.
   http2::FrameMeter meter_;
   std::int64_t credit_;
   TimePoint credited_at_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <new>
 
 #include "core/text.hpp"
@@ -22,6 +23,18 @@ nghttp2_nv to_field(std::string_view name, std::string_view value) {
   return {bytes_of(name), bytes_of(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
 }
 
+nghttp2_mem allocator_for(BlockPool& blocks) {
+  static constexpr auto pool = [](void* data) { return static_cast<BlockPool*>(data); };
+  return {
+      &blocks, [](std::size_t size, void* data) { return pool(data)->allocate(size); },
+      [](void* memory, void* data) { pool(data)->release(memory); },
+      [](std::size_t count, std::size_t size, void* data) {
+        void* memory = pool(data)->allocate(count * size);
+        return memory != nullptr ? std::memset(memory, 0, count * size) : nullptr;
+      },
+      [](void* memory, std::size_t size, void* data) { return pool(data)->resize(memory, size); }};
+}
+
 }  // namespace
 
 /// A callback that returns NGHTTP2_ERR_CALLBACK_FAILURE ends the connection.
@@ -37,7 +50,8 @@ struct Http2Callbacks {
   static int on_begin_headers(nghttp2_session* native, const nghttp2_frame* frame, void* data) {
     if (frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
     const std::int32_t id = frame->hd.stream_id;
-    return nghttp2_session_set_stream_user_data(native, id, &self(data).add_stream(id));
+    self(data).receiving_ = &self(data).add_stream(id);
+    return nghttp2_session_set_stream_user_data(native, id, self(data).receiving_);
   }
 
   /// nghttp2 does not enforce the size that we advertise. Somewhat more gets a 431; far more is an
@@ -45,22 +59,24 @@ struct Http2Callbacks {
   static int on_header(nghttp2_session* native, const nghttp2_frame* frame,
                        const std::uint8_t* name, std::size_t name_size, const std::uint8_t* value,
                        std::size_t value_size, std::uint8_t /*flags*/, void* data) {
-    Http2Stream* stream = stream_of(native, frame->hd.stream_id);
+    const bool is_trailer = frame->headers.cat != NGHTTP2_HCAT_REQUEST;
+    Http2Stream* stream =
+        is_trailer ? stream_of(native, frame->hd.stream_id) : self(data).receiving_;
     if (stream == nullptr) return 0;
     const std::size_t limit = self(data).limits_.header_size;
     stream->add_field(text_of(name, name_size), text_of(value, value_size), limit);
     return stream->head_size <= 4 * limit ? 0 : NGHTTP2_ERR_CALLBACK_FAILURE;
   }
 
-  static int on_frame_received(nghttp2_session* native, const nghttp2_frame* frame, void* data) {
+  static int on_frame_received(nghttp2_session* /*native*/, const nghttp2_frame* frame,
+                               void* data) {
     Http2Session& session = self(data);
     if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) != 0 &&
         session.farewell_ == Http2Session::Farewell::announced) {
       session.farewell_ = Http2Session::Farewell::heard;
     }
-    if (frame->hd.type != NGHTTP2_HEADERS) return 0;
-    Http2Stream* stream = stream_of(native, frame->hd.stream_id);
-    if (stream != nullptr && stream->state == State::head) {
+    if (frame->hd.type != NGHTTP2_HEADERS || frame->headers.cat != NGHTTP2_HCAT_REQUEST) return 0;
+    if (Http2Stream* stream = std::exchange(session.receiving_, nullptr)) {
       stream->complete_head(session.limits_.header_size);
       stream->since = session.now_;
     }
@@ -78,9 +94,11 @@ struct Http2Callbacks {
     if (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) {
       session.charge(-http2::reply_frame_reward);
       session.progressed_ = true;
+    }
+    if (frame->hd.type == NGHTTP2_HEADERS && (frame->hd.flags & NGHTTP2_FLAG_END_STREAM) != 0) {
       // From here on, the client has a limited time to end its side.
-      Http2Stream* stream = stream_of(native, frame->hd.stream_id);
-      if (stream != nullptr && stream->state == State::done) stream->since = session.now_;
+      if (Http2Stream* stream = stream_of(native, frame->hd.stream_id))
+        stream->since = session.now_;
     }
     return 0;
   }
@@ -151,7 +169,8 @@ struct Http2Callbacks {
 
 void Http2Session::open() {
   nghttp2_session* native = nullptr;
-  if (nghttp2_session_server_new(&native, Http2Callbacks::table(), this) != 0)
+  nghttp2_mem memory = allocator_for(spares_.blocks);
+  if (nghttp2_session_server_new3(&native, Http2Callbacks::table(), this, nullptr, &memory) != 0)
     throw std::bad_alloc();
   native_.reset(native);
   // Under RFC 7540's priorities, browsers chain their streams so that one can starve the rest.

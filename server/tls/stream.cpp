@@ -31,7 +31,7 @@ const BIO_METHOD* Stream::bio_method() {
   return method;
 }
 
-Stream::Stream(const Context& context, const http::HostTable& hosts)
+Stream::Stream(const Context& context, const http::HostTable& hosts, Buffers buffers)
     : context_(context), hosts_(hosts), native_(SSL_new(context.native())) {
   BIO* bio = native_ ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) throw std::bad_alloc();
@@ -39,6 +39,7 @@ Stream::Stream(const Context& context, const http::HostTable& hosts)
   BIO_set_init(bio, 1);
   SSL_set_bio(native_.get(), bio, bio);
   SSL_set_app_data(native_.get(), this);
+  if (buffers == Buffers::released) SSL_set_mode(native_.get(), SSL_MODE_RELEASE_BUFFERS);
   SSL_set_accept_state(native_.get());
 }
 

@@ -13,12 +13,15 @@ namespace baton::tls {
 
 constexpr std::size_t max_record_size = 16 * 1024;
 
+/// What becomes of OpenSSL's 34 KiB of record buffers between records.
+enum class Buffers { kept, released };
+
 /// One connection's TLS, as a filter between buffers. It never touches the socket.
 /// Whatever it has to send, it appends to the `wire` of the call.
 class Stream : Pinned {
  public:
-  /// Both must outlive this.
-  Stream(const Context& context, const http::HostTable& hosts);
+  /// `context` and `hosts` must outlive this.
+  Stream(const Context& context, const http::HostTable& hosts, Buffers buffers);
 
   struct Decrypted {
     std::size_t size = 0;

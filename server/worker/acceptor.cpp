@@ -1,5 +1,7 @@
 #include "server/worker/acceptor.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include <cerrno>
@@ -12,12 +14,17 @@ constexpr int max_accepts_per_turn = 32;
 // More than any accept queue holds, so that the last sweep ends even under a flood.
 constexpr int max_final_accepts = 65536;
 constexpr Duration pause_time = 50ms;
+constexpr Duration review_interval = 200ms;
+constexpr std::size_t min_accepts_to_defer = 200;  // In one such interval.
 
 }  // namespace
 
 Acceptor::Acceptor(EventLoop& loop, Connections& connections, const Endpoints& endpoints,
                    Setup& setup)
-    : loop_(loop), connections_(connections), resume_(loop.timers(), [this] { start(); }) {
+    : loop_(loop),
+      connections_(connections),
+      resume_(loop.timers(), [this] { start(); }),
+      review_(loop.timers(), [this] { review_churn(); }) {
   for (UniqueFd& listener : setup.listeners) {
     Source& source = sources_.emplace_back();
     source.endpoint = endpoints.find(local_address(listener.get()));
@@ -27,7 +34,8 @@ Acceptor::Acceptor(EventLoop& loop, Connections& connections, const Endpoints& e
 }
 
 void Acceptor::start() {
-  started_ = true;
+  // The worker before us may have died with it on.
+  if (!std::exchange(started_, true)) set_deferring(false);
   for (Source& source : sources_) {
     if (source.watch || !source.socket) continue;
     // EPOLLEXCLUSIVE is for the sockets that all workers share: Unix ones and systemd's.
@@ -38,6 +46,7 @@ void Acceptor::start() {
 }
 
 void Acceptor::close(bool has_successors) {
+  if (deferring_) set_deferring(false);
   for (Source& source : sources_) {
     if (!started_) break;
     if (source.endpoint != nullptr) {
@@ -48,6 +57,7 @@ void Acceptor::close(bool has_successors) {
   }
   sources_.clear();
   resume_.cancel();
+  review_.cancel();
 }
 
 void Acceptor::take_from(Source& source) {
@@ -67,6 +77,8 @@ bool Acceptor::accept_one(Source& source) {
       ::accept4(source.socket.get(), peer.get(), &peer.size, SOCK_NONBLOCK | SOCK_CLOEXEC));
   if (socket) {
     connections_.add(std::move(socket), {SocketAddress::from_native(peer).ip, source.endpoint});
+    ++accepted_since_review_;
+    if (!review_.running()) review_.start(review_interval);
     return true;
   }
   if (errno == EAGAIN) return false;
@@ -88,6 +100,25 @@ bool Acceptor::adopt_batch(Source& source) {
     source.socket.reset();
   }
   return result == Transfer::done;
+}
+
+/// TCP_DEFER_ACCEPT wakes us once for a connection and its request, which saves a quarter of a
+/// short connection's cost. But it hides silent clients for a second, and a stop would reset them.
+/// So it is on only while many connections come and go.
+void Acceptor::review_churn() {
+  const std::size_t accepted = std::exchange(accepted_since_review_, 0);
+  const bool is_churning = accepted >= min_accepts_to_defer && connections_.size() < accepted / 2;
+  if (is_churning || deferring_) set_deferring(is_churning);
+  if (deferring_) review_.start(review_interval);
+}
+
+void Acceptor::set_deferring(bool deferring) {
+  deferring_ = deferring;
+  const int seconds = deferring ? 1 : 0;
+  for (const Source& source : sources_) {
+    if (source.endpoint == nullptr) continue;
+    ::setsockopt(source.socket.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+  }
 }
 
 /// The sources stay ready, so watching them on would spin.

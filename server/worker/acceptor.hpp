@@ -29,12 +29,17 @@ class Acceptor : Pinned {
   bool accept_one(Source& source);
   bool adopt_batch(Source& source);
   void pause();
+  void review_churn();
+  void set_deferring(bool deferring);
 
   EventLoop& loop_;
   Connections& connections_;
   std::list<Source> sources_;
   bool started_ = false;
   Timer resume_;
+  Timer review_;
+  std::size_t accepted_since_review_ = 0;
+  bool deferring_ = false;
   log::Throttle error_reports_;
 };
 

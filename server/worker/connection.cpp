@@ -10,6 +10,8 @@ using protocol::Need;
 // A reply this small leaves in one flight, ahead of any reset, so lingering would buy nothing.
 constexpr std::uint64_t max_unguarded_reply = 12 * 1024;
 
+// Keeping them saves two allocations a request, which is worth 8 MiB but not more.
+constexpr std::size_t max_with_tls_buffers = 256;
 constexpr std::size_t max_spare_sessions = 256;
 constexpr std::size_t max_spare_session_size = 64 * 1024;
 
@@ -21,14 +23,18 @@ Connection::Connection(Commons& commons, UniqueFd socket, Client client)
       client_(client),
       timer_(commons.loop.timers(), [this] { wake(); }),
       since_(commons.loop.now()) {
+  ++commons.count;
   if (client.endpoint->purpose == config::Purpose::https) {
-    transport_.expect_tls(commons.service.tls(), client.endpoint->hosts);
+    transport_.expect_tls(
+        commons.service.tls(), client.endpoint->hosts,
+        commons.count <= max_with_tls_buffers ? tls::Buffers::kept : tls::Buffers::released);
   }
   timer_.start_at(deadline());
   wake();
 }
 
 Connection::~Connection() {
+  --commons_.count;
   if (scheduled_ && std::erase(commons_.ready, this) == 0) std::erase(commons_.unfinished, this);
   release_session();
   set_held_bytes(0);
@@ -191,16 +197,20 @@ Connection::Outcome Connection::start_closing() {
   return transport_.input_ended() ? Outcome::finished : wait_for(State::lingering, true);
 }
 
-/// A connection that is answered and closed in its first turn never costs an epoll call.
-bool Connection::ensure_watched() {
-  if (watched_) return true;
-  try {
-    commons_.loop.watch(socket(), EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, *this);
-    watched_ = true;
-  } catch (const std::runtime_error&) {
-    return false;  // The kernel is out of memory for watches, so this client has to go.
-  }
+/// A connection that is answered and closed in its first turn never costs an epoll call, and most
+/// others never have to hear that they can write.
+bool Connection::ensure_watched() try {
+  const bool needs_output =
+      !watches_output_ && (state_ == State::sending || transport_.has_backlog());
+  if (watched_ && !needs_output) return true;
+  const std::uint32_t events = EPOLLIN | EPOLLRDHUP | EPOLLET | (needs_output ? EPOLLOUT : 0U);
+  watched_ ? commons_.loop.change_events(socket(), events)
+           : commons_.loop.watch(socket(), events, *this);
+  watched_ = true;
+  watches_output_ = needs_output;
   return true;
+} catch (const std::runtime_error&) {
+  return false;  // The kernel is out of memory for watches, so this client has to go.
 }
 
 void Connection::set_held_bytes(std::size_t bytes) {

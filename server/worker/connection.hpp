@@ -27,6 +27,7 @@ struct Commons {
   std::vector<std::unique_ptr<protocol::Http1Session>> spare_sessions;
   protocol::Http2Session::Spares http2_spares;
   std::size_t held_bytes = 0;  // The sum of Connection::held_bytes().
+  std::size_t count = 0;       // Of connections.
   bool is_stopping = false;
 };
 
@@ -124,6 +125,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   bool is_http2_ = false;
   bool scheduled_ = false;
   bool watched_ = false;
+  bool watches_output_ = false;
   bool was_adopted_ = false;
   bool dropped_ = false;
 };

@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <linux/landlock.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
@@ -120,6 +122,7 @@ void apply_seccomp(bool landlock_guards_writes) {
   filter.allow("fcntl", {equals(1, F_GETFL)});
   filter.allow("fcntl", {equals(1, F_SETFD)});
   filter.allow("setsockopt", {equals(1, SOL_SOCKET), equals(2, SO_LINGER)});
+  filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_DEFER_ACCEPT)});
   filter.allow("ioctl", {equals(1, SIOCOUTQ)});
   filter.allow("prlimit64", {equals(0, 0), equals(2, 0)});
   filter.allow("setpriority", {equals(0, PRIO_PROCESS), equals(1, 0)});

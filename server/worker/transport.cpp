@@ -12,7 +12,7 @@ namespace baton::worker {
 namespace {
 
 // Larger slices let one fast download delay every other client of this worker.
-constexpr std::uint64_t max_bytes_per_turn = 512 * 1024;
+constexpr std::uint64_t max_bytes_per_turn = 1024 * 1024;
 // Room for a session's 128 KiB batch with its heads and frame headers.
 constexpr std::size_t max_records_per_write = 10;
 constexpr std::size_t frugal_size = 2048;
@@ -43,8 +43,9 @@ std::optional<std::string_view> gather_record(OutputQueue& output, std::span<cha
 
 }  // namespace
 
-void Transport::expect_tls(const tls::Context& context, const http::HostTable& hosts) {
-  secure_.reset(new Secure{context, hosts});
+void Transport::expect_tls(const tls::Context& context, const http::HostTable& hosts,
+                           tls::Buffers buffers) {
+  secure_.reset(new Secure{context, hosts, buffers});
 }
 
 void Transport::note_events(std::uint32_t events) {
@@ -80,7 +81,7 @@ std::string_view Transport::decrypt(std::string_view bytes, TransportCommons& co
       secure_.reset();
       return bytes;
     }
-    secure_->stream.emplace(secure_->context, secure_->hosts);
+    secure_->stream.emplace(secure_->context, secure_->hosts, secure_->buffers);
   }
   const auto [size, ended] = secure_->stream->decrypt(bytes, commons.plain, secure_->backlog);
   input_ended_ = ended;

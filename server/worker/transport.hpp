@@ -36,7 +36,7 @@ class Transport {
   explicit Transport(UniqueFd socket) : socket_(std::move(socket)) {}
 
   /// TLS starts with the first bytes, unless they are plainly something else.
-  void expect_tls(const tls::Context& context, const http::HostTable& hosts);
+  void expect_tls(const tls::Context& context, const http::HostTable& hosts, tls::Buffers buffers);
   /// Null on a plain connection, and until the first bytes on another.
   const tls::Stream* tls() const {
     return secure_ && secure_->stream ? &*secure_->stream : nullptr;
@@ -49,6 +49,7 @@ class Transport {
   /// Takes epoll's edge-triggered flags.
   void note_events(std::uint32_t events);
   bool has_input() const;
+  bool has_backlog() const { return secure_ && !secure_->backlog.empty(); }
   bool may_have_input() const { return readable_; }
   bool waits_for_disk() const { return disk_wait_ != nullptr; }
   bool input_ended() const { return input_ended_; }
@@ -73,6 +74,7 @@ class Transport {
   struct Secure {
     const tls::Context& context;
     const http::HostTable& hosts;
+    tls::Buffers buffers;
     std::optional<tls::Stream> stream;
     std::string backlog;      // Records that the socket has not taken.
     bool is_blocked = false;  // It has refused them.
@@ -80,7 +82,6 @@ class Transport {
     std::size_t records_per_write = 4;
   };
 
-  bool has_backlog() const { return secure_ && !secure_->backlog.empty(); }
   std::string_view decrypt(std::string_view bytes, TransportCommons& commons);
   Sent warm_up(OutputQueue& output, TransportCommons& commons, Sleeper& sleeper);
   Sent send_memory(OutputQueue& output, bool last);

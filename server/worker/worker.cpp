@@ -115,6 +115,7 @@ void Worker::after_poll() {
   service_.stats().open_connections.set(connections_.size());
   service_.stats().turns.set(loop_.turn_number());
   service_.publish_stats();
+  if (error_log_) service_.stats()[Total::lost_log_lines].add(error_log_->take_lost_count());
   if (draining_ && connections_.size() == 0) loop_.stop();
 }
 
@@ -133,7 +134,7 @@ void Worker::read_messages() {
 void Worker::handle(const Message& message, std::vector<UniqueFd> fds) {
   if (message.kind == Message::Kind::serve) acceptor_.start();
   if (message.kind == Message::Kind::stop) stop();
-  if (error_log_) service_.stats()[Total::lost_log_lines].add(error_log_->take_lost_count());
+
   if (message.kind == Message::Kind::unready) service_.become_unready();
   if (message.kind == Message::Kind::retire) {
     retire(message, std::move(fds));

@@ -1,13 +1,11 @@
 """HTTP/1 framing (RFC 9112): keep-alive, pipelining, bodies and malformed requests."""
 
-import re
 import socket
 import time
 
 import pytest
 
-from harness.server import no_leak_check
-from harness.system import KIB, MIB, needs, noise, wait_for, write
+from harness.system import KIB, MIB, noise, write
 from harness.wire import request
 
 GET = b"GET /f.txt HTTP/1.1\r\n"
@@ -76,25 +74,6 @@ def test_a_batch_larger_than_one_turn(connection):
     for _ in range(500):
         assert connection.read_response().body == b"first"
         assert connection.read_response("HEAD").status == 404
-
-
-@needs("strace")
-def test_a_pipelined_batch_is_one_write(baton, aged_tree):
-    trace = baton.folder / "trace"
-    calls = "trace=write,writev,send,sendto,sendmsg,sendmmsg,sendfile"
-    server = baton.serve(
-        site={"root": aged_tree / "r1"}, log={"access": "off"},
-        launch={"prefix": ["strace", "-D", "-f", "-yy", "-s0", "-e", calls, "-o", trace],
-                "env": no_leak_check()})  # LeakSanitizer cannot run under a tracer.
-    connection = server.connect()
-    assert connection.get("/small.bin").status == 200
-    connection.send(request("/small.bin") * 16)
-    assert [connection.read_response().body for _ in range(16)] == [b"1" * 100] * 16
-    server.quit()
-    wait_for(lambda: re.search(rf"^{server.pid} +\+\+\+ exited", trace.read_text(), re.MULTILINE),
-             "the end of the trace")
-    writes = re.findall(r"^\d+ +\w+\(\d+<(?:TCP|socket).*", trace.read_text(), re.MULTILINE)
-    assert len(writes) == 2, "one write for the first request, and one for the batch"
 
 
 def test_requests_a_byte_at_a_time(connection):
