@@ -81,8 +81,7 @@ Found Encoder::choose(const http::Lookup& lookup, const FilePointer& original,
 Found Encoder::find_neighbour(const http::Lookup& lookup, const FilePointer& original,
                               Coding coding, Wait& wait) {
   neighbour_path_.assign(lookup.path).append(extension_of(coding));
-  const http::Lookup beside{lookup.root, neighbour_path_, original->media_type, coding,
-                            lookup.is_for_tls};
+  const http::Lookup beside{lookup.root, neighbour_path_, original->media_type, coding};
   Found found = store_.find(beside, wait);
   if (found.kind != Kind::file) return found;
   const FilePointer& neighbour = found.file;

@@ -102,12 +102,16 @@ Loaded renew(Loaded known, UniqueFd fd) {
   return known;
 }
 
-/// A file that only grew still holds what was read.
-bool changed_since(int fd, const FileVersion& before) {
+/// A file that was only appended to still holds what was read.
+bool changed_since(int fd, const FileVersion& before, const Content& content, Thread thread) {
   struct stat status {};
   if (::fstat(fd, &status) != 0) return true;
   const FileVersion after(status);
-  return after != before && after.size <= before.size;
+  if (after == before) return false;
+  if (after.size <= before.size || thread == Thread::loop) return true;
+  if (content.file) return !content.file_is_intact();
+  std::string again(content.bytes.size(), '\0');
+  return !read_exactly(fd, 0, again, thread) || again != content.bytes;
 }
 
 Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const timespec& now) {
@@ -128,13 +132,16 @@ Loaded examine(const LoadRequest& request, Opened& opened, Thread thread, const 
     return renew(known, std::move(opened.fd));
   if (!opened.can_read) return failure(EAGAIN);
   const bool settled = is_settled(version, now);
-  const bool into_memory =
-      version.size <= (settled ? request.max_size_in_memory : request.max_unsettled_size_in_memory);
+  const bool is_awkward = !settled || opened.file_system == FileSystem::layered ||
+                          opened.file_system == FileSystem::remote;
+  const bool into_memory = version.size <= (is_awkward ? request.max_awkward_size_in_memory
+                                                       : request.max_size_in_memory);
   auto content = std::make_shared<Content>();
   auto file = std::make_shared<http::File>();
   if (!read_content(opened, version, into_memory, thread, *content, *file)) return failure(errno);
-  if (changed_since(opened.fd.get(), version)) return failure(changed_meanwhile);
+  const int fd = opened.fd.get();
   if (!into_memory) content->file = std::move(opened.fd);
+  if (changed_since(fd, version, *content, thread)) return failure(changed_meanwhile);
   file->content = std::move(content);
   file->size = version.size;
   // Never later than the Date of the reply (RFC 9110 §8.8.2.1).

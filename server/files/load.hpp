@@ -31,10 +31,10 @@ struct LoadRequest {
   std::string path;
   std::string media_type;
   http::Coding coding{};
-  // Larger bodies stay on disk. A file that has just changed may change again, and a copy keeps a
-  // reply to one version.
+  // Larger bodies stay on disk.
   std::uint64_t max_size_in_memory = 0;
-  std::uint64_t max_unsettled_size_in_memory = 0;
+  // The same, for a file that is dear to open again, or that has just changed and may again.
+  std::uint64_t max_awkward_size_in_memory = 0;
   const Secrets* secrets = nullptr;
   FileSystems* file_systems = nullptr;
   /// An earlier result. If the file is still the same, it is not read again.

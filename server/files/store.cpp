@@ -9,10 +9,10 @@ using Kind = http::Found::Kind;
 
 // An open descriptor keeps a deleted file's disk space and blocks an unmount.
 constexpr Duration sweep_interval = 1s;
-// Up to here, sending from memory costs no more than sendfile.
-constexpr std::uint64_t max_plain_size_in_memory = 32 * 1024;
-// For TLS, which has to copy the bytes anyway, and for files that have just changed.
+// Up to here, a copy in memory is as quick as sendfile, and cannot change while it is being sent.
 constexpr std::uint64_t max_size_in_memory = 128 * 1024;
+// Once the cache is nearly full, copies that push each other out would cost more than they save.
+constexpr std::uint64_t crowded_size_in_memory = 32 * 1024;
 constexpr std::uint64_t frugal_size_in_memory = 4096;
 constexpr std::size_t max_bytes_beyond_cache = 24 * 1024 * 1024;
 constexpr Duration popular_interval = 50ms;
@@ -96,13 +96,14 @@ std::optional<http::Found> Store::reopen_file(Entry& entry) {
 
 LoadRequest Store::request_for(const http::Lookup& lookup) {
   const std::uint64_t most = is_short_of_memory() ? frugal_size_in_memory : max_size_in_memory;
+  const bool is_crowded = cache_.size() > cache_.capacity() / 4 * 3;
   return {.root = lookup.root,
           .path = std::string(lookup.path),
           .media_type =
               lookup.media_type.empty() ? types_.of(lookup.path) : std::string(lookup.media_type),
           .coding = lookup.coding,
-          .max_size_in_memory = lookup.is_for_tls ? most : std::min(most, max_plain_size_in_memory),
-          .max_unsettled_size_in_memory = most,
+          .max_size_in_memory = is_crowded ? std::min(most, crowded_size_in_memory) : most,
+          .max_awkward_size_in_memory = most,
           .secrets = &secrets_,
           .file_systems = &file_systems_};
 }
@@ -122,9 +123,8 @@ void Store::keep_derived(std::string_view key, const http::Found& found) {
 void Store::make_key(const http::Lookup& lookup) {
   key_.assign(lookup.root.path).append(lookup.path) += '\0';
   key_ += static_cast<char>(lookup.coding);
-  key_ += lookup.is_for_tls ? 's' : 'p';
-  if (lookup.root.symlinks == config::Symlinks::inside)
-    append_number(key_, lookup.root.path.size());
+  key_ += static_cast<char>(lookup.root.symlinks);
+  append_number(key_, lookup.root.path.size());
   if (!lookup.media_type.empty()) key_.append(" ").append(lookup.media_type);
 }
 

@@ -20,7 +20,6 @@ struct Lookup {
   std::string_view path;        // Normalised. It starts with a slash, or is empty for the root.
   std::string_view media_type;  // Empty to go by the extension.
   Coding coding = Coding::identity;  // What the file on disk is encoded with.
-  bool is_for_tls = false;           // Then its bytes must pass through memory anyway.
 };
 
 struct Folder {

@@ -72,8 +72,7 @@ Responder::Step Responder::try_file(const Rules& rules, std::string_view asked,
   saw_folder_ = false;
   if (rules.root.path.empty()) return Step::go_on;
   const Rules& both = asked == path ? rules : router_.rules(*visit_->site, asked, path);
-  const Lookup lookup{rules.root, rules.in_root(path), both.media_type, Coding::identity,
-                      visit_->tls_site != nullptr};
+  const Lookup lookup{rules.root, rules.in_root(path), both.media_type};
   const Found found = backend_.find(lookup, visit_->wait);
   saw_folder_ = found.kind == Kind::folder;
   if (found.kind == Kind::missing || saw_folder_) return Step::go_on;

@@ -22,6 +22,7 @@ class Http1Session final : public Session {
   void answer(Handler& handler, const Turn& turn) override;
   bool report_sent(Handler& handler) override;
   Need need() const override;
+  bool has_parked_request() const override { return parked_; }
   TimePoint next_deadline() const override { return paced_body_.resume_at(); }
   void time_out(Handler& handler) override;
   void abandon(Handler& handler) override;

@@ -194,6 +194,11 @@ Need Http2Session::need() const {
   return open_.empty() && farewell_ == Farewell::none ? Need::request : Need::time;
 }
 
+bool Http2Session::has_parked_request() const {
+  return std::any_of(open_.begin(), open_.end(),
+                     [](const Http2Stream& stream) { return stream.state == State::ready; });
+}
+
 TimePoint Http2Session::next_deadline() const {
   TimePoint nearest = std::min(farewell_deadline_, now_ + limits_.send_timeout);
   for (const Http2Stream& stream : open_) nearest = std::min(nearest, deadline_of(stream));

@@ -33,6 +33,7 @@ class Http2Session final : public Session {
   void answer(Handler& handler, const Turn& turn) override;
   bool report_sent(Handler& handler) override;
   Need need() const override;
+  bool has_parked_request() const override;
   TimePoint next_deadline() const override;
   void time_out(Handler& handler) override;
   void abandon(Handler& handler) override;

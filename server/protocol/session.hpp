@@ -82,6 +82,7 @@ class Session : Pinned {
   virtual bool report_sent(Handler& handler) = 0;
 
   virtual Need need() const = 0;
+  virtual bool has_parked_request() const = 0;
   virtual TimePoint next_deadline() const = 0;
   /// Gives up on what need() waits for, with a last word if one is owed.
   virtual void time_out(Handler& handler) = 0;

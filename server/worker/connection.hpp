@@ -63,7 +63,11 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
     return state_ == State::sending || state_ == State::parked || state_ == State::timed;
   }
   /// Whether it waits for us, and not we for it.
-  bool is_parked() const { return state_ == State::parked || transport_.waits_for_disk(); }
+  bool is_parked() const {
+    return transport_.waits_for_disk() || (session_ && session_->has_parked_request());
+  }
+  /// Whether it is queued for a turn, perhaps with a request to answer.
+  bool is_scheduled() const { return scheduled_; }
   TimePoint waiting_since() const { return since_; }
   /// The memory that it holds for unfinished work, as of its last turn.
   std::size_t held_bytes() const { return held_bytes_; }

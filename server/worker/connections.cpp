@@ -72,9 +72,11 @@ bool Connections::has_room() {
 }
 
 Connection* Connections::find_idle() {
-  if (idle_.empty()) return nullptr;
-  Connection& oldest = idle_.front();
-  return commons_.loop.now() - oldest.waiting_since() >= min_idle_to_evict ? &oldest : nullptr;
+  for (Connection& connection : idle_) {
+    if (commons_.loop.now() - connection.waiting_since() < min_idle_to_evict) break;
+    if (!connection.is_scheduled()) return &connection;
+  }
+  return nullptr;
 }
 
 Connection* Connections::find_stalled() {

@@ -2,11 +2,13 @@
 
 import gzip
 import subprocess
+import time
 
 import pytest
 
 from harness.passwords import entry, login
 from harness.system import needs, replace, wait_for, write
+from harness.trees import TRUSTED_AGE
 from harness.wire import request
 
 ANN = login("ann", "pw")
@@ -202,3 +204,19 @@ def test_a_rate_is_per_client_and_counts_a_login_once(client_for):
     for address, status in (("192.0.2.1", 200), ("192.0.2.1", 429), ("192.0.2.2", 200),
                             ("2001:db8::1", 200), ("2001:db8::2", 429), ("2001:db8:0:1::1", 200)):
         assert client.get("/", {**ANN, **forwarded(address)}).status == status, address
+
+
+@pytest.mark.parametrize("symlinks", ["inside", "any"])
+def test_sites_with_nested_roots_each_guard_a_shared_link(baton, root, symlinks):
+    write(root / "b" / "private" / "x.txt", SECRET)
+    (root / "b" / "link.txt").symlink_to("private/x.txt")
+    server = baton.serve(site=[
+        {"hosts": name, "root": folder, "symlinks": symlinks,
+         "route": [{"path": path, "status": 403}]}
+        for name, folder, path in (("a", root, "/b/private/**"), ("b", root / "b", "/private/**"))])
+    connection = server.connect()
+    wait_for(lambda: time.time() > (root / "b" / "link.txt").stat().st_ctime + TRUSTED_AGE,
+             "the file to age")
+    for _ in range(3):
+        connection.send(request("/b/link.txt", {"Host": "a"}) + request("/link.txt", {"Host": "b"}))
+        assert [connection.read_response().status for _ in range(2)] == [403, 403]

@@ -161,3 +161,13 @@ def test_a_download_outlives_its_name(server, root, big, change):
     change(root / "big.bin")
     assert server.get("/big.bin").headers["content-length"] != str(len(big))
     assert download.arrives_as(big)
+
+
+def test_a_file_sent_from_memory_is_one_version_even_if_rewritten_in_place(baton, tree):
+    server = baton.serve(site={"root": tree / "r1"})
+    connection = server.connect(receive_buffer=4096)
+    connection.send(request("/photo.bin"))
+    size = int(connection.read_head().headers["content-length"])
+    with open(tree / "r1" / "photo.bin", "r+b") as file:
+        file.write(b"2" * size)
+    assert set(connection.read(size)) == set(b"1")

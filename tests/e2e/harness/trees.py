@@ -21,6 +21,7 @@ def plant(folder):
             write(release / name, digit, FIXED_MTIME)
         for name, size in SIZES.items():
             write(release / name, digit * size, FIXED_MTIME)
+        write(release / "photo.bin", digit * 100 * KIB, FIXED_MTIME)
         (release / "link.txt").symlink_to("docs/page.txt")
     (folder / "current").symlink_to("r1")
     return folder
