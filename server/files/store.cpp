@@ -11,7 +11,8 @@ using Kind = http::Found::Kind;
 constexpr Duration sweep_interval = 1s;
 // Up to here, a copy in memory is as quick as sendfile, and cannot change while it is being sent.
 constexpr std::uint64_t max_size_in_memory = 128 * 1024;
-// Once the cache is nearly full, copies that push each other out would cost more than they save.
+// Past half the cache, the rest is for tags: copies that push each other out cost more than they
+// save.
 constexpr std::uint64_t crowded_size_in_memory = 32 * 1024;
 constexpr std::uint64_t frugal_size_in_memory = 4096;
 constexpr std::size_t max_bytes_beyond_cache = 24 * 1024 * 1024;
@@ -23,7 +24,7 @@ constexpr Duration max_age_for_stat = 5s;
 std::size_t memory_of(const http::File& file) {
   const Content& content = *file.content;
   const std::size_t facts =
-      content.facts ? 2048 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
+      content.facts ? 1280 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
   return sizeof file + sizeof content + file.fields.capacity() + 160 + content.bytes.size() + facts;
 }
 
@@ -96,7 +97,7 @@ std::optional<http::Found> Store::reopen_file(Entry& entry) {
 
 LoadRequest Store::request_for(const http::Lookup& lookup) {
   const std::uint64_t most = is_short_of_memory() ? frugal_size_in_memory : max_size_in_memory;
-  const bool is_crowded = cache_.size() > cache_.capacity() / 4 * 3;
+  const bool is_crowded = cache_.size() > cache_.capacity() / 2;
   return {.root = lookup.root,
           .path = std::string(lookup.path),
           .media_type =
