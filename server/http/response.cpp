@@ -39,7 +39,7 @@ constexpr auto reasons = std::to_array<Reason>({
     {500, "Internal Server Error"},
     {501, "Not Implemented"},
     {503, "Service Unavailable"},
-    {505, "HTTP FileVersion Not Supported"},
+    {505, "HTTP Version Not Supported"},
 });
 
 }  // namespace

@@ -10,14 +10,13 @@
 #include <cerrno>
 #include <stdexcept>
 
+#include "server/worker/send_depth.hpp"
+
 namespace baton::master {
 namespace {
 
 // The kernel caps this at net.core.somaxconn.
 constexpr int backlog = 65535;
-// Keeps a download's unsent bytes few. That is cheapest for large files, lets a small HTTP/2 reply
-// overtake them, and leaves a client that does not read little kernel memory.
-constexpr int max_unsent_bytes = 16 * 1024;
 
 [[noreturn]] void fail(const SocketAddress& address, int error) {
   const char* advice = "";
@@ -85,7 +84,7 @@ void start_listening(int socket, const SocketAddress& address) {
 void tune_listener(int socket) {
   ::fcntl(socket, F_SETFL, O_NONBLOCK);
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, max_unsent_bytes);
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, worker::shallow_unsent_bytes);
 }
 
 bool is_dual_stack(int socket) {

@@ -5,22 +5,14 @@
 #include <cstring>
 #include <new>
 
-#include "core/text.hpp"
 #include "server/protocol/http2.hpp"
+#include "server/protocol/http2_fields.hpp"
 
 namespace baton::protocol {
 namespace {
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
   return {reinterpret_cast<const char*>(bytes), size};
-}
-
-/// nghttp2 copies the field, and puts its name in lower case.
-nghttp2_nv to_field(std::string_view name, std::string_view value) {
-  const auto bytes_of = [](std::string_view text) {
-    return reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()));
-  };
-  return {bytes_of(name), bytes_of(value), name.size(), value.size(), NGHTTP2_NV_FLAG_NONE};
 }
 
 nghttp2_mem allocator_for(BlockPool& blocks) {
@@ -183,14 +175,7 @@ void Http2Session::open() {
 }
 
 void Http2Session::submit(Http2Stream& stream, http::Response& response) {
-  thread_local std::vector<nghttp2_nv> fields;  // Only to keep its capacity.
-  const std::string status = std::to_string(response.status);
-  fields.assign(1, to_field(":status", status));
-  for (std::string_view rest = response.fields; !rest.empty();) {
-    std::string_view line = take_line(rest);
-    const std::string_view name = take_until(line, ':');
-    fields.push_back(to_field(name, line.substr(1)));
-  }
+  const std::span<const nghttp2_nv> fields = to_http2_fields(response);
   stream.body.start(response);
   stream.since = stream.body.left() > 0 ? now_ : TimePoint::max();
   stream.state = stream.body.left() > 0 ? State::sending : State::done;

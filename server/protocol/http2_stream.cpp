@@ -10,19 +10,20 @@ void Http2Stream::add_field(std::string_view name, std::string_view value,
   constexpr std::size_t field_overhead = 32;
   head_size += name.size() + value.size() + field_overhead;
   if (state != State::head || head_size > max_head_size) return;
-  if (!name.starts_with(':') && !http::Request::uses_field(name)) return;
-  // nghttp2 has refused line feeds in both.
-  fields.append(name) += '\n';
-  fields.append(value) += '\n';
+  if (name.starts_with(':') ? name == ":scheme" : !http::Request::uses_field(name)) return;
+  field_text.append(name).append(value);
+  field_sizes.push_back({name.size(), value.size()});
 }
 
 void Http2Stream::complete_head(std::size_t max_head_size) {
   http::Request& request = exchange.request;
   request.version = "HTTP/2.0";
   std::string_view authority;
-  for (std::string_view rest = fields; !rest.empty();) {
-    const std::string_view name = take_until(rest, '\n');
-    const std::string_view value = take_until(rest, '\n');
+  const char* next = field_text.data();
+  for (const FieldSize& size : field_sizes) {
+    const std::string_view name(next, size.name);
+    const std::string_view value(next + size.name, size.value);
+    next += size.name + size.value;
     if (!name.starts_with(':')) {
       request.add_field(name, value);
     } else if (name == ":method") {
@@ -46,13 +47,14 @@ void Http2Stream::clear() {
   state = State::head;
   error = 0;
   head_size = body_bytes_queued = output_end = 0;
-  fields.clear();
+  field_text.clear();
+  field_sizes.clear();
   exchange = {};
   body.clear();
 }
 
 std::size_t Http2Stream::buffer_size() const {
-  return sizeof *this + fields.capacity();
+  return sizeof *this + field_text.capacity() + field_sizes.capacity() * sizeof(FieldSize);
 }
 
 }  // namespace baton::protocol

@@ -19,6 +19,11 @@ struct Http2Stream {
     done,     // The reply is all queued, or has been cancelled.
   };
 
+  struct FieldSize {
+    std::size_t name;
+    std::size_t value;
+  };
+
   /// Keeps a field if requests have a use for it.
   void add_field(std::string_view name, std::string_view value, std::size_t max_head_size);
   /// Points the request at the fields, and sets `error` if they are not acceptable.
@@ -32,7 +37,8 @@ struct Http2Stream {
   int error = 0;              // A status.
   TimePoint since;            // Of its state, or of its last progress.
   std::size_t head_size = 0;  // As RFC 9113 §6.5.2 counts it.
-  std::string fields;         // Names and values, each ended by a line feed.
+  std::string field_text;     // Names and values, end to end.
+  std::vector<FieldSize> field_sizes;
   Exchange exchange;
   Body body;
   std::uint64_t body_bytes_queued = 0;

@@ -134,12 +134,22 @@ void Connection::release_session() {
   session_.reset();
 }
 
-Connection::Outcome Connection::serve() {
+std::uint64_t Connection::answer() {
   scheduled_ = false;
+  if (dropped_ || !session_) return 0;
+  const bool too_much_to_move = mode_ == Mode::hold && http1()->unanswered_input() && !can_move();
+  session_->answer(*this, {.now = commons_.loop.now(),
+                           .mode = too_much_to_move ? Mode::normal : mode_,
+                           .grace = grace(),
+                           .is_frugal = commons_.transport.is_frugal});
+  return session_->output().size();
+}
+
+Connection::Outcome Connection::serve() {
   if (dropped_) return Outcome::finished;
   Outcome outcome = Outcome::unchanged;
   if (session_) {
-    outcome = exchange();
+    outcome = send();
   } else if (transport_.flush() == Sent::failed || transport_.input_ended()) {
     outcome = Outcome::finished;
   }
@@ -152,13 +162,7 @@ Connection::Outcome Connection::serve() {
   return outcome;
 }
 
-/// Answers what has arrived, and sends what it can.
-Connection::Outcome Connection::exchange() {
-  const bool too_much_to_move = mode_ == Mode::hold && http1()->unanswered_input() && !can_move();
-  session_->answer(*this, {.now = commons_.loop.now(),
-                           .mode = too_much_to_move ? Mode::normal : mode_,
-                           .grace = grace(),
-                           .is_frugal = commons_.transport.is_frugal});
+Connection::Outcome Connection::send() {
   const Need need = session_->need();
   OutputQueue& output = session_->output();
   const std::uint64_t sent_before = output.sent();

@@ -42,7 +42,10 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   void resume(const Traveller& traveller);
 
   enum class Outcome { unchanged, progressed, finished, can_move };
+  // A turn is these three calls.
   void receive();
+  /// Returns how many bytes there are to send.
+  std::uint64_t answer();
   Outcome serve();
 
   /// From now on, serve() starts no request and reports when the connection can move.
@@ -102,7 +105,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   void take_session();
   void release_session();
   bool can_move() const;
-  Outcome exchange();
+  Outcome send();
   Outcome settle(protocol::Need need, bool progressed);
   Outcome start_closing();
   void requeue();

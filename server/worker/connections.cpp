@@ -11,6 +11,8 @@ constexpr Duration min_stall_to_evict = 3s;
 
 // So that a turn stays short, and light clients quick, however many heavy ones there are.
 constexpr std::size_t max_unfinished_per_turn = 16;
+// Replies hold memory and descriptors until they are sent, so a large one ends its group.
+constexpr std::uint64_t max_group_bytes = 32 * 1024;
 
 // For the buffers of unfinished requests and replies. Past the first figure connections work in
 // small steps and stalled ones are closed; past the second, so are fresh unfinished heads.
@@ -144,12 +146,23 @@ void Connections::run_batch() {
     commons_.unfinished.pop_front();
   }
   for (Connection* connection : batch_) connection->receive();
-  for (Connection* connection : batch_) serve(*connection);
+  for (std::span rest(batch_); !rest.empty();) rest = rest.subspan(serve_group(rest));
   batch_.clear();
   if (!commons_.unfinished.empty()) commons_.loop.skip_next_wait();
   if (commons_.service.take_descriptor_shortage()) free_descriptors();
   keep_to_memory_budget();
   if (courier_.waiting() > 0) courier_.dispatch();
+}
+
+/// A send pushes our code out of the CPU's caches, so several connections are answered before the
+/// first is sent to. Returns how many it took from the front of `waiting`.
+std::size_t Connections::serve_group(std::span<Connection*> waiting) {
+  std::size_t count = 0;
+  for (std::uint64_t bytes = 0; count < waiting.size() && bytes < max_group_bytes; ++count) {
+    bytes += waiting[count]->answer();
+  }
+  for (Connection* connection : waiting.first(count)) serve(*connection);
+  return count;
 }
 
 void Connections::serve(Connection& connection) {

@@ -43,6 +43,7 @@ class Connections : Pinned {
   void evict_if_over_limit();
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
+  std::size_t serve_group(std::span<Connection*> waiting);
   void serve(Connection& connection);
 
   Commons commons_;

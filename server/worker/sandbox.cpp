@@ -123,6 +123,7 @@ void apply_seccomp(bool landlock_guards_writes) {
   filter.allow("fcntl", {equals(1, F_SETFD)});
   filter.allow("setsockopt", {equals(1, SOL_SOCKET), equals(2, SO_LINGER)});
   filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_DEFER_ACCEPT)});
+  filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_NOTSENT_LOWAT)});
   filter.allow("ioctl", {equals(1, SIOCOUTQ)});
   filter.allow("prlimit64", {equals(0, 0), equals(2, 0)});
   filter.allow("setpriority", {equals(0, PRIO_PROCESS), equals(1, 0)});

@@ -4,6 +4,8 @@
 #include <sys/ioctl.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,6 +18,15 @@ constexpr std::uint64_t max_bytes_per_turn = 1024 * 1024;
 // Room for a session's 128 KiB batch with its heads and frame headers.
 constexpr std::size_t max_records_per_write = 10;
 constexpr std::size_t frugal_size = 2048;
+
+// In a process with threads, recv() and send() spend two atomic operations on cancellation.
+ssize_t receive_bytes(int socket, char* buffer, std::size_t size) {
+  return ::syscall(SYS_recvfrom, socket, buffer, size, 0, nullptr, nullptr);
+}
+
+ssize_t send_bytes(int socket, const void* bytes, std::size_t size, int flags) {
+  return ::syscall(SYS_sendto, socket, bytes, size, flags, nullptr, 0);
+}
 
 Sent failure() {
   return errno == EAGAIN ? Sent::blocked : Sent::failed;
@@ -62,7 +73,7 @@ bool Transport::has_input() const {
 
 std::string_view Transport::receive(TransportCommons& commons) {
   const std::size_t room = commons.is_frugal ? frugal_size : commons.received.size();
-  const ssize_t count = ::recv(socket(), commons.received.data(), room, 0);
+  const ssize_t count = receive_bytes(socket(), commons.received.data(), room);
   if (count <= 0) {
     readable_ = false;
     input_ended_ = count == 0 || errno != EAGAIN;
@@ -130,7 +141,7 @@ Sent Transport::send_memory(OutputQueue& output, bool last) {
   // MSG_MORE lets a head travel with its file, and a last reply with the FIN.
   const int flags = MSG_NOSIGNAL | (last || size < output.size() ? MSG_MORE : 0);
   const msghdr message{.msg_iov = spans.data(), .msg_iovlen = spans.size()};
-  const ssize_t count = spans.size() == 1 ? ::send(socket(), spans[0].iov_base, size, flags)
+  const ssize_t count = spans.size() == 1 ? send_bytes(socket(), spans[0].iov_base, size, flags)
                                           : ::sendmsg(socket(), &message, flags);
   if (count < 0) return failure();
   output.consume(static_cast<std::uint64_t>(count));
@@ -139,12 +150,14 @@ Sent Transport::send_memory(OutputQueue& output, bool last) {
 
 Sent Transport::send_file(OutputQueue& output, std::uint64_t size) {
   const Piece& slice = *output.next_file();
+  size = std::min(size, depth_.prepare(socket(), slice.size));
   // A client can tell a short body from a whole one, but not a mix of two versions.
   if (size == slice.size && !slice.content->file_is_intact()) return Sent::failed;
   auto offset = static_cast<off_t>(slice.offset);
   const ssize_t count = ::sendfile(socket(), slice.content->file.get(), &offset, size);
   if (count < 0) return failure();
   output.consume(static_cast<std::uint64_t>(count));
+  depth_.note_sent(static_cast<std::uint64_t>(count));
   return count == 0 ? Sent::failed : Sent::some;
 }
 
@@ -176,7 +189,7 @@ Sent Transport::send_records(OutputQueue& output, bool last, TransportCommons& c
 
 /// What the socket does not take becomes the backlog.
 Sent Transport::send_wire(std::string_view wire, int flags) {
-  const ssize_t count = ::send(socket(), wire.data(), wire.size(), MSG_NOSIGNAL | flags);
+  const ssize_t count = send_bytes(socket(), wire.data(), wire.size(), MSG_NOSIGNAL | flags);
   if (count < 0 && errno != EAGAIN) return Sent::failed;
   std::string(wire.substr(static_cast<std::size_t>(std::max<ssize_t>(count, 0))))
       .swap(secure_->backlog);

@@ -8,6 +8,7 @@
 #include "core/output_queue.hpp"
 #include "server/files/body_reader.hpp"
 #include "server/tls/stream.hpp"
+#include "server/worker/send_depth.hpp"
 
 namespace baton::worker {
 
@@ -94,6 +95,7 @@ class Transport {
   bool end_announced_ = false;  // The client has closed its side, perhaps behind unread bytes.
   bool input_ended_ = false;
   bool shutting_down_ = false;
+  SendDepth depth_;
   std::unique_ptr<Secure> secure_;
   std::unique_ptr<Wait> disk_wait_;
 };

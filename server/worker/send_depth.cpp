@@ -1,0 +1,50 @@
+#include "server/worker/send_depth.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace baton::worker {
+namespace {
+
+// More than a fresh receive buffer holds.
+constexpr std::uint64_t shallow_start = 256 * 1024;
+// More than one of the kernel's segments, which it fills up whatever the limit.
+constexpr std::uint64_t shallow_end = 128 * 1024;
+constexpr int system_default = 0;
+
+/// BBR sends a deep queue with a timer for each segment, which costs more than waking us.
+bool gains_from_depth(int socket) {
+  std::array<char, 17> name{};
+  socklen_t size = name.size() - 1;
+  return ::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size) == 0 &&
+         !std::string_view(name.data()).starts_with("bbr");
+}
+
+void limit_unsent(int socket, int bytes) {
+  ::setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
+}
+
+}  // namespace
+
+std::uint64_t SendDepth::prepare(int socket, std::uint64_t left) {
+  if (left <= shallow_end) {
+    if (state_ == State::deep) limit_unsent(socket, shallow_unsent_bytes);
+    if (state_ == State::deep) state_ = State::shallow;
+    sent_ = 0;
+  } else if (state_ == State::shallow && sent_ >= shallow_start) {
+    state_ = gains_from_depth(socket) ? State::deep : State::always_shallow;
+    if (state_ == State::deep) limit_unsent(socket, system_default);
+  }
+  return state_ == State::deep ? left - shallow_end : left;
+}
+
+void SendDepth::note_sent(std::uint64_t count) {
+  sent_ = static_cast<std::uint32_t>(std::min(sent_ + count, shallow_start));
+}
+
+}  // namespace baton::worker

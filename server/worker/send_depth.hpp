@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+
+namespace baton::worker {
+
+/// The TCP_NOTSENT_LOWAT that sockets inherit from their listener. Few unsent bytes let a small
+/// HTTP/2 reply overtake a download, and leave a client that does not read little kernel memory.
+constexpr int shallow_unsent_bytes = 16 * 1024;
+
+/// Lifts that limit for the middle of a plain download, which halves its cost. The start stays
+/// shallow until the client proves that it reads. So does the end, so that little is unsent when
+/// the file is checked for the last time.
+class SendDepth {
+ public:
+  /// Readies `socket` for a slice with `left` bytes to go. Returns how many may be sent now.
+  std::uint64_t prepare(int socket, std::uint64_t left);
+  void note_sent(std::uint64_t count);
+
+ private:
+  enum class State : std::uint8_t { shallow, deep, always_shallow };
+
+  std::uint32_t sent_ = 0;  // Of this slice, as far as it matters.
+  State state_ = State::shallow;
+};
+
+}  // namespace baton::worker
