@@ -35,6 +35,7 @@ Connection::Connection(Commons& commons, UniqueFd socket, Client client)
 
 Connection::~Connection() {
   --commons_.count;
+  dropped_ = true;
   if (scheduled_ && std::erase(commons_.ready, this) == 0) std::erase(commons_.unfinished, this);
   release_session();
   set_held_bytes(0);
@@ -81,6 +82,11 @@ http::Response& Connection::refuse(protocol::Exchange& exchange, int status) {
 }
 
 void Connection::finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) {
+  // An aborted download leaves megabytes with the kernel. With HTTP/2, who knows whose they are.
+  if (dropped_ && !is_http2_ && body_bytes_sent > 0) {
+    const auto undelivered = static_cast<std::uint64_t>(transport_.unacknowledged());
+    body_bytes_sent -= std::min(body_bytes_sent, undelivered);
+  }
   commons_.service.finish(exchange, client_, body_bytes_sent);
 }
 

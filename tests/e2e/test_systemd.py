@@ -6,11 +6,8 @@ import uuid
 
 import pytest
 
-from harness.system import DEADLINE
+from harness.system import ACTIVATE, DEADLINE
 from harness.wire import Connection, request
-
-# Moves the socket from stdin to descriptor 3, where systemd would put it.
-ACTIVATE = ["sh", "-c", 'export LISTEN_PID=$$ LISTEN_FDS=1; exec "$@" 3<&0 </dev/null', "sh"]
 
 
 @pytest.fixture(params=["path", "abstract"])

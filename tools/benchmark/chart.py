@@ -31,8 +31,8 @@ class Bar:
 
 def bars_of(results: Sequence[RowResult]) -> list[Bar]:
     return [Bar(result.row.title + ("" if server.name == BATON else f" ({server.name})"),
-                ratio, result.best_peer.name)
-            for result in results for server in result.servers
+                ratio.median, result.best_peer.name)
+            for result in results if result.row.charted for server in result.servers
             if server.kind == BATON and result.best_peer and (ratio := result.ratio(server))]
 
 

@@ -13,17 +13,18 @@ from . import chart, report
 from .configs import Site
 from .console import BenchError, Skipped, progress
 from .measure import measure_row
+from .network import use_congestion_control
 from .plan import Plan
 from .processes import run
 from .results import Figures
 from .roots import Roots, scratch_folder
-from .rows import FLOOR, PEERS, ROWS, THREADED_NGINX, Row
+from .rows import FLOOR, ONE_SITE, PEERS, ROWS, THREADED_NGINX, Row
 from .scenarios import SCENARIOS
 from .servers import BATON, Server, all_servers, entrants
 
 PACKAGE = Path(__file__).resolve().parent
 TOOLS = PACKAGE.parent
-KINDS = (BATON, *PEERS, THREADED_NGINX, FLOOR)
+KINDS = (BATON, ONE_SITE, *PEERS, THREADED_NGINX, FLOOR)
 EVERY_ROW = (*ROWS, *(scenario.row for scenario in SCENARIOS))
 
 
@@ -42,7 +43,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--servers", type=lambda text: text.split(","), default=KINDS, metavar="A,B",
         help=f"any of {', '.join(KINDS)} (default: all)")
     add("--rounds", type=positive, default=5, metavar="N", help="rounds per row (default: 5)")
-    add("--seconds", type=positive, default=3, metavar="N", help="length of a round (default: 3)")
+    add("--seconds", type=positive, default=1, metavar="N", help="length of a run (default: 1)")
+    add("--congestion", metavar="NAME",
+        help="TCP's congestion control, such as cubic or bbr (default: the machine's)")
     add("--baton", type=Path, action="append", metavar="PATH",
         help="measure this binary, and install and build nothing; repeat to compare builds")
     add("--json", type=Path, metavar="FILE", help="write every figure and sample")
@@ -122,12 +125,14 @@ def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | 
 def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
     batons = [path.resolve() for path in arguments.baton or set_up_and_build(arguments.servers)]
     server_core = claim_machine()
+    congestion = use_congestion_control(arguments.congestion)
     with scratch_folder() as folder:
         canned = folder / FLOOR
         if FLOOR in arguments.servers and any(FLOOR in row.rivals for row in rows):
             run(["g++", "-std=c++20", "-O2", "-o", str(canned), str(PACKAGE / "canned.cpp")])
         servers = chosen_servers(arguments.servers, batons, canned)
-        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core, Roots(folder, rows))
+        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core, Roots(folder, rows),
+                    congestion)
         measure_all(rows, plan, arguments.json, arguments.svg)
 
 

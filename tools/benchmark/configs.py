@@ -3,7 +3,7 @@
 import os
 import pwd
 import resource
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from . import tls
@@ -78,6 +78,10 @@ def baton(site: Site) -> str:
         row.tls and f'key = "{site.key}"',
         *map(baton_route, range(row.routes)),
     )
+
+
+def baton_one_site(site: Site) -> str:
+    return baton(replace(site, row=replace(site.row, extra_sites=0, routes=0)))
 
 
 def nginx_with(site: Site, connections: int, settings: str, options: str = "") -> str:

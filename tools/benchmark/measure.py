@@ -1,7 +1,13 @@
 """Measuring one row: start, check, warm up, then interleaved rounds."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import os
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from itertools import cycle
 
 from . import files
 from .console import BenchError, progress
@@ -14,6 +20,8 @@ from .servers import Running, entrants, serving
 from .verify import check_site
 
 WARM_UP_SECONDS = 1
+# A shared machine changes speed every few seconds. Slices this short give all servers the same mix.
+SLICE_SECONDS = 0.1
 
 
 def take_sample(running: Running, paths: Sequence[str], seconds: int) -> Sample:
@@ -29,6 +37,31 @@ def take_sample(running: Running, paths: Sequence[str], seconds: int) -> Sample:
     return Sample(load.requests_per_second, spent / 1000 / load.requests, load.p99_ms)
 
 
+@contextmanager
+def paused(field: Sequence[Running]) -> Iterator[None]:
+    try:
+        for running in field:
+            os.killpg(running.process.pid, signal.SIGSTOP)
+        yield
+    finally:
+        for running in field:
+            os.killpg(running.process.pid, signal.SIGCONT)
+
+
+def sliced_cpu_us(field: Sequence[Running], paths: Sequence[str], seconds: int) -> list[float]:
+    """Loads all servers at once, but lets only one run at a time. The others' clients just wait."""
+    with ThreadPoolExecutor(len(field)) as pool, paused(field):
+        pending = [pool.submit(take_sample, running, paths, seconds * len(field))
+                   for running in field]
+        turns = cycle(running.process.pid for running in field)
+        while not all(sample.done() for sample in pending):
+            group = next(turns)
+            os.killpg(group, signal.SIGCONT)
+            time.sleep(SLICE_SECONDS)
+            os.killpg(group, signal.SIGSTOP)
+    return [sample.result().cpu_us for sample in pending]
+
+
 def check(running: Running, contents: files.Contents) -> float:
     with running.blamed():
         return check_site(running.site, contents)
@@ -40,15 +73,24 @@ def start_all(stack: ExitStack, row: Row, plan: Plan) -> list[Running]:
         for server in entrants(plan.servers, row)]
 
 
+def run_round(field: Sequence[Running], paths: Sequence[str], seconds: int) -> list[Sample]:
+    """Pauses would spoil the rate and the latency, so those come from a run of each alone."""
+    samples = [take_sample(running, paths, seconds) for running in field]
+    if not field[0].site.row.sliced:
+        return samples
+    return [replace(sample, cpu_us=cpu_us)
+            for sample, cpu_us in zip(samples, sliced_cpu_us(field, paths, seconds))]
+
+
 def run_rounds(field: list[Running], paths: Sequence[str], plan: Plan) -> dict[str, list[Sample]]:
     samples: dict[str, list[Sample]] = {running.server.name: [] for running in field}
     for number in range(plan.rounds):
         first = number % len(field)
-        for running in field[first:] + field[:first]:
-            sample = take_sample(running, paths, plan.seconds)
+        order = field[first:] + field[:first]
+        for running, sample in zip(order, run_round(order, paths, plan.seconds)):
             samples[running.server.name].append(sample)
-            progress(f"{running.site.row.name}: round {number + 1}/{plan.rounds}: "
-                     f"{running.server.name} {sample.cpu_us:,.2f} µs")
+        costs = ", ".join(f"{name} {taken[-1].cpu_us:,.2f}" for name, taken in samples.items())
+        progress(f"{field[0].site.row.name}: round {number + 1}/{plan.rounds}: {costs} µs")
     return samples
 
 

@@ -14,3 +14,4 @@ class Plan:
     seconds: int
     server_core: int
     roots: Roots
+    congestion: str  # TCP's congestion control

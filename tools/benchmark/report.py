@@ -34,7 +34,7 @@ def server_line(result: RowResult, server: ServerResult) -> list[str]:
     note = "best peer" if server is result.best_peer else "floor" if server.kind == FLOOR else ""
     size = [f"{server.body_bytes:,.0f}"] if result.row.compressed else []
     return [server.name, figure_text(server.requests_per_second), figure_text(server.cpu_us),
-            figure_text(server.p99_ms), *size, number_text(result.ratio(server)), note]
+            figure_text(server.p99_ms), *size, figure_text(result.ratio(server)), note]
 
 
 def print_row(result: RowResult) -> None:
@@ -59,7 +59,7 @@ def machine() -> str:
 
 
 def print_preamble(plan: Plan) -> None:
-    print(f"{machine()}; {plan.rounds} rounds of {plan.seconds} s")
+    print(f"{machine()}, {plan.congestion}; {plan.rounds} rounds of {plan.seconds} s")
     for server in plan.servers:
         if server.version_flag:
             print(f"  {server.name}: {version(server)}")
@@ -72,7 +72,7 @@ def server_json(result: RowResult, server: ServerResult) -> dict[str, object]:
         "cpu_us": asdict(server.cpu_us),
         "p99_ms": asdict(server.p99_ms) if server.p99_ms else None,
         "body_bytes": server.body_bytes,
-        "ratio": result.ratio(server),
+        "ratio": asdict(ratio) if (ratio := result.ratio(server)) else None,
         "samples": [asdict(sample) for sample in server.samples],
     }
 
@@ -90,6 +90,7 @@ def to_json(plan: Plan, rows: Sequence[RowResult],
             scenarios: Mapping[str, Mapping[str, Figures]]) -> str:
     return json.dumps({
         "machine": machine(),
+        "congestion": plan.congestion,
         "rounds": plan.rounds,
         "seconds": plan.seconds,
         "versions": {server.name: version(server) for server in plan.servers},

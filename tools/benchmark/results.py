@@ -47,6 +47,11 @@ class ServerResult:
         values = [sample.p99_ms for sample in self.samples if sample.p99_ms is not None]
         return summarise(values) if values else None
 
+    def ratio_to(self, other: "ServerResult") -> Figure:
+        """Taken round by round, so that the machine's changes of speed cancel out."""
+        return summarise([theirs.cpu_us / ours.cpu_us
+                          for ours, theirs in zip(self.samples, other.samples)])
+
 
 @dataclass(frozen=True)
 class RowResult:
@@ -57,9 +62,9 @@ class RowResult:
     @property
     def best_peer(self) -> ServerResult | None:
         peers = [server for server in self.servers if server.kind in PEERS]
-        return min(peers, key=lambda peer: peer.cpu_us.median) if peers else None
+        return max(peers, key=lambda peer: peer.ratio_to(self.servers[0]).median, default=None)
 
-    def ratio(self, server: ServerResult) -> float | None:
+    def ratio(self, server: ServerResult) -> Figure | None:
         """Requests per second of server CPU, relative to the best peer."""
         best = self.best_peer
-        return best.cpu_us.median / server.cpu_us.median if best else None
+        return server.ratio_to(best) if best else None

@@ -7,6 +7,7 @@ from . import files
 PEERS = ("nginx", "nginx-tuned", "h2o", "lighttpd")
 FLOOR = "canned"
 THREADED_NGINX = "nginx-threads"
+ONE_SITE = "baton-one-site"  # without a row's extra sites and routes
 
 # As packaged, nginx closes a connection after 1,000 requests and drops what is queued on it.
 UNCAPPED_PEERS = ("nginx-tuned", "h2o", "lighttpd")
@@ -45,6 +46,9 @@ class Row:
     extra_sites: int = 0  # for baton
     routes: int = 0  # for baton
     rivals: tuple[str, ...] = PEERS
+    # Not where the kernel sends on for a paused server, or where connecting takes much of a run.
+    sliced: bool = True
+    charted: bool = True
 
     @property
     def full_handshakes(self) -> bool:
@@ -57,19 +61,19 @@ ROWS = (
     Row("pipelined", "1 KiB, 16 pipelined", files.SMALL, pipeline=16, rivals=(*PEERS, FLOOR)),
     Row("many", "10,000 files of 4 KiB", files.MANY),
     Row("medium", "100 KiB", files.MEDIUM, sendfile=True),
-    Row("large", "10 MiB, 8 connections", files.LARGE, connections=8, sendfile=True),
+    Row("large", "10 MiB, 8 connections", files.LARGE, connections=8, sendfile=True, sliced=False),
     Row("connect", "1 KiB, a new connection per request", files.SMALL, headers=CLOSE),
 
     # Scale
     Row("busy-1k", "1 KiB, 1,000 busy connections", files.SMALL, connections=1000,
-        rivals=UNCAPPED_PEERS),
+        rivals=UNCAPPED_PEERS, sliced=False, charted=False),
     # lighttpd takes no more connections than a third of its descriptors.
     Row("busy-10k", "1 KiB, 10,000 busy connections", files.SMALL, connections=10_000,
-        ramp_seconds=3, rivals=("nginx-tuned", "h2o")),
+        ramp_seconds=3, rivals=("nginx-tuned", "h2o"), sliced=False, charted=False),
     Row("uncached", "640 MiB in 64 KiB files, ten times the cache", files.TEN_CACHES,
-        rivals=("nginx",)),
+        rivals=("nginx",), charted=False),
     Row("sites", "1 KiB, 1,000 sites and 1,000 routes", files.SMALL, extra_sites=999, routes=1000,
-        headers=(f"Host: {SITE_NAME}",), rivals=()),
+        headers=(f"Host: {SITE_NAME}",), rivals=(ONE_SITE,)),
 
     # Compression
     Row("pages", "100 HTML pages, browser headers", files.PAGES, headers=BROWSER, compressed=True),

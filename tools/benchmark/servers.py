@@ -14,7 +14,7 @@ from . import configs, processes, tls
 from .configs import HOST, Site
 from .console import BenchError
 from .roots import scratch_folder
-from .rows import FLOOR, THREADED_NGINX, Row
+from .rows import FLOOR, ONE_SITE, THREADED_NGINX, Row
 
 BATON = "baton"
 START_SECONDS = 10
@@ -36,6 +36,8 @@ def all_servers(batons: Sequence[Path], canned: Path) -> list[Server]:
     return [
         *(Server(name, BATON, (str(path), "-c"), configs.baton)
           for name, path in zip(names, batons)),
+        *(Server(ONE_SITE, ONE_SITE, (str(path), "-c"), configs.baton_one_site, version_flag=None)
+          for path in batons[:1]),
         Server("nginx", "nginx", ("nginx", "-c"), configs.nginx_packaged),
         Server("nginx-tuned", "nginx-tuned", ("nginx", "-c"), configs.nginx_tuned,
                gets_gzip_copies=True),

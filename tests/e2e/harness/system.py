@@ -21,6 +21,9 @@ SANITIZED = os.environ.get("BATON_SANITIZED") == "1"
 IS_ROOT = os.geteuid() == 0
 CALLER = pwd.getpwuid(os.geteuid()).pw_name
 
+# Moves the socket from stdin to descriptor 3, where systemd would put it.
+ACTIVATE = ["sh", "-c", 'export LISTEN_PID=$$ LISTEN_FDS=1; exec "$@" 3<&0 </dev/null', "sh"]
+
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="needs root")
 
 

@@ -5,6 +5,7 @@ import select
 import socket
 import struct
 from dataclasses import dataclass
+from http.client import responses
 
 from .system import DEADLINE, KIB, MIB
 
@@ -17,6 +18,11 @@ class Response:
 
     def __repr__(self):
         return f"<{self.status} {self.headers} {len(self.body)} bytes: {self.body[:60]!r}>"
+
+
+def phrases_of(status):
+    """Before 3.13, Python has two of them as they were before RFC 9110."""
+    return responses.get(status), {414: "URI Too Long", 416: "Range Not Satisfiable"}.get(status)
 
 
 def request(path, headers=None, method="GET", version="1.1"):
@@ -86,8 +92,9 @@ class Connection:
         while (end := self._buffer.find(b"\r\n\r\n")) < 0:
             assert self._receive(), f"closed before a whole head: {bytes(self._buffer[:200])!r}"
         first, *lines = self.read(end + 4)[:-4].decode("latin-1").split("\r\n")
-        status = re.fullmatch(r"HTTP/1\.1 (\d{3}) [ -~]*", first)
+        status = re.fullmatch(r"HTTP/1\.1 (\d{3}) ([ -~]*)", first)
         assert status, f"not a status line: {first[:200]!r}"
+        assert status[2] in ("", *phrases_of(int(status[1]))), f"a wrong phrase: {first!r}"
         headers = {}
         for line in lines:
             field = re.fullmatch(r"([\w-]+): ([^\r\n\0]*)", line)
