@@ -12,6 +12,7 @@ config_library = static_library('config',
   'table.cpp',
   'values.cpp',
   implicit_include_directories: false,
+  cpp_pch: '../core/pch/common.hpp',
   # The shared library: the header-only build aborts on some malformed input.
   dependencies: [core, dependency('tomlplusplus', include_type: 'system')],
 )

@@ -25,6 +25,7 @@ core_library = static_library('core',
   'user.cpp',
   include_directories: top,
   implicit_include_directories: false,
+  cpp_pch: 'pch/common.hpp',
   dependencies: core_deps,
 )
 core = declare_dependency(link_with: core_library, include_directories: top, dependencies: core_deps)

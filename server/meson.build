@@ -113,6 +113,7 @@ server_library = static_library('server',
   'worker/transport.cpp',
   'worker/worker.cpp',
   implicit_include_directories: false,
+  cpp_pch: '../core/pch/common.hpp',
   dependencies: [config, llhttp, server_deps],
 )
 server = declare_dependency(link_with: server_library, dependencies: config)
