@@ -54,9 +54,8 @@ Store::Store(EventLoop& loop, Disks& disks, http::MediaTypes types, Secrets secr
       disks_(disks),
       cache_(limits.bytes),
       missing_(bytes_for_missing_paths),
-      closer_(loop, {.threads = 1, .jobs = 1}),
+      remote_files_(loop),
       sweep_(loop.timers(), [this] {
-        close_remote_files();
         close_files_unused_since(std::exchange(last_sweep_turn_, loop_.turn_number()));
       }) {}
 
@@ -220,33 +219,18 @@ void Store::remember(const std::string& key, const LoadRequest& request, const L
 }
 
 void Store::count_memory(const Content& content) {
-  const std::size_t size = content.bytes.size();
-  if (size <= frugal_size_in_memory || content.receipt) return;
-  *live_bytes_ += size;
-  content.receipt =
-      std::shared_ptr<void>(this, [total = live_bytes_, size](void*) { *total -= size; });
+  if (content.bytes.size() > frugal_size_in_memory) live_bytes_.add(content);
 }
 
 bool Store::is_short_of_memory() const {
-  return *live_bytes_ > limits_.bytes + max_bytes_beyond_cache;
+  return live_bytes_.total() > limits_.bytes + max_bytes_beyond_cache;
 }
 
 bool Store::track_descriptor(const std::string& key, const Loaded& loaded) {
-  if (!loaded.is_local()) remote_files_.insert(loaded.found.file->content);
+  if (!loaded.is_local()) remote_files_.add(loaded.found.file->content);
   if (!sweep_.running()) sweep_.start(sweep_interval);
   if (open_files_.size() < limits_.open_files) open_files_.insert(key);
   return open_files_.contains(key);
-}
-
-void Store::close_remote_files() {
-  if (remote_files_.empty()) return;
-  sweep_.start(sweep_interval);
-  if (closer_.full()) return;
-  auto unused = std::make_shared<std::vector<std::shared_ptr<const Content>>>();
-  std::erase_if(remote_files_, [&](const std::shared_ptr<const Content>& content) {
-    return content.use_count() == 1 && unused->emplace_back(content);
-  });
-  std::ignore = closer_.try_submit([unused] { unused->clear(); }, [] {});
 }
 
 void Store::report(const LoadRequest& request, const Loaded& loaded) {

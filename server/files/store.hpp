@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <string>
 #include <unordered_set>
 
@@ -9,7 +8,9 @@
 #include "core/log.hpp"
 #include "server/files/cache.hpp"
 #include "server/files/disks.hpp"
+#include "server/files/live_bytes.hpp"
 #include "server/files/load.hpp"
+#include "server/files/remote_files.hpp"
 #include "server/http/backend.hpp"
 #include "server/http/media_types.hpp"
 
@@ -85,7 +86,6 @@ class Store : Pinned {
   void count_memory(const Content& content);
   /// Returns whether the cache may keep it.
   bool track_descriptor(const std::string& key, const Loaded& loaded);
-  void close_remote_files();
   void close_files_unused_since(std::uint64_t turn);
 
   EventLoop& loop_;
@@ -95,9 +95,7 @@ class Store : Pinned {
   Disks& disks_;
   FileSystems file_systems_;
   std::unordered_map<std::string, std::uint64_t> root_devices_;
-  // Bodies in memory, in the cache or not. The last reference to one may go on any thread.
-  std::shared_ptr<std::atomic<std::size_t>> live_bytes_ =
-      std::make_shared<std::atomic<std::size_t>>();
+  LiveBytes live_bytes_;
   Cache<Entry> cache_;
   Cache<Check> missing_;  // Clean URLs and apps ask for missing paths all the time.
   std::string key_;
@@ -106,9 +104,7 @@ class Store : Pinned {
   std::uint64_t misses_ = 0;
 
   std::unordered_set<std::string> open_files_;  // Keys of entries that may hold a descriptor.
-  // Closing these may wait, so the store keeps the last reference and gives it to a pool.
-  std::unordered_set<std::shared_ptr<const Content>> remote_files_;
-  ThreadPool closer_;
+  RemoteFiles remote_files_;
   bool is_short_of_descriptors_ = false;
   Timer sweep_;
   std::uint64_t last_sweep_turn_ = 0;

@@ -32,19 +32,18 @@ void limit_unsent(int socket, int bytes) {
 }  // namespace
 
 std::uint64_t SendDepth::prepare(int socket, std::uint64_t left) {
-  if (left <= shallow_end) {
-    if (state_ == State::deep) limit_unsent(socket, shallow_unsent_bytes);
-    if (state_ == State::deep) state_ = State::shallow;
-    sent_ = 0;
-  } else if (state_ == State::shallow && sent_ >= shallow_start) {
+  if (state_ == State::deep && left <= shallow_end) {
+    limit_unsent(socket, shallow_unsent_bytes);
+    state_ = State::shallow;
+  } else if (state_ == State::shallow && sent_ >= shallow_start && left > 2 * shallow_end) {
     state_ = gains_from_depth(socket) ? State::deep : State::always_shallow;
     if (state_ == State::deep) limit_unsent(socket, system_default);
   }
   return state_ == State::deep ? left - shallow_end : left;
 }
 
-void SendDepth::note_sent(std::uint64_t count) {
-  sent_ = static_cast<std::uint32_t>(std::min(sent_ + count, shallow_start));
+void SendDepth::note_sent(std::uint64_t count, std::uint64_t left) {
+  sent_ = count == left ? 0 : static_cast<std::uint32_t>(std::min(sent_ + count, shallow_start));
 }
 
 }  // namespace baton::worker

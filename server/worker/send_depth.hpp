@@ -15,7 +15,8 @@ class SendDepth {
  public:
   /// Readies `socket` for a slice with `left` bytes to go. Returns how many may be sent now.
   std::uint64_t prepare(int socket, std::uint64_t left);
-  void note_sent(std::uint64_t count);
+  /// `count` of those `left` bytes have gone.
+  void note_sent(std::uint64_t count, std::uint64_t left);
 
  private:
   enum class State : std::uint8_t { shallow, deep, always_shallow };

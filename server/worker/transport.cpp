@@ -156,8 +156,8 @@ Sent Transport::send_file(OutputQueue& output, std::uint64_t size) {
   auto offset = static_cast<off_t>(slice.offset);
   const ssize_t count = ::sendfile(socket(), slice.content->file.get(), &offset, size);
   if (count < 0) return failure();
+  depth_.note_sent(static_cast<std::uint64_t>(count), slice.size);
   output.consume(static_cast<std::uint64_t>(count));
-  depth_.note_sent(static_cast<std::uint64_t>(count));
   return count == 0 ? Sent::failed : Sent::some;
 }
 
