@@ -21,7 +21,7 @@ struct Response {
   std::uint64_t body_size() const;
 };
 
-/// "Not Found" for 404. Empty for a status that has no registered phrase.
+/// "Not Found" for 404. Empty for a rare status, as RFC 9112 §4 allows.
 std::string_view reason_phrase(int status);
 
 }  // namespace baton::http

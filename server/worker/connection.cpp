@@ -82,12 +82,18 @@ http::Response& Connection::refuse(protocol::Exchange& exchange, int status) {
 }
 
 void Connection::finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) {
-  // An aborted download leaves megabytes with the kernel. With HTTP/2, who knows whose they are.
-  if (dropped_ && !is_http2_ && body_bytes_sent > 0) {
-    const auto undelivered = static_cast<std::uint64_t>(transport_.unacknowledged());
-    body_bytes_sent -= std::min(body_bytes_sent, undelivered);
-  }
+  // With HTTP/2, there is no telling which stream the kernel's bytes belong to.
+  if (dropped_ && !is_http2_ && body_bytes_sent > 0) body_bytes_sent = cut_short(body_bytes_sent);
   commons_.service.finish(exchange, client_, body_bytes_sent);
+}
+
+/// The kernel may hold megabytes of an unfinished body, and would keep them long after the close.
+/// Returns how many of the bytes that it was given have arrived.
+std::uint64_t Connection::cut_short(std::uint64_t body_bytes_sent) {
+  const auto undelivered = static_cast<std::uint64_t>(transport_.unacknowledged());
+  if (undelivered > body_bytes_sent) return 0;  // An earlier reply may be among them.
+  transport_.discard_on_close();
+  return body_bytes_sent - undelivered;
 }
 
 Connection::Read Connection::read_if_warm(const Piece& slice, std::span<char> buffer) {

@@ -108,6 +108,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
   Outcome send();
   Outcome settle(protocol::Need need, bool progressed);
   Outcome start_closing();
+  std::uint64_t cut_short(std::uint64_t body_bytes_sent);
   void requeue();
   bool ensure_watched();
   void set_held_bytes(std::size_t bytes);

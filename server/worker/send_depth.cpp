@@ -11,7 +11,9 @@
 namespace baton::worker {
 namespace {
 
-// More than a fresh receive buffer holds.
+// Each may hold the largest send buffer, 4 MiB by default, for a client that has stopped reading.
+constexpr std::size_t max_deep_queues = 16;
+// More than a default receive buffer holds, so that a client that never reads gets no place.
 constexpr std::uint64_t shallow_start = 256 * 1024;
 // More than one of the kernel's segments, which it fills up whatever the limit.
 constexpr std::uint64_t shallow_end = 128 * 1024;
@@ -31,19 +33,27 @@ void limit_unsent(int socket, int bytes) {
 
 }  // namespace
 
-std::uint64_t SendDepth::prepare(int socket, std::uint64_t left) {
-  if (state_ == State::deep && left <= shallow_end) {
+std::uint64_t SendDepth::prepare(int socket, std::uint64_t left, std::size_t& deep_count) {
+  const bool is_midway = sent_ >= shallow_start && left > 2 * shallow_end;
+  if (state_ == State::shallow && is_midway && deep_count < max_deep_queues) {
+    state_ = State::always_shallow;
+    if (gains_from_depth(socket)) {
+      limit_unsent(socket, system_default);
+      state_ = State::deep;
+      place_.reset(&++deep_count);
+    }
+  } else if (state_ == State::deep && left <= shallow_end) {
     limit_unsent(socket, shallow_unsent_bytes);
     state_ = State::shallow;
-  } else if (state_ == State::shallow && sent_ >= shallow_start && left > 2 * shallow_end) {
-    state_ = gains_from_depth(socket) ? State::deep : State::always_shallow;
-    if (state_ == State::deep) limit_unsent(socket, system_default);
   }
   return state_ == State::deep ? left - shallow_end : left;
 }
 
 void SendDepth::note_sent(std::uint64_t count, std::uint64_t left) {
-  sent_ = count == left ? 0 : static_cast<std::uint32_t>(std::min(sent_ + count, shallow_start));
+  sent_ = static_cast<std::uint32_t>(std::min(sent_ + count, shallow_start));
+  if (count < left) return;
+  sent_ = 0;
+  place_.reset();
 }
 
 }  // namespace baton::worker

@@ -116,7 +116,7 @@ Sent Transport::send(OutputQueue& output, bool last, TransportCommons& commons, 
     } else if (secure_) {
       result = send_records(output, last, commons);
     } else {
-      result = slice != nullptr ? send_file(output, warm) : send_memory(output, last);
+      result = slice != nullptr ? send_file(output, warm, commons) : send_memory(output, last);
     }
     if (result != Sent::some) return result;
   }
@@ -148,9 +148,9 @@ Sent Transport::send_memory(OutputQueue& output, bool last) {
   return static_cast<std::size_t>(count) < size ? Sent::blocked : Sent::some;
 }
 
-Sent Transport::send_file(OutputQueue& output, std::uint64_t size) {
+Sent Transport::send_file(OutputQueue& output, std::uint64_t size, TransportCommons& commons) {
   const Piece& slice = *output.next_file();
-  size = std::min(size, depth_.prepare(socket(), slice.size));
+  size = std::min(size, depth_.prepare(socket(), slice.size, commons.deep_queues));
   // A client can tell a short body from a whole one, but not a mix of two versions.
   if (size == slice.size && !slice.content->file_is_intact()) return Sent::failed;
   auto offset = static_cast<off_t>(slice.offset);

@@ -17,7 +17,8 @@ struct TransportCommons {
   static constexpr std::size_t read_size = 16 * 1024;
 
   files::BodyReader& reader;
-  bool is_frugal = false;  // Memory is short, so take in and encrypt little at a time.
+  bool is_frugal = false;       // Memory is short, so take in and encrypt little at a time.
+  std::size_t deep_queues = 0;  // For SendDepth.
   std::array<char, read_size> received{};
   std::array<char, read_size + 2 * tls::max_record_size> plain{};
   std::string wire;  // TLS records on their way to the socket.
@@ -86,7 +87,7 @@ class Transport {
   std::string_view decrypt(std::string_view bytes, TransportCommons& commons);
   Sent warm_up(OutputQueue& output, TransportCommons& commons, Sleeper& sleeper);
   Sent send_memory(OutputQueue& output, bool last);
-  Sent send_file(OutputQueue& output, std::uint64_t size);
+  Sent send_file(OutputQueue& output, std::uint64_t size, TransportCommons& commons);
   Sent send_records(OutputQueue& output, bool last, TransportCommons& commons);
   Sent send_wire(std::string_view wire, int flags = 0);
 

@@ -3,6 +3,7 @@
 import pytest
 
 from harness.system import write
+from harness.wire import phrases_of
 
 PAGE = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
 YEAR = "public, max-age=31536000, immutable"
@@ -63,6 +64,14 @@ def test_redirects(client_for):
     }.items():
         response = client.get(path)
         assert (response.status, response.headers.get("location")) == expected, path
+
+
+def test_every_error_status_of_rfc_9110_has_its_phrase(client_for):
+    statuses = [*range(400, 418), 421, 422, 426, *range(500, 506)]
+    client = client_for(site={"route": [{"path": f"/{each}", "status": each} for each in statuses]})
+    for status in statuses:
+        assert client.get(f"/{status}").body.decode() in [
+            f"{status} {phrase}\n" for phrase in phrases_of(status)]
 
 
 def test_a_status_alone_and_lifting_it(client_for):

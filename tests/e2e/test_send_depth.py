@@ -55,12 +55,46 @@ def test_a_rewrite_near_the_end_still_closes_the_connection(server, root, big, l
     assert download.is_cut_short()
 
 
+def test_few_clients_get_a_deep_queue_at_once(server, big):
+    def stalled():
+        download = server.download("/big.bin")
+        download.advance(4 * MIB)
+        return download
+
+    downloads = [stalled() for _ in range(20)]
+    assert [queued(server, each) > SHALLOW for each in downloads] == [True] * 16 + [False] * 4
+    downloads[0].abort()
+    assert downloads[1].arrives_as(big)
+    downloads += [stalled() for _ in range(3)]
+    assert [queued(server, each) > SHALLOW for each in downloads[-3:]] == [True, True, False]
+
+
+def logged_bytes(baton):
+    log = baton.folder / "access.json"
+    [line] = wait_for(lambda: [line for line in log.read_text().splitlines() if "big" in line],
+                      "the download's line")
+    return json.loads(line)["bytes"]
+
+
 def test_the_log_of_an_aborted_download_leaves_out_what_was_queued(server, baton, big):
     download = server.download("/big.bin")
     download.advance(4 * MIB)
     assert queued(server, download) > SHALLOW
     download.abort()
-    log = baton.folder / "access.json"
-    [line] = wait_for(lambda: [line for line in log.read_text().splitlines() if "big" in line],
-                      "the download's line")
-    assert abs(json.loads(line)["bytes"] - 4 * MIB) < SHALLOW
+    assert abs(logged_bytes(baton) - 4 * MIB) < SHALLOW
+
+
+@pytest.mark.parametrize("cause", ["eviction", "truncation", "drain_timeout"])
+def test_a_download_that_baton_cuts_short_leaves_nothing_queued(server, baton, root, big, cause):
+    server.reload(limits={"connections": 1, "drain_timeout": "100ms"})
+    download = server.download("/big.bin")
+    download.advance(4 * MIB)
+    if cause == "eviction":
+        assert server.get("/f.txt").status == 200
+    elif cause == "truncation":
+        os.truncate(root / "big.bin", MIB)
+    else:
+        server.reload()
+    logged = logged_bytes(baton)
+    assert download.is_cut_short()
+    assert abs(logged - len(download.body)) < SHALLOW

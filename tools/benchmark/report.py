@@ -59,7 +59,7 @@ def machine() -> str:
 
 
 def print_preamble(plan: Plan) -> None:
-    print(f"{machine()}, {plan.congestion}; {plan.rounds} rounds of {plan.seconds} s")
+    print(f"{machine()}, {plan.congestion}; {plan.rounds} × {plan.seconds} s")
     for server in plan.servers:
         if server.version_flag:
             print(f"  {server.name}: {version(server)}")

@@ -21,8 +21,10 @@ class Response:
 
 
 def phrases_of(status):
-    """Before 3.13, Python has two of them as they were before RFC 9110."""
-    return responses.get(status), {414: "URI Too Long", 416: "Range Not Satisfiable"}.get(status)
+    """Before 3.13, Python has some as they were before RFC 9110."""
+    renamed = {413: "Content Too Large", 414: "URI Too Long", 416: "Range Not Satisfiable",
+               422: "Unprocessable Content"}
+    return responses.get(status), renamed.get(status), {414: "URI Too Long", 416: "Range Not Satisfiable"}.get(status)
 
 
 def request(path, headers=None, method="GET", version="1.1"):
