@@ -24,14 +24,20 @@ def server(baton):
                            launch={"prefix": ACTIVATE, "stdin": listener})
 
 
-def queued(server, download):
-    """What the kernel holds for the download, once the worker has had turns to add to it."""
-    for _ in range(20):
-        assert server.get("/f.txt").status == 200
+def send_queue(server, download):
+    """What the kernel holds for the download, or None once the server's socket is gone."""
     ports = (server.port, download.socket.getsockname()[1])
     rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
-    return next(int(row[4][:8], 16) for row in rows
-                if (int(row[1][-4:], 16), int(row[2][-4:], 16)) == ports)
+    return next((int(row[4][:8], 16) for row in rows
+                 if (int(row[1][-4:], 16), int(row[2][-4:], 16)) == ports), None)
+
+
+def queued(server, download):
+    """The send queue, once the worker has had turns to add to it."""
+    for _ in range(20):
+        assert server.get("/f.txt").status == 200
+    # A listing can miss a socket while other tests open and close theirs.
+    return wait_for(lambda: send_queue(server, download), "a send queue")
 
 
 def test_only_a_client_that_reads_gets_a_deep_queue(server, big):
@@ -63,7 +69,8 @@ def test_few_clients_get_a_deep_queue_at_once(server, big):
 
     downloads = [stalled() for _ in range(20)]
     assert [queued(server, each) > SHALLOW for each in downloads] == [True] * 16 + [False] * 4
-    downloads[0].abort()
+    for download in (*downloads[16:], downloads[0]):
+        download.abort()
     assert downloads[1].arrives_as(big)
     downloads += [stalled() for _ in range(3)]
     assert [queued(server, each) > SHALLOW for each in downloads[-3:]] == [True, True, False]
@@ -96,5 +103,6 @@ def test_a_download_that_baton_cuts_short_leaves_nothing_queued(server, baton, r
     else:
         server.reload()
     logged = logged_bytes(baton)
+    wait_for(lambda: send_queue(server, download) is None, "the kernel to let go")
     assert download.is_cut_short()
     assert abs(logged - len(download.body)) < SHALLOW
