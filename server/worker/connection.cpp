@@ -182,8 +182,9 @@ Connection::Outcome Connection::send() {
                                  !is_busy() && !transport_.may_have_input() &&
                                  mode_ != Mode::wind_down;
   const Sent sent = transport_.send(output, can_close_at_once, commons_.transport, *this);
-  if (sent == Sent::failed) return Outcome::finished;
+  // Even after a failure, or the whole replies before it would be taken as cut short.
   const bool progressed = session_->report_sent(*this);
+  if (sent == Sent::failed) return Outcome::finished;
 
   if (sent == Sent::some) requeue();
   if (sent != Sent::all) return wait_for(State::sending, output.sent() != sent_before);

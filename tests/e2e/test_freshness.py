@@ -146,6 +146,24 @@ def test_truncating_a_download_closes_the_connection(server, root):
     assert server.get("/f.txt").body == b"first"
 
 
+@pytest.mark.parametrize("change", [lambda path: os.truncate(path, 0), os.utime],
+                         ids=["truncated", "touched"])
+def test_a_reply_arrives_whole_though_the_next_is_cut_short(baton, aged_tree, change):
+    server = baton.serve(site={"root": aged_tree / "r1"})
+    first, second = (server.get(path).body for path in ("/photo.bin", "/medium.bin"))
+    connection = server.connect(receive_buffer=4096, segment_size=1400)
+    connection.send(request("/photo.bin") + request("/medium.bin"))
+    connection.read_head()
+    change(aged_tree / "r1" / "medium.bin")
+    # In small steps, so that the end of the first reply is still unsent when the second fails.
+    received = b""
+    while len(received) < len(first):
+        received += connection.read(min(4096, len(first) - len(received)))
+        assert server.get("/small.bin").status == 200
+    assert received == first
+    assert len(connection.read_to_end(allow_reset=True)) < len(second)
+
+
 def test_rewriting_a_download_in_place_closes_the_connection(server, root, big):
     os.utime(root / "big.bin", (1_700_000_000, 1_700_000_000))
     download = server.download("/big.bin")

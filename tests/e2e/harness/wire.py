@@ -24,7 +24,7 @@ def phrases_of(status):
     """Before 3.13, Python has some as they were before RFC 9110."""
     renamed = {413: "Content Too Large", 414: "URI Too Long", 416: "Range Not Satisfiable",
                422: "Unprocessable Content"}
-    return responses.get(status), renamed.get(status), {414: "URI Too Long", 416: "Range Not Satisfiable"}.get(status)
+    return responses.get(status), renamed.get(status)
 
 
 def request(path, headers=None, method="GET", version="1.1"):
@@ -37,11 +37,13 @@ def request(path, headers=None, method="GET", version="1.1"):
 class Connection:
     """One TCP connection that carries HTTP/1."""
 
-    def __init__(self, port, host="127.0.0.1", receive_buffer=None):
+    def __init__(self, port, host="127.0.0.1", receive_buffer=None, segment_size=None):
         self.socket = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
         self._buffer = bytearray()
         if receive_buffer:
             self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, receive_buffer)
+        if segment_size:
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, segment_size)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.socket.settimeout(DEADLINE)
         self.socket.connect((host, port))
