@@ -62,7 +62,9 @@ class RowResult:
     @property
     def best_peer(self) -> ServerResult | None:
         peers = [server for server in self.servers if server.kind in PEERS]
-        return max(peers, key=lambda peer: peer.ratio_to(self.servers[0]).median, default=None)
+        if not peers:
+            return None
+        return max(peers, key=lambda peer: peer.ratio_to(self.servers[0]).median)
 
     def ratio(self, server: ServerResult) -> Figure | None:
         """Requests per second of server CPU, relative to the best peer."""
