@@ -30,6 +30,10 @@ void fill_default_listen(Table& table, const std::vector<std::string>& default_l
   table.fill("listen", array_node(std::move(fallback)));
 }
 
+bool names_an_address(Table& table, const char* key) {
+  return table.has(key) && !table.is_empty_list(key);
+}
+
 void read_tls(Table& table, Site& site) {
   for (Listen& listen : read_listen(table, "listen_tls", Purpose::https)) {
     site.listen.push_back(std::move(listen));
@@ -44,7 +48,7 @@ void read_tls(Table& table, Site& site) {
   table.fill("redirect_to_https", boolean_node(false));
   site.redirect_to_https = table.find("redirect_to_https", as_boolean).value_or(false);
 
-  const bool listens = table.has("listen_tls") && !table.is_empty_list("listen_tls");
+  const bool listens = names_an_address(table, "listen_tls");
   for (const std::string name : {"certificate", "key"}) {
     if (listens && !table.has(name)) table.error("listen_tls", "listen_tls needs a " + name);
     if (!listens && table.has(name)) table.error(name, name + " has no use without listen_tls");
@@ -104,8 +108,7 @@ Site read_site(Table& table, const std::vector<std::string>& default_listen) {
   if (!table.has("listen_tls")) fill_default_listen(table, default_listen);
   site.listen = read_listen(table, "listen", Purpose::http);
   read_tls(table, site);
-  const auto lacks = [&](const char* key) { return !table.has(key) || table.is_empty_list(key); };
-  if (lacks("listen") && lacks("listen_tls"))
+  if (!names_an_address(table, "listen") && !names_an_address(table, "listen_tls"))
     table.error("listen", "listen: a site needs an address");
   site.hosts = table.list("hosts", as_host).value_or(site.hosts);
   site.routes.push_back(read_site_settings(table));

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <array>
@@ -57,6 +58,10 @@ int checked(int result, std::string_view what) {
 
 UniqueFd duplicate(int fd) {
   return UniqueFd(checked(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "cannot duplicate a descriptor"));
+}
+
+void set_option(int socket, int level, int name, int value) {
+  ::setsockopt(socket, level, name, &value, sizeof value);
 }
 
 std::string resolve_links(const std::string& path) {

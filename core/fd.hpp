@@ -47,6 +47,9 @@ int checked(int result, std::string_view what);
 
 UniqueFd duplicate(int fd);
 
+/// Sets a socket option if the socket has it. A Unix socket has none of TCP's.
+void set_option(int socket, int level, int name, int value);
+
 /// `path` without links, or as it is if that fails.
 std::string resolve_links(const std::string& path);
 

@@ -20,7 +20,6 @@ constexpr auto reasons = std::to_array<Reason>({
     {204, "No Content"},
     {205, "Reset Content"},
     {206, "Partial Content"},
-    {300, "Multiple Choices"},
     {301, "Moved Permanently"},
     {302, "Found"},
     {303, "See Other"},

@@ -29,10 +29,6 @@ constexpr int backlog = 65535;
       fmt::format("cannot listen on {}: {}{}", address.text(), error_text(error), advice));
 }
 
-void set_option(int socket, int level, int name, int value) {
-  ::setsockopt(socket, level, name, &value, sizeof value);
-}
-
 UniqueFd try_bind(const SocketAddress& address, bool reuse_port) {
   UniqueFd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) return {};

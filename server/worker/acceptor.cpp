@@ -117,7 +117,7 @@ void Acceptor::set_deferring(bool deferring) {
   const int seconds = deferring ? 1 : 0;
   for (const Source& source : sources_) {
     if (source.endpoint == nullptr) continue;
-    ::setsockopt(source.socket.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &seconds, sizeof seconds);
+    set_option(source.socket.get(), IPPROTO_TCP, TCP_DEFER_ACCEPT, seconds);
   }
 }
 

@@ -8,6 +8,8 @@
 #include <array>
 #include <string_view>
 
+#include "core/fd.hpp"
+
 namespace baton::worker {
 namespace {
 
@@ -27,10 +29,6 @@ bool gains_from_depth(int socket) {
          !std::string_view(name.data()).starts_with("bbr");
 }
 
-void limit_unsent(int socket, int bytes) {
-  ::setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &bytes, sizeof bytes);
-}
-
 }  // namespace
 
 std::uint64_t SendDepth::prepare(int socket, std::uint64_t left, std::size_t& deep_count) {
@@ -38,12 +36,12 @@ std::uint64_t SendDepth::prepare(int socket, std::uint64_t left, std::size_t& de
   if (state_ == State::shallow && is_midway && deep_count < max_deep_queues) {
     state_ = State::always_shallow;
     if (gains_from_depth(socket)) {
-      limit_unsent(socket, system_default);
+      set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, system_default);
       state_ = State::deep;
       place_.reset(&++deep_count);
     }
   } else if (state_ == State::deep && left <= shallow_end) {
-    limit_unsent(socket, shallow_unsent_bytes);
+    set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, shallow_unsent_bytes);
     state_ = State::shallow;
   }
   return state_ == State::deep ? left - shallow_end : left;

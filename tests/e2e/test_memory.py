@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from harness.status import metrics, status_listener
-from harness.system import DEADLINE, KIB, MIB, noise, wait_for, write
+from harness.system import KIB, MIB, noise, wait_for, write
 from harness.trees import SIZES
 from harness.usage import measures_memory, peak_memory
 from harness.wire import request
@@ -48,12 +48,7 @@ def send_until_refused(connection, data, most):
 
 def small_window_client(server):
     """With loopback's own segment size, the kernel would take megabytes off the server's hands."""
-    client = socket.socket()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    client.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1400)
-    client.settimeout(DEADLINE)
-    client.connect(("127.0.0.1", server.port))
-    return client
+    return server.connect(receive_buffer=4096, segment_size=1400).socket
 
 
 def counted(server, lookups):
