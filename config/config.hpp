@@ -38,6 +38,7 @@ struct Limits {
   Duration drain_timeout{};
   Duration shutdown_delay{};
   std::size_t cache_size = 0;
+  std::optional<std::size_t> buffer_memory;
 };
 
 /// What a listener speaks. The numbers are saved across an upgrade.

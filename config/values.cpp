@@ -106,6 +106,13 @@ Parser<std::size_t> size_between(std::string_view min, std::string_view max) {
   };
 }
 
+Parser<std::optional<std::size_t>> size_or_auto(std::string_view min, std::string_view max) {
+  return [=](Node& node) -> std::optional<std::size_t> {
+    if (trim(node.text) == "auto") return std::nullopt;
+    return size_between(min, max)(node);
+  };
+}
+
 Parser<Duration> duration_from(std::string_view min) {
   return [=](Node& node) {
     return Duration(static_cast<Duration::rep>(

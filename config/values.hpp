@@ -27,6 +27,7 @@ std::int64_t as_integer(Node& node, std::int64_t min, std::int64_t max);
 Parser<std::optional<std::size_t>> count_or_auto(std::size_t max);
 /// The bounds are written as in a config: "1KiB", "10s".
 Parser<std::size_t> size_between(std::string_view min, std::string_view max);
+Parser<std::optional<std::size_t>> size_or_auto(std::string_view min, std::string_view max);
 Parser<Duration> duration_from(std::string_view min);
 
 std::size_t index_among(Node& node, const std::vector<std::string_view>& names);

@@ -37,31 +37,63 @@ std::optional<std::size_t> quota_of(const std::string& folder) {
   return (*quota + *period - 1) / *period;
 }
 
-bool lists_cpu(std::string_view controllers) {
+std::optional<std::size_t> memory_limit_of(const std::string& folder) {
+  const std::string setting =
+      read_if_present(folder + "/memory.max") + read_if_present(folder + "/memory.limit_in_bytes");
+  std::string_view rest = setting;
+  return parse_number(take_line(rest));
+}
+
+bool lists(std::string_view controllers, std::string_view controller) {
   while (!controllers.empty()) {
-    if (take_until(controllers, ',') == "cpu") return true;
+    if (take_until(controllers, ',') == controller) return true;
   }
   return false;
 }
 
-}  // namespace
-
-std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const std::string& mount) {
+/// The least that `limit_of` finds in the cgroups of `membership` and in their ancestors.
+std::optional<std::size_t> tightest_limit(
+    std::string_view membership, const std::string& mount, const char* controller,
+    std::optional<std::size_t> (*limit_of)(const std::string& folder)) {
   std::optional<std::size_t> tightest;
   while (!membership.empty()) {
     std::string_view path = take_until(membership, '\n');
     take_until(path, ':');
     const std::string_view controllers = take_until(path, ':');
-    if (!controllers.empty() && !lists_cpu(controllers)) continue;
-    const std::string base = controllers.empty() ? mount : mount + "/cpu";
+    if (!controllers.empty() && !lists(controllers, controller)) continue;
+    const std::string base = controllers.empty() ? mount : mount + "/" + controller;
     while (true) {
-      const auto quota = quota_of(base + std::string(path));
-      if (quota && (!tightest || *quota < *tightest)) tightest = quota;
+      const auto limit = limit_of(base + std::string(path));
+      if (limit && (!tightest || *limit < *tightest)) tightest = limit;
       if (!contains(path, '/')) break;
       path = path.substr(0, path.rfind('/'));
     }
   }
   return tightest;
+}
+
+}  // namespace
+
+std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const std::string& mount) {
+  return tightest_limit(membership, mount, "cpu", quota_of);
+}
+
+std::optional<std::size_t> cgroup_memory_limit(std::string_view membership,
+                                               const std::string& mount) {
+  return tightest_limit(membership, mount, "memory", memory_limit_of);
+}
+
+std::size_t usable_memory() {
+  const auto installed = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) *
+                         static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  const auto limit = cgroup_memory_limit(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup");
+  return std::min(installed, limit.value_or(installed));
+}
+
+std::size_t address_space_limit() {
+  rlimit limit{};
+  checked(::getrlimit(RLIMIT_AS, &limit), "cannot read the address space limit");
+  return limit.rlim_cur;
 }
 
 std::size_t usable_cpu_count() {

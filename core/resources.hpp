@@ -15,6 +15,16 @@ std::size_t usable_cpu_count();
 /// /proc/self/cgroup, and on their ancestors under `mount`.
 std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const std::string& mount);
 
+/// The machine's memory in bytes, capped by the limit of this process's cgroup.
+std::size_t usable_memory();
+
+/// As cgroup_cpu_quota(), for the memory limit in bytes.
+std::optional<std::size_t> cgroup_memory_limit(std::string_view membership,
+                                               const std::string& mount);
+
+/// As set by `ulimit -v`.
+std::size_t address_space_limit();
+
 std::size_t descriptor_limit();
 /// As far as is allowed.
 void raise_descriptor_limit();

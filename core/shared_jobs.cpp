@@ -19,7 +19,7 @@ void SharedJobs::run(const std::string& key, Wait& wait, Work work, Done done,
   }
   if (!wait.state_) wait.state_ = std::make_unique<Wait::State>();
   Wait::State& state = *wait.state_;
-  state.sleeper = wait.sleeper_;
+  state.waker = wait.waker_;
   state.turn = wait.turn_;
   state.jobs = this;
   state.key = key;
@@ -59,7 +59,7 @@ void SharedJobs::finish(const std::string& key, const Result& result) {
   for (Wait::State* state : job.waiters) {
     state->jobs = nullptr;
     if (state->turn <= job.turn) state->results.emplace_back(key, result);
-    state->sleeper->wake();
+    state->waker->wake();
   }
   submit_backlogs();
 }

@@ -10,13 +10,13 @@
 
 namespace baton {
 
-class Sleeper {
+class Waker {
  public:
   /// Should only note that there is work: it is called in the middle of a job's completion.
   virtual void wake() = 0;
 
  protected:
-  ~Sleeper() = default;
+  ~Waker() = default;
 };
 
 class SharedJobs;
@@ -27,8 +27,8 @@ class SharedJobs;
 class Wait {
  public:
   Wait() = default;
-  /// `sleeper` must outlive this.
-  Wait(Sleeper& sleeper, std::uint64_t turn) : sleeper_(&sleeper), turn_(turn) {}
+  /// `waker` must outlive this.
+  Wait(Waker& waker, std::uint64_t turn) : waker_(&waker), turn_(turn) {}
 
   /// The loop turn in which the caller first asked. Nothing learned before it is fresh enough.
   std::uint64_t turn() const { return turn_; }
@@ -56,7 +56,7 @@ class Wait {
   struct State {
     ~State();
 
-    Sleeper* sleeper = nullptr;
+    Waker* waker = nullptr;
     std::uint64_t turn = 0;
     SharedJobs* jobs = nullptr;  // Set while waiting, as are the next two.
     std::string key;
@@ -64,7 +64,7 @@ class Wait {
     std::vector<std::pair<std::string, std::shared_ptr<const void>>> results;
   };
 
-  Sleeper* sleeper_ = nullptr;
+  Waker* waker_ = nullptr;
   std::uint64_t turn_ = 0;
   std::unique_ptr<State> state_;
 };

@@ -25,13 +25,14 @@ std::size_t memory_of(const http::File& file) {
   const Content& content = *file.content;
   const std::size_t facts =
       content.facts ? 1280 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
-  return sizeof file + sizeof content + file.fields.capacity() + 160 + content.bytes.size() + facts;
+  return sizeof file + sizeof content + file.fields.memory_size() + file.validators.memory_size() +
+         160 + content.bytes.size() + facts;
 }
 
 /// With many files, a reply's bytes are not in the CPU's cache. They can arrive during the stat.
 void prefetch(const http::File& file) {
-  for (const std::string_view bytes :
-       {std::string_view(file.fields), std::string_view(file.content->bytes).substr(0, 4096)}) {
+  for (const std::string_view bytes : {file.fields.bytes(http::FieldFormat::text),
+                                       std::string_view(file.content->bytes).substr(0, 4096)}) {
     for (std::size_t at = 0; at < bytes.size(); at += 64) __builtin_prefetch(&bytes[at], 0, 2);
   }
 }

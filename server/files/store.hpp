@@ -4,9 +4,9 @@
 #include <string>
 #include <unordered_set>
 
+#include "core/cache.hpp"
 #include "core/event_loop.hpp"
 #include "core/log.hpp"
-#include "server/files/cache.hpp"
 #include "server/files/disks.hpp"
 #include "server/files/live_bytes.hpp"
 #include "server/files/load.hpp"

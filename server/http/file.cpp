@@ -6,17 +6,15 @@
 namespace baton::http {
 
 void File::build_fields() {
-  fields.clear();
-  fields.reserve(150 + media_type.size());
-  fields.append("ETag: ").append(tag).append("\r\n");
-  if (modified != 0) fields.append("Last-Modified: ").append(format_date(modified)).append("\r\n");
-  validators_size = fields.size();
-  append_number(fields.append("Content-Type: ").append(media_type).append("\r\nContent-Length: "),
-                size);
+  validators = {};
+  validators.add("ETag", tag);
+  if (modified != 0) validators.add("Last-Modified", format_date(modified));
+  fields = validators;
+  fields.add("Content-Type", media_type).add("Content-Length", std::to_string(size));
   if (coding == Coding::identity) {
-    fields.append("\r\nAccept-Ranges: bytes\r\n");
+    fields.add("Accept-Ranges", "bytes");
   } else {
-    fields.append("\r\nContent-Encoding: ").append(name_of(coding)).append("\r\n");
+    fields.add("Content-Encoding", name_of(coding));
   }
   compressible = is_compressible(media_type);
 }

@@ -9,6 +9,7 @@
 #include "core/clock.hpp"
 #include "core/content.hpp"
 #include "server/http/coding.hpp"
+#include "server/http/fields.hpp"
 
 namespace baton::http {
 
@@ -21,9 +22,8 @@ struct File {
   std::string media_type;
   Coding coding = Coding::identity;
 
-  /// The fields of a 200. Its first `validators_size` bytes are ETag and Last-Modified.
-  std::string fields;
-  std::size_t validators_size = 0;
+  FieldBlock validators;  // ETag and Last-Modified.
+  FieldBlock fields;      // Those of a 200, the validators included.
   bool compressible = false;
 
   /// If a link led here: the file's own path below the root, whose guards apply too.
@@ -34,9 +34,8 @@ struct File {
   /// For each coding, until when the backend need not look for a neighbour again.
   mutable std::array<TimePoint, codings.size() + 1> no_neighbour_until{};
 
-  /// Call this once the members above `fields` are set.
+  /// Call this once the members above `validators` are set.
   void build_fields();
-  std::string_view validators() const { return {fields.data(), validators_size}; }
 };
 
 /// What a path leads to.

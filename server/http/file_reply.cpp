@@ -42,7 +42,7 @@ bool reply_with_ranges(std::string_view header, const File& file, Response& resp
     return true;
   }
   response.status = 206;
-  response.fields += file.validators();
+  response.add_fields(file.validators);
   if (choice.count == 1) {
     add_single_part(file, choice.ranges().front(), response);
   } else {
@@ -62,11 +62,11 @@ void reply_with_file(const Request& request, const File& file, std::time_t now,
     response.status = 412;
   } else if (precondition == Precondition::not_modified) {
     response.status = 304;
-    response.fields += file.validators();
+    response.add_fields(file.validators);
   } else if (!range_applies(request, file, now) ||
              !reply_with_ranges(request.range, file, response)) {
     response.status = 200;
-    response.fields += file.fields;
+    response.add_fields(file.fields);
     response.body.push_back({file.content, 0, file.size});
   }
 }

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/http/fields.hpp"
+
 namespace baton::http {
 
 enum class Method : std::uint8_t { other, get, head, options };
@@ -22,6 +24,7 @@ class Request {
   std::string_view method_name;
   std::string_view target;
   std::string_view version;
+  FieldFormat reply_format = FieldFormat::text;
 
   // A field that was not sent has a null data().
   std::string_view host;

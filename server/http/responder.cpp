@@ -5,9 +5,9 @@
 namespace baton::http {
 
 Response* Responder::respond(const Request& request, const HostTable& hosts, std::time_t now,
-                             Visit& visit) {
+                             RequestContext& context) {
   begin(request, now);
-  visit_ = &visit;
+  context_ = &context;
   return decide(hosts) == Step::parked ? nullptr : &finish();
 }
 
@@ -26,14 +26,16 @@ Response& Responder::respond_plainly(const Request& request, int status, std::ti
 void Responder::begin(const Request& request, std::time_t now) {
   if (now != now_) {
     now_ = now;
-    date_field_ = "Date: " + format_date(now) + "\r\n";
+    date_field_ = FieldBlock().add("Date", format_date(now));
   }
   router_.trim();
   request_ = &request;
   rules_ = nullptr;
   passed_ = {};
   varies_by_accept_ = varies_by_coding_ = false;
-  response_.fields = date_field_;
+  response_.format = request.reply_format;
+  response_.fields.clear();
+  response_.add_fields(date_field_);
   response_.body.clear();
   response_.bytes_per_second = 0;
 }
@@ -49,13 +51,13 @@ Responder::Step Responder::decide(const HostTable& hosts) {
   const TargetError error = parse_target(is_about_server ? "/" : request.target, target_);
   // RFC 9112 §3.2.2: an absolute target overrides Host.
   const std::string_view host = target_.authority.empty() ? request.host : target_.authority;
-  visit_->site = hosts.find(host);
+  context_->site = hosts.find(host);
   if (is_misdirected(host)) return fail(421);
-  rules_ = &router_.rules(*visit_->site,
+  rules_ = &router_.rules(*context_->site,
                           error == TargetError::none ? std::string_view(target_.path) : "");
   if (error == TargetError::malformed) return fail(request.method == Method::other ? 405 : 400);
   // Before any guard, so that no password is asked for in the clear.
-  if (visit_->site->config.redirect_to_https && visit_->tls_site == nullptr &&
+  if (context_->site->config.redirect_to_https && context_->tls_site == nullptr &&
       !target_.path.starts_with("/.well-known/acme-challenge/")) {
     return send_to_https(host_name(host));
   }
@@ -71,9 +73,9 @@ Responder::Step Responder::decide(const HostTable& hosts) {
 
 /// RFC 9110 §7.4. Browsers reuse a connection for every name that its certificate covers.
 bool Responder::is_misdirected(std::string_view host) {
-  const Site* certified = visit_->tls_site;
-  return visit_->site == nullptr || (certified != nullptr && certified != visit_->site &&
-                                     !backend_.certificate_covers(*certified, host_name(host)));
+  const Site* certified = context_->tls_site;
+  return context_->site == nullptr || (certified != nullptr && certified != context_->site &&
+                                       !backend_.certificate_covers(*certified, host_name(host)));
 }
 
 /// The rate comes before the password, so that it also limits guessing.
@@ -81,14 +83,14 @@ Responder::Step Responder::admit() {
   const Guard& guard = rules_->guard;
   if (const Step step = pass({.allow = guard.allow}); step != Step::go_on) return step;
   if (rules_->rate != nullptr) {
-    const Site& site = *visit_->site;
-    if (!visit_->hold_off) {
+    const Site& site = *context_->site;
+    if (!context_->hold_off) {
       const auto route = static_cast<std::size_t>(rules_->rate - site.config.routes.data());
-      visit_->hold_off =
-          backend_.charge(site.number << 32 | route, *rules_->rate->rate, visit_->client);
+      context_->hold_off =
+          backend_.charge(site.number << 32 | route, *rules_->rate->rate, context_->client);
     }
-    if (*visit_->hold_off > 0s) {
-      const auto seconds = std::chrono::ceil<std::chrono::seconds>(*visit_->hold_off).count();
+    if (*context_->hold_off > 0s) {
+      const auto seconds = std::chrono::ceil<std::chrono::seconds>(*context_->hold_off).count();
       response_.add_field("Retry-After", static_cast<std::uint64_t>(seconds));
       return fail(429);
     }
@@ -100,25 +102,25 @@ Responder::Step Responder::admit() {
 
 Responder::Step Responder::pass(const Guard& guard) {
   if (guard.allow != nullptr && guard.allow != passed_.allow) {
-    if (!any_contains(guard.allow->allow->ranges, visit_->client)) return fail(403);
+    if (!any_contains(guard.allow->allow->ranges, context_->client)) return fail(403);
     passed_.allow = guard.allow;
   }
   if (guard.auth != nullptr && guard.auth != passed_.auth) {
     const config::Auth& auth = *guard.auth->auth;
-    const Login login = backend_.log_in(*auth.users, request_->authorization, visit_->wait);
+    const Login login = backend_.log_in(*auth.users, request_->authorization, context_->wait);
     if (login.kind == Login::Kind::not_yet) return Step::parked;
     if (login.kind == Login::Kind::denied) {
       response_.add_field("WWW-Authenticate", auth.challenge);
       return fail(401);
     }
-    visit_->user = login.user;
+    context_->user = login.user;
     passed_.auth = guard.auth;
   }
   return guard.refusal != nullptr ? fail(guard.refusal->answer->status) : Step::go_on;
 }
 
 Responder::Step Responder::pass_guards_of_file(std::string_view path) {
-  for (const Guard guard : router_.guards_of_file(*visit_->site, path)) {
+  for (const Guard guard : router_.guards_of_file(*context_->site, path)) {
     if (const Step step = pass(guard); step != Step::go_on) return step;
   }
   return Step::go_on;

@@ -6,10 +6,10 @@
 
 #include "server/http/backend.hpp"
 #include "server/http/request.hpp"
+#include "server/http/request_context.hpp"
 #include "server/http/response.hpp"
 #include "server/http/router.hpp"
 #include "server/http/target.hpp"
-#include "server/http/visit.hpp"
 
 namespace baton::http {
 
@@ -20,8 +20,9 @@ class Responder {
  public:
   explicit Responder(Backend& backend) : backend_(backend) {}
 
-  /// Null if the visit was parked. Then the same call is to be made again when it is woken.
-  Response* respond(const Request& request, const HostTable& hosts, std::time_t now, Visit& visit);
+  /// Null if the context was parked. Then the same call is to be made again when it is woken.
+  Response* respond(const Request& request, const HostTable& hosts, std::time_t now,
+                    RequestContext& context);
 
   /// A reply from outside any site, such as for a request that the protocol could not accept.
   /// Without `body` it says just the status.
@@ -67,17 +68,18 @@ class Responder {
   Router router_;
   Response response_;
   std::time_t now_ = -1;
-  std::string date_field_;
+  FieldBlock date_field_;
 
   // Of the request in hand.
   const Request* request_ = nullptr;
-  Visit* visit_ = nullptr;
+  RequestContext* context_ = nullptr;
   Target target_;
   const Rules* rules_ = nullptr;  // For the path as it was asked for.
   Guard passed_;
   bool saw_folder_ = false;
   bool varies_by_accept_ = false;
   bool varies_by_coding_ = false;
+  std::string vary_;
   std::string file_path_;
   std::string other_path_;
 };

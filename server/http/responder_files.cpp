@@ -50,7 +50,7 @@ Responder::Step Responder::serve_index(const Rules& rules, std::string_view fold
 Responder::Step Responder::serve_listing() {
   const Lookup lookup{rules_->root, rules_->in_root(target_.path)};
   const Found found =
-      backend_.list(lookup, listing_view(*visit_->site, *request_, target_), visit_->wait);
+      backend_.list(lookup, listing_view(*context_->site, *request_, target_), context_->wait);
   if (found.kind == Kind::missing) return Step::go_on;
   varies_by_accept_ = true;
   return send_found(found, lookup, target_.path, *rules_);
@@ -63,7 +63,7 @@ Responder::Step Responder::serve_app() {
   const std::string_view rest = config::below_depth(target_.path, rules_->spa_depth);
   if (rest.empty()) return Step::go_on;
   const std::string_view folder = before(rest.substr(1), target_.path);
-  return serve_index(router_.rules(*visit_->site, folder), folder);
+  return serve_index(router_.rules(*context_->site, folder), folder);
 }
 
 /// Sends the file at `path`, if there is one, for the path `asked` that `rules` belong to.
@@ -71,9 +71,9 @@ Responder::Step Responder::try_file(const Rules& rules, std::string_view asked,
                                     std::string_view path) {
   saw_folder_ = false;
   if (rules.root.path.empty()) return Step::go_on;
-  const Rules& both = asked == path ? rules : router_.rules(*visit_->site, asked, path);
+  const Rules& both = asked == path ? rules : router_.rules(*context_->site, asked, path);
   const Lookup lookup{rules.root, rules.in_root(path), both.media_type};
-  const Found found = backend_.find(lookup, visit_->wait);
+  const Found found = backend_.find(lookup, context_->wait);
   saw_folder_ = found.kind == Kind::folder;
   if (found.kind == Kind::missing || saw_folder_) return Step::go_on;
   return send_found(found, lookup, path, both);
@@ -97,10 +97,10 @@ Responder::Step Responder::send_found(const Found& found, const Lookup& lookup,
   reply_with_file(*request_, *file, now_, response_);
   if (response_.status >= 400) return fail(response_.status);
   const ConfiguredFields& fields = add_site_fields(rules, file->media_type);
-  response_.fields += fields.caching;
-  if (response_.status != 304) response_.fields += fields.describing;
+  response_.add_fields(fields.caching);
+  if (response_.status != 304) response_.add_fields(fields.describing);
   response_.bytes_per_second = rules.bandwidth;
-  visit_->coding = file->coding;
+  context_->coding = file->coding;
   return Step::answered;
 }
 
@@ -116,14 +116,14 @@ Found Responder::find_encoded(const Found& original, const Lookup& lookup, std::
     return {};
   const AcceptedCodings accepted = accepted_codings(request_->accept_encoding);
   if (accepted.count == 0) return {};
-  Found found = backend_.encode(lookup, original.file, accepted.best_first(), visit_->wait);
-  if (found.kind != Kind::file || !found.file->is_neighbour || !visit_->site->has_guards) {
+  Found found = backend_.encode(lookup, original.file, accepted.best_first(), context_->wait);
+  if (found.kind != Kind::file || !found.file->is_neighbour || !context_->site->has_guards) {
     return found;
   }
   other_path_.assign(path).append(extension_of(found.file->coding));
-  if (!router_.is_open(*visit_->site, other_path_, passed_)) return {};
+  if (!router_.is_open(*context_->site, other_path_, passed_)) return {};
   const std::string_view real = real_path(*found.file, path, lookup.path);
-  return real.empty() || router_.is_open(*visit_->site, real, passed_) ? found : Found{};
+  return real.empty() || router_.is_open(*context_->site, real, passed_) ? found : Found{};
 }
 
 }  // namespace baton::http

@@ -34,7 +34,7 @@ Responder::Step Responder::send_answer(const config::Answer& answer) {
                         redirect_location(answer.redirect, *rules_->answer_glob, target_));
   }
   if (request_->method == Method::options) response_.add_field("Allow", allowed_methods);
-  response_.fields += add_site_fields(*rules_, plain_text).caching;
+  response_.add_fields(add_site_fields(*rules_, plain_text).caching);
   add_text(answer.status, {}, plain_text);
   return Step::answered;
 }
@@ -48,7 +48,7 @@ Responder::Step Responder::send_redirect(int status, const std::string& location
 
 Responder::Step Responder::send_to_https(std::string_view host) {
   if (host.empty()) return fail(400);
-  const std::uint16_t port = visit_->site->https_port;
+  const std::uint16_t port = context_->site->https_port;
   const std::string target = request_->target.starts_with('/')
                                  ? std::string(request_->target)
                                  : encode_path(target_.path).append(target_.query);
@@ -85,12 +85,13 @@ Found Responder::find_error_page(int status) {
   if (rules_ == nullptr) return {};
   const auto page = rules_->error_pages.find(status);
   if (page == rules_->error_pages.end() || page->second.empty()) return {};
-  const Rules& rules = router_.rules(*visit_->site, page->second);
-  if (rules.root.path.empty() || !router_.is_open(*visit_->site, page->second, passed_)) return {};
+  const Rules& rules = router_.rules(*context_->site, page->second);
+  if (rules.root.path.empty() || !router_.is_open(*context_->site, page->second, passed_))
+    return {};
   const std::string_view in_root = rules.in_root(page->second);
-  Found found = backend_.find({rules.root, in_root, rules.media_type}, visit_->wait);
+  Found found = backend_.find({rules.root, in_root, rules.media_type}, context_->wait);
   const std::string_view real = found.file ? real_path(*found.file, page->second, in_root) : "";
-  return real.empty() || router_.is_open(*visit_->site, real, passed_) ? found : Found{};
+  return real.empty() || router_.is_open(*context_->site, real, passed_) ? found : Found{};
 }
 
 void Responder::add_text(int status, std::string body, std::string_view media_type) {
@@ -105,14 +106,14 @@ void Responder::add_text(int status, std::string body, std::string_view media_ty
 const ConfiguredFields& Responder::add_site_fields(const Rules& rules,
                                                    std::string_view media_type) {
   const ConfiguredFields& fields = rules.fields_for(media_type);
-  response_.fields += fields.general;
-  const char* separator = "Vary: ";
+  response_.add_fields(fields.general);
+  vary_.clear();
   for (const std::string_view name :
        {std::string_view(varies_by_coding_ ? "Accept-Encoding" : ""),
         std::string_view(varies_by_accept_ ? "Accept" : ""), std::string_view(fields.vary)}) {
-    if (!name.empty()) response_.fields.append(std::exchange(separator, ", ")).append(name);
+    if (!name.empty()) vary_.append(vary_.empty() ? "" : ", ").append(name);
   }
-  if (*separator == ',') response_.fields += "\r\n";
+  if (!vary_.empty()) response_.add_field("Vary", vary_);
   return fields;
 }
 

@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "core/text.hpp"
-
 namespace baton::http {
 namespace {
 
@@ -63,12 +61,11 @@ constexpr auto reasons = std::to_array<Reason>({
 }  // namespace
 
 void Response::add_field(std::string_view name, std::string_view value) {
-  fields.append(name).append(": ").append(value).append("\r\n");
+  append_field(fields, format, name, value);
 }
 
 void Response::add_field(std::string_view name, std::uint64_t value) {
-  append_number(fields.append(name).append(": "), value);
-  fields += "\r\n";
+  add_field(name, std::to_string(value));
 }
 
 std::uint64_t Response::body_size() const {

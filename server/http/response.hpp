@@ -6,16 +6,19 @@
 #include <vector>
 
 #include "core/content.hpp"
+#include "server/http/fields.hpp"
 
 namespace baton::http {
 
 /// A reply in a form that suits any protocol. It is meant to be reused, to keep its capacity.
 struct Response {
   int status = 0;
-  std::string fields;  // Lines of "Name: value\r\n".
+  FieldFormat format = FieldFormat::text;
+  std::string fields;  // Ready for the wire, in that format.
   std::vector<Piece> body;
   std::uint64_t bytes_per_second = 0;  // The pace of the body; 0 for no limit.
 
+  void add_fields(const FieldBlock& block) { fields += block.bytes(format); }
   void add_field(std::string_view name, std::string_view value);
   void add_field(std::string_view name, std::uint64_t value);
   std::uint64_t body_size() const;

@@ -25,7 +25,7 @@ ConfiguredFields sort_into_groups(const std::vector<config::Header>& headers) {
   for (const auto& [name, value] : headers) {
     const std::string lower = lower_case(name);
     if (value.empty() || lower == "content-type") continue;
-    std::string* group = &fields.general;
+    FieldBlock* group = &fields.general;
     if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
       group = &fields.caching;
     } else if (lower == "content-encoding" || lower == "content-disposition") {
@@ -34,7 +34,7 @@ ConfiguredFields sort_into_groups(const std::vector<config::Header>& headers) {
       fields.vary = value;
       continue;
     }
-    group->append(name).append(": ").append(value).append("\r\n");
+    group->add(name, value);
   }
   return fields;
 }

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/http/fields.hpp"
 #include "server/http/site.hpp"
 
 namespace baton::http {
@@ -21,12 +22,12 @@ struct Guard {
   bool is_within(const Guard& other) const;
 };
 
-/// The configured header fields for one media type, as lines.
+/// The configured header fields for one media type.
 struct ConfiguredFields {
-  std::string general;     // For every reply.
-  std::string caching;     // Not for errors: a 404 must not be kept for a year.
-  std::string describing;  // Only for the file itself.
-  std::string vary;        // A value, to be joined with our own.
+  FieldBlock general;     // For every reply.
+  FieldBlock caching;     // Not for errors: a 404 must not be kept for a year.
+  FieldBlock describing;  // Only for the file itself.
+  std::string vary;       // A value, to be joined with our own.
 };
 
 /// The settings in force for a path: all the routes that match it, merged.

@@ -15,7 +15,7 @@ namespace baton::master {
 Child::Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message)
     : access_log(generation.config.log.access),
       error_log(generation.config.log.error),
-      memory_(worker::Stats::make_memory(generation.config.sites.size())),
+      memory_(ipc::Stats::make_memory(generation.config.sites.size())),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
   for (const config::Site& site : generation.config.sites) site_names.push_back(site.name());
@@ -33,8 +33,9 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
   worker::Setup setup{.config = generation.config,
                       .bindings = generation.listeners.bindings(),
                       .user = generation.user,
+                      .buffer_memory = generation.buffer_memory(),
                       .stats = stats(),
-                      .rates = worker::RateTable(*generation.rates),
+                      .rates = access::RateTable(*generation.rates),
                       .tls = generation.tls.get(),
                       .channel = take(channel)};
   for (const int socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
@@ -75,7 +76,7 @@ void Child::save(StateWriter& state) const {
   for (const std::string& name : site_names) state.text(name);
 }
 
-void Child::send(const worker::Message& message, std::vector<SharedFd> fds) {
+void Child::send(const ipc::Message& message, std::vector<SharedFd> fds) {
   outbox_.emplace_back(encode(message), std::move(fds));
   flush();
 }
@@ -94,9 +95,9 @@ void Child::read_messages() {
   Packet packet;
   Transfer result = Transfer::done;
   while ((result = receive_packet(channel_.get(), packet)) == Transfer::done) {
-    const auto message = worker::decode(packet.bytes);
+    const auto message = ipc::decode(packet.bytes);
     if (!message) continue;
-    if (message->kind == worker::Message::Kind::failed && !message->items.empty()) {
+    if (message->kind == ipc::Message::Kind::failed && !message->items.empty()) {
       failure_ = message->items.front();
     }
     if (on_message_) on_message_(*message, packet.fds);
@@ -113,9 +114,9 @@ std::string Child::last_words() {
 int Child::check_pulse() {
   const std::uint64_t turn = stats().worker.turns.get();
   const bool is_alive =
-      std::exchange(last_turn_, turn) != turn || turn == worker::WorkerStats::exiting;
+      std::exchange(last_turn_, turn) != turn || turn == ipc::WorkerStats::exiting;
   missed_beats_ = is_alive ? 0 : missed_beats_ + 1;
-  if (missed_beats_ == 1) send({worker::Message::Kind::ping});
+  if (missed_beats_ == 1) send({ipc::Message::Kind::ping});
   return missed_beats_;
 }
 

@@ -9,15 +9,15 @@
 
 #include "core/event_loop.hpp"
 #include "core/shared_memory.hpp"
+#include "server/ipc/messages.hpp"
 #include "server/master/generation.hpp"
-#include "server/worker/messages.hpp"
 
 namespace baton::master {
 
 /// The master's end of one worker process.
 class Child : Pinned {
  public:
-  using OnMessage = std::function<void(const worker::Message&, const std::vector<UniqueFd>&)>;
+  using OnMessage = std::function<void(const ipc::Message&, const std::vector<UniqueFd>&)>;
 
   /// Forks the worker for `slot` of `generation`. Throws if it cannot.
   Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message);
@@ -26,9 +26,9 @@ class Child : Pinned {
   void save(StateWriter& state) const;
 
   pid_t pid() const { return pid_; }
-  worker::Stats stats() const { return worker::Stats(memory_); }
+  ipc::Stats stats() const { return ipc::Stats(memory_); }
 
-  void send(const worker::Message& message, std::vector<SharedFd> fds = {});
+  void send(const ipc::Message& message, std::vector<SharedFd> fds = {});
   /// Once the worker has exited: the cause that it gave, if any.
   std::string last_words();
   void kill() const;

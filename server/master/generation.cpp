@@ -24,13 +24,21 @@ Generation Generation::prepare_next(config::Source source) const {
   next.listeners = listeners.plan(next.config, next.worker_count);
   next.access_log = open_log(next.config.log.access);
   next.error_log = open_log(next.config.log.error);
-  next.rates = rates ? rates : std::make_shared<SharedMemory>(worker::RateTable::make_memory());
+  next.rates = rates ? rates : std::make_shared<SharedMemory>(access::RateTable::make_memory());
   next.inboxes = inboxes;
   while (next.inboxes.size() < next.worker_count) {
     auto [read_end, write_end] = make_channel();
     next.inboxes.push_back({share(std::move(read_end)), share(std::move(write_end))});
   }
   return next;
+}
+
+std::size_t Generation::buffer_memory() const {
+  constexpr std::size_t least = 16 * 1024 * 1024;
+  constexpr std::size_t most = 256 * 1024 * 1024;
+  if (config.limits.buffer_memory) return *config.limits.buffer_memory;
+  return std::clamp(std::min(usable_memory() / worker_count, address_space_limit()) / 8, least,
+                    most);
 }
 
 void Generation::write_pid_file(const Generation& previous) {

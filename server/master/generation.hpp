@@ -40,6 +40,9 @@ struct Generation {
   void write_pid_file(const Generation& previous);
 
   tls::TicketKeys& ticket_keys() const { return ticket_memory->as<tls::TicketKeys>().front(); }
+  /// One worker's `buffer_memory`.
+  std::size_t buffer_memory() const;
+
   Supervisor::Plan plan() const { return {worker_count, config.limits.drain_timeout}; }
 
   void save(StateWriter& state) const;

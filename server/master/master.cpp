@@ -21,7 +21,7 @@ Master::Master(const Invocation& invocation)
               supervisor_.tick(loop_.now());
               settle();
             }),
-      workforce_(loop_, supervisor_, [this] { settle(); }),
+      workers_(loop_, supervisor_, [this] { settle(); }),
       control_(loop_, [this](std::string_view verb) { on_command(verb); }),
       credentials_(loop_,
                    [this] {
@@ -77,8 +77,8 @@ void Master::on_command(std::string_view verb) {
   } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == verbs::status) {
-    control_.answer(
-        verb, {true, format_status(history_, supervisor_, workforce_.children(), loop_.now())});
+    control_.answer(verb,
+                    {true, format_status(history_, supervisor_, workers_.children(), loop_.now())});
   } else {
     control_.answer(verb, {false, fmt::format("baton {} does not know this verb", version)});
   }
@@ -90,7 +90,7 @@ void Master::quit() {
   const Duration delay = current_.config.limits.shutdown_delay;
   if (delay == 0s) return supervisor_.request_stop(loop_.now());
   log::info("stopping in {} ms; until then /readyz fails and serving goes on", delay.count());
-  workforce_.become_unready();
+  workers_.become_unready();
   shutdown_delay_.start(delay);
 }
 
@@ -101,7 +101,7 @@ void Master::reap_children() {
     if (trial_ && pid == trial_->pid()) {
       conclude_trial(status);
     } else {
-      workforce_.on_exit(pid, status);
+      workers_.on_exit(pid, status);
     }
     settle();
   }
@@ -110,7 +110,7 @@ void Master::reap_children() {
 /// Follows every event, so that the supervisor never decides on actions that are still to be done.
 void Master::settle() {
   while (const auto action = supervisor_.next_action()) perform(*action);
-  if (!workforce_.is_reopening()) control_.answer(verbs::reopen, {true, "logs reopened"});
+  if (!workers_.is_reopening()) control_.answer(verbs::reopen, {true, "logs reopened"});
   if (supervisor_.stopping()) {
     for (const std::string_view verb : {verbs::reload, verbs::upgrade}) {
       control_.answer(verb, {false, Supervisor::stopping_cause});
@@ -137,20 +137,19 @@ void Master::perform(const Action& action) {
     case Kind::spawn: {
       const bool is_current =
           supervisor_.workers().at(action.worker).generation == supervisor_.generation();
-      return workforce_.spawn(action.worker, is_current ? current_ : *pending_);
+      return workers_.spawn(action.worker, is_current ? current_ : *pending_);
     }
     case Kind::serve:
-      return workforce_.send(action.worker, worker::Message::Kind::serve);
+      return workers_.send(action.worker, ipc::Message::Kind::serve);
     case Kind::retire:
-      return workforce_.retire(action.worker, current_);
+      return workers_.retire(action.worker, current_);
     case Kind::stop:
-      return workforce_.send(action.worker, worker::Message::Kind::stop);
+      return workers_.send(action.worker, ipc::Message::Kind::stop);
     case Kind::kill:
-      return workforce_.kill(action.worker);
+      return workers_.kill(action.worker);
     case Kind::report:
       if (action.worker == 0) return log::error("{}", action.text);
-      return log::error("worker {} {}", workforce_.children().at(action.worker)->pid(),
-                        action.text);
+      return log::error("worker {} {}", workers_.children().at(action.worker)->pid(), action.text);
     case Kind::close_listeners:
       return close_listeners();
     case Kind::exit:
@@ -186,7 +185,7 @@ void Master::reopen_logs() {
     if (SharedFd file = open(generation->config.log.error)) generation->error_log = file;
   }
   if (supervisor_.generation() > 0) use_error_log();
-  workforce_.reopen_logs(open);
+  workers_.reopen_logs(open);
 }
 
 void run(const Invocation& invocation) {

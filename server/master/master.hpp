@@ -7,7 +7,7 @@
 #include "server/master/credential_watch.hpp"
 #include "server/master/error_log.hpp"
 #include "server/master/upgrade.hpp"
-#include "server/master/workforce.hpp"
+#include "server/master/worker_pool.hpp"
 
 namespace baton::master {
 
@@ -26,7 +26,7 @@ class Master : Pinned {
   void on_signal(int signal);
   void on_command(std::string_view verb);
   void quit();
-  bool is_stopping() const { return supervisor_.stopping() || workforce_.is_unready(); }
+  bool is_stopping() const { return supervisor_.stopping() || workers_.is_unready(); }
   void reap_children();
   void settle();
   void perform(const Action& action);
@@ -56,7 +56,7 @@ class Master : Pinned {
   ErrorLog error_log_{loop_};
   Supervisor supervisor_;
   Timer tick_;
-  Workforce workforce_;
+  WorkerPool workers_;
   ControlServer control_;
   CredentialWatch credentials_;
   Timer shutdown_delay_;

@@ -59,7 +59,7 @@ void Master::adopt_current() {
   use_error_log();
   credentials_.watch(current_.config.credential_files);
   rotate_ticket_keys();
-  auto& expiries = workforce_.metrics().certificate_expiries;
+  auto& expiries = workers_.metrics().certificate_expiries;
   expiries.clear();
   if (!current_.tls) return;
   for (const std::string& warning : current_.tls->warnings()) log::warn("{}", warning);
@@ -83,7 +83,7 @@ void Master::succeed() {
   has_just_switched_ = false;
   if (change_name_ != "start") {
     history_.record("ok", loop_.now());
-    ++workforce_.metrics().reloads;
+    ++workers_.metrics().reloads;
   }
   change_name_ = "reload";
   ::sd_notify(0, "READY=1\nSTATUS=Serving");
@@ -106,7 +106,7 @@ void Master::fail(const std::string& cause) {
     return;
   }
   log_lines(outcome);
-  ++workforce_.metrics().failed_reloads;
+  ++workers_.metrics().failed_reloads;
   history_.record("failed: " + cause, loop_.now());
   change_name_ = "reload";
   // systemd waits for this after a failed reload too.
@@ -135,7 +135,7 @@ void Master::conclude_trial(int status) {
 StateWriter Master::save() const {
   StateWriter state;
   current_.save(state);
-  workforce_.save(state);
+  workers_.save(state);
   control_.save(state);
   history_.save(state);
   return state;
@@ -147,7 +147,7 @@ void Master::restore(const std::string& bytes) {
   if (!current_.config.pid_file.empty()) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
-  workforce_.restore(state, current_);
+  workers_.restore(state, current_);
   adopt_current();
   control_.restore(state);
   history_.restore(state);

@@ -7,7 +7,7 @@
 namespace baton::master {
 namespace {
 
-using worker::Total;
+using ipc::Total;
 
 std::string label(std::string_view text) {
   std::string escaped;
@@ -48,8 +48,8 @@ void add_histogram(Page& page, std::span<const std::uint64_t> buckets, std::uint
   page.start("baton_request_duration_seconds", "histogram",
              "From a request's head to the last byte of its reply.");
   std::uint64_t count = 0;
-  for (std::size_t i = 0; i < worker::duration_bounds.size(); ++i) {
-    page.sample(fmt::format("_bucket{{le=\"{}\"}}", seconds(worker::duration_bounds.at(i))),
+  for (std::size_t i = 0; i < ipc::duration_bounds.size(); ++i) {
+    page.sample(fmt::format("_bucket{{le=\"{}\"}}", seconds(ipc::duration_bounds.at(i))),
                 count += buckets[i]);
   }
   page.sample("_bucket{le=\"+Inf\"}", count += buckets.back());
@@ -59,24 +59,24 @@ void add_histogram(Page& page, std::span<const std::uint64_t> buckets, std::uint
 
 }  // namespace
 
-void Metrics::add_totals(const worker::Stats& stats, const std::vector<std::string>& site_names) {
+void Metrics::add_totals(const ipc::Stats& stats, const std::vector<std::string>& site_names) {
   for (std::size_t i = 0; i < totals_.size(); ++i) totals_[i] += stats.worker.totals[i].get();
   for (std::size_t i = 0; i < durations_.size(); ++i) {
     durations_[i] += stats.worker.durations[i].get();
   }
-  constexpr int shift = worker::SiteStats::status_shift;
+  constexpr int shift = ipc::SiteStats::status_shift;
   for (std::size_t i = 0; i < stats.sites.size(); ++i) {
     if (stats.sites[i].statuses.front().get() == 0) continue;
     Site& site = sites_[i < site_names.size() ? site_names[i] : "none"];
     site.bytes += stats.sites[i].bytes.get();
-    for (const worker::Counter& counter : stats.sites[i].statuses) {
+    for (const ipc::Counter& counter : stats.sites[i].statuses) {
       const std::uint64_t packed = counter.get();
       if (packed != 0) site.requests[packed >> shift] += packed & ((1ULL << shift) - 1);
     }
   }
 }
 
-void Metrics::add_gauges(const worker::Stats& stats) {
+void Metrics::add_gauges(const ipc::Stats& stats) {
   ++workers_;
   open_connections_ += stats.worker.open_connections.get();
   cache_bytes_ += stats.worker.cache_bytes.get();

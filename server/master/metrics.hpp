@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "server/ipc/stats.hpp"
 #include "server/master/saved_state.hpp"
-#include "server/worker/stats.hpp"
 
 namespace baton::master {
 
@@ -15,8 +15,8 @@ namespace baton::master {
 class Metrics {
  public:
   /// `site_names` are those of the worker's own config.
-  void add_totals(const worker::Stats& stats, const std::vector<std::string>& site_names);
-  void add_gauges(const worker::Stats& stats);
+  void add_totals(const ipc::Stats& stats, const std::vector<std::string>& site_names);
+  void add_gauges(const ipc::Stats& stats);
 
   /// In Prometheus's text format.
   std::string render() const;
@@ -36,13 +36,13 @@ class Metrics {
     std::map<std::uint64_t, std::uint64_t> requests;  // By status.
   };
 
-  std::uint64_t total(worker::Total which) const {
+  std::uint64_t total(ipc::Total which) const {
     return totals_.at(static_cast<std::size_t>(which));
   }
 
   std::map<std::string, Site> sites_;
-  std::array<std::uint64_t, worker::total_count> totals_{};
-  std::array<std::uint64_t, worker::duration_bounds.size() + 1> durations_{};
+  std::array<std::uint64_t, ipc::total_count> totals_{};
+  std::array<std::uint64_t, ipc::duration_bounds.size() + 1> durations_{};
   std::uint64_t workers_ = 0;
   std::uint64_t open_connections_ = 0;
   std::uint64_t cache_bytes_ = 0;

@@ -5,12 +5,12 @@
 
 #include <stdexcept>
 
-#include "server/worker/messages.hpp"
+#include "server/ipc/messages.hpp"
 
 namespace baton::master {
 
 StateWriter::StateWriter() {
-  number(worker::protocol_version);
+  number(ipc::protocol_version);
 }
 
 void StateWriter::descriptor(int fd) {
@@ -20,10 +20,10 @@ void StateWriter::descriptor(int fd) {
 
 StateReader::StateReader(std::string_view bytes, bool has_descriptors)
     : RecordReader(bytes), has_descriptors_(has_descriptors) {
-  if (const std::int64_t version = number(); version != worker::protocol_version) {
+  if (const std::int64_t version = number(); version != ipc::protocol_version) {
     throw std::runtime_error(
         fmt::format("the running server speaks protocol {} and this binary {}; restart instead",
-                    version, worker::protocol_version));
+                    version, ipc::protocol_version));
   }
 }
 

@@ -57,8 +57,8 @@ void try_worker(Generation generation) {
   generation.inboxes.clear();
   EventLoop loop;
   bool is_ready = false;
-  Child child(loop, generation, 0, [&](const worker::Message& message, const auto&) {
-    is_ready = message.kind == worker::Message::Kind::ready;
+  Child child(loop, generation, 0, [&](const ipc::Message& message, const auto&) {
+    is_ready = message.kind == ipc::Message::Kind::ready;
     loop.stop();
   });
   loop.run();

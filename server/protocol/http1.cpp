@@ -33,7 +33,7 @@ void Http1Session::receive(std::string_view bytes, TimePoint /*now*/) {
 void Http1Session::answer(Handler& handler, const Turn& turn) {
   if (!output_.empty()) return;
   mode_ = turn.mode;
-  if (parked_ && !exchanges_.back().exchange.visit.wait.waiting()) respond(handler);
+  if (parked_ && !exchanges_.back().exchange.context.wait.waiting()) respond(handler);
   const std::size_t max_requests = turn.is_frugal ? 1 : max_batch_requests;
   while (!parked_ && !closing_ && paced_body_.left() == 0 && exchanges_.size() < max_requests &&
          output_.size() < max_batch_bytes) {
@@ -126,7 +126,7 @@ void Http1Session::finish_next(Handler& handler) {
 }
 
 Need Http1Session::need() const {
-  if (parked_) return exchanges_.back().exchange.visit.wait.waiting() ? Need::wakeup : Need::turn;
+  if (parked_) return exchanges_.back().exchange.context.wait.waiting() ? Need::wakeup : Need::turn;
   if (paced_body_.left() > 0) return Need::time;
   if (closing_) return client_is_done_ ? Need::close_now : Need::close;
   if (!is_starved()) return Need::turn;

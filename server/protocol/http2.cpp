@@ -68,7 +68,7 @@ Http2Stream& Http2Session::add_stream(std::int32_t id) {
 void Http2Session::close_stream(Http2Stream& stream) {
   if (receiving_ == &stream) receiving_ = nullptr;
   stream.body.clear();
-  stream.exchange.visit.wait = {};
+  stream.exchange.context.wait = {};
   // One that sent nothing need not wait for the output, which may be stuck.
   closed_.splice(stream.output_end == 0 ? closed_.begin() : closed_.end(), open_, stream.place);
 }
@@ -87,7 +87,7 @@ void Http2Session::answer(Handler& handler, const Turn& turn) {
 
 void Http2Session::advance(Http2Stream& stream, Handler& handler) {
   Exchange& exchange = stream.exchange;
-  if (stream.state == State::ready && !exchange.visit.wait.waiting()) {
+  if (stream.state == State::ready && !exchange.context.wait.waiting()) {
     http::Response* response =
         stream.error != 0 ? &handler.refuse(exchange, stream.error) : handler.respond(exchange);
     if (response != nullptr) return submit(stream, *response);

@@ -7,21 +7,12 @@
 #include "core/clock.hpp"
 #include "core/output_queue.hpp"
 #include "core/pinned.hpp"
-#include "server/http/request.hpp"
+#include "server/http/exchange.hpp"
 #include "server/http/response.hpp"
-#include "server/http/visit.hpp"
 
 namespace baton::protocol {
 
-/// One request, from its head until the last byte of its reply has left.
-struct Exchange {
-  http::Request request;
-
-  // These are the handler's.
-  http::Visit visit;
-  TimePoint started;
-  int status = 0;
-};
+using http::Exchange;
 
 /// What a session needs from the server. Responses are valid until the next call.
 class Handler {

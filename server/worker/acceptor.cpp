@@ -92,9 +92,9 @@ bool Acceptor::accept_one(Source& source) {
 }
 
 bool Acceptor::adopt_batch(Source& source) {
-  std::vector<Traveller> travellers;
-  const Transfer result = receive_travellers(source.socket.get(), travellers);
-  for (Traveller& traveller : travellers) connections_.adopt(std::move(traveller));
+  std::vector<ipc::HandedOver> connections;
+  const Transfer result = ipc::receive_handed_over(source.socket.get(), connections);
+  for (ipc::HandedOver& traveller : connections) connections_.adopt(std::move(traveller));
   if (result == Transfer::closed) {
     source.watch.reset();
     source.socket.reset();

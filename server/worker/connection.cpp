@@ -45,7 +45,7 @@ Connection::~Connection() {
   commons_.loop.close_later(transport_.take_socket());
 }
 
-void Connection::resume(const Traveller& traveller) {
+void Connection::resume(const ipc::HandedOver& traveller) {
   was_adopted_ = true;
   since_ = traveller.waiting_since;
   if (traveller.was_served) state_ = State::next_request;
@@ -73,15 +73,15 @@ void Connection::requeue() {
   if (!std::exchange(scheduled_, true)) commons_.unfinished.push_back(this);
 }
 
-http::Response* Connection::respond(protocol::Exchange& exchange) {
+http::Response* Connection::respond(http::Exchange& exchange) {
   return commons_.service.respond(exchange, client_, *this);
 }
 
-http::Response& Connection::refuse(protocol::Exchange& exchange, int status) {
+http::Response& Connection::refuse(http::Exchange& exchange, int status) {
   return commons_.service.refuse(exchange, client_, status);
 }
 
-void Connection::finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) {
+void Connection::finish(const http::Exchange& exchange, std::uint64_t body_bytes_sent) {
   // With HTTP/2, there is no telling which stream the kernel's bytes belong to.
   if (dropped_ && !is_http2_ && body_bytes_sent > 0) body_bytes_sent = cut_short(body_bytes_sent);
   commons_.service.finish(exchange, client_, body_bytes_sent);
@@ -240,7 +240,7 @@ bool Connection::can_move() const {
   if (mode_ != Mode::hold || state_ == State::lingering) return false;
   if (!session_) return true;
   const auto input = http1()->unanswered_input();
-  return input && input->size() <= max_handover_input;
+  return input && input->size() <= ipc::max_handover_input;
 }
 
 void Connection::prepare_to_move() {
@@ -248,7 +248,7 @@ void Connection::prepare_to_move() {
   wake();
 }
 
-Traveller Connection::depart() {
+ipc::HandedOver Connection::depart() {
   if (watched_) commons_.loop.unwatch(socket());
   return {.socket = transport_.take_socket(),
           .input = std::string(session_ ? *http1()->unanswered_input() : ""),

@@ -5,9 +5,9 @@
 #include <memory>
 #include <vector>
 
+#include "server/ipc/handover.hpp"
 #include "server/protocol/http1.hpp"
 #include "server/protocol/http2.hpp"
-#include "server/worker/handover.hpp"
 #include "server/worker/service.hpp"
 #include "server/worker/transport.hpp"
 
@@ -33,13 +33,13 @@ struct Commons {
 
 /// One client. Events and timers only mark it ready; receive() and serve() do the work.
 /// While an HTTP/1 connection is idle it has no session, and so no buffer.
-class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
+class Connection final : Pinned, Watcher, Waker, protocol::Handler {
  public:
   Connection(Commons& commons, UniqueFd socket, Client client);
   ~Connection();
 
   /// Picks up where another worker left off.
-  void resume(const Traveller& traveller);
+  void resume(const ipc::HandedOver& traveller);
 
   enum class Outcome { unchanged, progressed, finished, can_move };
   // A turn is these three calls.
@@ -50,7 +50,7 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
 
   /// From now on, serve() starts no request and reports when the connection can move.
   void prepare_to_move();
-  Traveller depart();
+  ipc::HandedOver depart();
   /// Closes after the next reply, or after a short grace if no request comes.
   void wind_down();
   /// Closes in the next batch, whatever is under way.
@@ -94,9 +94,9 @@ class Connection final : Pinned, Watcher, Sleeper, protocol::Handler {
 
   void on_ready(std::uint32_t events) override;
   void wake() override;
-  http::Response* respond(protocol::Exchange& exchange) override;
-  http::Response& refuse(protocol::Exchange& exchange, int status) override;
-  void finish(const protocol::Exchange& exchange, std::uint64_t body_bytes_sent) override;
+  http::Response* respond(http::Exchange& exchange) override;
+  http::Response& refuse(http::Exchange& exchange, int status) override;
+  void finish(const http::Exchange& exchange, std::uint64_t body_bytes_sent) override;
 
   Read read_if_warm(const Piece& slice, std::span<char> buffer) override;
 

@@ -34,7 +34,7 @@ Connections::Connections(EventLoop& loop, Service& service, const config::Limits
     : commons_{loop, service, limits, {service.body_reader()}},
       endpoints_(endpoints),
       max_count_(max_count),
-      courier_(loop, [this](Traveller traveller) {
+      courier_(loop, [this](ipc::HandedOver traveller) {
         wind_down();
         adopt(std::move(traveller));
       }) {}
@@ -48,11 +48,11 @@ Connection& Connections::insert(UniqueFd socket, Client client) {
 }
 
 void Connections::add(UniqueFd socket, Client client) {
-  commons_.service.stats()[Total::connections].add();
+  commons_.service.stats()[ipc::Total::connections].add();
   apply_drain(insert(std::move(socket), client));
 }
 
-void Connections::adopt(Traveller traveller) {
+void Connections::adopt(ipc::HandedOver traveller) {
   const int socket = traveller.socket.get();
   const Client client{peer_address(socket).ip, endpoints_.find(local_address(socket))};
   // A later reload may have dropped its address, or turned it to TLS.
@@ -96,7 +96,7 @@ Connection* Connections::find_victim() {
 
 void Connections::evict(Connection& connection) {
   connection.drop();
-  commons_.service.stats()[Total::evictions].add();
+  commons_.service.stats()[ipc::Total::evictions].add();
   move_to_back(connection, evicted_);
 }
 

@@ -16,7 +16,7 @@ class Connections : Pinned {
               const Endpoints& endpoints, std::size_t max_count);
 
   void add(UniqueFd socket, Client client);
-  void adopt(Traveller traveller);
+  void adopt(ipc::HandedOver traveller);
   /// Whether one more connection fits, if need be in place of the one that has waited longest.
   bool has_room();
   /// For when the process is out of descriptors: closes a few of those that have waited longest.
@@ -54,7 +54,7 @@ class Connections : Pinned {
   std::list<Connection> busy_;
   std::list<Connection> evicted_;  // Until the next batch.
   std::vector<Connection*> batch_;
-  Courier courier_;
+  ipc::HandoverSender courier_;
   std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
   TimePoint next_memory_sweep_;
   log::Throttle limit_reports_;

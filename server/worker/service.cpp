@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "server/http/client_address.hpp"
+#include "server/access/client_address.hpp"
 
 namespace baton::worker {
 namespace {
@@ -18,6 +18,7 @@ http::MediaTypes media_types_of(const config::Config& config) {
 Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
     : loop_(loop),
       setup_(setup),
+      memory_(setup.buffer_memory),
       disks_(loop),
       body_reader_(loop, disks_),
       files_(loop, disks_, media_types_of(setup.config),
@@ -30,58 +31,58 @@ Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
       status_pages_(loop, responder_, setup.channel.get()) {
   if (!setup.access_log) return;
   access_log_.emplace(loop, std::move(setup.access_log), setup.config.log.format,
-                      stats()[Total::lost_log_lines]);
+                      stats()[ipc::Total::lost_log_lines]);
 }
 
-void Service::start(protocol::Exchange& exchange, const Client& client) const {
+void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
-  exchange.visit.tls_site = client.tls_site;
-  exchange.visit.client = http::client_address(client.address, exchange.request.forwarded_for,
-                                               setup_.config.trusted_proxies);
+  exchange.context.tls_site = client.tls_site;
+  exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
+                                                   setup_.config.trusted_proxies);
 }
 
-http::Response* Service::respond(protocol::Exchange& exchange, const Client& client,
-                                 Sleeper& sleeper) {
-  http::Visit& visit = exchange.visit;
-  if (visit.wait.turn() == 0) {
+http::Response* Service::respond(http::Exchange& exchange, const Client& client, Waker& waker) {
+  http::RequestContext& context = exchange.context;
+  if (context.wait.turn() == 0) {
     start(exchange, client);
-    visit.wait = Wait(sleeper, loop_.turn_number());
+    context.wait = Wait(waker, loop_.turn_number());
   }
   http::Response* response = decide(exchange, client);
   if (response != nullptr) {
     exchange.status = response->status;
-    visit.wait = {};
+    context.wait = {};
   }
   return response;
 }
 
-http::Response* Service::decide(protocol::Exchange& exchange, const Client& client) {
+http::Response* Service::decide(http::Exchange& exchange, const Client& client) {
   const std::time_t now = std::time(nullptr);
   if (client.endpoint->purpose == config::Purpose::status) {
-    return status_pages_.respond(exchange.request, now, exchange.visit.wait);
+    return status_pages_.respond(exchange.request, now, exchange.context.wait);
   }
   if (client.is_plain_on_tls_port()) {
     return &responder_.respond_plainly(
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
   }
-  return responder_.respond(exchange.request, client.endpoint->hosts, now, exchange.visit);
+  return responder_.respond(exchange.request, client.endpoint->hosts, now, exchange.context);
 }
 
-http::Response& Service::refuse(protocol::Exchange& exchange, const Client& client, int status) {
-  if (exchange.visit.wait.turn() == 0) start(exchange, client);
-  exchange.visit.wait = {};
+http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {
+  if (exchange.context.wait.turn() == 0) start(exchange, client);
+  exchange.context.wait = {};
   exchange.status = status;
   return responder_.respond_plainly(exchange.request, status, std::time(nullptr));
 }
 
-void Service::finish(const protocol::Exchange& exchange, const Client& client,
+void Service::finish(const http::Exchange& exchange, const Client& client,
                      std::uint64_t bytes_sent) {
   if (client.endpoint->purpose == config::Purpose::status) return;
   const auto duration =
       std::chrono::ceil<std::chrono::microseconds>(steady_now() - exchange.started);
-  const std::span<SiteStats> sites = setup_.stats.sites;
-  SiteStats& site = exchange.visit.site ? sites[exchange.visit.site->number] : sites.back();
+  const std::span<ipc::SiteStats> sites = setup_.stats.sites;
+  ipc::SiteStats& site =
+      exchange.context.site ? sites[exchange.context.site->number] : sites.back();
   site.count(exchange.status);
   site.bytes.add(bytes_sent);
   stats().count_duration(duration);
@@ -89,9 +90,9 @@ void Service::finish(const protocol::Exchange& exchange, const Client& client,
 }
 
 void Service::publish_stats() {
-  stats()[Total::cache_hits].set(files_.hits());
-  stats()[Total::cache_misses].set(files_.misses());
-  stats()[Total::compressions].set(encoder_.compressions());
+  stats()[ipc::Total::cache_hits].set(files_.hits());
+  stats()[ipc::Total::cache_misses].set(files_.misses());
+  stats()[ipc::Total::compressions].set(encoder_.compressions());
   stats().cache_bytes.set(files_.size());
 }
 

@@ -2,15 +2,16 @@
 
 #include <optional>
 
+#include "core/memory_budget.hpp"
+#include "server/access/passwords.hpp"
 #include "server/files/body_reader.hpp"
 #include "server/files/encoder.hpp"
 #include "server/files/lister.hpp"
 #include "server/http/responder.hpp"
+#include "server/observe/access_log.hpp"
+#include "server/observe/status_pages.hpp"
 #include "server/protocol/session.hpp"
-#include "server/worker/access_log.hpp"
 #include "server/worker/endpoints.hpp"
-#include "server/worker/passwords.hpp"
-#include "server/worker/status_pages.hpp"
 
 namespace baton::worker {
 
@@ -18,7 +19,7 @@ namespace baton::worker {
 struct Client {
   IpAddress address;
   const Endpoint* endpoint = nullptr;
-  const http::Site* tls_site = nullptr;  // As in http::Visit.
+  const http::Site* tls_site = nullptr;  // As in http::RequestContext.
 
   /// Only meaningful once a request has arrived.
   bool is_plain_on_tls_port() const {
@@ -32,16 +33,16 @@ class Service final : Pinned, http::Backend {
   /// `setup` must outlive this.
   Service(EventLoop& loop, Setup& setup, std::size_t max_open_files);
 
-  // As in protocol::Handler. `sleeper` is woken when a parked exchange can go on.
-  http::Response* respond(protocol::Exchange& exchange, const Client& client, Sleeper& sleeper);
-  http::Response& refuse(protocol::Exchange& exchange, const Client& client, int status);
-  void finish(const protocol::Exchange& exchange, const Client& client, std::uint64_t bytes_sent);
+  // As in protocol::Handler. `waker` is woken when a parked exchange can go on.
+  http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker);
+  http::Response& refuse(http::Exchange& exchange, const Client& client, int status);
+  void finish(const http::Exchange& exchange, const Client& client, std::uint64_t bytes_sent);
 
   const tls::Context& tls() const { return *setup_.tls; }
   files::BodyReader& body_reader() { return body_reader_; }
   bool is_short_of_memory() const { return files_.is_short_of_memory(); }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
-  WorkerStats& stats() { return setup_.stats.worker; }
+  ipc::WorkerStats& stats() { return setup_.stats.worker; }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
   void become_unready() { status_pages_.become_unready(); }
@@ -73,20 +74,21 @@ class Service final : Pinned, http::Backend {
     return setup_.rates.charge(rule_id, rate, client, steady_now());
   }
 
-  http::Response* decide(protocol::Exchange& exchange, const Client& client);
-  void start(protocol::Exchange& exchange, const Client& client) const;
+  http::Response* decide(http::Exchange& exchange, const Client& client);
+  void start(http::Exchange& exchange, const Client& client) const;
 
   EventLoop& loop_;
   Setup& setup_;
+  MemoryBudget memory_;
   files::Disks disks_;
   files::BodyReader body_reader_;
   files::Store files_;
   files::Encoder encoder_;
   files::Lister lister_;
-  Passwords passwords_;
+  access::Passwords passwords_;
   http::Responder responder_;
-  StatusPages status_pages_;
-  std::optional<AccessLog> access_log_;
+  observe::StatusPages status_pages_;
+  std::optional<observe::AccessLog> access_log_;
 };
 
 }  // namespace baton::worker

@@ -7,9 +7,9 @@
 #include "core/address.hpp"
 #include "core/fd.hpp"
 #include "core/user.hpp"
+#include "server/access/rate_table.hpp"
+#include "server/ipc/stats.hpp"
 #include "server/tls/context.hpp"
-#include "server/worker/rate_table.hpp"
-#include "server/worker/stats.hpp"
 
 namespace baton::worker {
 
@@ -25,8 +25,9 @@ struct Setup {
   const config::Config& config;
   std::vector<Binding> bindings;
   std::optional<User> user;
-  Stats stats;
-  RateTable rates;
+  std::size_t buffer_memory = 0;  // The setting, with "auto" worked out.
+  ipc::Stats stats;
+  access::RateTable rates;
   const tls::Context* tls = nullptr;  // Null if no site uses TLS.
 
   UniqueFd channel;

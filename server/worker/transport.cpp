@@ -99,7 +99,7 @@ std::string_view Transport::decrypt(std::string_view bytes, TransportCommons& co
   return {commons.plain.data(), size};
 }
 
-Sent Transport::send(OutputQueue& output, bool last, TransportCommons& commons, Sleeper& sleeper) {
+Sent Transport::send(OutputQueue& output, bool last, TransportCommons& commons, Waker& waker) {
   // A fresh handshake message goes out together with the reply; a real backlog goes first.
   if (output.empty() || (secure_ && secure_->is_blocked)) {
     if (const Sent result = flush(); result != Sent::all) return result;
@@ -112,7 +112,7 @@ Sent Transport::send(OutputQueue& output, bool last, TransportCommons& commons, 
         slice != nullptr && !disk_wait_ ? commons.reader.warm_size(*slice, end - output.sent()) : 0;
     Sent result = Sent::some;
     if (slice != nullptr && warm == 0) {
-      result = warm_up(output, commons, sleeper);
+      result = warm_up(output, commons, waker);
     } else if (secure_) {
       result = send_records(output, last, commons);
     } else {
@@ -123,10 +123,10 @@ Sent Transport::send(OutputQueue& output, bool last, TransportCommons& commons, 
   return Sent::all;
 }
 
-Sent Transport::warm_up(OutputQueue& output, TransportCommons& commons, Sleeper& sleeper) {
+Sent Transport::warm_up(OutputQueue& output, TransportCommons& commons, Waker& waker) {
   using Fetch = files::BodyReader::Fetch;
   // Any read of this version will do, however early it began.
-  if (!disk_wait_) disk_wait_ = std::make_unique<Wait>(sleeper, 0);
+  if (!disk_wait_) disk_wait_ = std::make_unique<Wait>(waker, 0);
   const Fetch result = commons.reader.fetch(output, *disk_wait_);
   if (result == Fetch::parked) return Sent::blocked;
   disk_wait_.reset();

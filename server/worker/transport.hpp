@@ -58,9 +58,9 @@ class Transport {
   /// Reads once. The result lasts until the next call on any transport.
   std::string_view receive(TransportCommons& commons);
 
-  /// Sends one turn's share of `output`, with as few calls as it can. `sleeper` is woken when a
+  /// Sends one turn's share of `output`, with as few calls as it can. `waker` is woken when a
   /// wait for the disk is over. `last` says that the socket closes next.
-  Sent send(OutputQueue& output, bool last, TransportCommons& commons, Sleeper& sleeper);
+  Sent send(OutputQueue& output, bool last, TransportCommons& commons, Waker& waker);
   /// Sends what TLS has left over from earlier calls.
   Sent flush();
   /// Ends our side, once all is flushed. Input is thrown away from now on.
@@ -85,7 +85,7 @@ class Transport {
   };
 
   std::string_view decrypt(std::string_view bytes, TransportCommons& commons);
-  Sent warm_up(OutputQueue& output, TransportCommons& commons, Sleeper& sleeper);
+  Sent warm_up(OutputQueue& output, TransportCommons& commons, Waker& waker);
   Sent send_memory(OutputQueue& output, bool last);
   Sent send_file(OutputQueue& output, std::uint64_t size, TransportCommons& commons);
   Sent send_records(OutputQueue& output, bool last, TransportCommons& commons);

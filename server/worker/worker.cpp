@@ -7,8 +7,8 @@
 #include <csignal>
 
 #include "core/resources.hpp"
+#include "server/ipc/messages.hpp"
 #include "server/worker/acceptor.hpp"
-#include "server/worker/messages.hpp"
 #include "server/worker/sandbox.hpp"
 
 namespace baton::worker {
@@ -56,12 +56,12 @@ class Worker : Pinned {
  private:
   void after_poll();
   void read_messages();
-  void handle(const Message& message, std::vector<UniqueFd> fds);
-  void retire(const Message& message, std::vector<UniqueFd> inboxes);
+  void handle(const ipc::Message& message, std::vector<UniqueFd> fds);
+  void retire(const ipc::Message& message, std::vector<UniqueFd> inboxes);
   void stop();
   void start_draining(bool has_successors);
-  void reopen(const Message& message, std::vector<UniqueFd> files);
-  void tell(Message::Kind kind) { send_packet(setup_.channel.get(), encode({kind})); }
+  void reopen(const ipc::Message& message, std::vector<UniqueFd> files);
+  void tell(ipc::Message::Kind kind) { send_packet(setup_.channel.get(), ipc::encode({kind})); }
 
   Setup& setup_;
   EventLoop loop_;
@@ -79,7 +79,7 @@ class Worker : Pinned {
 
 Worker::Worker(Setup& setup)
     : setup_(setup),
-      signals_(loop_, {SIGTERM}, [this](int) { tell(Message::Kind::wants_to_leave); }),
+      signals_(loop_, {SIGTERM}, [this](int) { tell(ipc::Message::Kind::wants_to_leave); }),
       error_log_(start_error_log(setup)),
       budget_(divide_descriptors(setup)),
       endpoints_(setup.config, setup.bindings),
@@ -97,13 +97,13 @@ Worker::Worker(Setup& setup)
 void Worker::run() {
   int status = 0;
   try {
-    tell(Message::Kind::ready);
+    tell(ipc::Message::Kind::ready);
     loop_.run();
   } catch (const std::exception& error) {
     log::error("the worker cannot go on: {}", error.what());
     status = 1;
   }
-  service_.stats().turns.set(WorkerStats::exiting);
+  service_.stats().turns.set(ipc::WorkerStats::exiting);
   connections_.close_all();
   service_.close_access_log();
   error_log_.reset();
@@ -115,7 +115,7 @@ void Worker::after_poll() {
   service_.stats().open_connections.set(connections_.size());
   service_.stats().turns.set(loop_.turn_number());
   service_.publish_stats();
-  if (error_log_) service_.stats()[Total::lost_log_lines].add(error_log_->take_lost_count());
+  if (error_log_) service_.stats()[ipc::Total::lost_log_lines].add(error_log_->take_lost_count());
   if (draining_ && connections_.size() == 0) loop_.stop();
 }
 
@@ -126,29 +126,29 @@ void Worker::read_messages() {
     log::warn("the master is gone; finishing the responses under way");
     channel_watch_.reset();
     stop();
-  } else if (const auto message = decode(packet.bytes)) {
+  } else if (const auto message = ipc::decode(packet.bytes)) {
     handle(*message, std::move(packet.fds));
   }
 }
 
-void Worker::handle(const Message& message, std::vector<UniqueFd> fds) {
-  if (message.kind == Message::Kind::serve) acceptor_.start();
-  if (message.kind == Message::Kind::stop) stop();
+void Worker::handle(const ipc::Message& message, std::vector<UniqueFd> fds) {
+  if (message.kind == ipc::Message::Kind::serve) acceptor_.start();
+  if (message.kind == ipc::Message::Kind::stop) stop();
 
-  if (message.kind == Message::Kind::unready) service_.become_unready();
-  if (message.kind == Message::Kind::retire) {
+  if (message.kind == ipc::Message::Kind::unready) service_.become_unready();
+  if (message.kind == ipc::Message::Kind::retire) {
     retire(message, std::move(fds));
-  } else if (message.kind == Message::Kind::reopen) {
+  } else if (message.kind == ipc::Message::Kind::reopen) {
     reopen(message, std::move(fds));
   }
 }
 
-void Worker::retire(const Message& message, std::vector<UniqueFd> inboxes) {
+void Worker::retire(const ipc::Message& message, std::vector<UniqueFd> inboxes) {
   std::vector<SocketAddress> still_served;
   for (const std::string& text : message.items) still_served.push_back(resolve_address(text).at(0));
   connections_.hand_over(std::move(inboxes), std::move(still_served));
   start_draining(true);
-  tell(Message::Kind::retired);
+  tell(ipc::Message::Kind::retired);
   service_.free_caches();
 }
 
@@ -164,7 +164,7 @@ void Worker::start_draining(bool has_successors) {
   drain_deadline_.start(setup_.config.limits.drain_timeout);
 }
 
-void Worker::reopen(const Message& message, std::vector<UniqueFd> files) {
+void Worker::reopen(const ipc::Message& message, std::vector<UniqueFd> files) {
   for (std::size_t i = 0; i < std::min(files.size(), message.items.size()); ++i) {
     if (message.items[i] == "access") {
       service_.switch_access_log(std::move(files[i]));
@@ -172,7 +172,7 @@ void Worker::reopen(const Message& message, std::vector<UniqueFd> files) {
       error_log_->switch_to(std::move(files[i]));
     }
   }
-  tell(Message::Kind::reopened);
+  tell(ipc::Message::Kind::reopened);
 }
 
 }  // namespace
@@ -183,7 +183,7 @@ void run(Setup setup) {
     confine();
     Worker(setup).run();
   } catch (const std::exception& error) {
-    send_packet(setup.channel.get(), encode({Message::Kind::failed, {error.what()}}));
+    send_packet(setup.channel.get(), ipc::encode({ipc::Message::Kind::failed, {error.what()}}));
   }
   ::_exit(1);
 }

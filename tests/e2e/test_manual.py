@@ -97,8 +97,8 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
-def test_the_version_is_the_changelogs_newest(baton):
-    newest = re.search(r"^## (\S+)", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
+def test_the_version_is_the_changelogs_newest_release(baton):
+    newest = re.search(r"^## (\S+)$", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
     assert baton.run("--version").stdout == f"baton {newest}\n"
 
 

@@ -13,8 +13,8 @@ class Echo final : public Handler {
  public:
   http::Response* respond(Exchange& exchange) override {
     const http::Request& request = exchange.request;
-    if (request.target == "/park" && !exchange.visit.hold_off) {
-      exchange.visit.hold_off = 0s;
+    if (request.target == "/park" && !exchange.context.hold_off) {
+      exchange.context.hold_off = 0s;
       return nullptr;
     }
     std::string body(request.target == "/big" ? 300'000 : 0, 'x');
@@ -31,7 +31,7 @@ class Echo final : public Handler {
   http::Response& refuse(Exchange& exchange, int status) override {
     require(std::exchange(exchange.status, status) == 0, "a request is answered once");
     ++unfinished;
-    return response_ = {status, "A: b\r\n"};
+    return response_ = {.status = status, .fields = "A: b\r\n"};
   }
 
   void finish(const Exchange& /*exchange*/, std::uint64_t /*body_bytes_sent*/) override {

@@ -17,7 +17,7 @@ struct Gate {
   std::atomic<bool> is_open = false;
 };
 
-struct Alarm final : Sleeper {
+struct Alarm final : Waker {
   void wake() override { ++rings; }
   int rings = 0;
 };

@@ -1,4 +1,4 @@
-#include "server/files/cache.hpp"
+#include "core/cache.hpp"
 
 #include <map>
 

@@ -54,10 +54,10 @@ struct Fixture : Backend {
     request.set_method(method);
     request.target = target;
     for (const auto& [name, value] : fields) request.add_field(name, value);
-    Visit visit;
+    RequestContext context;
     HostTable hosts;
     hosts.add(site);
-    const Response* answer = responder.respond(request, hosts, modified + 100, visit);
+    const Response* answer = responder.respond(request, hosts, modified + 100, context);
     if (answer == nullptr) return 0;
     head = answer->fields;
     body.clear();

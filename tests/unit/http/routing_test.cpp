@@ -2,7 +2,7 @@
 
 #include "config/load.hpp"
 #include "core/escape.hpp"
-#include "server/http/client_address.hpp"
+#include "server/access/client_address.hpp"
 #include "server/http/coding.hpp"
 #include "server/http/router.hpp"
 #include "tests/unit/support.hpp"
@@ -121,7 +121,7 @@ TEST_CASE("X-Forwarded-For counts only as far as trusted proxies wrote it") {
   const std::array trusted{Cidr::parse("10.0.0.0/8")};
   const auto client = [&](const char* peer, const char* header) {
     std::string text;
-    client_address(*IpAddress::parse(peer), header, trusted).append_to(text);
+    access::client_address(*IpAddress::parse(peer), header, trusted).append_to(text);
     return text;
   };
   CHECK(client("192.0.2.1", "198.51.100.1") == "192.0.2.1");

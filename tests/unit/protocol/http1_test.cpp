@@ -11,7 +11,7 @@ using test::has;
 struct Peer final : Handler {
   http::Response* respond(Exchange& exchange) override {
     if (exchange.request.target == parked_target) return nullptr;
-    response = {200, "", {make_piece(std::string(exchange.request.target))}};
+    response = {.status = 200, .body = {make_piece(std::string(exchange.request.target))}};
     return &response;
   }
 

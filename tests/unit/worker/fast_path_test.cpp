@@ -52,12 +52,13 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
       path = "/**/*.html"
       headers = { X-Frame-Options = "DENY" })"});
   const SocketAddress address = config.sites[0].listen[0].addresses[0];
-  const SharedMemory stats = Stats::make_memory(1);
-  const SharedMemory rates = RateTable::make_memory();
+  const SharedMemory stats = ipc::Stats::make_memory(1);
+  const SharedMemory rates = access::RateTable::make_memory();
   Setup setup{.config = config,
               .bindings = {{address, address}},
-              .stats = Stats(stats),
-              .rates = RateTable(rates)};
+              .buffer_memory = 1 << 24,
+              .stats = ipc::Stats(stats),
+              .rates = access::RateTable(rates)};
   setup.access_log = memory_file();
   EventLoop loop;
   const Endpoints endpoints(config, setup.bindings);

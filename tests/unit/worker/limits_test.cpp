@@ -1,6 +1,6 @@
+#include "server/access/rate_table.hpp"
 #include "server/protocol/pacer.hpp"
 #include "server/tls/ticket_keys.hpp"
-#include "server/worker/rate_table.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton::worker {
@@ -17,8 +17,8 @@ struct Rates {
     return admitted;
   }
 
-  SharedMemory memory = RateTable::make_memory();
-  RateTable table{memory};
+  SharedMemory memory = access::RateTable::make_memory();
+  access::RateTable table{memory};
   TimePoint now{1h};
 };
 

@@ -1,11 +1,11 @@
-#include "server/worker/status_pages.hpp"
+#include "server/observe/status_pages.hpp"
 
 #include <poll.h>
 
 #include "core/channel.hpp"
-#include "server/worker/messages.hpp"
+#include "server/ipc/messages.hpp"
 
-namespace baton::worker {
+namespace baton::observe {
 namespace {
 
 constexpr int master_timeout_ms = 5000;
@@ -13,7 +13,7 @@ constexpr int master_timeout_ms = 5000;
 /// Blocks. Empty if the master does not answer.
 std::string fetch_metrics(int master) try {
   auto [ours, theirs] = make_channel();
-  send_packet(master, encode({Message::Kind::wants_metrics}), std::array{theirs.get()});
+  send_packet(master, ipc::encode({ipc::Message::Kind::wants_metrics}), std::array{theirs.get()});
   theirs.reset();
   pollfd readable{.fd = ours.get(), .events = POLLIN};
   ::poll(&readable, 1, master_timeout_ms);
@@ -49,4 +49,4 @@ http::Response* StatusPages::respond(const http::Request& request, std::time_t n
   return nullptr;
 }
 
-}  // namespace baton::worker
+}  // namespace baton::observe

@@ -1,10 +1,10 @@
 #pragma once
 
+#include "core/cache.hpp"
 #include "core/shared_jobs.hpp"
-#include "server/files/cache.hpp"
 #include "server/http/backend.hpp"
 
-namespace baton::worker {
+namespace baton::access {
 
 /// Checks Basic credentials (RFC 7617). The hashes are slow on purpose, so they run in a pool of
 /// their own, and a good result is remembered for a minute.
@@ -22,8 +22,8 @@ class Passwords : Pinned {
 
   EventLoop& loop_;
   SharedJobs jobs_;
-  files::Cache<Remembered> remembered_;
+  Cache<Remembered> remembered_;
   std::string key_;
 };
 
-}  // namespace baton::worker
+}  // namespace baton::access

@@ -10,13 +10,13 @@ namespace baton::master {
 
 /// The worker processes. It carries out what the supervisor decides for each of them, and tells
 /// the supervisor what they do.
-class Workforce : Pinned {
+class WorkerPool : Pinned {
  public:
   /// `after_message` runs whenever the supervisor may have heard from a worker.
-  Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
+  WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
 
   void spawn(WorkerId id, const Generation& generation);
-  void send(WorkerId id, worker::Message::Kind kind) { children_.at(id)->send({kind}); }
+  void send(WorkerId id, ipc::Message::Kind kind) { children_.at(id)->send({kind}); }
   /// Points a worker at its successors in `generation`.
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
@@ -40,7 +40,7 @@ class Workforce : Pinned {
 
  private:
   Child::OnMessage listener_for(WorkerId id);
-  void on_message(WorkerId id, const worker::Message& message, const std::vector<UniqueFd>& fds);
+  void on_message(WorkerId id, const ipc::Message& message, const std::vector<UniqueFd>& fds);
   void send_metrics(int channel) const;
   void check_pulses();
 

@@ -10,14 +10,14 @@
 
 // Passing connections from old workers to new ones. Each worker slot has an inbox, a socket pair
 // that the master keeps as it keeps the listeners, so what is in it survives a crash or a reload.
-namespace baton::worker {
+namespace baton::ipc {
 
 // With more input than this, a connection is answered where it is until it has less.
 constexpr std::size_t max_handover_input = 48 * 1024;
 constexpr std::size_t max_handover_batch = 64;
 
 /// A connection that is between requests.
-struct Traveller {
+struct HandedOver {
   UniqueFd socket;
   std::string input;  // Read, but not answered.
   // Carried along so that reloads do not renew its timeouts.
@@ -26,16 +26,16 @@ struct Traveller {
 };
 
 /// Takes one batch from an inbox.
-Transfer receive_travellers(int inbox, std::vector<Traveller>& travellers);
+Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections);
 
 /// Sends connections to the inboxes of the current workers, spread evenly.
-class Courier : Pinned {
+class HandoverSender : Pinned {
  public:
   /// `give_back` gets the connections that no inbox will take, because the server is stopping.
-  Courier(EventLoop& loop, std::function<void(Traveller)> give_back);
+  HandoverSender(EventLoop& loop, std::function<void(HandedOver)> give_back);
 
   void set_inboxes(std::vector<UniqueFd> inboxes) { inboxes_ = std::move(inboxes); }
-  void add(Traveller traveller) { waiting_.push_back(std::move(traveller)); }
+  void add(HandedOver connection) { waiting_.push_back(std::move(connection)); }
   /// Sends what it can now, and tries the rest again shortly.
   void dispatch();
   std::size_t waiting() const { return waiting_.size(); }
@@ -43,11 +43,11 @@ class Courier : Pinned {
  private:
   Transfer send_batch(int inbox, std::size_t max_count);
 
-  std::function<void(Traveller)> give_back_;
+  std::function<void(HandedOver)> give_back_;
   std::vector<UniqueFd> inboxes_;
   std::size_t next_inbox_ = 0;
-  std::deque<Traveller> waiting_;
+  std::deque<HandedOver> waiting_;
   Timer retry_;
 };
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

@@ -7,21 +7,21 @@
 #include "core/event_loop.hpp"
 #include "core/log.hpp"
 #include "core/log_writer.hpp"
-#include "server/protocol/session.hpp"
-#include "server/worker/stats.hpp"
+#include "server/http/exchange.hpp"
+#include "server/ipc/stats.hpp"
 
-namespace baton::worker {
+namespace baton::observe {
 
 /// One line for each response, written in batches.
 class AccessLog : Pinned {
  public:
   struct Entry {
-    const protocol::Exchange& exchange;
+    const http::Exchange& exchange;
     std::uint64_t bytes_sent;
     std::chrono::microseconds duration;
   };
 
-  AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, Counter& lost_lines);
+  AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, ipc::Counter& lost_lines);
   ~AccessLog();
 
   void add(const Entry& entry);
@@ -37,7 +37,7 @@ class AccessLog : Pinned {
   EventLoop& loop_;
   LogWriter writer_;
   config::LogFormat format_;
-  Counter& lost_lines_;
+  ipc::Counter& lost_lines_;
   std::string batch_;
   Timer flush_timer_;
   std::time_t second_ = -1;
@@ -45,4 +45,4 @@ class AccessLog : Pinned {
   log::Throttle loss_reports_;
 };
 
-}  // namespace baton::worker
+}  // namespace baton::observe

@@ -9,7 +9,7 @@
 #include "core/shared_memory.hpp"
 
 // A worker's figures, in memory that it shares with the master. The layout is part of the protocol.
-namespace baton::worker {
+namespace baton::ipc {
 
 /// Only the worker writes, so counting needs no lock and no atomic addition.
 class Counter {
@@ -69,4 +69,4 @@ struct Stats {
   std::span<SiteStats> sites;
 };
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

@@ -1,10 +1,10 @@
-#include "server/worker/messages.hpp"
+#include "server/ipc/messages.hpp"
 
 #include <stdexcept>
 
 #include "core/record.hpp"
 
-namespace baton::worker {
+namespace baton::ipc {
 
 std::string encode(const Message& message) {
   RecordWriter writer;
@@ -25,4 +25,4 @@ std::optional<Message> decode(std::string_view bytes) {
   }
 }
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

@@ -1,4 +1,4 @@
-#include "server/master/workforce.hpp"
+#include "server/master/worker_pool.hpp"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace baton::master {
 namespace {
 
-using worker::Message;
+using ipc::Message;
 using State = Supervisor::State;
 
 // Enough to spread one worker's connections, and within what one message can carry.
@@ -20,7 +20,7 @@ constexpr auto missed_beats_when_stuck = Supervisor::stuck_time / pulse_interval
 
 }  // namespace
 
-Workforce::Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
+WorkerPool::WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
     : loop_(loop),
       supervisor_(supervisor),
       after_message_(std::move(after_message)),
@@ -28,7 +28,7 @@ Workforce::Workforce(EventLoop& loop, Supervisor& supervisor, EventLoop::Callbac
   pulse_timer_.start(pulse_interval);
 }
 
-void Workforce::check_pulses() {
+void WorkerPool::check_pulses() {
   pulse_timer_.start_at(steady_now() + pulse_interval);
   for (const auto& [id, child] : children_) {
     if (child->check_pulse() < missed_beats_when_stuck) continue;
@@ -39,7 +39,7 @@ void Workforce::check_pulses() {
   after_message_();
 }
 
-void Workforce::spawn(WorkerId id, const Generation& generation) {
+void WorkerPool::spawn(WorkerId id, const Generation& generation) {
   try {
     const std::size_t slot = supervisor_.workers().at(id).slot;
     children_.emplace(id, std::make_unique<Child>(loop_, generation, slot, listener_for(id)));
@@ -51,7 +51,7 @@ void Workforce::spawn(WorkerId id, const Generation& generation) {
   }
 }
 
-void Workforce::retire(WorkerId id, const Generation& generation) {
+void WorkerPool::retire(WorkerId id, const Generation& generation) {
   Message message{Message::Kind::retire};
   for (const worker::Binding& binding : generation.listeners.bindings()) {
     if (binding.purpose != config::Purpose::https) message.items.push_back(binding.bound.text());
@@ -66,16 +66,16 @@ void Workforce::retire(WorkerId id, const Generation& generation) {
   children_.at(id)->send(message, std::move(inboxes));
 }
 
-void Workforce::kill(WorkerId id) {
+void WorkerPool::kill(WorkerId id) {
   // Its fork may have failed since the supervisor decided this.
   if (children_.contains(id)) children_.at(id)->kill();
 }
 
-Child::OnMessage Workforce::listener_for(WorkerId id) {
+Child::OnMessage WorkerPool::listener_for(WorkerId id) {
   return [this, id](const Message& message, const auto& fds) { on_message(id, message, fds); };
 }
 
-void Workforce::on_message(WorkerId id, const Message& message, const std::vector<UniqueFd>& fds) {
+void WorkerPool::on_message(WorkerId id, const Message& message, const std::vector<UniqueFd>& fds) {
   Child& child = *children_.at(id);
   if (message.kind == Message::Kind::ready) supervisor_.worker_ready(id);
   if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
@@ -87,7 +87,7 @@ void Workforce::on_message(WorkerId id, const Message& message, const std::vecto
   after_message_();
 }
 
-void Workforce::send_metrics(int channel) const {
+void WorkerPool::send_metrics(int channel) const {
   Metrics all = metrics_;
   for (const auto& [id, child] : children_) {
     all.add_totals(child->stats(), child->site_names);
@@ -100,12 +100,12 @@ void Workforce::send_metrics(int channel) const {
   }
 }
 
-void Workforce::become_unready() {
+void WorkerPool::become_unready() {
   unready_ = true;
   for (const auto& [id, child] : children_) child->send({Message::Kind::unready});
 }
 
-void Workforce::on_exit(pid_t pid, int status) {
+void WorkerPool::on_exit(pid_t pid, int status) {
   const auto found = std::find_if(children_.begin(), children_.end(),
                                   [&](const auto& entry) { return entry.second->pid() == pid; });
   if (found == children_.end()) return;
@@ -129,7 +129,7 @@ void Workforce::on_exit(pid_t pid, int status) {
   supervisor_.worker_exited(id, cause, loop_.now());
 }
 
-void Workforce::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
+void WorkerPool::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
   for (const auto& [id, child] : children_) {
     Message message{Message::Kind::reopen};
     std::vector<SharedFd> files;
@@ -145,12 +145,12 @@ void Workforce::reopen_logs(const std::function<SharedFd(const std::string&)>& o
   }
 }
 
-bool Workforce::is_reopening() const {
+bool WorkerPool::is_reopening() const {
   return std::any_of(children_.begin(), children_.end(),
                      [](const auto& entry) { return entry.second->unanswered_reopens > 0; });
 }
 
-void Workforce::save(StateWriter& state) const {
+void WorkerPool::save(StateWriter& state) const {
   metrics_.save(state);
   state.count(supervisor_.generation()).count(children_.size());
   for (const auto& [id, child] : children_) {
@@ -164,7 +164,7 @@ void Workforce::save(StateWriter& state) const {
   }
 }
 
-void Workforce::restore(StateReader& state, const Generation& generation) {
+void WorkerPool::restore(StateReader& state, const Generation& generation) {
   metrics_.restore(state);
   const std::uint64_t number = state.count();
   std::map<WorkerId, Supervisor::Worker> workers;

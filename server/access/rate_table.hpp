@@ -7,7 +7,7 @@
 #include "config/config.hpp"
 #include "core/shared_memory.hpp"
 
-namespace baton::worker {
+namespace baton::access {
 
 /// Counts requests per client over all workers, in shared memory of a fixed size, with no lock.
 /// For each client it keeps the time at which its allowance is whole again (GCRA). When a client's
@@ -32,4 +32,4 @@ class RateTable {
   std::span<Place> places_;  // The first one's key is the hash's secret seed.
 };
 
-}  // namespace baton::worker
+}  // namespace baton::access

@@ -1,6 +1,6 @@
-#include "server/worker/stats.hpp"
+#include "server/ipc/stats.hpp"
 
-namespace baton::worker {
+namespace baton::ipc {
 
 static_assert(sizeof(WorkerStats) <= sizeof(SiteStats), "it takes the place of the first site");
 
@@ -27,4 +27,4 @@ SharedMemory Stats::make_memory(std::size_t site_count) {
 Stats::Stats(const SharedMemory& memory)
     : worker(memory.as<WorkerStats>().front()), sites(memory.as<SiteStats>().subspan(1)) {}
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

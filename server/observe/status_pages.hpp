@@ -3,7 +3,7 @@
 #include "core/shared_jobs.hpp"
 #include "server/http/responder.hpp"
 
-namespace baton::worker {
+namespace baton::observe {
 
 /// Answers on the [status] listener. Only the master has the figures of all workers, and it should
 /// not face clients, so /metrics is fetched from it.
@@ -23,4 +23,4 @@ class StatusPages : Pinned {
   bool is_ready_ = true;
 };
 
-}  // namespace baton::worker
+}  // namespace baton::observe

@@ -1,11 +1,11 @@
-#include "server/worker/rate_table.hpp"
+#include "server/access/rate_table.hpp"
 
 #include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 
-namespace baton::worker {
+namespace baton::access {
 namespace {
 
 constexpr std::size_t ways = 4;  // One cache line.
@@ -57,4 +57,4 @@ Duration RateTable::charge(std::uint64_t rule_id, const config::Rate& rate, cons
   }
 }
 
-}  // namespace baton::worker
+}  // namespace baton::access

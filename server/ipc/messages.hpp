@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace baton::worker {
+namespace baton::ipc {
 
 /// Covers everything that two versions of baton exchange during an upgrade: these messages,
 /// handed-over connections, shared counters and the master's saved state. A binary refuses to take
@@ -41,4 +41,4 @@ std::string encode(const Message& message);
 /// Nothing if the message is malformed or of another version.
 std::optional<Message> decode(std::string_view bytes);
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

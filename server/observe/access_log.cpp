@@ -1,4 +1,4 @@
-#include "server/worker/access_log.hpp"
+#include "server/observe/access_log.hpp"
 
 #include <iterator>
 
@@ -6,7 +6,7 @@
 #include "core/text.hpp"
 #include "server/http/date.hpp"
 
-namespace baton::worker {
+namespace baton::observe {
 namespace {
 
 constexpr std::size_t batch_size = 64 * 1024;
@@ -28,7 +28,8 @@ std::string_view or_dash(std::string_view text) {
 
 }  // namespace
 
-AccessLog::AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, Counter& lost_lines)
+AccessLog::AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format,
+                     ipc::Counter& lost_lines)
     : loop_(loop),
       writer_(std::move(file), max_waiting_bytes),
       format_(format),
@@ -57,8 +58,8 @@ void AccessLog::add_combined(const Entry& entry) {
   const auto add = [&](std::string_view before, std::string_view text, std::size_t shares) {
     append_log_escaped(batch_ += before, text, shares * share);
   };
-  add_client(entry.exchange.visit.client);
-  add(" - ", or_dash(entry.exchange.visit.user), name_shares);
+  add_client(entry.exchange.context.client);
+  add(" - ", or_dash(entry.exchange.context.user), name_shares);
   add(time_text_, request.method_name, word_shares);
   add(" ", request.target, target_shares);
   add(" ", request.version, word_shares);
@@ -76,15 +77,15 @@ void AccessLog::add_json(const Entry& entry) {
     append_json_escaped(batch_.append("\",\"").append(key).append("\":\""), text, shares * share);
   };
   batch_ += time_text_;
-  add_client(entry.exchange.visit.client);
-  add("user", entry.exchange.visit.user, name_shares);
+  add_client(entry.exchange.context.client);
+  add("user", entry.exchange.context.user, name_shares);
   add("host", request.host, name_shares);
   add("method", request.method_name, word_shares);
   add("target", request.target, target_shares);
   add("protocol", request.version, word_shares);
   add("referer", request.referer, referer_shares);
   add("user_agent", request.user_agent, agent_shares);
-  add("encoding", name_of(entry.exchange.visit.coding), word_shares);
+  add("encoding", name_of(entry.exchange.context.coding), word_shares);
   fmt::format_to(std::back_inserter(batch_),
                  "\",\"status\":{},\"bytes\":{},\"duration\":{}.{:06}}}\n", entry.exchange.status,
                  entry.bytes_sent, entry.duration.count() / 1'000'000,
@@ -126,4 +127,4 @@ void AccessLog::report_losses(bool is_last) {
                                   lost_lines_.get()));
 }
 
-}  // namespace baton::worker
+}  // namespace baton::observe

@@ -1,22 +1,24 @@
-#include "server/worker/handover.hpp"
+#include "server/ipc/handover.hpp"
 
 #include <algorithm>
 
 #include "core/record.hpp"
-#include "server/worker/messages.hpp"
+#include "server/ipc/messages.hpp"
 
-namespace baton::worker {
+namespace baton::ipc {
 namespace {
 
-std::string describe(const Traveller& traveller) {
+std::string describe(const HandedOver& connection) {
   RecordWriter writer;
-  writer.text(traveller.input).time(traveller.waiting_since).number(traveller.was_served ? 1 : 0);
+  writer.text(connection.input)
+      .time(connection.waiting_since)
+      .number(connection.was_served ? 1 : 0);
   return writer.bytes();
 }
 
 }  // namespace
 
-Transfer receive_travellers(int inbox, std::vector<Traveller>& travellers) {
+Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections) {
   Packet packet;
   const Transfer result = receive_packet(inbox, packet);
   if (result != Transfer::done) return result;
@@ -24,18 +26,18 @@ Transfer receive_travellers(int inbox, std::vector<Traveller>& travellers) {
   if (batch.number() != protocol_version) return result;
   for (UniqueFd& socket : packet.fds) {
     RecordReader item(batch.text());
-    travellers.push_back({.socket = std::move(socket),
-                          .input = std::string(item.text()),
-                          .waiting_since = item.time(),
-                          .was_served = item.number() != 0});
+    connections.push_back({.socket = std::move(socket),
+                           .input = std::string(item.text()),
+                           .waiting_since = item.time(),
+                           .was_served = item.number() != 0});
   }
   return result;
 }
 
-Courier::Courier(EventLoop& loop, std::function<void(Traveller)> give_back)
+HandoverSender::HandoverSender(EventLoop& loop, std::function<void(HandedOver)> give_back)
     : give_back_(std::move(give_back)), retry_(loop.timers(), [this] { dispatch(); }) {}
 
-void Courier::dispatch() {
+void HandoverSender::dispatch() {
   std::size_t full_in_a_row = 0;
   const std::size_t share = waiting_.size() / std::max<std::size_t>(inboxes_.size(), 1);
   while (!waiting_.empty() && full_in_a_row < inboxes_.size()) {
@@ -46,20 +48,20 @@ void Courier::dispatch() {
     if (result == Transfer::closed) inboxes_.clear();
   }
   if (inboxes_.empty()) {
-    for (Traveller& traveller : std::exchange(waiting_, {})) give_back_(std::move(traveller));
+    for (HandedOver& connection : std::exchange(waiting_, {})) give_back_(std::move(connection));
   }
   // A timer, because epoll cannot tell when fewer descriptors are in flight.
   if (!waiting_.empty()) retry_.start(5ms);
 }
 
-Transfer Courier::send_batch(int inbox, std::size_t max_count) {
+Transfer HandoverSender::send_batch(int inbox, std::size_t max_count) {
   RecordWriter batch;
   batch.number(protocol_version);
   std::vector<int> sockets;
-  for (const Traveller& traveller : waiting_) {
+  for (const HandedOver& connection : waiting_) {
     if (sockets.size() == max_count || batch.bytes().size() > max_handover_input) break;
-    batch.text(describe(traveller));
-    sockets.push_back(traveller.socket.get());
+    batch.text(describe(connection));
+    sockets.push_back(connection.socket.get());
   }
   const Transfer result = send_packet(inbox, batch.bytes(), sockets);
   if (result == Transfer::done) {
@@ -68,4 +70,4 @@ Transfer Courier::send_batch(int inbox, std::size_t max_count) {
   return result;
 }
 
-}  // namespace baton::worker
+}  // namespace baton::ipc

@@ -5,7 +5,7 @@
 
 #include "core/cidr.hpp"
 
-namespace baton::http {
+namespace baton::access {
 
 /// Who is really asking: the last address in X-Forwarded-For that is not a trusted proxy's.
 /// The field counts only if `peer` is one. If a proxy wrote no address there, the result is 0.0.0.0
@@ -13,4 +13,4 @@ namespace baton::http {
 IpAddress client_address(IpAddress peer, std::string_view forwarded_for,
                          std::span<const Cidr> trusted_proxies);
 
-}  // namespace baton::http
+}  // namespace baton::access

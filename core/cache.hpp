@@ -5,10 +5,10 @@
 #include <string>
 #include <string_view>
 
+#include "core/key_index.hpp"
 #include "core/pinned.hpp"
-#include "server/files/key_index.hpp"
 
-namespace baton::files {
+namespace baton {
 
 /// A map that keeps to a size in bytes. A new entry is on probation until it is used again, so a
 /// scan of cold keys pushes out only other newcomers. A hit just sets a flag.
@@ -109,4 +109,4 @@ class Cache : Pinned {
   KeyIndex<Place> index_;
 };
 
-}  // namespace baton::files
+}  // namespace baton

@@ -1,9 +1,9 @@
-#include "server/worker/passwords.hpp"
+#include "server/access/passwords.hpp"
 
 #include <apr_base64.h>
 #include <apr_md5.h>
 
-namespace baton::worker {
+namespace baton::access {
 namespace {
 
 using http::Login;
@@ -56,4 +56,4 @@ Login Passwords::log_in(const config::Users& users, std::string_view authorizati
   return {Login::Kind::not_yet};
 }
 
-}  // namespace baton::worker
+}  // namespace baton::access

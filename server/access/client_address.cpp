@@ -1,8 +1,8 @@
-#include "server/http/client_address.hpp"
+#include "server/access/client_address.hpp"
 
 #include "core/text.hpp"
 
-namespace baton::http {
+namespace baton::access {
 namespace {
 
 /// Some balancers add the port.
@@ -29,4 +29,4 @@ IpAddress client_address(IpAddress peer, std::string_view forwarded_for,
   return peer;
 }
 
-}  // namespace baton::http
+}  // namespace baton::access

@@ -13,7 +13,7 @@ namespace baton::http {
 struct Site;
 
 /// What is known about a request besides its bytes. It lasts through all tries at an answer.
-struct Visit {
+struct RequestContext {
   IpAddress client;
   const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
   Wait wait;

@@ -7,7 +7,7 @@
 
 #include "core/text.hpp"
 
-namespace baton::files {
+namespace baton {
 
 /// Finds things by their member `key`. `Handle` points to one, as an iterator does.
 /// It is a flat table, because with many files a lookup's cost is its cache misses: one here,
@@ -72,4 +72,4 @@ class KeyIndex {
   std::size_t count_ = 0;
 };
 
-}  // namespace baton::files
+}  // namespace baton
