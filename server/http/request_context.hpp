@@ -16,6 +16,7 @@ struct Site;
 struct RequestContext {
   IpAddress client;
   const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
+  bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
   Wait wait;
 
   // The responder fills these in.

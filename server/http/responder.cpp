@@ -73,7 +73,7 @@ Responder::Step Responder::decide(const HostTable& hosts) {
 
 /// RFC 9110 §7.4. Browsers reuse a connection for every name that its certificate covers.
 bool Responder::is_misdirected(std::string_view host) {
-  const Site* certified = context_->tls_site;
+  const Site* certified = context_->sent_sni ? context_->tls_site : nullptr;
   return context_->site == nullptr || (certified != nullptr && certified != context_->site &&
                                        !backend_.certificate_covers(*certified, host_name(host)));
 }
