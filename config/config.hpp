@@ -78,8 +78,14 @@ struct Allow {
 
 /// A reply that needs no file.
 struct Answer {
-  int status = 0;  // 0 for `redirect = false`.
+  int status = 0;  // 0 for `redirect = false` and `status = false`.
   std::string redirect;
+};
+
+/// What a single-page app sends for a path that has no file.
+struct Spa {
+  bool enabled = false;
+  std::string page;  // A path in the site. Empty for the app's index.
 };
 
 struct Rate {
@@ -97,7 +103,7 @@ struct Route {
   std::optional<Symlinks> symlinks;
   std::optional<std::vector<std::string>> index;
   std::optional<bool> hidden;
-  std::optional<bool> spa;
+  std::optional<Spa> spa;
   std::optional<bool> clean_urls;
   std::optional<bool> listing;
   std::optional<bool> compress;
@@ -111,7 +117,7 @@ struct Route {
 };
 
 struct Host {
-  std::string name;  // In lower case. A wildcard starts with "*.".
+  std::string name;  // In lower case and ASCII. A wildcard starts with "*.".
   Position where;
 };
 
@@ -154,6 +160,9 @@ struct Config {
   /// Passwords and keys, as they were when read. They are never served, and the master applies
   /// changes to them.
   std::map<std::string, FileVersion> credential_files;
+
+  /// What is wrong but no reason to refuse the config, as "FILE:LINE: what".
+  std::vector<std::string> warnings;
 
   /// All of the above as TOML that loads to the same settings from any folder.
   std::string effective;

@@ -13,6 +13,7 @@ namespace {
 
 // A file with more errors than this is not a config at all.
 constexpr std::size_t max_errors_shown = 200;
+constexpr std::size_t max_warnings_shown = 50;
 constexpr std::size_t max_excerpt_columns = 120;
 
 std::string_view line_at(const Position& where) {
@@ -55,6 +56,20 @@ void Diagnostics::add(Position where, std::string message) {
   errors_.push_back({std::move(where), std::move(message)});
 }
 
+void Diagnostics::warn(const Position& where, std::string message) {
+  if (++warning_count_ > max_warnings_shown) return;
+  std::replace_if(message.begin(), message.end(), is_control, '?');
+  warnings_.push_back(fmt::format("{}:{}: {}", where.source->name, where.line, message));
+}
+
+std::vector<std::string> Diagnostics::warnings() const {
+  std::vector<std::string> shown = warnings_;
+  if (warning_count_ > shown.size()) {
+    shown.push_back(fmt::format("and {} more warnings", warning_count_ - shown.size()));
+  }
+  return shown;
+}
+
 void Diagnostics::throw_if_any() {
   if (errors_.empty()) return;
   std::stable_sort(errors_.begin(), errors_.end(), [](const Error& a, const Error& b) {
@@ -67,7 +82,7 @@ void Diagnostics::throw_if_any() {
     text += render(error.where, error.message);
   }
   if (errors_.size() > max_errors_shown) {
-    text += fmt::format("\nand {} more errors", errors_.size() - max_errors_shown);
+    text += fmt::format("\nand at least {} more errors", errors_.size() - max_errors_shown);
   }
   throw ConfigError(text);
 }

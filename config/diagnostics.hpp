@@ -29,10 +29,13 @@ class ConfigError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Collects errors, so that one run reports them all.
+/// Collects errors and warnings, so that one run reports them all.
 class Diagnostics {
  public:
   void add(Position where, std::string message);
+  void warn(const Position& where, std::string message);
+  /// Each as "FILE:LINE: message".
+  std::vector<std::string> warnings() const;
   void throw_if_any();
   bool empty() const { return errors_.empty(); }
 
@@ -43,6 +46,8 @@ class Diagnostics {
   };
 
   std::vector<Error> errors_;
+  std::vector<std::string> warnings_;
+  std::size_t warning_count_ = 0;
 };
 
 }  // namespace baton::config

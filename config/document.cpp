@@ -13,8 +13,12 @@ namespace {
 
 using SourcePointer = std::shared_ptr<const Source>;
 
-// toml++ recurses once for each part of a dotted key, without a limit of its own.
-constexpr std::size_t max_dots_per_statement = 1000;
+// Both are far more than any setting needs. toml++ recurses once for each level of nesting.
+constexpr std::size_t max_dots_per_key = 8;
+constexpr int max_open_brackets = 64;
+// Each key, list item and table takes some 400 bytes once parsed, and as few as two in the file.
+// 8 MiB of real settings have fewer than this.
+constexpr std::size_t max_items = 1'000'000;
 
 /// The index just past the string or comment that starts at `start`.
 std::size_t skip_literal(std::string_view text, std::size_t start) {
@@ -34,21 +38,31 @@ std::size_t skip_literal(std::string_view text, std::size_t start) {
   return text.size();
 }
 
-/// The line on which keys nest too deeply, or 0.
-std::uint32_t find_deep_nesting(std::string_view text) {
+/// Refuses, before the parser spends anything on it, what would exhaust its stack or memory.
+bool check_size(const SourcePointer& source, std::size_t& item_count, Diagnostics& diagnostics) {
+  const std::string_view text = source->text;
+  const auto refuse = [&](std::size_t at, std::string message) {
+    const auto line = 1 + std::count(text.begin(), text.begin() + at, '\n');
+    diagnostics.add({source, static_cast<std::uint32_t>(line), 1}, std::move(message));
+    return false;
+  };
   std::size_t dots = 0;
   int open_brackets = 0;
   for (std::size_t i = 0; i < text.size();) {
     const char c = text[i];
     if (c == '[' || c == '{') ++open_brackets;
     if (c == ']' || c == '}') --open_brackets;
-    if (c == '\n' && open_brackets <= 0) dots = 0;
-    if (c == '.' && ++dots > max_dots_per_statement) {
-      return static_cast<std::uint32_t>(1 + std::count(text.begin(), text.begin() + i, '\n'));
+    if (contains("=,/\n", c)) dots = 0;
+    if ((c == '.' && ++dots > max_dots_per_key) || open_brackets > max_open_brackets) {
+      return refuse(i, "keys are nested too deeply");
+    }
+    const bool starts_header = c == '[' && open_brackets == 1 && text.substr(i, 2) == "[[";
+    if (contains(".,=[{", c) && !starts_header && ++item_count > max_items) {
+      return refuse(i, fmt::format("the config has over {} keys, values and tables", max_items));
     }
     i = contains("\"'#", c) ? skip_literal(text, i) : i + 1;
   }
-  return 0;
+  return true;
 }
 
 Position to_position(const SourcePointer& source, const toml::source_region& region) {
@@ -157,12 +171,11 @@ Node array_node(std::list<Node> items) {
   return {.kind = Node::Kind::array, .children = std::move(items)};
 }
 
-Node parse_document(const SourcePointer& source, Diagnostics& diagnostics) {
+Node parse_document(const SourcePointer& source, std::size_t& item_count,
+                    Diagnostics& diagnostics) {
   if (contains(source->text, '\0')) {
     diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
-  } else if (const std::uint32_t line = find_deep_nesting(source->text); line > 0) {
-    diagnostics.add({source, line, 1}, "keys are nested too deeply");
-  } else {
+  } else if (check_size(source, item_count, diagnostics)) {
     try {
       return convert(toml::parse(source->text), source);
     } catch (const toml::parse_error& error) {

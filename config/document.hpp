@@ -31,7 +31,9 @@ Node boolean_node(bool value);
 Node array_node(std::list<Node> items);
 
 /// After a syntax error, which goes to `diagnostics`, the result is an empty node of kind `other`.
-Node parse_document(const std::shared_ptr<const Source>& source, Diagnostics& diagnostics);
+/// `item_count` counts the keys, values and tables of all files of one config, against a limit.
+Node parse_document(const std::shared_ptr<const Source>& source, std::size_t& item_count,
+                    Diagnostics& diagnostics);
 
 /// TOML that parses to the same tree.
 std::string print_document(const Node& root);

@@ -35,27 +35,31 @@ bool is_known_hash(std::string_view hash) {
 }  // namespace
 
 Users parse_htpasswd(const std::shared_ptr<const Source>& source, Diagnostics& diagnostics) {
-  // Errors name the line but do not show it: it may hold a password.
-  const auto report = [&](std::uint32_t line, const std::string& message) {
-    diagnostics.add({std::make_shared<Source>(Source{source->name}), line, 1}, message);
-  };
   Users users;
   std::string_view rest = without_bom(source->text);
   if (contains(rest, '\0')) {
-    report(0, "the file is UTF-16 or not text; save it as UTF-8");
+    diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
     return users;
   }
+  std::map<std::string_view, std::uint32_t> first_lines;
   for (std::uint32_t number = 1; !rest.empty(); ++number) {
+    // A warning names the line but shows nothing of it: it may hold a password.
+    const auto skip = [&](const std::string& reason) {
+      diagnostics.warn({source, number}, "this line admits nobody: " + reason);
+    };
     std::string_view line = trim(take_line(rest));
     if (line.empty() || line.starts_with('#')) continue;
-    const std::string name(trim(take_until(line, ':')));
+    const bool is_one_entry = contains(line, ':') && !contains(line, '\r');
+    const std::string_view name = trim(take_until(line, ':'));
     const std::string_view hash = trim(take_until(line, ':'));  // A comment may follow.
-    if (name.empty() || hash.empty() || contains(line, '\r')) {
-      report(number, "expected one name:hash on each line, as the htpasswd command writes it");
+    if (!is_one_entry || name.empty()) {
+      skip("expected one name:hash on each line, as the htpasswd command writes it");
+    } else if (const auto [first, is_new] = first_lines.try_emplace(name, number); !is_new) {
+      skip("its user is already on line " + std::to_string(first->second));
     } else if (!is_known_hash(hash)) {
-      report(number, "this is not a whole bcrypt, apr1 or SHA hash; make one with `htpasswd -B`");
-    } else if (users.try_emplace(name, hash).first->second != hash) {
-      report(number, "the user \"" + name + "\" already has another password above");
+      skip("it has no whole bcrypt, apr1 or SHA hash; make one with `htpasswd -B`");
+    } else {
+      users.emplace(name, hash);
     }
   }
   return users;

@@ -4,7 +4,8 @@
 
 namespace baton::config {
 
-/// Reads lines of "name:hash". A line that could never let anybody in is an error.
+/// Reads lines of "name:hash". A line that cannot be used gets a warning and admits nobody.
+/// Only the first line for a name counts, as in nginx and Apache, even if it locks the user out.
 Users parse_htpasswd(const std::shared_ptr<const Source>& source, Diagnostics& diagnostics);
 
 }  // namespace baton::config

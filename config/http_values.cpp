@@ -1,5 +1,7 @@
 #include "config/http_values.hpp"
 
+#include <idn2.h>
+
 #include <algorithm>
 #include <array>
 
@@ -32,6 +34,29 @@ bool is_off(const Node& node) {
   return is_false(node) || trim(node.text) == "off";
 }
 
+/// Whether `path` is normalised, and is not that of a folder.
+bool is_file_path(const std::string& path) {
+  const std::string closed = path + "/";
+  return path.starts_with('/') && std::none_of(path.begin(), path.end(), is_control) &&
+         closed.find("//") == closed.npos && closed.find("/./") == closed.npos &&
+         closed.find("/../") == closed.npos;
+}
+
+/// The xn-- form of a name, which is what browsers send (UTS 46, non-transitional).
+std::string to_ascii_name(const std::string& name) {
+  if (std::all_of(name.begin(), name.end(), is_ascii) || contains(name, '\0')) return name;
+  const std::string wildcard = name.starts_with("*.") ? "*." : "";
+  char* converted = nullptr;
+  const int result = idn2_to_ascii_8z(name.c_str() + wildcard.size(), &converted,
+                                      IDN2_NFC_INPUT | IDN2_NONTRANSITIONAL);
+  const std::unique_ptr<char, decltype(&idn2_free)> owner(converted, idn2_free);
+  if (result != IDN2_OK) {
+    throw std::invalid_argument(std::string("this name has no xn-- form: ") +
+                                idn2_strerror(result));
+  }
+  return wildcard + converted;
+}
+
 }  // namespace
 
 std::string as_file_name(Node& node) {
@@ -43,7 +68,7 @@ std::string as_file_name(Node& node) {
 }
 
 Host as_host(Node& node) {
-  std::string name = lower_case(trim(as_text(node)));
+  std::string name = to_ascii_name(lower_case(trim(as_text(node))));
   if (name.ends_with('.')) name.pop_back();
   const std::string_view base = std::string_view(name).substr(name.starts_with("*.") ? 2 : 0);
   const bool is_v6 = name.starts_with('[') && name.ends_with(']') &&
@@ -53,8 +78,8 @@ Host as_host(Node& node) {
                                    [](char c) { return is_alphanumeric(c) || contains(".-_", c); });
   if (!is_v6 && !is_name) {
     throw std::invalid_argument(
-        R"(expected a name such as "example.com" or "*.example.com", with no scheme or port, and )"
-        "in its xn-- form if it is not ASCII; a site without hosts takes every other name");
+        R"(expected a name such as "example.com" or "*.example.com", with no scheme or port; )"
+        "a site without hosts takes every other name");
   }
   return {name, node.where};
 }
@@ -82,9 +107,7 @@ std::pair<int, std::string> as_error_page(Node& entry) {
   if (status < 400 || status > 599) {
     throw std::invalid_argument("each key is a status from 400 to 599, not " + quote(entry.key));
   }
-  const std::string closed = page + "/";
-  if (!page.empty() && (!page.starts_with('/') || closed.find("//") != closed.npos ||
-                        closed.find("/./") != closed.npos || closed.find("/../") != closed.npos)) {
+  if (!page.empty() && !is_file_path(page)) {
     throw std::invalid_argument(R"(expected the path of a file in the site, such as "/404.html")");
   }
   return {static_cast<int>(status), page};
@@ -126,6 +149,21 @@ std::string as_redirect(Node& node) {
     if (at < path_start) throw std::invalid_argument("{rest} must follow a slash after the host");
   }
   return url;
+}
+
+int as_status(Node& node) {
+  return is_false(node) ? 0 : static_cast<int>(as_integer(node, 200, 599));
+}
+
+Spa as_spa(Node& node) {
+  const std::string page(trim(node.text));
+  if (is_file_path(page)) return {true, page};
+  try {
+    return {as_boolean(node)};
+  } catch (const std::invalid_argument&) {
+    throw std::invalid_argument(
+        R"(expected true, false or the path of a file in the site, such as "/200.html")");
+  }
 }
 
 Rate as_rate(Node& node) {

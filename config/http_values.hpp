@@ -17,6 +17,9 @@ std::pair<std::string, std::string> as_media_type(Node& entry);
 std::string as_type_pattern(Node& node);
 /// Empty for `false`.
 std::string as_redirect(Node& node);
+/// 0 for `false`.
+int as_status(Node& node);
+Spa as_spa(Node& node);
 Rate as_rate(Node& node);
 std::uint64_t as_bandwidth(Node& node);
 

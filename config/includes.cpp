@@ -62,7 +62,8 @@ class Includer {
     chain_.push_back(id_of(source.name));
     seen_.insert(chain_.back());
     total_size_ += source.text.size();
-    Node document = parse_document(std::make_shared<const Source>(std::move(source)), diagnostics_);
+    Node document = parse_document(std::make_shared<const Source>(std::move(source)), item_count_,
+                                   diagnostics_);
     expand_environment(document, diagnostics_);
     for (Node& list : take_key(document, "site")) add_sites(list);
     for (Node& include : take_key(document, "include")) {
@@ -114,6 +115,7 @@ class Includer {
   std::vector<FileId> chain_;
   std::set<FileId> seen_;
   std::size_t total_size_ = 0;
+  std::size_t item_count_ = 0;
 };
 
 }  // namespace

@@ -100,6 +100,7 @@ Config load(Source source, const std::vector<std::string>& default_listen) {
   if (document.kind != Node::Kind::table) reading.diagnostics.throw_if_any();
   Config config = read_config(document, default_listen, reading);
   reading.finish();
+  config.warnings = reading.diagnostics.warnings();
   config.effective = print_document(document);
   return config;
 }

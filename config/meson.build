@@ -14,7 +14,11 @@ config_library = static_library('config',
   implicit_include_directories: false,
   cpp_pch: '../core/pch/common.hpp',
   # The shared library: the header-only build aborts on some malformed input.
-  dependencies: [core, dependency('tomlplusplus', include_type: 'system')],
+  dependencies: [
+    core,
+    dependency('tomlplusplus', include_type: 'system'),
+    dependency('libidn2', include_type: 'system'),
+  ],
 )
 config = declare_dependency(link_with: config_library, dependencies: core)
 

@@ -54,10 +54,10 @@ std::optional<Allow> read_allow(Table& table) {
 
 std::optional<Answer> read_answer(Table& table, const std::vector<Glob>& paths) {
   const auto redirect = table.find("redirect", as_redirect);
-  const auto status = table.find("status", [](Node& node) { return as_integer(node, 200, 599); });
+  const auto status = table.find("status", as_status);
   if (!redirect && (!status || table.has("redirect"))) return std::nullopt;
   Answer answer{.redirect = redirect.value_or("")};
-  answer.status = static_cast<int>(status.value_or(answer.redirect.empty() ? 0 : 308));
+  answer.status = status.value_or(answer.redirect.empty() ? 0 : 308);
   constexpr std::array redirect_statuses{301, 302, 303, 307, 308};
   if (answer.redirect.empty()
           ? answer.status / 100 == 3 || answer.status == 206
@@ -79,7 +79,7 @@ void read_settings(Table& table, Route& route) {
   route.index = table.list("index", as_file_name);
   route.symlinks = table.find("symlinks", one_of<Symlinks>({"inside", "any"}));
   route.hidden = table.find("hidden", as_boolean);
-  route.spa = table.find("spa", as_boolean);
+  route.spa = table.find("spa", as_spa);
   route.clean_urls = table.find("clean_urls", as_boolean);
   route.listing = table.find("listing", as_boolean);
   route.compress = table.find("compress", as_boolean);

@@ -62,6 +62,9 @@ std::string Reading::read_credentials(const std::string& path) {
 }
 
 void Reading::finish() {
+  // Advice is slow to work out, and nobody reads on past this many errors.
+  constexpr std::size_t max_unknown_keys = 1000;
+  unknown_keys.resize(std::min(unknown_keys.size(), max_unknown_keys));
   for (const UnknownKey& unknown : unknown_keys) {
     diagnostics.add(unknown.node->key_where,
                     fmt::format("unknown key {}{}; {}", quote(unknown.node->key),

@@ -31,6 +31,9 @@ int check(const master::Invocation& invocation) {
   if (master::stand_trial(invocation)) return exit_done;
   const config::Config config = config::load(invocation.read_config());
   master::check_against_machine(config);
+  for (const std::string& warning : config.warnings) {
+    complain("baton: warning: " + warning, exit_done);
+  }
   const tls::TicketKeys no_keys{};
   if (const auto tls = tls::Context::make(config, no_keys)) {
     for (const std::string& warning : tls->warnings())

@@ -27,6 +27,19 @@ configure_file(
   },
 )
 
+media_type_lines = []
+foreach line : import('fs').read(get_option('mime_types')).split('\n')
+  words = line.split()
+  if words.length() > 1 and not words[0].startswith('#')
+    media_type_lines += ' '.join(words)
+  endif
+endforeach
+configure_file(
+  input: 'http/system_media_types.hpp.in',
+  output: 'system_media_types.hpp',
+  configuration: {'table': '\n'.join(media_type_lines)},
+)
+
 server_deps = []
 foreach name : [
   'apr-util-1', 'libbrotlidec', 'libbrotlienc', 'libdeflate', 'libnghttp2', 'libseccomp',
@@ -51,21 +64,24 @@ server_library = static_library('server',
   'files/remote_files.cpp',
   'files/store.cpp',
   'files/tag.cpp',
+  'http/access_check.cpp',
   'http/coding.cpp',
   'http/conditions.cpp',
+  'http/configured_fields.cpp',
   'http/date.cpp',
   'http/fields.cpp',
   'http/file.cpp',
   'http/file_reply.cpp',
+  'http/file_resolver.cpp',
   'http/glob_set.cpp',
   'http/listing.cpp',
   'http/listing_page.cpp',
+  'http/locations.cpp',
   'http/media_types.cpp',
   'http/ranges.cpp',
+  'http/reply_writer.cpp',
   'http/request.cpp',
   'http/responder.cpp',
-  'http/responder_files.cpp',
-  'http/responder_replies.cpp',
   'http/response.cpp',
   'http/router.cpp',
   'http/rules.cpp',

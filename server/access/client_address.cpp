@@ -29,4 +29,11 @@ IpAddress client_address(IpAddress peer, std::string_view forwarded_for,
   return peer;
 }
 
+bool is_forwarded_https(const IpAddress& peer, std::string_view forwarded_proto,
+                        std::span<const Cidr> trusted_proxies) {
+  // In a chain of proxies, the first entry is from the one that faces the client.
+  return equals_ignoring_case(trim(take_until(forwarded_proto, ',')), "https") &&
+         any_contains(trusted_proxies, peer);
+}
+
 }  // namespace baton::access

@@ -13,4 +13,8 @@ namespace baton::access {
 IpAddress client_address(IpAddress peer, std::string_view forwarded_for,
                          std::span<const Cidr> trusted_proxies);
 
+/// Whether `peer` is a trusted proxy whose X-Forwarded-Proto says that the client used HTTPS.
+bool is_forwarded_https(const IpAddress& peer, std::string_view forwarded_proto,
+                        std::span<const Cidr> trusted_proxies);
+
 }  // namespace baton::access

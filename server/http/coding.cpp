@@ -72,12 +72,35 @@ int weight_of_type(std::string_view accept, std::string_view media_type) {
   return weight;
 }
 
+bool takes_any_type(std::string_view accept) {
+  bool takes_any = true;
+  for_each_item(accept, [&](std::string_view name, int weight) {
+    if (name != "*/*" || weight == 0) takes_any = false;
+  });
+  return takes_any;
+}
+
 bool is_compressible(std::string_view media_type) {
-  constexpr auto others = std::to_array<std::string_view>(
-      {"application/json", "application/xml", "application/javascript", "application/wasm",
-       "application/yaml", "application/toml", "application/rtf", "application/postscript",
-       "application/x-ndjson", "application/vnd.apple.mpegurl", "application/vnd.ms-fontobject",
-       "font/ttf", "font/otf", "image/bmp", "image/vnd.microsoft.icon", "image/x-icon"});
+  constexpr auto others = std::to_array<std::string_view>({"application/json",
+                                                           "application/xml",
+                                                           "application/javascript",
+                                                           "application/wasm",
+                                                           "application/yaml",
+                                                           "application/toml",
+                                                           "application/rtf",
+                                                           "application/postscript",
+                                                           "application/x-ndjson",
+                                                           "application/jsonl",
+                                                           "application/sql",
+                                                           "application/x-sh",
+                                                           "audio/mpegurl",
+                                                           "application/vnd.apple.mpegurl",
+                                                           "application/vnd.ms-fontobject",
+                                                           "font/ttf",
+                                                           "font/otf",
+                                                           "image/bmp",
+                                                           "image/vnd.microsoft.icon",
+                                                           "image/x-icon"});
   const std::string_view type = trim(take_until(media_type, ';'));
   return type.starts_with("text/") || type.ends_with("+xml") || type.ends_with("+json") ||
          std::find(others.begin(), others.end(), type) != others.end();

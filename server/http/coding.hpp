@@ -37,6 +37,9 @@ AcceptedCodings accepted_codings(std::string_view accept_encoding);
 /// The weight, from 0 to 1000, that Accept gives `media_type` by name. Wildcards do not count.
 int weight_of_type(std::string_view accept, std::string_view media_type);
 
+/// Whether Accept prefers no media type to another: it is missing, or just "*/*".
+bool takes_any_type(std::string_view accept);
+
 bool is_compressible(std::string_view media_type);
 
 }  // namespace baton::http

@@ -42,14 +42,14 @@ Precondition check_preconditions(const Request& request, const File& file) {
       return Precondition::not_modified;
     }
   } else if (was_sent(request.if_modified_since) && has_real_date(file)) {
-    const auto date = parse_date(request.if_modified_since);
-    if (date && file.modified <= *date) return Precondition::not_modified;
+    // RFC 9110 §13.1.3 takes any later date too, but after a rollback that is another version's.
+    if (parse_date(request.if_modified_since) == file.modified) return Precondition::not_modified;
   }
   return Precondition::passed;
 }
 
 bool range_applies(const Request& request, const File& file, std::time_t now) {
-  if (request.method != Method::get || !was_sent(request.range)) return false;
+  if (!was_sent(request.range)) return false;
   if (!was_sent(request.if_range) || request.if_range == file.tag) return true;
   // A date is a strong validator only once its second has passed (RFC 9110 §8.8.2.2).
   return has_real_date(file) && file.modified < now &&

@@ -12,7 +12,8 @@ enum class Precondition { passed, not_modified, failed };
 /// Evaluates the conditional fields of a GET or HEAD in the order of RFC 9110 §13.2.2.
 Precondition check_preconditions(const Request& request, const File& file);
 
-/// Whether the Range field applies, given If-Range (RFC 9110 §13.1.5).
+/// Whether the Range field applies, given If-Range (RFC 9110 §13.1.5). It applies to HEAD too,
+/// which is how DuckDB and other readers of remote files find out that ranges work.
 bool range_applies(const Request& request, const File& file, std::time_t now);
 
 }  // namespace baton::http

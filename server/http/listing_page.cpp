@@ -18,12 +18,12 @@ body{font:16px/1.4 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding
 h1{font-size:1.35rem;font-weight:500;overflow-wrap:anywhere;color:var(--dim)}
 h1 a{padding:0 .25em}
 a{color:var(--link);text-decoration:none}
-a:hover{text-decoration:underline}
+a:hover,button:hover{text-decoration:underline}
 table{width:100%;border-collapse:collapse;table-layout:fixed}
 th,td{border-bottom:1px solid var(--line);padding:0;text-align:right;color:var(--dim)}
 th,td+td{font-size:.875rem;font-variant-numeric:tabular-nums;white-space:nowrap}
-th a,td a{display:block;padding:.55rem 0}
-th a{color:inherit}
+button,td a{display:block;padding:.55rem 0}
+button{width:100%;border:0;background:none;color:inherit;font:inherit;text-align:inherit;cursor:pointer}
 tr>:first-child{text-align:left;overflow-wrap:anywhere}
 th:nth-child(2){width:6rem}
 th:nth-child(3){width:10rem}
@@ -58,6 +58,7 @@ std::string breadcrumbs(std::string_view path) {
   return html;
 }
 
+/// These are forms, because mirroring tools and crawlers would fetch a copy for each link.
 std::string column_heads(Order order) {
   constexpr std::array keys{"name", "size", "date"};
   constexpr std::array titles{"Name", "Size", "Modified"};
@@ -66,7 +67,8 @@ std::string column_heads(Order order) {
     const bool is_current = i == static_cast<std::size_t>(order.column);
     const char* direction = order.descending ? "descending" : "ascending";
     const char* arrow = order.descending ? " ↓" : " ↑";
-    html += fmt::format(R"(<th aria-sort="{}"><a href="?sort={}&amp;order={}">{}{}</a></th>)",
+    html += fmt::format(R"(<th aria-sort="{}"><form><input type="hidden" name="sort" value="{}">)"
+                        R"(<button name="order" value="{}">{}{}</button></form></th>)",
                         is_current ? direction : "none", keys.at(i),
                         is_current && !order.descending ? "desc" : "asc", titles.at(i),
                         is_current ? arrow : "");

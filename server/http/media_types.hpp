@@ -6,7 +6,7 @@
 
 namespace baton::http {
 
-/// Maps file name extensions, in any case, to values of Content-Type.
+/// Maps file names, by their extension in any case, to values of Content-Type.
 class MediaTypes {
  public:
   MediaTypes();
@@ -16,8 +16,14 @@ class MediaTypes {
   const std::string& of(std::string_view path) const;
 
  private:
+  void add_table(std::string_view lines);
+  const std::string* find(std::string_view name) const;
+
   std::unordered_map<std::string, std::string> types_;
   std::string unknown_ = "application/octet-stream";
 };
+
+/// Whether the file is an SVG image in gzip, which browsers show only if gzip is its coding.
+bool is_svgz(std::string_view path, std::string_view media_type);
 
 }  // namespace baton::http

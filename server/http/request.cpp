@@ -20,6 +20,8 @@ constexpr auto fields = std::to_array<Field>({
     {"accept-encoding", &Request::accept_encoding},
     {"authorization", &Request::authorization},
     {"x-forwarded-for", &Request::forwarded_for},
+    {"x-forwarded-proto", &Request::forwarded_proto},
+    {"sec-fetch-dest", &Request::fetch_destination},
     {"referer", &Request::referer},
     {"range", &Request::range},
     {"if-range", &Request::if_range},

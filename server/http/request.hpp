@@ -32,6 +32,8 @@ class Request {
   std::string_view accept_encoding;
   std::string_view authorization;
   std::string_view forwarded_for;
+  std::string_view forwarded_proto;
+  std::string_view fetch_destination;
   std::string_view range;
   std::string_view if_range;
   std::string_view if_match;

@@ -17,6 +17,7 @@ struct RequestContext {
   IpAddress client;
   const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
   bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
+  bool forwarded_https = false;    // Whether a trusted proxy says that the client used HTTPS.
   Wait wait;
 
   // The responder fills these in.

@@ -1,129 +1,112 @@
 #include "server/http/responder.hpp"
 
-#include "server/http/date.hpp"
+#include "server/http/locations.hpp"
 
 namespace baton::http {
+namespace {
+
+bool needs_https(const RequestContext& context) {
+  return context.site->config.redirect_to_https && context.tls_site == nullptr &&
+         !context.forwarded_https;
+}
+
+/// A certificate authority has no password and no fixed address, so it gets past `auth` and
+/// `allow`. It gets only to a token's file, and never to a redirect that they guard.
+Guard guard_for(const Rules& rules, bool is_challenge) {
+  const bool is_exempt = is_challenge && !rules.guards_challenges && rules.answer == nullptr;
+  return is_exempt ? Guard{} : rules.guard;
+}
+
+}  // namespace
 
 Response* Responder::respond(const Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
-  begin(request, now);
-  context_ = &context;
-  return decide(hosts) == Step::parked ? nullptr : &finish();
+  router_.trim();
+  writer_.begin(request, now);
+  const bool is_about_server = request.method == Method::options && request.target == "*";
+  const bool is_well_formed = parse_target(is_about_server ? "/" : request.target, target_);
+  // RFC 9112 §3.2.2: an absolute target overrides Host.
+  const std::string_view host = target_.authority.empty() ? request.host : target_.authority;
+  context.site = hosts.find(host);
+  if (is_misdirected(host, context)) return &writer_.error({421}, nullptr);
+  return respond_in_site(request, host, is_well_formed, context);
 }
 
 Response& Responder::respond_plainly(const Request& request, int status, std::time_t now,
                                      std::string body, std::string_view media_type) {
-  begin(request, now);
-  if (body.empty()) {
-    fail(status);
-  } else {
-    response_.add_field("Cache-Control", "no-store");
-    add_text(status, std::move(body), media_type);
-  }
-  return finish();
-}
-
-void Responder::begin(const Request& request, std::time_t now) {
-  if (now != now_) {
-    now_ = now;
-    date_field_ = FieldBlock().add("Date", format_date(now));
-  }
-  router_.trim();
-  request_ = &request;
-  rules_ = nullptr;
-  passed_ = {};
-  varies_by_accept_ = varies_by_coding_ = false;
-  response_.format = request.reply_format;
-  response_.fields.clear();
-  response_.add_fields(date_field_);
-  response_.body.clear();
-  response_.bytes_per_second = 0;
-}
-
-Response& Responder::finish() {
-  if (request_->method == Method::head) response_.body.clear();
-  return response_;
-}
-
-Responder::Step Responder::decide(const HostTable& hosts) {
-  const Request& request = *request_;
-  const bool is_about_server = request.method == Method::options && request.target == "*";
-  const TargetError error = parse_target(is_about_server ? "/" : request.target, target_);
-  // RFC 9112 §3.2.2: an absolute target overrides Host.
-  const std::string_view host = target_.authority.empty() ? request.host : target_.authority;
-  context_->site = hosts.find(host);
-  if (is_misdirected(host)) return fail(421);
-  rules_ = &router_.rules(*context_->site,
-                          error == TargetError::none ? std::string_view(target_.path) : "");
-  if (error == TargetError::malformed) return fail(request.method == Method::other ? 405 : 400);
-  // Before any guard, so that no password is asked for in the clear.
-  if (context_->site->config.redirect_to_https && context_->tls_site == nullptr &&
-      !target_.path.starts_with("/.well-known/acme-challenge/")) {
-    return send_to_https(host_name(host));
-  }
-  if (const Step step = admit(); step != Step::go_on) return step;
-  if (error == TargetError::encoded_slash) return fail(404);
-  const bool is_admitted = rules_->guard.auth == passed_.auth;  // Not so for OPTIONS.
-  if (rules_->answer != nullptr && is_admitted) return send_answer(*rules_->answer);
-  if (request.method == Method::other) return fail(405);
-  if (request.method == Method::options) return send_answer({.status = 204});
-  if (rules_->root.path.empty() || (!rules_->hidden && is_hidden(target_.path))) return fail(404);
-  return serve_path();
+  writer_.begin(request, now);
+  return body.empty() ? writer_.error({status}, nullptr)
+                      : writer_.text(status, std::move(body), media_type);
 }
 
 /// RFC 9110 §7.4. Browsers reuse a connection for every name that its certificate covers.
-bool Responder::is_misdirected(std::string_view host) {
-  const Site* certified = context_->sent_sni ? context_->tls_site : nullptr;
-  return context_->site == nullptr || (certified != nullptr && certified != context_->site &&
-                                       !backend_.certificate_covers(*certified, host_name(host)));
+bool Responder::is_misdirected(std::string_view host, const RequestContext& context) {
+  const Site* certified = context.sent_sni ? context.tls_site : nullptr;
+  return context.site == nullptr || (certified != nullptr && certified != context.site &&
+                                     !backend_.certificate_covers(*certified, host_name(host)));
 }
 
-/// The rate comes before the password, so that it also limits guessing.
-Responder::Step Responder::admit() {
-  const Guard& guard = rules_->guard;
-  if (const Step step = pass({.allow = guard.allow}); step != Step::go_on) return step;
-  if (rules_->rate != nullptr) {
-    const Site& site = *context_->site;
-    if (!context_->hold_off) {
-      const auto route = static_cast<std::size_t>(rules_->rate - site.config.routes.data());
-      context_->hold_off =
-          backend_.charge(site.number << 32 | route, *rules_->rate->rate, context_->client);
-    }
-    if (*context_->hold_off > 0s) {
-      const auto seconds = std::chrono::ceil<std::chrono::seconds>(*context_->hold_off).count();
-      response_.add_field("Retry-After", static_cast<std::uint64_t>(seconds));
-      return fail(429);
-    }
+Response* Responder::respond_in_site(const Request& request, std::string_view host,
+                                     bool is_well_formed, RequestContext& context) {
+  const Site& site = *context.site;
+  const Rules& rules = is_well_formed ? router_.rules(site, target_.path) : router_.own_rules(site);
+  AccessCheck access(backend_, router_, request, context);
+  FileResolver files(backend_, router_, scratch_, access, request, context);
+  const bool is_unsupported = request.method == Method::other;
+  if (!is_well_formed) return fail({is_unsupported ? 405 : 400}, rules, files);
+
+  const bool is_read = request.method == Method::get || request.method == Method::head;
+  const bool is_challenge = is_read && is_acme_challenge(target_);
+  const Guard guard = guard_for(rules, is_challenge);
+  // This comes before the guard, so that no password is asked for in the clear.
+  if (needs_https(context) && (!is_challenge || guard.auth != nullptr)) {
+    if (host_name(host).empty()) return fail({400}, rules, files);
+    // Every client knows 301, but only 308 keeps the method.
+    return &writer_.redirect(is_unsupported ? 308 : 301,
+                             https_location(host, site.https_port, target_), rules);
   }
-  // A browser's CORS preflight never has credentials, and its reply says nothing about files.
-  if (request_->method == Method::options) return Step::go_on;
-  return pass({.auth = guard.auth});
+
+  const AccessCheck::Verdict verdict = access.admit(guard, rules.rate);
+  if (verdict == AccessCheck::Verdict::parked) return nullptr;
+  if (verdict == AccessCheck::Verdict::refused) return fail(access.refusal(), rules, files);
+  // OPTIONS gets here without a password.
+  if (rules.answer != nullptr && access.has_passed(guard)) {
+    const std::string& pattern = rules.answer->redirect;
+    return &writer_.answer(
+        rules.answer->status,
+        pattern.empty() ? "" : configured_location(pattern, *rules.answer_glob, target_), rules);
+  }
+  if (is_unsupported) return fail({405}, rules, files);
+  if (!is_read) return &writer_.answer(204, {}, rules);
+  return send(
+      is_challenge ? files.resolve_challenge(target_, rules) : files.resolve(target_, rules), rules,
+      files, context);
 }
 
-Responder::Step Responder::pass(const Guard& guard) {
-  if (guard.allow != nullptr && guard.allow != passed_.allow) {
-    if (!any_contains(guard.allow->allow->ranges, context_->client)) return fail(403);
-    passed_.allow = guard.allow;
+Response* Responder::send(const Resolution& resolution, const Rules& rules, FileResolver& files,
+                          RequestContext& context) {
+  switch (resolution.kind) {
+    case Resolution::Kind::parked:
+      return nullptr;
+    case Resolution::Kind::missing:
+      return fail({404}, rules, files);
+    case Resolution::Kind::error:
+      return fail(resolution.error, rules, files);
+    case Resolution::Kind::folder:
+      return &writer_.redirect(301, folder_location(target_), rules);
+    case Resolution::Kind::file:
+      break;
   }
-  if (guard.auth != nullptr && guard.auth != passed_.auth) {
-    const config::Auth& auth = *guard.auth->auth;
-    const Login login = backend_.log_in(*auth.users, request_->authorization, context_->wait);
-    if (login.kind == Login::Kind::not_yet) return Step::parked;
-    if (login.kind == Login::Kind::denied) {
-      response_.add_field("WWW-Authenticate", auth.challenge);
-      return fail(401);
-    }
-    context_->user = login.user;
-    passed_.auth = guard.auth;
-  }
-  return guard.refusal != nullptr ? fail(guard.refusal->answer->status) : Step::go_on;
+  Response& response = writer_.file(resolution, files.vary());
+  if (response.status >= 400) return fail({response.status}, rules, files);
+  context.coding = resolution.file->coding;
+  return &response;
 }
 
-Responder::Step Responder::pass_guards_of_file(std::string_view path) {
-  for (const Guard guard : router_.guards_of_file(*context_->site, path)) {
-    if (const Step step = pass(guard); step != Step::go_on) return step;
-  }
-  return Step::go_on;
+Response* Responder::fail(const Error& error, const Rules& rules, FileResolver& files) {
+  const Found page = files.find_error_page(rules, error.status);
+  if (page.kind == Found::Kind::not_yet) return nullptr;
+  return &writer_.error(error, &rules, files.vary(), page.file.get());
 }
 
 }  // namespace baton::http

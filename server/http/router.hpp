@@ -17,6 +17,9 @@ class Router {
   /// With `other_path`, the routes that match either of two names for one thing.
   const Rules& rules(const Site& site, std::string_view path, std::string_view other_path = {});
 
+  /// The site's own settings, before any route.
+  const Rules& own_rules(const Site& site);
+
   /// The guards of the file at `path`, and of the other names that lead to its content: its
   /// uncompressed original, its clean URL and the folder whose index it is.
   /// The result lasts until the next call.
@@ -29,8 +32,6 @@ class Router {
   void trim();
 
  private:
-  const Rules& own_rules(const Site& site);
-
   GlobSet::Scratch scratch_;
   GlobSet::Ids ids_;
   std::vector<Guard> guards_;

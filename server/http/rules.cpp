@@ -20,23 +20,8 @@ std::string_view value_of(const std::vector<config::Header>& headers, std::strin
   return {};
 }
 
-ConfiguredFields sort_into_groups(const std::vector<config::Header>& headers) {
-  ConfiguredFields fields;
-  for (const auto& [name, value] : headers) {
-    const std::string lower = lower_case(name);
-    if (value.empty() || lower == "content-type") continue;
-    FieldBlock* group = &fields.general;
-    if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
-      group = &fields.caching;
-    } else if (lower == "content-encoding" || lower == "content-disposition") {
-      group = &fields.describing;
-    } else if (lower == "vary") {
-      fields.vary = value;
-      continue;
-    }
-    group->add(name, value);
-  }
-  return fields;
+bool names_well_known(const config::Glob& glob) {
+  return glob.segments().front().literals == std::vector<std::string>{".well-known"};
 }
 
 }  // namespace
@@ -44,6 +29,12 @@ ConfiguredFields sort_into_groups(const std::vector<config::Header>& headers) {
 bool Guard::is_within(const Guard& other) const {
   return (allow == nullptr || allow == other.allow) && (auth == nullptr || auth == other.auth) &&
          refusal == nullptr;
+}
+
+Guard Guard::without(const Guard& other) const {
+  return {.allow = allow == other.allow ? nullptr : allow,
+          .auth = auth == other.auth ? nullptr : auth,
+          .refusal = refusal == other.refusal ? nullptr : refusal};
 }
 
 Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids) {
@@ -54,8 +45,7 @@ Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids) {
     apply_lookup(*route, *glob);
     apply_access(*route, *glob);
   }
-  // A file that is said to be encoded already must not be encoded again.
-  if (!value_of(merge_headers({}), "content-encoding").empty()) compress = false;
+  is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
 }
 
 void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
@@ -66,13 +56,16 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
     if (answer != nullptr && !answer->redirect.empty()) answer = nullptr;
   }
   if (route.index) index = *route.index;
-  if (route.spa) spa_depth = std::max(mount_depth, glob.base_depth());
+  if (route.spa) {
+    spa = route.spa->enabled;
+    spa_page = route.spa->page;
+    spa_depth = std::max(mount_depth, glob.base_depth());
+  }
   root.symlinks = route.symlinks.value_or(root.symlinks);
   hidden = route.hidden.value_or(hidden);
   clean_urls = route.clean_urls.value_or(clean_urls);
   listing = route.listing.value_or(listing);
   compress = route.compress.value_or(compress);
-  spa = route.spa.value_or(spa);
   for (const auto& [status, page] : route.error_pages) error_pages[status] = page;
   for (const config::Header& header : route.headers) {
     if (equals_ignoring_case(header.name, "content-type")) media_type = header.value;
@@ -82,6 +75,9 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
 void Rules::apply_access(const config::Route& route, const config::Glob& glob) {
   if (route.allow) guard.allow = route.allow->everyone ? nullptr : &route;
   if (route.auth) guard.auth = route.auth->users ? &route : nullptr;
+  if ((guard.allow == &route || guard.auth == &route) && names_well_known(glob)) {
+    guards_challenges = true;
+  }
   if (route.rate) rate = route.rate->requests > 0 ? &route : nullptr;
   bandwidth = route.bandwidth.value_or(bandwidth);
   if (!route.answer) return;
@@ -95,7 +91,8 @@ bool Rules::has_route(const config::Route* route) const {
 }
 
 std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
-  std::vector<config::Header> merged{{"X-Content-Type-Options", "nosniff"}};
+  std::vector<config::Header> merged = default_headers();
+  // A page is revalidated even where Expires lets other files be kept.
   if (type.starts_with("text/html")) merged.push_back({"Cache-Control", "no-cache"});
   for (const config::Route* route : routes_) {
     if (!applies_to(*route, type)) continue;
@@ -111,7 +108,7 @@ const ConfiguredFields& Rules::fields_for(std::string_view type) const {
   for (const auto& [known, fields] : fields_) {
     if (known == type) return fields;
   }
-  return fields_.emplace_back(type, sort_into_groups(merge_headers(type))).second;
+  return fields_.emplace_back(type, ConfiguredFields(merge_headers(type))).second;
 }
 
 }  // namespace baton::http

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/fields.hpp"
+#include "server/http/configured_fields.hpp"
 #include "server/http/site.hpp"
 
 namespace baton::http {
@@ -20,14 +20,8 @@ struct Guard {
 
   /// Whether whoever has passed `other` has passed this too.
   bool is_within(const Guard& other) const;
-};
-
-/// The configured header fields for one media type.
-struct ConfiguredFields {
-  FieldBlock general;     // For every reply.
-  FieldBlock caching;     // Not for errors: a 404 must not be kept for a year.
-  FieldBlock describing;  // Only for the file itself.
-  std::string vary;       // A value, to be joined with our own.
+  /// This guard less the routes that `other` has too.
+  Guard without(const Guard& other) const;
 };
 
 /// The settings in force for a path: all the routes that match it, merged.
@@ -50,12 +44,15 @@ class Rules {
   bool clean_urls = false;
   bool listing = false;
   bool compress = false;
+  bool is_encoded = false;  // By a configured Content-Encoding, so it is not to be encoded again.
   bool spa = false;
+  std::string_view spa_page;    // Empty for the app's index.
   std::size_t spa_depth = 0;    // How many segments of a path lead to the app's index.
   std::string_view media_type;  // From a configured Content-Type.
   std::map<int, std::string_view> error_pages;
 
   Guard guard;
+  bool guards_challenges = false;  // Whether a guard was set for /.well-known by name.
   const config::Answer* answer = nullptr;
   const config::Glob* answer_glob = nullptr;
   const config::Route* rate = nullptr;

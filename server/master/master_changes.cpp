@@ -57,6 +57,7 @@ void Master::commit() {
 /// Puts the master's own parts of the current generation into effect.
 void Master::adopt_current() {
   use_error_log();
+  for (const std::string& warning : current_.config.warnings) log::warn("{}", warning);
   credentials_.watch(current_.config.credential_files);
   rotate_ticket_keys();
   auto& expiries = workers_.metrics().certificate_expiries;

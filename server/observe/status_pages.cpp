@@ -34,7 +34,7 @@ http::Response* StatusPages::respond(const http::Request& request, std::time_t n
     return &responder_.respond_plainly(request, status, now, std::move(body), type);
   };
   http::Target target;
-  if (parse_target(request.target, target) != http::TargetError::none) return reply(400);
+  if (!parse_target(request.target, target)) return reply(400);
   if (request.method == http::Method::other) return reply(405);
   if (target.path == "/healthz") return reply(200, "ok\n");
   if (target.path == "/readyz") return is_ready_ ? reply(200, "ok\n") : reply(503, "stopping\n");

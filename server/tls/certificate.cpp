@@ -6,27 +6,46 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
+#include <array>
+
 #include "core/text.hpp"
 
 namespace baton::tls {
 namespace {
 
-/// OpenSSL takes CRLF and trailing blanks, but not the indents and empty lines that pasting leaves.
-Owned<BIO> open_pem(std::string_view text) {
-  Owned<BIO> bio(BIO_new(BIO_s_mem()));
+/// OpenSSL takes CRLF and trailing blanks, but not the indents and empty lines that pasting leaves,
+/// nor two blocks that `cat` has joined on one line.
+std::string tidy_pem(std::string_view text) {
+  std::string tidy;
   while (!text.empty()) {
-    const std::string line(trim(without_bom(take_line(text))));
-    if (!line.empty()) BIO_puts(bio.get(), (line + "\n").c_str());
+    std::string_view line = trim(without_bom(take_line(text)));
+    if (const std::size_t next = line.find("-----BEGIN ", 1); next != line.npos) {
+      if (line.starts_with("-----END ")) {
+        tidy.append(line.substr(0, line.rfind('-', next - 1) + 1)) += '\n';
+        line.remove_prefix(next);
+      }
+    }
+    if (!line.empty()) tidy.append(line) += '\n';
   }
-  return bio;
+  return tidy;
 }
 
-std::size_t count_blocks(std::string_view text) {
+/// `text` must outlive the result.
+Owned<BIO> open_pem(const std::string& text) {
+  return Owned<BIO>(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+}
+
+/// A block counts even if it is cut off within its first line.
+std::size_t count_certificates(std::string_view text) {
+  constexpr auto first_lines = std::to_array<std::string_view>(
+      {"-----BEGIN CERTIFICATE-----", "-----BEGIN TRUSTED CERTIFICATE-----",
+       "-----BEGIN X509 CERTIFICATE-----"});
   std::size_t count = 0;
   while (!text.empty()) {
-    const std::string_view line = trim(without_bom(take_line(text)));
-    if (line.starts_with("-----") &&
-        std::string_view("-----BEGIN CERTIFICATE-----").starts_with(line)) {
+    const std::string_view line = take_line(text);
+    const auto fits = [&](std::string_view whole) { return whole.starts_with(line); };
+    if (line.starts_with("-----") && std::any_of(first_lines.begin(), first_lines.end(), fits)) {
       ++count;
     }
   }
@@ -39,11 +58,12 @@ int no_password(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/)
 
 std::vector<Owned<X509>> read_chain(const config::PemFile& file) {
   std::vector<Owned<X509>> chain;
-  const Owned<BIO> bio = open_pem(file.text);
-  while (X509* certificate = PEM_read_bio_X509(bio.get(), nullptr, no_password, nullptr)) {
+  const std::string text = tidy_pem(file.text);
+  const Owned<BIO> bio = open_pem(text);
+  while (X509* certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_password, nullptr)) {
     chain.emplace_back(certificate);
   }
-  if (chain.size() < count_blocks(file.text)) {
+  if (chain.size() < count_certificates(text)) {
     throw std::invalid_argument(file.path + " has a certificate that is malformed or cut short");
   }
   if (chain.empty()) throw std::invalid_argument(file.path + " holds no certificate in PEM form");
@@ -51,13 +71,34 @@ std::vector<Owned<X509>> read_chain(const config::PemFile& file) {
 }
 
 Owned<EVP_PKEY> read_key(const config::PemFile& file) {
-  Owned<EVP_PKEY> key(
-      PEM_read_bio_PrivateKey(open_pem(file.text).get(), nullptr, no_password, nullptr));
+  const std::string text = tidy_pem(file.text);
+  Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, no_password, nullptr));
   if (key) return key;
   if (file.text.find("ENCRYPTED") != std::string::npos) {
     throw std::invalid_argument(file.path + " is encrypted; decrypt it with `openssl pkey`");
   }
   throw std::invalid_argument(file.path + " is malformed: it holds no private key in PEM form");
+}
+
+/// Puts the certificate of `key` first, and each issuer after what it has signed, as TLS 1.2
+/// requires (RFC 5246 §7.4.2). False if no certificate is that of `key`.
+bool sort_chain(std::vector<Owned<X509>>& chain, const EVP_PKEY* key) {
+  const auto move_up = [&](auto place, auto fits) {
+    const auto found = std::find_if(place, chain.end(), fits);
+    if (found == chain.end()) return false;
+    std::rotate(place, found, found + 1);
+    return true;
+  };
+  const auto has_key = [&](const Owned<X509>& each) {
+    return X509_check_private_key(each.get(), key) == 1;
+  };
+  if (!move_up(chain.begin(), has_key)) return false;
+  for (auto subject = chain.begin(); subject + 1 != chain.end(); ++subject) {
+    move_up(subject + 1, [&](const Owned<X509>& each) {
+      return X509_check_issued(each.get(), subject->get()) == X509_V_OK;
+    });
+  }
+  return true;
 }
 
 std::time_t to_time(const ASN1_TIME* time) {
@@ -102,10 +143,9 @@ std::shared_ptr<const Certificate> Certificate::load(const config::Tls& files,
   }
   if (loaded->chain_.empty() || !loaded->key_) {
     loaded.reset();
-  } else if (X509_check_private_key(loaded->chain_.front().get(), loaded->key_.get()) != 1) {
-    diagnostics.add(files.key.where,
-                    fmt::format("key: {} does not match the first certificate in {}",
-                                files.key.path, files.certificate.path));
+  } else if (!sort_chain(loaded->chain_, loaded->key_.get())) {
+    diagnostics.add(files.key.where, fmt::format("key: {} does not match any certificate in {}",
+                                                 files.key.path, files.certificate.path));
     loaded.reset();
   }
   ERR_clear_error();

@@ -17,6 +17,13 @@ namespace {
 constexpr const char* suites_1_3 =
     "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256";
 constexpr const char* suites_1_2 = "ECDHE+AESGCM+AES128:ECDHE+AESGCM:ECDHE+CHACHA20";
+// OpenSSL's defaults without the finite-field groups, of which ffdhe8192 would let any client take
+// over 100 ms of the event loop with one handshake. Version 3.5 brought ML-KEM and this syntax.
+#if OPENSSL_VERSION_PREREQ(3, 5)
+constexpr const char* groups = "?*X25519MLKEM768/?*X25519:?secp256r1/?X448:?secp384r1:?secp521r1";
+#else
+constexpr const char* groups = "X25519:P-256:X448:P-384:P-521";
+#endif
 // At least 112 bits: RSA keys of 2,048 bits, and no SHA-1.
 constexpr int security_level = 2;
 
@@ -63,7 +70,8 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
   SSL_CTX* native = owner.get();
   if (native == nullptr || SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(native, suites_1_3) != 1 ||
-      SSL_CTX_set_cipher_list(native, suites_1_2) != 1) {
+      SSL_CTX_set_cipher_list(native, suites_1_2) != 1 ||
+      SSL_CTX_set1_groups_list(native, groups) != 1) {
     throw std::runtime_error("cannot set up TLS: " + take_error());
   }
   SSL_CTX_set_security_level(native, security_level);

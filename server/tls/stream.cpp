@@ -95,6 +95,10 @@ void Stream::close(std::string& wire) {
   if (SSL_shutdown(native_.get()) < 0) ERR_clear_error();
 }
 
+bool Stream::sent_sni() const {
+  return SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name) != nullptr;
+}
+
 bool Stream::speaks_http2() const {
   const unsigned char* name = nullptr;
   unsigned size = 0;

@@ -36,6 +36,7 @@ class Stream : Pinned {
   /// The site whose certificate was presented. Null until the handshake is complete.
   const http::Site* site() const { return site_; }
   bool speaks_http2() const;
+  bool sent_sni() const;
   /// Whether OpenSSL holds its buffers for an unfinished handshake or record.
   bool is_midway() const;
 

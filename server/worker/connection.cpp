@@ -122,6 +122,7 @@ protocol::Http1Session* Connection::http1() const {
 void Connection::take_session() {
   if (const tls::Stream* tls = transport_.tls(); tls != nullptr && client_.tls_site == nullptr) {
     client_.tls_site = tls->site();
+    client_.sent_sni = tls->sent_sni();
     is_http2_ = tls->speaks_http2();
   }
   // Plain HTTP on a TLS port gets one explanation.

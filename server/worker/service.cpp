@@ -37,8 +37,11 @@ Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
 void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
   exchange.context.tls_site = client.tls_site;
+  exchange.context.sent_sni = client.sent_sni;
   exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
                                                    setup_.config.trusted_proxies);
+  exchange.context.forwarded_https = access::is_forwarded_https(
+      client.address, exchange.request.forwarded_proto, setup_.config.trusted_proxies);
 }
 
 http::Response* Service::respond(http::Exchange& exchange, const Client& client, Waker& waker) {

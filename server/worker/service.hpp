@@ -20,6 +20,7 @@ struct Client {
   IpAddress address;
   const Endpoint* endpoint = nullptr;
   const http::Site* tls_site = nullptr;  // As in http::RequestContext.
+  bool sent_sni = true;
 
   /// Only meaningful once a request has arrived.
   bool is_plain_on_tls_port() const {

@@ -1,6 +1,7 @@
 """Passwords, address ranges, proxies and rates."""
 
 import gzip
+import re
 import subprocess
 import time
 
@@ -91,12 +92,13 @@ def test_a_password_edit_applies_by_itself_and_alone(client_for, baton, users):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["http1"])
-def test_a_broken_password_file_changes_nothing(client_for, users):
+def test_a_broken_line_does_not_keep_a_removed_user_in(client_for, users):
     client = client_for(site={"auth": AUTH})
     write(users, "bob:in-the-clear\n")
     client.server.wait_for_error("htpasswd:1")
     assert "in-the-clear" not in client.server.stderr()
-    assert (client.get("/", ANN).status, client.get("/").status) == (200, 401)
+    wait_for(lambda: client.get("/", ANN).status == 401, "ann to be shut out")
+    assert client.get("/", login("bob", "in-the-clear")).status == 401
 
 
 def test_every_way_to_a_guarded_file_is_guarded(client_for, root, guard):
@@ -220,3 +222,44 @@ def test_sites_with_nested_roots_each_guard_a_shared_link(baton, root, symlinks)
     for _ in range(3):
         connection.send(request("/b/link.txt", {"Host": "a"}) + request("/link.txt", {"Host": "b"}))
         assert [connection.read_response().status for _ in range(2)] == [403, 403]
+
+
+def test_a_site_wide_guard_shows_the_page_for_its_refusal_and_no_other(client_for, root):
+    pages = {str(status): f"/{status}.html" for status in (400, 401, 403, 404, 410, 429)}
+    for status in pages:
+        write(root / f"{status}.html", f"page {status}")
+    write(root / "other.html", SECRET)
+    client = client_for(trusted_proxies=["127.0.0.1"], site={
+        "auth": AUTH, "allow": ["127.0.0.1"], "error_pages": pages, "route": [
+            {"path": "/open/**", "auth": False}, {"path": "/open/old", "status": 410},
+            {"path": "/own", "auth": {**AUTH, "realm": "Own"}}, {"path": "/once", "rate": "1/h"},
+            {"path": "/leak", "error_pages": {"401": "/other.html"}},
+            {"path": "/other.html", "allow": []}]})
+    assert "www-authenticate" in client.get("/").headers
+    for path, headers, body in (
+            ("/", {}, "page 401"), ("/own", {}, "page 401"),
+            ("/once", {}, "page 401"), ("/once", {}, "page 429"),
+            ("/", forwarded("192.0.2.1"), "page 403"), ("/gone", ANN, "page 404"),
+            ("/open/gone", {}, "404 Not Found\n"), ("/open/old", {}, "410 Gone\n"),
+            ("/%00", {}, "400 Bad Request\n"), ("/leak", {}, "401 Unauthorized\n")):
+        assert client.get(path, headers).body.decode() == body, path
+    assert client.get("/404.html").status == 401
+
+
+def test_a_bad_line_of_a_password_file_is_a_warning_and_admits_nobody(baton, users):
+    write(users, "".join([
+        entry("ann", "pw"), entry("ann", "other"), "bob:!\n", entry("bob", "pw"),
+        "des:abJnggxhB/yWI\n", "eve:in-the-clear\n", "# A comment\n", "in-the-clear\n",
+        entry("", "pw"), entry("cut", "pw")[:-5] + "\n", entry("zoe", "pw")]))
+    server = baton.serve(site={"auth": AUTH})
+    check = baton.run("-c", server.config, "-t")
+    assert check.returncode == 0
+    server.wait_for_error("htpasswd:10")
+    for output in (check.stderr, server.stderr()):
+        assert re.findall(r"htpasswd:(\d+): ", output) == "2 3 4 5 6 8 9 10".split()
+        assert "in-the-clear" not in output
+    for name, password, status in (
+            ("ann", "pw", 200), ("zoe", "pw", 200), ("ann", "other", 401), ("bob", "!", 401),
+            ("bob", "pw", 401), ("des", "password", 401), ("eve", "in-the-clear", 401),
+            ("", "pw", 401), ("cut", "pw", 401)):
+        assert server.get("/", login(name, password)).status == status, name

@@ -46,6 +46,8 @@ FAULTS = {
     "swapped": (lambda: Pair(*reversed(issue())), "no certificate.*\n.*no private key"),
     "half a chain": (lambda: with_certificate(issue().certificate + issue().certificate[:200]),
                      r"fullchain\.pem .*cut short"),
+    "half a trusted chain": (
+        lambda: with_certificate(issue().certificate + trusted(issue())[:200]), "cut short"),
 }
 
 
@@ -97,6 +99,7 @@ STYLES = {
     "as issued": lambda text: text,
     "from Windows": lambda text: "\ufeff" + text.replace("\n", "\r\n"),
     "pasted": lambda text: textwrap.indent(text, "  ").replace("\n", " \n\n").rstrip(),
+    "joined by cat": lambda text: text.replace("-----\n-----", "-" * 10),
     "from PKCS 12": lambda text: text.replace("-----BEGIN", "Bag Attributes\n  a: b\n-----BEGIN"),
 }
 
@@ -109,6 +112,23 @@ def test_a_chain_verifies_however_it_was_saved(baton, folder, style):
     pair = Pair(*map(STYLES[style], (own.certificate + middle.certificate, own.key)))
     server = baton.serve_tls(site=pair.save(folder))
     assert server.connect_tls(tls=tls.context(trust=top)).get("/f.txt").status == 200
+
+
+def trusted(pair):
+    return openssl("x509", "-trustout", "-addtrust", "serverAuth", input=pair.certificate)
+
+
+@pytest.mark.parametrize("order", ["2 1 0", "1 0 2", "0 2 1"])
+@pytest.mark.parametrize("form", [lambda pair: pair.certificate, trusted], ids=["plain", "trusted"])
+def test_a_chain_is_sent_in_order_whatever_its_file_has(baton, folder, order, form):
+    top = issue("top", authority=True)
+    middle = issue("middle", authority=True, issuer=top)
+    chain = [issue(issuer=middle), middle, top]
+    text = "".join(form(chain[int(place)]) for place in order.split())
+    server = baton.serve_tls(site=Pair(text, chain[0].key).save(folder))
+    shown = openssl("s_client", "-connect", f"127.0.0.1:{server.tls_port}", "-showcerts", input="")
+    assert re.findall(r"-----BEGIN CERT.*?END CERTIFICATE-----\n", shown, re.DOTALL) == [
+        pair.certificate for pair in chain]
 
 
 def test_one_file_may_hold_parameters_an_old_style_key_and_the_certificate(baton, folder):

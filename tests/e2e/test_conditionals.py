@@ -35,8 +35,8 @@ def test_if_match(client, tag):
 
 def test_if_modified_since(client, tag):
     obsolete = ["Tuesday, 14-Nov-23 22:13:20 GMT", "Tue Nov 14 22:13:20 2023"]
-    assert statuses(client, "If-Modified-Since", [MODIFIED, LATER, *obsolete]) == {304}
-    assert statuses(client, "If-Modified-Since", [EARLIER, "nonsense"]) == {200}
+    assert statuses(client, "If-Modified-Since", [MODIFIED, *obsolete]) == {304}
+    assert statuses(client, "If-Modified-Since", [EARLIER, LATER, "nonsense"]) == {200}
 
 
 def test_if_unmodified_since(client, tag):
@@ -47,7 +47,7 @@ def test_if_unmodified_since(client, tag):
 def test_precedence(client, tag):
     for headers, status in (
             ({"If-None-Match": tag, "If-Modified-Since": EARLIER}, 304),
-            ({"If-None-Match": '"x"', "If-Modified-Since": LATER}, 200),
+            ({"If-None-Match": '"x"', "If-Modified-Since": MODIFIED}, 200),
             ({"If-Match": tag, "If-Unmodified-Since": EARLIER}, 200),
             ({"If-Match": '"x"', "If-None-Match": tag}, 412),
             ({"If-None-Match": tag, "Range": "bytes=0-1"}, 304),
@@ -109,3 +109,13 @@ def test_replicas_agree_on_large_files_that_keep_real_mtimes(baton, replica_tags
     shutil.copy2(write(baton.root / "large.bin", noise(2 * MIB)), baton.second_root())
     first, second = replica_tags("/large.bin")
     assert first == second
+
+
+@pytest.mark.parametrize("coding", ["identity", "gzip"])
+def test_after_a_roll_back_the_date_alone_does_not_validate(client, root, coding):
+    write(root / "a.js", "new;" * 100, mtime=1_700_000_000)
+    headers = {"If-Modified-Since": MODIFIED, "Accept-Encoding": coding}
+    assert client.get("/a.js", headers).status == 304
+    replace(root / "a.js", "old;" * 100, mtime=1_600_000_000)
+    assert client.get("/a.js", headers).status == 200
+    assert client.get("/a.js", {"Range": "bytes=1-", "If-Range": MODIFIED}).status == 200

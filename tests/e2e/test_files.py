@@ -65,12 +65,6 @@ def test_media_types(client, root):
     assert {name: client.get(f"/{name}").headers["content-type"] for name in types} == types
 
 
-def test_html_is_revalidated(client):
-    assert client.get("/").headers["cache-control"] == "no-cache"
-    assert client.get("/index.html").headers["cache-control"] == "no-cache"
-    assert "cache-control" not in client.get("/f.txt").headers
-
-
 def test_nothing_may_be_sniffed(client, root):
     (root / "docs").mkdir()
     for path in ("/", "/f.txt", "/docs", "/missing"):
@@ -146,20 +140,22 @@ def test_a_folder_without_an_index_is_not_listed(client, root):
 
 
 @pytest.mark.parametrize("name, path, location", [
-    ("docs", "/docs", "/docs/"),
-    ("docs", "/docs?v=2", "/docs/?v=2"),
-    ("a b", "/a%20b", "/a%20b/"),
-    ("a?b", "/a%3Fb", "/a%3Fb/"),
-    ("a\r\nb", "/a%0D%0Ab", "/a%0D%0Ab/"),
-    # Browsers would read //host and /\host as another site.
-    ("other.test", "//other.test", "/other.test/"),
-    ("\\other.test", "/%5Cother.test", "/%5Cother.test/"),
+    ("docs", "/docs", "./docs/"),
+    ("a/docs", "/a/docs?v=2", "./docs/?v=2"),
+    ("a b", "/a%20b", "./a%20b/"),
+    ("a?b", "/a%3Fb", "./a%3Fb/"),
+    ("@a", "/@a", "./@a/"),
+    ("a\r\nb", "/a%0D%0Ab", "./a%0D%0Ab/"),
+    # Browsers would read //host, /\host and https:host as another site.
+    ("other.test", "//other.test", "./other.test/"),
+    ("\\other.test", "/\\other.test", "./%5Cother.test/"),
+    ("https:other.test", "/https:other.test", "./https:other.test/"),
 ])
 def test_a_folder_redirects_to_its_slash(client, root, name, path, location):
     write(root / name / "index.html", "index")
     response = client.get(path)
     assert (response.status, response.headers["location"]) == (301, location)
-    assert client.get(location).body == b"index"
+    assert client.get(path[:path.rindex("/") + 1] + location[2:]).body == b"index"
 
 
 def test_a_fifo_or_socket_is_not_found(client, root, monkeypatch):

@@ -100,3 +100,12 @@ def test_a_proxy_on_a_unix_socket_can_be_trusted(unprivileged):
     assert over_unix(path).startswith(b"HTTP/1.1 403")
     assert over_unix(path, headers=forwarded).endswith(b"first")
     assert server.get("/f.txt", forwarded).status == 403
+
+
+def test_a_host_that_is_not_ascii_matches_what_browsers_send(baton):
+    hosts = ["BÜcher.test.", "*.faß.test", "例え。test", "cafe\u0301.test"]
+    server = baton.serve(site={"hosts": hosts})
+    for host, status in (("xn--bcher-kva.test", 200), ("a.xn--fa-hia.test", 200),
+                         ("xn--r8jz45g.test", 200), ("xn--caf-dma.test", 200),
+                         ("bucher.test", 421), ("a.fass.test", 421)):
+        assert server.get("/f.txt", {"Host": host}).status == status, host

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.system import write
+from harness.wire import request
 
 TOP = Path(__file__).resolve().parents[2]
 PAGES = [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]
@@ -85,6 +86,13 @@ def test_every_config_loads(baton, name):
     text = re.sub(r'\b(certificate|key|users) = ".*?"', rf'\1 = "{empty}"', CONFIGS[name])
     result = baton.run("-c", baton.configure(text), "-T")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_the_hardened_examples_rate_lets_a_heavy_page_load(baton):
+    [rate] = re.findall(r'^rate = "(.*)"', (TOP / "docs" / "from-nginx.md").read_text(), re.M)
+    connection = baton.serve(site={"rate": rate}).connect()
+    connection.send(request("/f.txt") * 500)
+    assert {connection.read_response().status for _ in range(500)} == {200}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -130,3 +130,13 @@ def test_offsets_past_four_gibibytes(client, root):
     response = client.get("/huge.bin", {"Range": "bytes=-3"})
     assert (response.status, response.body) == (206, b"end")
     assert response.headers["content-range"] == f"bytes {size - 3}-{size - 1}/{size}"
+
+
+def test_head_gets_the_head_of_a_ranged_get(client, root):
+    write(root / "r.txt", "0123456789" * 100)
+    for value, status in (("0-", 206), ("-5", 206), ("0-1,5-6", 206), ("5000-", 416)):
+        headers = {"Range": f"bytes={value}", "Accept-Encoding": "gzip"}
+        head, get = client.request("HEAD", "/r.txt", headers), client.get("/r.txt", headers)
+        del head.headers["date"], get.headers["date"]
+        assert (head.status, head.headers) == (status, get.headers)
+    assert client.request("HEAD", "/r.txt", {"Range": "bytes=0-", "If-Range": '"x"'}).status == 200

@@ -71,6 +71,17 @@ def test_download_mirror(cook, folder):
     assert {client.get("/staff/b.iso").status for _ in range(100)} == {401, 429}
 
 
+def test_maintenance_page(cook, root):
+    write(root / "maintenance" / "index.html", "back soon")
+    write(root / "maintenance" / "style.css", "style")
+    write(root / ".well-known" / "acme-challenge" / "token", "proof")
+    client = cook("Maintenance page")
+    page = client.get("/f.txt")
+    assert (page.status, page.body, page.headers["retry-after"]) == (503, b"back soon", "3600")
+    assert client.get("/maintenance/style.css").body == b"style"
+    assert client.get("/.well-known/acme-challenge/token").body == b"proof"
+
+
 def test_several_domains(cook, folder):
     for name in ("example.com", "example.org"):
         write(folder / name / "index.html", name)

@@ -85,8 +85,8 @@ def test_a_mount_serves_its_own_folder_and_nothing_beside_it(client_for, folder)
     write(folder / "private.txt", "private")
     client = client_for(site={"route": [{"path": "/static/**", "root": "static"}]})
     assert client.get("/static/a/").body == b"mounted"
-    assert client.get("/static").headers["location"] == "/static/"
-    assert client.get("/static/a").headers["location"] == "/static/a/"
+    assert client.get("/static").headers["location"] == "./static/"
+    assert client.get("/static/a").headers["location"] == "./a/"
     assert client.get("/static/../f.txt").body == b"first"
     for path in ("/static../private.txt", "/static/../private.txt", "/static/%2e%2e/private.txt",
                  "/static/..%2fprivate.txt", "/static/f.txt"):
@@ -116,7 +116,7 @@ def test_clean_urls(client_for, root):
     assert client.get("/about").body == client.get("/about.html").body == b"about"
     assert client.get("/about").headers["content-type"].startswith("text/html")
     assert client.get("/about/team").body == b"team"
-    assert client.get("/docs").headers["location"] == "/docs/"
+    assert client.get("/docs").headers["location"] == "./docs/"
     assert client.get("/gone").status == 404
 
 
@@ -157,3 +157,90 @@ def test_the_flags_for_a_site(baton, root):
 
 def test_raw_utf8_in_a_query_is_accepted(client):
     assert client.get("/f.txt?q=" + "é€".encode().decode("latin-1")).body == b"first"
+
+
+def test_a_redirect_passes_the_path_on_as_it_was_sent(client_for):
+    client = client_for(site={"redirect": "https://a.test/{rest}", "route": [
+        {"path": "/in/**/edit", "redirect": "/{rest}/x"},
+        {"path": "/find/**", "redirect": "/?q={rest}"}]})
+    for path in ("/x%2Fy", "/x%2fy/", "/@a/(b)", "/%40a/%28b%29", "/a:b,c;d=e+f", "/caf%c3%a9",
+                 "/web/https://b.test/", "/.git/x?a=%2F"):
+        assert client.get(path).headers["location"] == "https://a.test" + path
+    for path, expected in {
+        "/a/%2e%2e/@b/./c": "https://a.test/@b/c",
+        "/%69n/@a/b%2Fc/edit": "/@a/b%2Fc/x",
+        "/in/\\other.test/edit": "/%5Cother.test/x",
+        "/in//%2Fother.test/edit": "/%2Fother.test/x",
+        "/find/a&b=c+d%2F": "/?q=a%26b%3Dc%2Bd%2F",
+    }.items():
+        assert client.get(path).headers["location"] == expected
+
+
+def test_an_encoded_slash_never_names_a_file(client, root):
+    write(root / "a%2Fb", "x")
+    write(root / "a" / "b", "x")
+    assert [client.get(path).status for path in ("/a%2Fb", "/a%252Fb")] == [404, 200]
+
+
+def test_an_app_gets_paths_that_no_file_may_have(client_for, root):
+    write(root / "repo" / ".gitignore", "private")
+    write(root / "u" / "a" / "b", "private")
+    client = client_for(site={"spa": True, "listing": True})
+    for path in ("/u/a%2Fb", "/repo/.gitignore", "/repo/.missing", "/.git/", "/" + "x" * 300):
+        response = client.get(path, PAGE)
+        assert (response.status, response.body) == (200, b"<h1>home</h1>"), path
+    assert client.get("/repo/.gitignore").status == 404
+
+
+def test_an_app_answers_crawlers_but_not_its_own_scripts(client_for):
+    client = client_for(site={"spa": True})
+    for path, headers, status in (
+            ("/users/7", {}, 200),
+            ("/users/7", {"Accept": "*/*"}, 200),
+            ("/v1.2/users/", {"Accept": "*/*;q=0.8"}, 200),
+            ("/u/j.doe", {"Accept": "*/*", "Sec-Fetch-Dest": "document"}, 200),
+            ("/users/7", {**PAGE, "Sec-Fetch-Dest": "empty"}, 200),
+            ("/main.js", {"Accept": "*/*"}, 404),
+            ("/.well-known/webfinger", {"Accept": "*/*"}, 404),
+            ("/users/7", {"Accept": "*/*", "Sec-Fetch-Dest": "empty"}, 404),
+            ("/users/7", {"Accept": "*/*", "Sec-Fetch-Dest": "script"}, 404),
+            ("/users/7", {"Accept": "application/json, text/plain, */*"}, 404),
+            ("/users/7", {"Accept": "image/avif,image/*,*/*;q=0.8"}, 404),
+            ("/users/7", {"Accept": "text/html;q=0, */*"}, 404)):
+        response = client.get(path, headers)
+        assert response.status == status, (path, headers)
+        assert {"Accept", "Sec-Fetch-Dest"} <= set(response.headers["vary"].split(", "))
+
+
+def test_an_app_may_name_its_fallback(client_for, root):
+    write(root / "200.html", "shell")
+    write(root / "admin" / "index.html", "admin")
+    write(root / "staff" / "200.html", "staff")
+    client = client_for(site={"spa": "/200.html", "route": [
+        {"path": "/200.html", "headers": {"X-Shell": "yes"}},
+        {"path": "/admin/**", "spa": True},
+        {"path": "/lost/**", "spa": "/gone.html"},
+        {"path": "/team/**", "spa": "/staff/200.html"}, {"path": "/staff/**", "allow": []}]})
+    assert [client.get(path, PAGE).body for path in ("/", "/u/1", "/admin/u")] == [
+        b"<h1>home</h1>", b"shell", b"admin"]
+    assert client.get("/u/1", PAGE).headers["x-shell"] == "yes"
+    assert [client.get(path, PAGE).status for path in ("/lost/1", "/team/1")] == [404, 403]
+
+
+def test_a_site_under_maintenance_shows_its_page_and_says_once_when_to_retry(client_for, root):
+    write(root / "503.html", "back soon")
+    write(root / "410.html", "gone")
+    client = client_for(site={
+        "status": 503, "error_pages": {"503": "/503.html", "410": "/410.html"},
+        "headers": {"Retry-After": "3600"}, "route": [
+            {"path": "/f.txt", "status": False}, {"path": "/old", "status": 410},
+            {"path": "/quiet", "headers": {"Retry-After": ""}}, {"path": "/once", "rate": "1/m"}]})
+    for path in ("/", "/503.html", "/a%2Fb", "/.env", "/once"):
+        response = client.get(path)
+        assert (response.status, response.body) == (503, b"back soon"), path
+        assert response.headers["retry-after"] == "3600"
+    assert client.get("/f.txt").body == b"first"
+    assert client.get("/old").body == b"gone"
+    assert "retry-after" not in client.get("/quiet").headers
+    limited = client.get("/once")
+    assert limited.status == 429 and int(limited.headers["retry-after"]) <= 60

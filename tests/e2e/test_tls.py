@@ -218,6 +218,62 @@ def test_the_manual_leads_from_the_first_certificate_to_https(baton, root, folde
     server.must("reload")
     server.tls_port = port
     assert server.get(f"/{challenge}", host).body == b"proof"
-    assert server.get("/f.txt", host).headers["location"] == f"https://example.com:{port}/f.txt"
+    assert server.get("/f.txt", host).headers["location"] == "https://example.com/f.txt"
     response = server.client(protocol).get("/f.txt", host)
     assert response.body == b"first" and "strict-transport-security" in response.headers
+
+
+def test_a_redirect_to_https_names_a_port_only_if_the_client_did(baton):
+    server = baton.serve_tls(site={"redirect_to_https": True})
+    port = f":{server.tls_port}"
+    for host, expected in {"a.test": "a.test", "a.test.": "a.test", "10.0.0.1": "10.0.0.1",
+                           "[::1]": "[::1]", "a.test:8080": "a.test" + port,
+                           "[::1]:8080": "[::1]" + port}.items():
+        for target in ("/@a%2Fb?c", f"http://{host}/@a%2Fb?c"):
+            response = server.get(target, {"Host": host})
+            assert response.headers["location"] == f"https://{expected}/@a%2Fb?c"
+
+
+@pytest.mark.parametrize("proxy, status", [("127.0.0.1", 200), ("192.0.2.1", 301)])
+def test_only_a_trusted_proxy_can_vouch_for_https(baton, proxy, status):
+    server = baton.serve_tls(trusted_proxies=[proxy], site={"redirect_to_https": True})
+    expected = {"https": status, "HTTPS, http": status, "http": 301, "http, https": 301, "": 301}
+    assert {value: server.get("/", {"X-Forwarded-Proto": value, "X-Forwarded-For": proxy}).status
+            for value in expected} == expected
+
+
+@pytest.mark.parametrize("connect", ["connect_tls", "connect_http2"])
+def test_without_sni_the_host_picks_the_site(baton, folder, connect):
+    server = baton.serve_tls(site=[
+        {"hosts": ["a.test"], **issue("a.test").save(folder / "a")},
+        {"hosts": ["b.test"], "root": baton.second_root(), **issue("b.test").save(folder / "b")}])
+    connection = getattr(server, connect)(None)
+    assert connection.get("/f.txt", {"Host": "b.test"}).body == b"second"
+    assert connection.get("/f.txt", {"Host": "a.test"}).body == b"first"
+    assert connection.get("/f.txt", {"Host": "c.test"}).status == 421
+
+
+# Machines differ in the groups that OpenSSL offers, so the server gets one that has a costly one.
+COSTLY_GROUPS = """
+openssl_conf = init
+[init]
+ssl_conf = ssl
+[ssl]
+system_default = tls
+[tls]
+Groups = X25519:P-256:P-384:ffdhe2048:ffdhe8192
+"""
+
+
+def test_only_cheap_groups_are_offered(baton, folder):
+    config = write(folder / "openssl.cnf", COSTLY_GROUPS)
+    server = baton.serve_tls(launch={"env": {"OPENSSL_CONF": str(config)}})
+
+    def connects(group):
+        return subprocess.run(
+            ["openssl", "s_client", "-connect", f"127.0.0.1:{server.tls_port}", "-tls1_3",
+             "-groups", group], input=b"", capture_output=True, timeout=DEADLINE).returncode == 0
+
+    expected = {"X25519": True, "P-256": True, "P-384": True,
+                "ffdhe2048": False, "ffdhe8192": False}
+    assert {group: connects(group) for group in expected} == expected

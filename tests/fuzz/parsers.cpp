@@ -19,7 +19,7 @@ bool has(std::string_view text, std::string_view part) {
 
 void check_target(std::string_view input) {
   http::Target target;
-  if (parse_target(input, target) != TargetError::none) return;
+  if (!parse_target(input, target)) return;
   const std::string closed = target.path + "/";
   require(target.path.starts_with('/') && !has(target.path, "//") && !has(closed, "/./") &&
               !has(closed, "/../") && !contains(closed, '\0'),
@@ -28,8 +28,7 @@ void check_target(std::string_view input) {
           "a query is one line");
   const std::string encoded = encode_path(target.path);
   http::Target again;
-  require(parse_target(encoded, again) == TargetError::none && again.path == target.path,
-          "encoding reverses decoding");
+  require(parse_target(encoded, again) && again.path == target.path, "encoding reverses decoding");
 }
 
 void check_ranges(std::string_view input) {
@@ -65,7 +64,7 @@ void check_accept_encoding(std::string_view input) {
 void check_glob(std::string_view input) try {
   const config::Glob glob(take_until(input, '\n'));
   http::Target target;
-  if (parse_target(input, target) != TargetError::none) return;
+  if (!parse_target(input, target)) return;
   std::vector<std::string_view> names;
   for (std::string_view rest = target.path; !rest.empty();) {
     names.push_back(rest.substr(1, rest.find('/', 1) - 1));

@@ -77,6 +77,16 @@ TEST_CASE("deeply nested keys are refused wherever they hide") {
   CHECK(has(errors_of("x = " + std::string(100'000, '[')), "error"));
 }
 
+TEST_CASE("a config that would take gigabytes to parse is refused before it is parsed") {
+  // The first line is a syntax error, which is all that the parser would report.
+  for (const std::string item : {"a.b.c.d.e.f = 1\n", "[[a]]\n", "1,", "{},"}) {
+    std::string text = "?\n";
+    while (text.size() < 8'000'000) text += item;
+    CHECK(has(errors_of(text), "over 1000000 keys, values and tables"));
+  }
+  CHECK(has(errors_of("?\na.b.c.d.e.f.g.h.i.j = 1"), "nested too deeply"));
+}
+
 TEST_CASE("a damaged config loads or gets an error with a position") {
   const std::string whole = load_text(site).effective;
   const std::string_view alphabet = "[]{}\"'=.,#\n\r\\ 0a$\xff";

@@ -13,9 +13,8 @@ using test::has;
 
 std::string path_of(std::string_view text) {
   Target target;
-  const TargetError error = parse_target(text, target);
-  if (error == TargetError::none) return target.path;
-  return error == TargetError::malformed ? "malformed" : "encoded slash";
+  if (!parse_target(text, target)) return "malformed";
+  return target.has_encoded_slash ? "encoded slash" : target.path;
 }
 
 std::string ranges_of(std::string_view header, std::uint64_t size = 100) {
@@ -52,6 +51,23 @@ TEST_CASE("no target gives a path that could leave the root, and encoding revers
     if (!path.starts_with('/')) continue;
     REQUIRE_FALSE((has(path, "//") || has(path + "/", "/./") || has(path + "/", "/../")));
     REQUIRE(path_of(encode_path(path)) == path);
+  }
+}
+
+TEST_CASE("any tail of a path, as it was sent, means the same and never starts with a slash") {
+  const std::array parts{"/", "/", "/", ".", "..", "%2e", "%2f", "a", "%25", "@", "%40"};
+  test::Random random(8);
+  for (int round = 0; round < 20000; ++round) {
+    std::string text = "/";
+    for (std::size_t n = random.below(12); n > 0; --n) text += random.pick(parts);
+    Target target;
+    if (!parse_target(text, target)) continue;
+    const std::string_view path = target.path;
+    const std::string_view tail = path.substr(path.rfind('/', random.below(path.size())) + 1);
+    const std::string sent = "/" + as_sent(target, tail);
+    Target again;
+    REQUIRE((parse_target(sent, again) && again.path.substr(1) == tail));
+    REQUIRE_FALSE(sent.starts_with("//"));
   }
 }
 

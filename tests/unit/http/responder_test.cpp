@@ -108,9 +108,9 @@ TEST_CASE_FIXTURE(Fixture,
 TEST_CASE_FIXTURE(Fixture, "a folder redirect cannot point to another host") {
   files["/\\evil.test"] = files["/evil.test"] = {Found::Kind::folder};
   CHECK(ask("//evil.test?v=2") == 301);
-  CHECK(has(head, "Location: /evil.test/?v=2\r\n"));
+  CHECK(has(head, "Location: ./evil.test/?v=2\r\n"));
   CHECK(ask("/\\evil.test") == 301);
-  CHECK(has(head, "Location: /%5Cevil.test/\r\n"));
+  CHECK(has(head, "Location: ./%5Cevil.test/\r\n"));
 }
 
 TEST_CASE_FIXTURE(Fixture, "conditions are weighed in the order of the RFC") {

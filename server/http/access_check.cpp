@@ -1,0 +1,87 @@
+#include "server/http/access_check.hpp"
+
+#include <algorithm>
+
+namespace baton::http {
+
+using Verdict = AccessCheck::Verdict;
+
+/// The rate comes before the password, so that it also limits guessing.
+Verdict AccessCheck::admit(const Guard& guard, const config::Route* rate) {
+  Verdict verdict = check_address(guard);
+  if (verdict == Verdict::passed) verdict = check_rate(rate, guard);
+  // A browser's CORS preflight never has credentials, and its reply says nothing about files.
+  if (request_.method == Method::options && guard.auth != nullptr) return verdict;
+  if (verdict == Verdict::passed) verdict = check_password(guard);
+  return verdict == Verdict::passed ? check_status(guard) : verdict;
+}
+
+Verdict AccessCheck::admit_file(std::string_view path) {
+  for (const Guard guard : router_.guards_of_file(*context_.site, path)) {
+    Verdict verdict = check_address(guard);
+    if (verdict == Verdict::passed) verdict = check_password(guard);
+    if (verdict == Verdict::passed) verdict = check_status(guard);
+    if (verdict != Verdict::passed) return verdict;
+  }
+  return Verdict::passed;
+}
+
+bool AccessCheck::is_open(std::string_view path) const {
+  return router_.is_open(*context_.site, path, passed_);
+}
+
+bool AccessCheck::may_see_error_page(std::string_view path) const {
+  const std::span<const Guard> guards = router_.guards_of_file(*context_.site, path);
+  return std::all_of(guards.begin(), guards.end(), [&](const Guard& guard) {
+    return has_passed(guard.without(waived_for_page_[0]).without(waived_for_page_[1]));
+  });
+}
+
+Verdict AccessCheck::check_address(const Guard& guard) {
+  if (guard.allow == nullptr || guard.allow == passed_.allow) return Verdict::passed;
+  if (!any_contains(guard.allow->allow->ranges, context_.client)) return refuse({403}, guard);
+  passed_.allow = guard.allow;
+  return Verdict::passed;
+}
+
+Verdict AccessCheck::check_rate(const config::Route* rate, const Guard& guard) {
+  if (rate == nullptr) return Verdict::passed;
+  if (!context_.hold_off) {
+    const Site& site = *context_.site;
+    const auto route = static_cast<std::size_t>(rate - site.config.routes.data());
+    context_.hold_off = backend_.charge(site.number << 32 | route, *rate->rate, context_.client);
+  }
+  if (*context_.hold_off <= 0s) return Verdict::passed;
+  return refuse({.status = 429, .retry_after = *context_.hold_off}, guard);
+}
+
+Verdict AccessCheck::check_password(const Guard& guard) {
+  if (guard.auth == nullptr || guard.auth == passed_.auth) return Verdict::passed;
+  const config::Auth& auth = *guard.auth->auth;
+  const Login login = backend_.log_in(*auth.users, request_.authorization, context_.wait);
+  if (login.kind == Login::Kind::not_yet) return Verdict::parked;
+  if (login.kind == Login::Kind::denied) return refuse({401, auth.challenge}, guard);
+  context_.user = login.user;
+  passed_.auth = guard.auth;
+  return Verdict::passed;
+}
+
+/// A status can be set on a path that is open to all, so its page stays behind auth and allow.
+Verdict AccessCheck::check_status(const Guard& guard) {
+  if (guard.refusal == nullptr) return Verdict::passed;
+  refusal_ = {guard.refusal->answer->status};
+  waived_for_page_ = {Guard{.refusal = guard.refusal}, Guard{.refusal = site_guard().refusal}};
+  return Verdict::refused;
+}
+
+Verdict AccessCheck::refuse(const Error& error, const Guard& guard) {
+  refusal_ = error;
+  waived_for_page_ = {guard, site_guard()};
+  return Verdict::refused;
+}
+
+const Guard& AccessCheck::site_guard() const {
+  return router_.own_rules(*context_.site).guard;
+}
+
+}  // namespace baton::http

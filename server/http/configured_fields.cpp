@@ -1,0 +1,52 @@
+#include "server/http/configured_fields.hpp"
+
+#include "core/text.hpp"
+
+namespace baton::http {
+
+std::vector<config::Header> default_headers() {
+  return {{"X-Content-Type-Options", "nosniff"}};
+}
+
+ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers) {
+  bool sets_lifetime = false;
+  for (const auto& [name, value] : headers) {
+    const std::string lower = lower_case(name);
+    // Fields for CDNs do not count, since browsers ignore them.
+    if (lower == "cache-control" || (lower == "expires" && !value.empty())) sets_lifetime = true;
+    if (lower == "retry-after") retry_after.emplace();
+    if (value.empty() || lower == "content-type") continue;
+    if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
+      caching.add(name, value);
+    } else if (lower == "content-encoding" || lower == "content-disposition") {
+      describing.add(name, value);
+    } else if (lower == "retry-after") {
+      retry_after = FieldBlock().add(name, value);
+    } else if (lower == "vary") {
+      configured_vary_ = value;
+    } else {
+      general.add(name, value);
+    }
+  }
+  // Left to guess, a browser keeps a file for a tenth of its age (RFC 9111 §4.2.2), and goes on
+  // running an old script for days after a deploy.
+  file_caching = caching;
+  if (!sets_lifetime) file_caching.add("Cache-Control", "no-cache");
+}
+
+const FieldBlock& ConfiguredFields::vary(Vary own) const {
+  const auto [entry, is_new] = vary_blocks_.try_emplace(own);
+  if (!is_new) return entry->second;
+  std::string names;
+  const auto add = [&](std::string_view name) {
+    names.append(names.empty() ? "" : ", ").append(name);
+  };
+  if (own.accept_encoding) add("Accept-Encoding");
+  if (own.accept) add("Accept");
+  if (own.fetch_destination) add("Sec-Fetch-Dest");
+  if (!configured_vary_.empty()) add(configured_vary_);
+  if (!names.empty()) entry->second.add("Vary", names);
+  return entry->second;
+}
+
+}  // namespace baton::http

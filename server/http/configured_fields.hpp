@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/config.hpp"
+#include "server/http/fields.hpp"
+
+namespace baton::http {
+
+/// The request fields that a reply depended on (RFC 9110 §12.5.5).
+struct Vary {
+  bool accept_encoding = false;
+  bool accept = false;
+  bool fetch_destination = false;
+
+  auto operator<=>(const Vary&) const = default;
+};
+
+/// What every reply has, unless the config replaces or removes it.
+std::vector<config::Header> default_headers();
+
+/// The configured header fields for one media type, sorted by which replies carry them.
+class ConfiguredFields {
+ public:
+  /// Each name comes once. An empty value stands for a field that the config has removed.
+  explicit ConfiguredFields(const std::vector<config::Header>& headers);
+
+  /// One Vary field with both baton's names and the config's.
+  const FieldBlock& vary(Vary own) const;
+
+  FieldBlock general;       // For every reply.
+  FieldBlock caching;       // Not for errors: a 404 must not be kept for a year.
+  FieldBlock file_caching;  // The same, with the default for files.
+  FieldBlock describing;    // Only for the file itself.
+  std::optional<FieldBlock> retry_after;
+
+ private:
+  std::string configured_vary_;
+  mutable std::map<Vary, FieldBlock> vary_blocks_;
+};
+
+}  // namespace baton::http

@@ -1,0 +1,110 @@
+#include "server/http/reply_writer.hpp"
+
+#include "server/http/date.hpp"
+#include "server/http/file_reply.hpp"
+
+namespace baton::http {
+namespace {
+
+constexpr std::string_view allowed_methods = "GET, HEAD, OPTIONS";
+constexpr std::string_view plain_text = "text/plain; charset=utf-8";
+
+const ConfiguredFields& fields_outside_sites() {
+  static const ConfiguredFields fields(default_headers());
+  return fields;
+}
+
+}  // namespace
+
+void ReplyWriter::begin(const Request& request, std::time_t now) {
+  if (now != now_) {
+    now_ = now;
+    date_ = FieldBlock().add("Date", format_date(now));
+  }
+  request_ = &request;
+  response_.format = request.reply_format;
+  response_.fields.clear();
+  response_.add_fields(date_);
+  response_.body.clear();
+  response_.bytes_per_second = 0;
+}
+
+Response& ReplyWriter::file(const Resolution& resolution, Vary vary) {
+  reply_with_file(*request_, *resolution.file, now_, response_);
+  if (response_.status >= 400) return response_;
+  const ConfiguredFields& fields = resolution.rules->fields_for(resolution.file->media_type);
+  add_site_fields(fields, vary);
+  response_.add_fields(fields.file_caching);
+  if (response_.status != 304) {
+    response_.add_fields(fields.describing);
+    if (resolution.is_svgz) response_.add_fields(gzip_);
+  }
+  response_.bytes_per_second = resolution.rules->bandwidth;
+  return finish();
+}
+
+Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, const File* page) {
+  if (error.status == 405) response_.add_field("Allow", allowed_methods);
+  if (!error.challenge.empty()) response_.add_field("WWW-Authenticate", error.challenge);
+  response_.add_fields(no_store_);
+  const std::string_view type = page != nullptr ? page->media_type : plain_text;
+  add_site_fields(rules != nullptr ? rules->fields_for(type) : fields_outside_sites(), vary, error);
+  if (page == nullptr) return finish_with_text(error.status);
+  // Whole, and without validators: conditions and ranges are about the file that was asked for.
+  response_.status = error.status;
+  response_.body.push_back({page->content, 0, page->size});
+  response_.add_field("Content-Type", type);
+  response_.add_field("Content-Length", page->size);
+  return finish();
+}
+
+Response& ReplyWriter::answer(int status, std::string_view location, const Rules& rules) {
+  if (!location.empty()) response_.add_field("Location", location);
+  if (request_->method == Method::options) response_.add_field("Allow", allowed_methods);
+  const ConfiguredFields& fields = rules.fields_for(plain_text);
+  add_site_fields(fields, {});
+  response_.add_fields(fields.caching);
+  return finish_with_text(status);
+}
+
+Response& ReplyWriter::redirect(int status, std::string_view location, const Rules& rules) {
+  response_.add_field("Location", location);
+  add_site_fields(rules.fields_for(plain_text), {});
+  return finish_with_text(status);
+}
+
+Response& ReplyWriter::text(int status, std::string body, std::string_view media_type) {
+  response_.add_fields(no_store_);
+  return finish_with_text(status, std::move(body), media_type);
+}
+
+void ReplyWriter::add_site_fields(const ConfiguredFields& fields, Vary vary, const Error& error) {
+  response_.add_fields(fields.general);
+  response_.add_fields(fields.vary(vary));
+  // Retry-After may come only once. A rate limit knows the time best, and after it the config.
+  if (error.retry_after > 0s) {
+    const auto seconds = std::chrono::ceil<std::chrono::seconds>(error.retry_after).count();
+    response_.add_field("Retry-After", static_cast<std::uint64_t>(seconds));
+  } else if (fields.retry_after) {
+    response_.add_fields(*fields.retry_after);
+  } else if (error.status == 503) {
+    response_.add_field("Retry-After", "1");
+  }
+}
+
+Response& ReplyWriter::finish_with_text(int status, std::string body, std::string_view media_type) {
+  response_.status = status;
+  if (status == 204) return finish();
+  if (body.empty() && status != 205) body = fmt::format("{} {}\n", status, reason_phrase(status));
+  response_.add_field("Content-Type", media_type.empty() ? plain_text : media_type);
+  response_.add_field("Content-Length", body.size());
+  response_.body.push_back(make_piece(std::move(body)));
+  return finish();
+}
+
+Response& ReplyWriter::finish() {
+  if (request_->method == Method::head) response_.body.clear();
+  return response_;
+}
+
+}  // namespace baton::http
