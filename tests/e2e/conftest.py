@@ -10,6 +10,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import trees, wire  # noqa: E402
+from harness.clients import Clients  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
 from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
 
@@ -99,6 +100,13 @@ def client_for(protocol, baton):
 def client(client_for):
     """For tests of what is answered, whatever the protocol. `client.server` is its server."""
     return client_for()
+
+
+@pytest.fixture(scope="session")
+def clients(tmp_path_factory):
+    """Real clients in Go, node and Java, each built when a test first needs it."""
+    base = tmp_path_factory.getbasetemp()
+    return Clients(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
 
 
 @pytest.fixture(scope="session", autouse=True)

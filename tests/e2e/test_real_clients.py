@@ -1,16 +1,19 @@
 """A real site, a real browser and curl."""
 
 import contextlib
+import hashlib
 import os
 import re
 import signal
 import subprocess
+import time
 from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
-from harness.system import DEADLINE, IS_ROOT, MIB, needs, relink, wait_for, write
+from harness.certificates import issue
+from harness.system import DEADLINE, IS_ROOT, MIB, needs, noise, relink, replace, wait_for, write
 
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 
@@ -70,12 +73,12 @@ APP = {
 
 
 @contextlib.contextmanager
-def chromium(server, url):
+def chromium(server, url, flags=("--ignore-certificate-errors",)):
     command = [
         "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
         "--disable-background-networking", "--disable-component-update", "--disable-sync",
         "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "--ignore-certificate-errors", *(["--no-sandbox"] if IS_ROOT else []),
+        *flags, *(["--no-sandbox"] if IS_ROOT else []),
         f"--user-data-dir={server.baton.folder / 'profile'}", url]
     with subprocess.Popen(command, start_new_session=True) as browser:
         try:
@@ -126,16 +129,53 @@ def test_an_app_on_a_deep_link_follows_a_deploy_in_chromium(baton, folder):
         assert report(server, "/release2") == "/u/j.doe,404"
 
 
+# Release 1 reads a download slowly, abandons and resumes it, and revalidates a file. Once the test
+# has deployed, it follows a link to another page, so that the browser's cache decides what runs.
+FIRST_RELEASE = """
+    const reader = (await fetch('/big.bin', { cache: 'no-store' })).body.getReader();
+    const parts = [];
+    while (new Blob(parts).size < 1 << 20) {
+        parts.push((await reader.read()).value);
+        await new Promise(wake => setTimeout(wake, 10));
+    }
+    await reader.cancel();
+    const headers = { Range: `bytes=${new Blob(parts).size}-` };
+    parts.push(await (await fetch('/big.bin', { headers, cache: 'no-store' })).arrayBuffer());
+    const digest = await crypto.subtle.digest('SHA-256', await new Blob(parts).arrayBuffer());
+    for (let i = 0; i < 2; ++i) await (await fetch('/f.txt')).text();
+    await fetch(`/downloaded?${new Uint8Array(digest)}`);
+    while (!(await fetch('/next.html', { method: 'HEAD' })).ok);
+    if (location.pathname == '/') location.assign('/next.html');
+"""
+MONTH = 30 * 24 * 3600
+
+
+@pytest.mark.slow
+@needs("chromium")
+def test_chromium_resumes_revalidates_and_runs_a_replaced_month_old_script(baton, root, protocol):
+    page = '<script type="module" src="/main.js"></script>'
+    script = "fetch(`/ran${location.pathname}?%d`);"
+    content = noise(8 * MIB)
+    write(root / "big.bin", content)
+    write(root / "index.html", page)
+    write(root / "main.js", script % 1 + FIRST_RELEASE, time.time() - MONTH)
+    server = baton.serve_tls()
+    # Chromium caches nothing from a server whose certificate it merely puts up with.
+    flags = [f"--ignore-certificate-errors-spki-list={issue().key_hash}",
+             *(["--disable-http2"] if protocol == "https" else [])]
+    with chromium(server, (server.url if protocol == "http1" else server.tls_url)("/"), flags):
+        assert report(server, "/downloaded") == ",".join(map(str, hashlib.sha256(content).digest()))
+        replace(root / "main.js", script % 2)
+        write(root / "next.html", page)
+        assert report(server, "/ran/next.html") == "2"
+    version = "2.0" if protocol == "http2" else "1.1"
+    assert f'GET /big.bin HTTP/{version}" 206' in server.stdout()
+    assert f'GET /f.txt HTTP/{version}" 304' in server.stdout()
+
+
 def curl(*args):
     return subprocess.run(["curl", "-q", "-fsS", "--noproxy", "*", *args], check=True,
                           stdout=subprocess.PIPE, timeout=DEADLINE).stdout
-
-
-@needs("curl")
-def test_curl_resumes_a_download(server, folder, big):
-    partial = write(folder / "partial", big[:MIB + 1])
-    curl("--continue-at", "-", "--output", partial, server.url("/big.bin"))
-    assert partial.read_bytes() == big
 
 
 @needs("curl")
@@ -145,18 +185,41 @@ def test_curl_offering_http2_follows_a_redirect_on_one_connection(server, root):
                 server.url("/docs")) == b"docs 1.1 1"
 
 
-@needs("curl")
-@pytest.mark.parametrize("version", ["1.1", "2"])
-def test_curl_verifies_and_downloads_over_tls(baton, big, version):
-    server = baton.serve_tls()
-    output = curl(f"--http{version}", "--cacert", server.settings["site"]["certificate"],
-                  "--write-out", "%{http_version}", server.tls_url("/big.bin"))
-    assert (output == big + version.encode()) is True
-
-
 @needs("h2load")
 def test_h2load_gets_every_reply(baton):
     server = baton.serve_tls(log={"access": "off"})
     output = subprocess.run(["h2load", "-n10000", "-c2", "-m200", server.tls_url("/f.txt")],
                             capture_output=True, text=True, timeout=DEADLINE).stdout
     assert "protocol: h2" in output and "10000 succeeded" in output and "10000 2xx" in output
+
+
+@needs("curl")
+@pytest.mark.parametrize("pace", [[], ["--limit-rate", "40M"]], ids=["fast", "slow"])
+def test_curl_fetches_resumes_and_revalidates(baton, folder, big, protocol, pace):
+    server = baton.serve_tls()
+    version = "2" if protocol == "http2" else "1.1"
+    copy, tag = folder / "copy", folder / "tag"
+
+    def fetch(*args):
+        return curl(f"--http{version}", "--cacert", server.settings["site"]["certificate"], *pace,
+                    "--write-out", "%{http_version} %{http_code}", "--output", copy, *args,
+                    (server.url if protocol == "http1" else server.tls_url)("/big.bin")).decode()
+
+    assert fetch("--etag-save", tag) == f"{version} 200"
+    assert (copy.read_bytes() == big) is True
+    os.truncate(copy, MIB + 1)
+    assert fetch("--continue-at", "-", "--remote-time") == f"{version} 206"
+    assert (copy.read_bytes() == big) is True
+    assert fetch("--time-cond", copy) == fetch("--etag-compare", tag) == f"{version} 304"
+
+
+@needs("wget")
+def test_wget_mirrors_a_listing_with_no_extra_copies(baton, folder, root):
+    for name in ("a.txt", "sub/b c.txt"):
+        write(root / "d" / name, name)
+    server = baton.serve(site={"listing": True})
+    copy = folder / "copy"
+    subprocess.run(["wget", "--no-config", "--no-proxy", "-q", "-m", "-np", "-nH", "-P", copy,
+                    server.url("/d/")], check=True, timeout=DEADLINE)
+    assert {str(file.relative_to(copy / "d")) for file in copy.rglob("*") if file.is_file()} == {
+        "a.txt", "index.html", "sub/b c.txt", "sub/index.html"}

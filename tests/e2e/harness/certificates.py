@@ -1,6 +1,8 @@
 """Certificates from the openssl command. Each is made once, and kept as text."""
 
+import base64
 import functools
+import hashlib
 import ssl
 import subprocess
 import tempfile
@@ -32,6 +34,13 @@ class Pair(namedtuple("Pair", "certificate key")):
     @property
     def der(self):
         return ssl.PEM_cert_to_DER_cert(self.certificate)
+
+    @property
+    def key_hash(self):
+        """The SHA-256 of the public key, in base64, by which browsers pin it."""
+        lines = openssl("pkey", "-pubout", input=self.key).splitlines()
+        digest = hashlib.sha256(base64.b64decode("".join(lines[1:-1]))).digest()
+        return base64.b64encode(digest).decode()
 
     def save(self, folder):
         """Writes both files, and returns the settings that name them."""
