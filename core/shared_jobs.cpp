@@ -1,76 +1,116 @@
 #include "core/shared_jobs.hpp"
 
-namespace baton {
+#include "core/invariant.hpp"
+#include "core/text.hpp"
 
-Wait::State::~State() {
-  if (jobs != nullptr) jobs->leave(*this);
+namespace baton {
+namespace {
+
+/// One IPv6 client has a whole /64 to choose its addresses from.
+std::uint64_t client_id(const IpAddress& address) {
+  return StringHash()({reinterpret_cast<const char*>(address.bytes.data()),
+                       address.is_v4() ? address.bytes.size() : 8});
 }
 
-void SharedJobs::run(const std::string& key, Wait& wait, Work work, Done done,
-                     std::uint64_t group) {
-  const auto [entry, is_new] = jobs_.try_emplace(key);
-  Job& job = entry->second;
-  if (is_new) {
-    job.work = std::move(work);
-    job.done = std::move(done);
-    job.turn = loop_.turn_number();
-    job.group = &groups_[group];
-    job.backlog_place = job.group->backlog.insert(job.group->backlog.end(), key);
+}  // namespace
+
+void Wait::State::leave() {
+  if (jobs != nullptr) std::exchange(jobs, nullptr)->leave(*this);
+}
+
+bool Wait::wait_at_most(Duration limit, TimerQueue& timers) {
+  invariant(waiting(), "only a wait that has begun can be limited");
+  State& state = *state_;
+  if (!state.deadline) {
+    state.deadline.emplace(timers, [&state] {
+      state.leave();
+      state.waker->wake();
+    });
+    state.deadline->start(limit);
   }
+  if (!state.deadline->running()) state.leave();
+  return waiting();
+}
+
+void SharedJobs::join(const std::string& key, Job& job, Wait& wait, std::uint64_t cost) {
   if (!wait.state_) wait.state_ = std::make_unique<Wait::State>();
   Wait::State& state = *wait.state_;
+  if (state.jobs == this && state.key == key) return;
+  state.leave();
   state.waker = wait.waker_;
   state.turn = wait.turn_;
+  state.client = client_id(wait.client_);
   state.jobs = this;
   state.key = key;
-  state.place = job.waiters.insert(job.waiters.end(), &state);
-  submit_backlogs();
-}
-
-/// The groups take turns.
-void SharedJobs::submit_backlogs() {
-  for (bool submitted = true; std::exchange(submitted, false);) {
-    for (auto& [number, group] : groups_) submitted = submit_first(group) || submitted;
-  }
-  std::erase_if(groups_, [](auto& entry) {
-    return entry.second.running == 0 && entry.second.backlog.empty();
-  });
-}
-
-bool SharedJobs::submit_first(Group& group) {
-  if (group.backlog.empty() || group.running >= max_per_group_) return false;
-  const std::string& key = group.backlog.front();
-  Job& job = jobs_.at(key);
-  const auto result = std::make_shared<Result>();
-  if (!pool_.try_submit([work = job.work, result] { *result = work(); },
-                        [this, key, result] { finish(key, *result); })) {
-    return false;
-  }
-  job.work = nullptr;
-  group.backlog.pop_front();
-  ++group.running;
-  return true;
-}
-
-void SharedJobs::finish(const std::string& key, const Result& result) {
-  const Job job = std::move(jobs_.extract(key).mapped());
-  --job.group->running;
-  if (job.done) job.done(result);
-  for (Wait::State* state : job.waiters) {
-    state->jobs = nullptr;
-    if (state->turn <= job.turn) state->results.emplace_back(key, result);
-    state->waker->wake();
-  }
-  submit_backlogs();
+  state.place_in_job = job.waiters.insert(job.waiters.end(), &state);
+  if (job.start_turn) return;
+  state.place_in_queue = groups_[job.group].queues[state.client].emplace(cost, &state);
+  start_jobs();
 }
 
 void SharedJobs::leave(Wait::State& state) {
   Job& job = jobs_.at(state.key);
-  job.waiters.erase(state.place);
-  if (job.waiters.empty() && job.work) {
-    job.group->backlog.erase(job.backlog_place);
-    jobs_.erase(state.key);
+  job.waiters.erase(state.place_in_job);
+  if (job.start_turn) return;
+  dequeue(groups_.at(job.group), state);
+  if (job.waiters.empty()) jobs_.erase(state.key);
+}
+
+void SharedJobs::dequeue(Group& group, const Wait::State& state) {
+  const auto queue = group.queues.find(state.client);
+  queue->second.erase(state.place_in_queue);
+  if (queue->second.empty()) group.queues.erase(queue);
+}
+
+void SharedJobs::start_jobs() {
+  for (bool started = true; std::exchange(started, false);) {
+    for (auto& [number, group] : groups_) started = start_next(group) || started;
   }
+  std::erase_if(groups_, [](const auto& entry) {
+    return entry.second.running == 0 && entry.second.queues.empty();
+  });
+}
+
+bool SharedJobs::start_next(Group& group) {
+  if (group.queues.empty() || group.running >= max_per_group_ || executor_->full()) return false;
+  auto next = group.queues.upper_bound(group.last_client);
+  if (next == group.queues.end()) next = group.queues.begin();
+  group.last_client = next->first;
+  auto& entry = *jobs_.find(next->second.begin()->second->key);
+  Job& job = entry.second;
+  for (const Wait::State* waiter : job.waiters) dequeue(group, *waiter);
+  job.start_turn = loop_.turn_number();
+  ++group.running;
+  const auto work = [&job] {
+    try {
+      job.result = job.work();
+    } catch (...) {
+      job.failure = std::current_exception();
+    }
+  };
+  executor_->submit(work, [this, &entry] { finish(entry.first); });
+  return true;
+}
+
+void SharedJobs::finish(const std::string& key) {
+  const auto node = jobs_.extract(key);
+  Job& job = node.mapped();
+  --groups_.at(job.group).running;
+  if (job.failure) report(job.failure);
+  job.done(job.result);
+  for (Wait::State* state : job.waiters) {
+    state->jobs = nullptr;
+    if (state->turn <= job.start_turn) state->results.emplace_back(key, job.result);
+    state->waker->wake();
+  }
+  start_jobs();
+}
+
+void SharedJobs::report(const std::exception_ptr& failure) try {
+  std::rethrow_exception(failure);
+} catch (const std::exception& error) {
+  failure_reports_.write(log::Level::error, loop_.now(),
+                         fmt::format("a background job failed: {}", error.what()));
 }
 
 }  // namespace baton

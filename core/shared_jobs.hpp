@@ -5,60 +5,90 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <type_traits>
 #include <unordered_map>
 
+#include "core/log.hpp"
 #include "core/thread_pool.hpp"
 #include "core/wait.hpp"
 
 namespace baton {
 
-/// Runs each named job once on its thread pool, however many callers ask for it meanwhile.
-/// While the pool is full, or their group has its share of it, jobs wait their turn for as long as
-/// someone wants them. It must outlive every Wait that it was given.
+/// Runs each named job once on a thread, however many callers ask for it meanwhile.
+///
+/// A job belongs to a group, such as a disk, and one group never has all the threads. Within a
+/// group, clients are served round-robin, and a client's cheapest job goes first. A job that has
+/// not started is dropped when its last caller leaves. This must outlive every Wait it was given.
 class SharedJobs : Pinned {
+  template <class Work>
+  using ResultOf = typename std::invoke_result_t<Work>::element_type;
+
  public:
-  using Result = std::shared_ptr<const void>;
-  using Work = std::function<Result()>;
-  using Done = std::function<void(const Result&)>;
-
+  SharedJobs(EventLoop& loop, std::unique_ptr<Executor> executor, std::size_t max_per_group)
+      : loop_(loop), max_per_group_(max_per_group), executor_(std::move(executor)) {}
   SharedJobs(EventLoop& loop, ThreadPool::Size size, std::size_t max_per_group = SIZE_MAX)
-      : loop_(loop), pool_(loop, size), max_per_group_(max_per_group) {}
+      : SharedJobs(loop, std::make_unique<ThreadPool>(loop, size), max_per_group) {}
 
-  /// Whether the job `key` would have to wait for room in the pool.
-  bool would_queue(const std::string& key) const { return pool_.full() && !jobs_.contains(key); }
-
-  /// Makes `wait` wait for the job `key`, and starts that job if it is not under way.
-  /// `done` runs on the loop before anyone is woken. A caller that joined in a later turn than the
-  /// job began is woken without the result, which may predate its question, and must ask again.
-  void run(const std::string& key, Wait& wait, Work work, Done done = {}, std::uint64_t group = 0);
+  /// Makes `wait` wait for the job `key`, and queues that job if it is not under way.
+  ///
+  /// `work` returns a shared_ptr, and must own all that it uses. If it throws, the result is a
+  /// default-constructed value, which must therefore mean failure. `done` runs on the loop before
+  /// anyone is woken. A caller from a later turn than the job started in is woken without the
+  /// result, which may predate its question, and must ask again.
+  template <class Work>
+  void run(const std::string& key, Wait& wait, Work work,
+           std::function<void(const ResultOf<Work>&)> done = {}, std::uint64_t group = 0,
+           std::uint64_t cost = 0) {
+    using Value = std::remove_const_t<ResultOf<Work>>;
+    const auto [entry, is_new] = jobs_.try_emplace(key);
+    if (is_new) {
+      entry->second.work = std::move(work);
+      entry->second.done = [done = std::move(done)](Result& result) {
+        if (!result) result = std::make_shared<Value>();
+        if (done) done(*static_cast<const Value*>(result.get()));
+      };
+      entry->second.group = group;
+    }
+    join(key, entry->second, wait, cost);
+  }
 
  private:
   friend class Wait;
+  using Result = std::shared_ptr<const void>;
+
+  struct Job {
+    std::function<Result()> work;
+    std::function<void(Result&)> done;
+    std::uint64_t group = 0;
+    std::list<Wait::State*> waiters;
+    std::optional<std::uint64_t> start_turn;
+
+    // From its start until its completion, only its thread uses these and `work`.
+    Result result;
+    std::exception_ptr failure;
+  };
 
   struct Group {
     std::size_t running = 0;
-    std::list<std::string> backlog;
+    /// The callers of jobs that have not started, by client and then by cost.
+    std::map<std::uint64_t, Wait::Queue> queues;
+    std::uint64_t last_client = 0;
   };
 
-  struct Job {
-    Work work;  // Empty once the pool has it.
-    Done done;
-    std::uint64_t turn = 0;
-    std::list<Wait::State*> waiters;
-    Group* group = nullptr;
-    std::list<std::string>::iterator backlog_place;
-  };
-
-  void submit_backlogs();
-  bool submit_first(Group& group);
-  void finish(const std::string& key, const Result& result);
+  void join(const std::string& key, Job& job, Wait& wait, std::uint64_t cost);
   void leave(Wait::State& state);
+  static void dequeue(Group& group, const Wait::State& state);
+  void start_jobs();
+  bool start_next(Group& group);
+  void finish(const std::string& key);
+  void report(const std::exception_ptr& failure);
 
   EventLoop& loop_;
-  ThreadPool pool_;
   std::size_t max_per_group_;
   std::unordered_map<std::string, Job> jobs_;
   std::map<std::uint64_t, Group> groups_;
+  log::Throttle failure_reports_;
+  std::unique_ptr<Executor> executor_;  // Last, because its threads use the jobs.
 };
 
 }  // namespace baton

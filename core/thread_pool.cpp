@@ -1,79 +1,134 @@
 #include "core/thread_pool.hpp"
 
+#include <malloc.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 
+#include <condition_variable>
+#include <list>
+#include <mutex>
+#include <thread>
+
+#include "core/invariant.hpp"
+
 namespace baton {
+namespace {
+
+// Starting a thread is cheap, and an idle one counts against the limit that a reload's fork needs.
+constexpr Duration max_idle_time = 100ms;
+constexpr std::size_t stack_size = 512 * 1024;
+
+}  // namespace
+
+/// What the threads use. They allocate nothing here, so only their work can run out of memory.
+struct ThreadPool::Shared {
+  struct Task {
+    EventLoop::Callback work;
+    EventLoop::Callback done;
+  };
+
+  void run_thread();
+  bool wait_for_task(std::unique_lock<std::mutex>& lock);
+  void run_next(std::unique_lock<std::mutex>& lock);
+
+  const UniqueFd completions{checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")};
+  bool is_background = false;
+
+  std::mutex mutex;  // Guards what follows.
+  std::list<Task> queued;
+  std::list<Task> finished;
+  /// The last to become idle is woken first, so that a trickle of work keeps only one thread.
+  std::vector<std::condition_variable*> idle;
+  std::size_t threads = 0;
+  std::condition_variable thread_exited;
+};
+
+void ThreadPool::Shared::run_thread() {
+  // On Linux this applies to the calling thread alone.
+  if (is_background) ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + 5);
+  std::unique_lock lock(mutex);
+  while (wait_for_task(lock)) run_next(lock);
+  --threads;
+  thread_exited.notify_one();
+}
+
+bool ThreadPool::Shared::wait_for_task(std::unique_lock<std::mutex>& lock) {
+  if (!queued.empty()) return true;
+  std::condition_variable wake;
+  idle.push_back(&wake);
+  wake.wait_for(lock, max_idle_time);
+  std::erase(idle, &wake);
+  return !queued.empty();
+}
+
+void ThreadPool::Shared::run_next(std::unique_lock<std::mutex>& lock) {
+  std::list<Task> running;
+  running.splice(running.end(), queued, queued.begin());
+  lock.unlock();
+  running.front().work();
+  lock.lock();
+  finished.splice(finished.end(), running);
+  if (finished.size() == 1) ::eventfd_write(completions.get(), 1);
+}
 
 ThreadPool::ThreadPool(EventLoop& loop, Size size)
-    : loop_(loop),
-      size_(size),
-      completions_(checked(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {}
+    : loop_(loop), max_threads_(size.threads), shared_(std::make_shared<Shared>()) {
+  shared_->is_background = size.is_background;
+  shared_->idle.reserve(size.threads);
+}
 
 ThreadPool::~ThreadPool() {
-  {
-    const std::lock_guard lock(mutex_);
-    closing_ = true;
-  }
-  wake_.notify_all();
-  for (std::thread& thread : threads_) thread.join();
+  std::unique_lock lock(shared_->mutex);
+  shared_->queued.clear();
+  for (std::condition_variable* thread : shared_->idle) thread->notify_one();
+  shared_->thread_exited.wait(lock, [this] { return shared_->threads == 0; });
+  shared_->finished.clear();
 }
 
-bool ThreadPool::try_submit(EventLoop::Callback work, EventLoop::Callback done) {
-  if (full()) return false;
-  if (!watch_) watch_.emplace(loop_, completions_.get(), [this] { complete(); });
-  if (threads_.size() <= outstanding_ && threads_.size() < size_.threads) add_thread();
+void ThreadPool::submit(EventLoop::Callback work, EventLoop::Callback done) {
+  invariant(!full(), "work is only given to a pool that has a thread for it");
+  if (!watch_) watch_.emplace(loop_, shared_->completions.get(), [this] { complete(); });
   ++outstanding_;
-  std::unique_lock lock(mutex_);
-  queued_.push_back({std::move(work), std::move(done)});
-  if (threads_.empty()) run_next(lock);  // Blocking the loop is better than never answering.
-  lock.unlock();
-  wake_.notify_one();
-  return true;
-}
-
-void ThreadPool::add_thread() {
+  std::unique_lock lock(shared_->mutex);
+  shared_->queued.push_back({std::move(work), std::move(done)});
+  if (!shared_->idle.empty()) {
+    shared_->idle.back()->notify_one();
+    return shared_->idle.pop_back();
+  }
+  if (shared_->threads >= outstanding_) return;  // One is starting, or has just been woken.
   try {
-    threads_.emplace_back([this] { work(); });
-  } catch (const std::system_error&) {
-    // A limit on tasks. The threads that we have must do.
+    std::thread([shared = shared_] { shared->run_thread(); }).detach();
+    ++shared_->threads;
+  } catch (const std::exception&) {
+    // A limit on tasks or memory. The threads that we have must do, and if there are none,
+    // blocking the loop is better than never answering.
+    if (shared_->threads == 0) shared_->run_next(lock);
   }
-}
-
-void ThreadPool::work() {
-  // On Linux this applies to the calling thread alone.
-  if (size_.is_background) ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + 5);
-  std::unique_lock lock(mutex_);
-  while (true) {
-    wake_.wait(lock, [this] { return closing_ || !queued_.empty(); });
-    if (closing_) return;
-    run_next(lock);
-  }
-}
-
-void ThreadPool::run_next(std::unique_lock<std::mutex>& lock) {
-  Job job = std::move(queued_.front());
-  queued_.pop_front();
-  lock.unlock();
-  job.work();
-  lock.lock();
-  finished_.push_back(std::move(job));
-  if (finished_.size() == 1) ::eventfd_write(completions_.get(), 1);
 }
 
 void ThreadPool::complete() {
   eventfd_t ignored = 0;
-  ::eventfd_read(completions_.get(), &ignored);
-  std::vector<Job> finished;
+  ::eventfd_read(shared_->completions.get(), &ignored);
+  std::list<Shared::Task> finished;
   {
-    const std::lock_guard lock(mutex_);
-    finished.swap(finished_);
+    const std::lock_guard lock(shared_->mutex);
+    finished.swap(shared_->finished);
   }
-  for (const Job& job : finished) {
+  for (const Shared::Task& task : finished) {
     --outstanding_;
-    job.done();
+    task.done();
   }
   if (outstanding_ == 0) watch_.reset();
+}
+
+void limit_thread_memory() {
+  ::mallopt(M_ARENA_MAX, 2);
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, stack_size);
+  ::pthread_setattr_default_np(&attributes);
+  ::pthread_attr_destroy(&attributes);
 }
 
 }  // namespace baton

@@ -1,57 +1,52 @@
 #pragma once
 
-#include <condition_variable>
-#include <deque>
-#include <mutex>
+#include <memory>
 #include <optional>
-#include <thread>
-#include <vector>
 
 #include "core/event_loop.hpp"
 
 namespace baton {
 
-/// Runs work that blocks away from the loop. Call it from the loop's thread only.
-class ThreadPool : Pinned {
+/// Runs work away from the loop. Tests replace it, to choose when each piece of work runs.
+class Executor : Pinned {
+ public:
+  virtual ~Executor() = default;
+
+  /// Runs `work`, which must not throw, and then `done` on the loop. It must not be full().
+  virtual void submit(EventLoop::Callback work, EventLoop::Callback done) = 0;
+  virtual bool full() const = 0;
+};
+
+/// Gives each piece of work a thread at once, so the caller decides what goes next. Threads start
+/// when they are needed, and exit when they are idle. Call it from the loop's thread only.
+class ThreadPool final : public Executor {
  public:
   struct Size {
-    std::size_t threads;         // Each starts when it is first needed.
-    std::size_t jobs;            // Queued, running or waiting for completion.
+    std::size_t threads;
     bool is_background = false;  // Its threads yield the CPU to the loop.
   };
 
   ThreadPool(EventLoop& loop, Size size);
-  /// Waits for running work, and drops queued work and all completions.
-  ~ThreadPool();
+  /// Waits for running work, and drops all completions.
+  ~ThreadPool() override;
 
-  /// Runs `work`, which must not throw, on a pool thread and then `done` on the loop.
-  /// Returns false and does nothing if the pool is full.
-  [[nodiscard]] bool try_submit(EventLoop::Callback work, EventLoop::Callback done);
-  bool full() const { return outstanding_ >= size_.jobs; }
+  void submit(EventLoop::Callback work, EventLoop::Callback done) override;
+  bool full() const override { return outstanding_ >= max_threads_; }
 
  private:
-  struct Job {
-    EventLoop::Callback work;
-    EventLoop::Callback done;
-  };
+  struct Shared;
 
-  void add_thread();
-  void work();
-  void run_next(std::unique_lock<std::mutex>& lock);
   void complete();
 
   EventLoop& loop_;
-  Size size_;
-  UniqueFd completions_;
-  std::optional<Watch> watch_;  // Only while jobs are out, so an idle pool lets run() return.
+  std::size_t max_threads_;
+  std::shared_ptr<Shared> shared_;
+  std::optional<Watch> watch_;  // Only while work is out, so an idle pool lets run() return.
   std::size_t outstanding_ = 0;
-  std::vector<std::thread> threads_;
-
-  std::mutex mutex_;  // Guards what follows.
-  std::condition_variable wake_;
-  std::deque<Job> queued_;
-  std::vector<Job> finished_;
-  bool closing_ = false;
 };
+
+/// Keeps this process's threads from using up a limit on address space. By default each reserves
+/// 8 MiB for its stack, and 64 MiB for a malloc arena. Call it before any thread starts.
+void limit_thread_memory();
 
 }  // namespace baton

@@ -3,6 +3,8 @@
 #include <apr_base64.h>
 #include <apr_md5.h>
 
+#include "core/escape.hpp"
+
 namespace baton::access {
 namespace {
 
@@ -12,48 +14,72 @@ constexpr Duration remember_for = 1min;
 constexpr std::size_t remembered_bytes = 1024 * 1024;
 // SHA-crypt takes time that grows with the square of the password's length.
 constexpr std::size_t max_authorization_size = 1024;
-constexpr ThreadPool::Size pool_size{.threads = 2, .jobs = 2, .is_background = true};
+constexpr std::size_t max_logged_name_size = 64;
 
-Login verify(const config::Users& users, const std::string& token) {
-  std::string decoded(token.size() + 4, '\0');
-  decoded.resize(static_cast<std::size_t>(apr_base64_decode(decoded.data(), token.c_str())));
-  if (!contains(decoded, ':') || contains(decoded, '\0')) return {};
-  std::string_view password = decoded;
-  const auto user = users.find(take_until(password, ':'));
-  // An unknown name costs a hash too, so that timing does not tell which names exist.
-  const std::string& hash = (user != users.end() ? user : users.begin())->second;
-  const bool matches = apr_password_validate(password.data(), hash.c_str()) == APR_SUCCESS;
-  return matches && user != users.end() ? Login{Login::Kind::granted, user->first} : Login{};
+enum class Verdict { not_checked, right, wrong };
+
+/// The manual's fail2ban filter matches this line. The address comes before anything that the
+/// client chose. It is not throttled, or one client's guesses could hide another's.
+void log_failure(const IpAddress& client, std::string_view name) {
+  std::string line = "wrong password from ";
+  client.append_to(line);
+  line += " for user \"";
+  append_log_escaped(line, name, max_logged_name_size);
+  log::write(log::Level::warn, line += '"');
 }
 
 }  // namespace
 
 Passwords::Passwords(EventLoop& loop)
-    : loop_(loop), jobs_(loop, pool_size), remembered_(remembered_bytes) {}
+    : loop_(loop),
+      jobs_(loop, {.threads = 2, .is_background = true}),
+      good_until_(remembered_bytes) {}
 
 Login Passwords::log_in(const config::Users& users, std::string_view authorization, Wait& wait) {
-  if (users.empty() || authorization.size() > max_authorization_size ||
+  if (users.empty() || !decode(authorization)) return {};
+  std::string_view password = credentials_;
+  const std::string_view name = take_until(password, ':');
+  const auto user = users.find(name);
+  const bool is_known = user != users.end();
+  // An unknown name costs a hash too, so that timing does not tell which names exist.
+  const std::string& hash = (is_known ? user : users.begin())->second;
+  // With the hash in the key, no result outlives the line that it was checked against.
+  key_.assign(is_known ? "login " : "unknown ").append(credentials_).append(1, '\0').append(hash);
+
+  if (const auto verdict = wait.result<Verdict>(key_)) {
+    return *verdict == Verdict::right ? Login{Login::Kind::granted, user->first} : Login{};
+  }
+  if (const TimePoint* until = good_until_.find(key_); until != nullptr && *until > loop_.now()) {
+    return {Login::Kind::granted, user->first};
+  }
+  verify(name, password, hash, is_known, wait);
+  return {Login::Kind::not_yet};
+}
+
+bool Passwords::decode(std::string_view authorization) {
+  if (authorization.size() > max_authorization_size ||
       !equals_ignoring_case(take_until(authorization, ' '), "basic")) {
-    return {};
+    return false;
   }
-  const std::string_view token = trim(authorization);
-  key_.assign("login ").append(token) += ' ';
-  append_number(key_, reinterpret_cast<std::uintptr_t>(&users));
-  if (const auto awaited = wait.result<Login>(key_)) return *awaited;
-  if (const Remembered* known = remembered_.find(key_); known && known->until > loop_.now()) {
-    return {Login::Kind::granted, known->user};
-  }
+  key_.assign(trim(authorization));  // The decoder wants a final NUL.
+  credentials_.resize(key_.size() + 4);
+  credentials_.resize(
+      static_cast<std::size_t>(apr_base64_decode(credentials_.data(), key_.c_str())));
+  return contains(credentials_, ':') && !contains(credentials_, '\0');
+}
+
+void Passwords::verify(std::string_view name, std::string_view password, const std::string& hash,
+                       bool is_known, Wait& wait) {
   jobs_.run(
       key_, wait,
-      [&users, token = std::string(token)] {
-        return std::make_shared<Login>(verify(users, token));
+      [password = std::string(password), hash, is_known] {
+        const bool matches = apr_password_validate(password.c_str(), hash.c_str()) == APR_SUCCESS;
+        return std::make_shared<Verdict>(matches && is_known ? Verdict::right : Verdict::wrong);
       },
-      [this, key = key_](const SharedJobs::Result& result) {
-        const Login& login = *std::static_pointer_cast<const Login>(result);
-        if (login.kind != Login::Kind::granted) return;
-        remembered_.put(key, {login.user, loop_.now() + remember_for}, 0);
+      [this, key = key_, client = wait.client(), name = std::string(name)](Verdict verdict) {
+        if (verdict == Verdict::right) good_until_.put(key, loop_.now() + remember_for, 0);
+        if (verdict == Verdict::wrong) log_failure(client, name);
       });
-  return {Login::Kind::not_yet};
 }
 
 }  // namespace baton::access

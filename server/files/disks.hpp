@@ -8,7 +8,7 @@ namespace baton::files {
 /// all.
 struct Disks {
   // The threads mostly wait, so their number need not follow the cores.
-  static constexpr ThreadPool::Size pool_size{.threads = 128, .jobs = 128};
+  static constexpr ThreadPool::Size pool_size{.threads = 128};
   static constexpr std::size_t jobs_per_disk = 32;
 
   explicit Disks(EventLoop& loop)

@@ -18,7 +18,7 @@ constexpr std::uint64_t min_size = 256;
 constexpr std::uint64_t max_size = max_hashed_size;
 // A neighbour that appears later need not be noticed at once: the original's bytes are still right.
 constexpr Duration neighbour_recheck = 10s;
-constexpr ThreadPool::Size pool_size{.threads = 2, .jobs = 128, .is_background = true};
+constexpr ThreadPool::Size pool_size{.threads = 2, .is_background = true};
 
 /// Nothing if the file on disk is no longer this version.
 std::optional<std::string> bytes_of(const File& file) {
@@ -112,11 +112,10 @@ template <class MakeWork>
 Found Encoder::derive(Wait& wait, MakeWork make_work) {
   if (const Found* cached = store_.find_derived(key_)) return *cached;
   if (const auto awaited = wait.result<Found>(key_)) return *awaited;
-  if (jobs_.would_queue(key_) || store_.is_short_of_memory()) return {Kind::unavailable};
+  if (store_.is_short_of_memory()) return {Kind::unavailable};
   jobs_.run(
       key_, wait, [work = make_work()] { return std::make_shared<Found>(work()); },
-      [this, key = key_](const SharedJobs::Result& result) {
-        const Found& found = *std::static_pointer_cast<const Found>(result);
+      [this, key = key_](const Found& found) {
         if (found.file) ++compressions_;
         if (found.kind != Kind::unavailable) store_.keep_derived(key, found);
       });

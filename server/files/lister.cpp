@@ -13,7 +13,7 @@ using http::Folder;
 // Its page is some 50 MB, which is more than a browser can show.
 constexpr std::size_t max_entries = 500'000;
 constexpr std::size_t max_frugal_page_size = 16 * 1024;
-constexpr ThreadPool::Size pool_size{.threads = 2, .jobs = 2, .is_background = true};
+constexpr ThreadPool::Size pool_size{.threads = 2, .is_background = true};
 
 /// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
 std::optional<Folder::Entry> describe(int folder, const Opened& opened, const LoadRequest& request,
@@ -74,9 +74,7 @@ http::Found Lister::list(const http::Lookup& lookup, const http::FolderView& vie
     jobs_.run(
         key, wait,
         [request, view] { return std::make_shared<Loaded>(make_listing(request, view)); },
-        [this, request](const SharedJobs::Result& result) {
-          store_.report(request, *std::static_pointer_cast<const Loaded>(result));
-        });
+        [this, request](const Loaded& result) { store_.report(request, result); });
     return {http::Found::Kind::not_yet};
   }
   if (!awaited->found.file) return awaited->found;

@@ -27,6 +27,8 @@ UniqueFd walk_without_links(int folder, std::string_view path, int flags) {
     current.reset(::openat(current ? current.get() : folder, name.c_str(),
                            (path.empty() ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC));
     struct stat status {};
+    // With O_DIRECTORY, a link gives ENOTDIR and not ELOOP.
+    if (!current && errno == ENOTDIR) errno = ELOOP;
     if (!current || ::fstat(current.get(), &status) != 0) return {};
     if (S_ISLNK(status.st_mode)) {
       errno = ELOOP;

@@ -10,7 +10,7 @@ constexpr Duration sweep_interval = 1s;
 }  // namespace
 
 RemoteFiles::RemoteFiles(EventLoop& loop)
-    : closer_(loop, {.threads = 1, .jobs = 1}), sweep_(loop.timers(), [this] { close_unused(); }) {}
+    : closer_(loop, {.threads = 1}), sweep_(loop.timers(), [this] { close_unused(); }) {}
 
 void RemoteFiles::add(const std::shared_ptr<const Content>& content) {
   open_.insert(content);
@@ -25,7 +25,7 @@ void RemoteFiles::close_unused() {
   std::erase_if(open_, [&](const std::shared_ptr<const Content>& content) {
     return content.use_count() == 1 && unused->emplace_back(content);
   });
-  std::ignore = closer_.try_submit([unused] { unused->clear(); }, [] {});
+  closer_.submit([unused] { unused->clear(); }, [] {});
 }
 
 }  // namespace baton::files

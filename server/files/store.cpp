@@ -197,8 +197,7 @@ http::Found Store::reload(const LoadRequest& request, Wait& wait) {
   (is_check ? disks_.checks : disks_.reads)
       .run(
           key_, wait, [request] { return std::make_shared<Loaded>(load(request, Thread::pool)); },
-          [this, request, key = key_, checked = check_now()](const SharedJobs::Result& result) {
-            const Loaded& done = *std::static_pointer_cast<const Loaded>(result);
+          [this, request, key = key_, checked = check_now()](const Loaded& done) {
             remember(key, request, done, checked);
             if (done.root_device != 0) root_devices_[request.root.path] = done.root_device;
           },

@@ -27,7 +27,7 @@ std::string fetch_metrics(int master) try {
 }  // namespace
 
 StatusPages::StatusPages(EventLoop& loop, http::Responder& responder, int master)
-    : responder_(responder), master_(master), jobs_(loop, {.threads = 1, .jobs = 1}) {}
+    : responder_(responder), master_(master), jobs_(loop, {.threads = 1}) {}
 
 http::Response* StatusPages::respond(const http::Request& request, std::time_t now, Wait& wait) {
   const auto reply = [&](int status, std::string body = {}, std::string_view type = {}) {

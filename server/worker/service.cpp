@@ -48,7 +48,7 @@ http::Response* Service::respond(http::Exchange& exchange, const Client& client,
   http::RequestContext& context = exchange.context;
   if (context.wait.turn() == 0) {
     start(exchange, client);
-    context.wait = Wait(waker, loop_.turn_number());
+    context.wait = Wait(waker, loop_.turn_number(), context.client);
   }
   http::Response* response = decide(exchange, client);
   if (response != nullptr) {

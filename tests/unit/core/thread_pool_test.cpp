@@ -1,6 +1,8 @@
 #include "core/thread_pool.hpp"
 
 #include <atomic>
+#include <deque>
+#include <thread>
 
 #include "core/shared_jobs.hpp"
 #include "tests/unit/support.hpp"
@@ -22,47 +24,58 @@ struct Alarm final : Waker {
   int rings = 0;
 };
 
+std::size_t thread_count() {
+  const std::string status = read_file("/proc/self/status", 65536);
+  return std::stoul(status.substr(status.find("Threads:") + 8));
+}
+
 TEST_CASE("work runs off the loop's thread, and its completion on it") {
   EventLoop loop;
-  ThreadPool pool(loop, {.threads = 4, .jobs = 1000});
+  ThreadPool pool(loop, {.threads = 4});
   const auto own_thread = std::this_thread::get_id();
   std::vector<std::thread::id> threads(1000, own_thread);
   int completed = 0;
   for (std::thread::id& thread : threads) {
-    REQUIRE(pool.try_submit([&thread] { thread = std::this_thread::get_id(); },
-                            [&, slot = &thread] {
-                              CHECK((*slot != own_thread));
-                              CHECK((std::this_thread::get_id() == own_thread));
-                              ++completed;
-                            }));
+    while (pool.full()) loop.run_once();
+    pool.submit([&thread] { thread = std::this_thread::get_id(); },
+                [&, slot = &thread] {
+                  CHECK((*slot != own_thread));
+                  CHECK((std::this_thread::get_id() == own_thread));
+                  ++completed;
+                });
   }
   loop.run();
   CHECK(completed == 1000);
 }
 
-TEST_CASE("a full pool pushes back, and the loop goes on") {
+TEST_CASE("after a burst, a trickle of work lets the spare threads exit") {
   EventLoop loop;
   Gate gate;
-  ThreadPool pool(loop, {.threads = 1, .jobs = 2});
-  const auto submit = [&] { return pool.try_submit([&] { gate.wait(); }, [] {}); };
-  CHECK(submit());
-  CHECK(submit());
-  CHECK_FALSE(submit());
-  loop.post([&] { gate.open(); });
-  loop.run();
-  CHECK(submit());
+  ThreadPool pool(loop, {.threads = 16});
+  while (!pool.full()) pool.submit([&] { gate.wait(); }, [] {});
+  const std::size_t busy = thread_count();
+  gate.open();
+  const TimePoint deadline = steady_now() + 20s;
+  while (thread_count() > busy - 15 && steady_now() < deadline) {
+    loop.run();
+    pool.submit([] {}, [] {});
+  }
+  CHECK(thread_count() <= busy - 15);
 }
 
 struct Jobs {
   Jobs() { loop.run_without_waiting(); }
 
-  Wait new_wait() { return {alarm, loop.turn_number()}; }
+  Wait new_wait(std::string_view client = "192.0.2.1") {
+    return {alarm, loop.turn_number(), IpAddress::parse(client).value_or(IpAddress())};
+  }
 
-  void run(const std::string& key, Wait& wait) {
-    jobs.run(key, wait, [this] {
+  void run(const std::string& key, Wait& wait, std::uint64_t cost = 0) {
+    const auto work = [this] {
       gate.wait();
       return std::make_shared<int>(++runs);
-    });
+    };
+    jobs.run(key, wait, work, {}, 0, cost);
   }
 
   void finish() {
@@ -73,7 +86,7 @@ struct Jobs {
   EventLoop loop;
   Gate gate;
   std::atomic<int> runs = 0;
-  SharedJobs jobs{loop, {.threads = 1, .jobs = 1}};
+  SharedJobs jobs{loop, {.threads = 1}};
   Alarm alarm;
 };
 
@@ -95,7 +108,7 @@ TEST_CASE_FIXTURE(Jobs, "callers share one run, but one from a later turn must a
   CHECK_FALSE(late.result<int>("key"));
 }
 
-TEST_CASE_FIXTURE(Jobs, "jobs wait their turn in a full pool, unless nobody wants them any more") {
+TEST_CASE_FIXTURE(Jobs, "jobs queue for a full pool, unless nobody wants them any more") {
   Wait running = new_wait();
   Wait abandoned = new_wait();
   Wait patient = new_wait();
@@ -107,6 +120,55 @@ TEST_CASE_FIXTURE(Jobs, "jobs wait their turn in a full pool, unless nobody want
   finish();
   CHECK(alarm.rings == 1);
   CHECK(*patient.result<int>("c") == 2);
+}
+
+TEST_CASE_FIXTURE(Jobs, "a client's flood delays another by a job, even one that they share") {
+  std::deque<Wait> flood;
+  for (int i = 0; i < 100; ++i) {
+    run(std::to_string(i), flood.emplace_back(new_wait(fmt::format("2001:db8::{}", i))));
+  }
+  Wait own = new_wait("192.0.2.2");
+  Wait shared = new_wait("192.0.2.3");
+  run("own", own);
+  run("99", shared);
+  finish();
+  CHECK(runs == 101);
+  CHECK(*own.result<int>("own") <= 3);
+  CHECK(*shared.result<int>("99") <= 3);
+}
+
+TEST_CASE_FIXTURE(Jobs, "a client's cheapest job goes first") {
+  std::deque<Wait> waits;
+  for (const unsigned cost : {5U, 9U, 7U, 1U}) {
+    run(std::to_string(cost), waits.emplace_back(new_wait()), cost);
+  }
+  finish();
+  CHECK(*waits[3].result<int>("1") == 2);
+  CHECK(*waits[1].result<int>("9") == 4);
+}
+
+TEST_CASE_FIXTURE(Jobs, "a job that throws gives its callers the default result") {
+  Wait wait = new_wait();
+  int seen = -1;
+  jobs.run(
+      "key", wait, []() -> std::shared_ptr<int> { throw std::bad_alloc(); },
+      [&](int result) { seen = result; });
+  finish();
+  CHECK(seen == 0);
+  CHECK(*wait.result<int>("key") == 0);
+}
+
+TEST_CASE_FIXTURE(Jobs, "a limited wait ends without its job, and is not begun again") {
+  Wait wait = new_wait();
+  run("key", wait);
+  CHECK(wait.wait_at_most(1ms, loop.timers()));
+  while (alarm.rings == 0) loop.run_once();
+  CHECK_FALSE(wait.waiting());
+  run("other", wait);
+  CHECK_FALSE(wait.wait_at_most(1h, loop.timers()));
+  finish();
+  CHECK(runs == 1);
+  CHECK(alarm.rings == 1);
 }
 
 }  // namespace
