@@ -25,7 +25,7 @@ struct Message {
     unready = 5,  // Fail /readyz from now on.
     ping = 6,     // Only makes an idle loop turn.
     // To the master.
-    ready = 100,
+    ready = 100,    // Item: a log line that says how it is confined.
     failed = 101,   // Item: the cause.
     retired = 102,  // It will start no more requests that a new worker could answer.
     reopened = 103,

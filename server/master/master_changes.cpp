@@ -47,6 +47,7 @@ void Master::commit() {
   current_ = std::move(*pending_);
   pending_.reset();
   adopt_current();
+  workers_.log_confinement();
   for (const std::string& line : current_.listeners.announcements()) {
     if (std::find(known.begin(), known.end(), line) != known.end()) continue;
     error_log_.print_to_stderr(fmt::format("baton: {}\n", line));

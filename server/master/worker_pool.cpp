@@ -77,7 +77,10 @@ Child::OnMessage WorkerPool::listener_for(WorkerId id) {
 
 void WorkerPool::on_message(WorkerId id, const Message& message, const std::vector<UniqueFd>& fds) {
   Child& child = *children_.at(id);
-  if (message.kind == Message::Kind::ready) supervisor_.worker_ready(id);
+  if (message.kind == Message::Kind::ready) {
+    if (!message.items.empty()) confinement_ = message.items.front();
+    supervisor_.worker_ready(id);
+  }
   if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
   if (message.kind == Message::Kind::wants_to_leave)
     supervisor_.worker_wants_to_leave(id, loop_.now());
@@ -98,6 +101,11 @@ void WorkerPool::send_metrics(int channel) const {
   } catch (const std::runtime_error& error) {
     log::error("{}", error.what());
   }
+}
+
+void WorkerPool::log_confinement() {
+  if (std::exchange(logged_confinement_, confinement_) != confinement_)
+    log::info("{}", confinement_);
 }
 
 void WorkerPool::become_unready() {

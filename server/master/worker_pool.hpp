@@ -29,6 +29,8 @@ class WorkerPool : Pinned {
 
   /// Makes /readyz fail in all workers, those still to come too.
   void become_unready();
+  /// Logs how the workers say that they are confined, unless that has been logged already.
+  void log_confinement();
   bool is_unready() const { return unready_; }
 
   /// The figures of the master, and of the workers that are gone.
@@ -51,6 +53,8 @@ class WorkerPool : Pinned {
   Timer pulse_timer_;
   Metrics metrics_;
   bool unready_ = false;
+  std::string confinement_;
+  std::string logged_confinement_;
 };
 
 }  // namespace baton::master

@@ -1,7 +1,9 @@
 #include "server/worker/sandbox.hpp"
 
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <linux/landlock.h>
+#include <linux/openat2.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -14,6 +16,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <memory>
 #include <string>
@@ -44,12 +47,14 @@ constexpr std::string_view harmless_calls =
     // Sanitizers test memory by writing it to a pipe.
     "pipe pipe2";
 
-/// Forbids all that Landlock knows but reading. A rule for reading the roots would be tied to their
-/// inodes, and break deploys by link swap. Returns whether opening for writing is ruled out.
-bool apply_landlock() {
-  const long abi =
-      ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION);
-  if (abi < 1) return false;
+// The newest that this file knows.
+constexpr long max_landlock_abi = 6;
+// Before this, Landlock let O_RDONLY | O_TRUNC through.
+constexpr long landlock_abi_with_truncate = 3;
+
+/// Forbids all that version `abi` knows but reading. A rule for reading the roots would be tied to
+/// their inodes, and break deploys by link swap.
+bool try_landlock(long abi) {
   // As of ABI 6, which is newer than Debian 12's header. Older kernels accept trailing zeros.
   struct {
     std::uint64_t files, network, scopes;
@@ -60,28 +65,35 @@ bool apply_landlock() {
   if (abi >= 4) handled.network = 0b11;  // Binding and connecting.
   if (abi >= 6) handled.scopes = 0b11;   // Abstract sockets and signals.
   const UniqueFd ruleset(
-      checked(static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)),
-              "cannot set up Landlock"));
-  checked(static_cast<int>(::syscall(SYS_landlock_restrict_self, ruleset.get(), 0)),
-          "cannot apply Landlock");
-  return abi >= 3;  // Before that, O_RDONLY | O_TRUNC got through.
+      static_cast<int>(::syscall(SYS_landlock_create_ruleset, &handled, sizeof handled, 0)));
+  return ruleset && ::syscall(SYS_landlock_restrict_self, ruleset.get(), 0) == 0;
+}
+
+/// Returns the version in force, or 0. A kernel with backports, such as RHEL 9's, may refuse part
+/// of the version that it reports.
+long apply_landlock() {
+  long abi = std::clamp(
+      ::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION), 0L,
+      max_landlock_abi);
+  while (abi > 0 && !try_landlock(abi)) --abi;
+  return abi;
+}
+
+/// Our own filter may have taken it away, or a service manager's, or a container's.
+bool has_openat2() {
+  const open_how how{.flags = O_PATH | O_CLOEXEC};
+  return static_cast<bool>(
+      UniqueFd(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, "/", &how, sizeof how))));
 }
 
 class Filter {
  public:
-  void add(std::uint32_t action, const char* name, std::initializer_list<scmp_arg_cmp> conditions) {
+  void allow(const char* name, std::initializer_list<scmp_arg_cmp> conditions = {}) {
     const int call = ::seccomp_syscall_resolve_name(name);
     if (call == __NR_SCMP_ERROR) return;
-    check(::seccomp_rule_add_array(context_.get(), action, call,
+    check(::seccomp_rule_add_array(context_.get(), SCMP_ACT_ALLOW, call,
                                    static_cast<unsigned>(conditions.size()), conditions.begin()));
   }
-
-  void allow(const char* name, std::initializer_list<scmp_arg_cmp> conditions = {}) {
-    add(SCMP_ACT_ALLOW, name, conditions);
-  }
-
-  /// The C library and baton both have another way when told that a call does not exist.
-  void hide(const char* name) { add(SCMP_ACT_ERRNO(ENOSYS), name, {}); }
 
   void load() {
     // Or kernels before 5.16 would also turn off speculative stores, at a high price.
@@ -95,8 +107,9 @@ class Filter {
     checked(result, "cannot apply the seccomp filter");
   }
 
+  // A C library tries the newest call first, and falls back on an older one only after ENOSYS.
   std::unique_ptr<void, decltype(&::seccomp_release)> context_{
-      ::seccomp_init(SCMP_ACT_ERRNO(EPERM)), ::seccomp_release};
+      ::seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), ::seccomp_release};
 };
 
 scmp_arg_cmp equals(unsigned argument, scmp_datum_t value) {
@@ -115,12 +128,13 @@ void apply_seccomp(bool landlock_guards_writes) {
   constexpr scmp_datum_t writing = O_ACCMODE | O_CREAT | O_TRUNC;
   filter.allow("open", {masked(1, writing, 0)});
   filter.allow("openat", {masked(2, writing, 0)});
-  // A filter cannot see the flags of these two, which are behind a pointer.
-  landlock_guards_writes ? filter.allow("openat2") : filter.hide("openat2");
-  filter.hide("clone3");
+  // A filter cannot see the flags of openat2 or clone3, which are behind a pointer.
+  if (landlock_guards_writes) filter.allow("openat2");
   filter.allow("clone", {masked(0, CLONE_THREAD, CLONE_THREAD)});
-  filter.allow("fcntl", {equals(1, F_GETFL)});
-  filter.allow("fcntl", {equals(1, F_SETFD)});
+  for (const char* name : {"fcntl", "fcntl64"}) {
+    filter.allow(name, {equals(1, F_GETFL)});
+    filter.allow(name, {equals(1, F_SETFD)});
+  }
   filter.allow("setsockopt", {equals(1, SOL_SOCKET), equals(2, SO_LINGER)});
   filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_DEFER_ACCEPT)});
   filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_NOTSENT_LOWAT)});
@@ -136,10 +150,17 @@ void apply_seccomp(bool landlock_guards_writes) {
 
 }  // namespace
 
-void confine() {
+std::string confine() {
   checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot set no_new_privs");
   drop_capabilities();
-  apply_seccomp(apply_landlock());
+  const long abi = apply_landlock();
+  apply_seccomp(abi >= landlock_abi_with_truncate);
+  return fmt::format(
+      "workers are confined by seccomp{}; {}",
+      abi > 0 ? fmt::format(" and Landlock ABI {}", abi) : ", without Landlock",
+      has_openat2() ? "files are opened on the fast path"
+                    : "openat2 is not usable, so files that baton has not cached are opened on a "
+                      "thread, which is slower");
 }
 
 }  // namespace baton::worker

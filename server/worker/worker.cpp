@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "core/resources.hpp"
+#include "core/thread_pool.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/worker/acceptor.hpp"
 #include "server/worker/sandbox.hpp"
@@ -51,7 +52,7 @@ class Worker : Pinned {
  public:
   explicit Worker(Setup& setup);
   /// Exits the process, without waiting for pool threads that a dead disk may hold.
-  [[noreturn]] void run();
+  [[noreturn]] void run(const std::string& confinement);
 
  private:
   void after_poll();
@@ -94,10 +95,10 @@ Worker::Worker(Setup& setup)
   loop_.set_after_poll([this] { after_poll(); });
 }
 
-void Worker::run() {
+void Worker::run(const std::string& confinement) {
   int status = 0;
   try {
-    tell(ipc::Message::Kind::ready);
+    send_packet(setup_.channel.get(), ipc::encode({ipc::Message::Kind::ready, {confinement}}));
     loop_.run();
   } catch (const std::exception& error) {
     log::error("the worker cannot go on: {}", error.what());
@@ -180,8 +181,9 @@ void Worker::reopen(const ipc::Message& message, std::vector<UniqueFd> files) {
 void run(Setup setup) {
   try {
     if (setup.user) become(*setup.user);
-    confine();
-    Worker(setup).run();
+    limit_thread_memory();
+    const std::string confinement = confine();
+    Worker(setup).run(confinement);
   } catch (const std::exception& error) {
     send_packet(setup.channel.get(), ipc::encode({ipc::Message::Kind::failed, {error.what()}}));
   }

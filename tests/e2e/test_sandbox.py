@@ -1,9 +1,14 @@
 """Workers are confined by default, and deploys and log rotation work all the same."""
 
+import contextlib
+import re
+
 import pytest
 
-from harness.system import needs_root, proc_status, relink, wait_for, write
+from harness.server import no_leak_check
+from harness.system import needs, needs_root, proc_status, relink, wait_for, write
 from harness.usage import threads
+from harness.without import without
 
 SECCOMP_FILTER_MODE = "2"
 
@@ -31,8 +36,42 @@ def test_every_thread_of_every_generation_is_confined(confined, big):
     for change in (lambda: None, server.reload, lambda: server.kill_worker(server.worker())):
         change()
         assert server.get("/big.bin", {"Range": "bytes=0-9"}).body == big[:10]
-        for thread in threads(server.worker()):
-            assert_is_confined(thread, server.pid)
+        worker = server.worker()
+        assert_is_confined(worker, server.pid)
+        for thread in threads(worker):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # Idle threads exit.
+                assert_is_confined(thread, server.pid)
+
+
+def confinement_lines(server):
+    return re.findall(r"workers are confined by (.*)", server.stderr())
+
+
+def test_the_confinement_is_logged_once(baton):
+    server = baton.serve(workers=3)
+    server.reload()
+    assert len(confinement_lines(server)) == 1
+
+
+@pytest.mark.parametrize("feature, says", [("landlock", "without Landlock"), ("openat2", "")])
+def test_the_log_says_when_the_slower_path_is_in_use(baton, feature, says):
+    [line] = confinement_lines(baton.serve(launch={"prefix": without(feature)}))
+    assert says in line and line.endswith("which is slower")
+
+
+@needs("strace")
+@pytest.mark.parametrize("answer, abi", [("error=EINVAL:when=2", None), ("retval=2:when=1", 2)],
+                         ids=["refuses what it reports", "Debian 12"])
+def test_a_kernel_with_less_landlock_is_used_as_far_as_it_goes(baton, root, answer, abi):
+    newest = re.search(r"ABI (\d+)", confinement_lines(baton.serve())[0])
+    if not newest or int(newest[1]) < 2:
+        pytest.skip("needs Landlock")
+    write(root / "v2" / "a.txt", "a")
+    (root / "latest").symlink_to("v2")
+    strace = ["strace", "-D", "-f", "-o/dev/null", f"-einject=landlock_create_ruleset:{answer}"]
+    server = baton.serve(site={"listing": True}, launch={"prefix": strace, "env": no_leak_check()})
+    assert f"Landlock ABI {abi or int(newest[1]) - 1};" in confinement_lines(server)[0]
+    assert b"a.txt" in server.get("/latest/").body
 
 
 def test_the_root_link_may_be_swapped_to_a_folder_made_later(confined):

@@ -1,4 +1,4 @@
-"""Runs a command as if the kernel lacked a feature: without.py ipv6|openat2 COMMAND..."""
+"""Runs a command as if the kernel lacked a feature: without.py ipv6|openat2|landlock COMMAND..."""
 
 import ctypes
 import errno
@@ -9,7 +9,7 @@ import struct
 import sys
 
 SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
-OPENAT2_CALL = 437
+OPENAT2_CALL, LANDLOCK_CREATE_RULESET_CALL = 437, 444
 
 # From linux/filter.h, linux/seccomp.h and linux/prctl.h.
 LOAD, JUMP_IF_EQUAL, RETURN = 0x20, 0x15, 0x06
@@ -46,6 +46,8 @@ def main(feature, *command):
         fail_calls([(CALL_NUMBER, call), (FIRST_ARGUMENT, socket.AF_INET6)], errno.EAFNOSUPPORT)
     elif feature == "openat2":
         fail_calls([(CALL_NUMBER, OPENAT2_CALL)], errno.ENOSYS)
+    elif feature == "landlock":
+        fail_calls([(CALL_NUMBER, LANDLOCK_CREATE_RULESET_CALL)], errno.ENOSYS)
     else:
         sys.exit(__doc__)
     os.execvp(command[0], command)

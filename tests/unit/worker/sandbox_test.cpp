@@ -50,6 +50,10 @@ TEST_CASE("a confined worker can read files and start threads") {
   }));
 }
 
+TEST_CASE("a call that the filter does not know seems not to exist, so that libc falls back") {
+  CHECK(works(true, [] { return ::syscall(SYS_getppid) < 0 && errno == ENOSYS ? 0 : -1; }));
+}
+
 TEST_CASE("a confined worker cannot write, create or remove files") {
   const test::TempFolder folder;
   const std::string file = folder.write("f", "content");
