@@ -26,10 +26,13 @@ def test_fetch_resume_and_revalidate(baton, root, clients, language, protocol, p
 
 
 def test_go_reads_a_large_file_in_small_steps_over_http2(baton, root, clients):
-    content = noise(MIB) * 64
-    write(root / "big.gz", gzip.compress(content, compresslevel=0))
+    # The content must compress a little, or gzip stores it and Go reads that in large steps.
+    part = noise(MIB).translate(bytes(range(128)) * 2)
+    member = gzip.compress(part)
+    count = 64 * MIB // len(member) + 1
+    write(root / "big.gz", member * count)
     assert clients.run("go", "gunzip", baton.serve_tls(), "http2", "/big.gz") == [
-        f"2 200 {sha256(content)}"]
+        f"2 200 {sha256(part * count)}"]
 
 
 def test_java_makes_its_requests_on_one_http2_connection(baton, clients):
