@@ -82,6 +82,12 @@ bool IpAddress::is_wildcard() const {
   return *this == any_v4 || *this == IpAddress{};
 }
 
+std::string IpAddress::text() const {
+  std::string text;
+  append_to(text);
+  return text;
+}
+
 void IpAddress::append_to(std::string& out) const {
   if (is_v4()) {  // inet_ntop uses sprintf, which would be most of an access log line's cost.
     for (std::size_t i = v4_offset; i < bytes.size(); ++i) {

@@ -20,6 +20,7 @@ struct IpAddress {
   /// 0.0.0.0 or ::
   bool is_wildcard() const;
   void append_to(std::string& out) const;
+  std::string text() const;
   bool operator==(const IpAddress&) const = default;
 };
 

@@ -9,6 +9,7 @@
 
 #include "core/clock.hpp"
 #include "core/fd.hpp"
+#include "core/shared_bytes.hpp"
 
 namespace baton {
 
@@ -34,9 +35,7 @@ struct FileFacts {
 };
 
 /// Bytes that many responses can share: in memory, or in an open file.
-struct Content {
-  std::string bytes;
-
+struct Content : SharedBytes {
   UniqueFd file;
   std::shared_ptr<FileFacts> facts;
   /// Released with the bytes, for whoever keeps count of memory.

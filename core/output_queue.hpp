@@ -3,54 +3,86 @@
 #include <sys/uio.h>
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/content.hpp"
+#include "core/shared_bytes.hpp"
 
 namespace baton {
 
-/// What a connection has yet to send, in order: copied text, shared bytes and file slices.
-/// It keeps its capacity, so a warm queue does not allocate.
+/// What a connection has yet to send, in order: copied text and shared bytes.
+/// It borrows its buffers from a pool, so an empty queue holds no memory and a busy one allocates
+/// none.
 class OutputQueue {
  public:
-  void append(std::string_view text);
-  void append(const Piece& piece) { append(piece, piece.size); }
-  /// Only the piece's first `size` bytes.
-  void append(const Piece& piece, std::uint64_t size);
-  /// Puts `bytes`, which were read from `offset` of `file`, in place of the slices that they hold.
-  /// The next slice must start within them.
-  void substitute(const Content* file, std::uint64_t offset,
-                  const std::shared_ptr<const Content>& bytes);
+  void append(std::string_view text) {
+    text.copy(prepare(text.size()).data(), text.size());
+    commit(text.size());
+  }
+  /// `size` of the owner's bytes, from `offset`.
+  template <class Bytes>
+  void append(const std::shared_ptr<Bytes>& owner, std::size_t offset, std::size_t size) {
+    if (is_worth_copying(size)) return append(std::string_view(owner->bytes).substr(offset, size));
+    append_shared(owner, offset, size);
+  }
+  /// Room at the end for the caller to fill. It joins the queue only with commit().
+  std::span<char> prepare(std::size_t size);
+  void commit(std::size_t size);
+  /// Counts bytes that were sent past the queue, which must be empty.
+  void skip(std::uint64_t count);
 
   bool empty() const { return sent_ == appended_; }
-  std::uint64_t size() const { return appended_ - sent_; }
+  std::size_t size() const { return static_cast<std::size_t>(appended_ - sent_); }
   /// Positions in the stream of all bytes that have passed through.
   std::uint64_t appended() const { return appended_; }
   std::uint64_t sent() const { return sent_; }
 
-  /// The file slice that comes next, or null if bytes in memory do. The queue must not be empty.
-  const Piece* next_file() const { return pieces_[first_].in_file() ? &pieces_[first_] : nullptr; }
-  /// The next run of bytes in memory. There must be one.
-  std::string_view next_bytes() const { return bytes_of(pieces_[first_]); }
-  /// Points `spans` at the bytes before the next file slice, and returns the part that it filled.
+  /// The next run of bytes. The queue must not be empty.
+  std::string_view next_bytes() const { return bytes_of(buffers_->runs[buffers_->first]); }
+  /// Points `spans` at the next runs, and returns the part that it filled.
   std::span<iovec> gather(std::span<iovec> spans) const;
-
-  void consume(std::uint64_t count);
+  void consume(std::size_t count);
   void clear() { consume(size()); }
-  /// Both queues must be empty. This one keeps the larger buffers, and `other` is left with none.
-  void take_buffers_from(OutputQueue& other);
-  std::size_t capacity() const { return text_.capacity() + pieces_.capacity() * sizeof(Piece); }
+
+  /// Trades borrowed buffers for ones that just fit, before a wait that may be long.
+  void shrink_to_fit();
+  std::size_t memory_size() const { return buffers_ ? buffers_->memory_size() : 0; }
+  /// Its share of the charges for the shared bytes that it keeps alive.
+  std::size_t pinned_size() const;
 
  private:
-  std::string_view bytes_of(const Piece& piece) const {
-    return {(piece.content ? piece.content->bytes : text_).data() + piece.offset, piece.size};
+  /// A run without an owner lies in the text.
+  struct Run {
+    std::shared_ptr<const SharedBytes> owner;
+    std::size_t offset = 0;
+    std::size_t size = 0;
+  };
+
+  struct Buffers {
+    std::string text;  // Its size only grows, so that no byte is zeroed twice.
+    std::size_t text_used = 0;
+    std::vector<Run> runs;
+    std::size_t first = 0;
+
+    std::size_t memory_size() const { return text.capacity() + runs.capacity() * sizeof(Run); }
+  };
+
+  class Pool;
+  static Pool& pool();
+
+  Buffers& buffers();
+  bool is_worth_copying(std::size_t size) const;
+  void append_shared(std::shared_ptr<const SharedBytes> owner, std::size_t offset,
+                     std::size_t size);
+  std::span<const Run> runs() const;
+  std::string_view bytes_of(const Run& run) const {
+    return {(run.owner ? run.owner->bytes : buffers_->text).data() + run.offset, run.size};
   }
-  std::string text_;
-  std::vector<Piece> pieces_;  // A piece without content is a span of text_.
-  std::size_t first_ = 0;
+
+  std::unique_ptr<Buffers> buffers_;
   std::uint64_t appended_ = 0;
   std::uint64_t sent_ = 0;
 };

@@ -1,127 +1,211 @@
 #include "server/files/body_reader.hpp"
 
+#include <fmt/core.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
-#include "server/files/read.hpp"
-
 namespace baton::files {
 namespace {
 
+using Status = http::BodySource::Status;
+
 constexpr std::uint64_t chunk_size = 256 * 1024;
-constexpr std::uint64_t probe_step = 64 * 1024;
-constexpr std::uint64_t max_marks = 4096;
-// How long pages are trusted to stay cached. Without a probe, asking again costs a thread hop.
-constexpr Duration trust_with_probe = 1s;
-constexpr Duration trust_without_probe = 30s;
 
-struct Chunk {
-  bool ok = false;
-  int error = 0;
+/// Blocks unless the bytes are in the page cache.
+Status read_at(const Content& content, std::uint64_t offset, std::span<char> buffer) {
+  while (!buffer.empty()) {
+    const ssize_t count =
+        ::pread(content.file.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
+    if (count <= 0) return count == 0 ? Status::changed : Status::unreadable;
+    buffer = buffer.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+  return Status::ready;
+}
 
-  std::shared_ptr<const Content> bytes;  // Only for a remote file.
+/// A file on a local disk. The loop reads only chunks that are warm, which means in the page cache:
+/// RWF_NOWAIT has found them there or, where that flag is missing, as on overlayfs, a thread has
+/// read them lately. A thread reads a cold chunk just to warm it.
+class LocalSource final : public http::BodySource {
+ public:
+  LocalSource(EventLoop& loop, Disks& disks, std::shared_ptr<const Content> content, Waker& waker)
+      : loop_(loop), disks_(disks), content_(std::move(content)), waker_(waker) {}
+
+  Available available(std::uint64_t offset, std::uint64_t wanted) override {
+    if (wait_.waiting()) return {Status::waiting};
+    if (const auto status = wait_.result<Status>(job_)) {
+      wait_ = {};
+      if (*status != Status::ready) return {*status};
+      mark_warm(fetched_chunk_);
+    }
+    std::uint64_t end = offset;
+    while (end < offset + wanted && is_warm(end / chunk_size)) {
+      end = (end / chunk_size + 1) * chunk_size;
+    }
+    if (end > offset) return {Status::ready, std::min(end - offset, wanted)};
+    fetch(offset / chunk_size);
+    return {Status::waiting};
+  }
+
+  Status read(std::uint64_t offset, std::span<char> buffer) override {
+    return read_at(*content_, offset, buffer);
+  }
+  bool is_intact() const override { return content_->file_is_intact(); }
+  int descriptor() const override { return content_->file.get(); }
+
+ private:
+  static constexpr std::uint64_t probe_step = 64 * 1024;
+  static constexpr std::uint64_t max_marks = 4096;
+  // How long pages are trusted to stay cached. Without a probe, asking again costs a thread hop.
+  static constexpr Duration trust_with_probe = 1s;
+  static constexpr Duration trust_without_probe = 30s;
+
+  FileFacts& facts() const { return *content_->facts; }
+  std::uint64_t size_of(std::uint64_t chunk) const {
+    return std::min(chunk_size, facts().size - chunk * chunk_size);
+  }
+
+  FileFacts::WarmChunk& mark_of(std::uint64_t chunk) const {
+    facts().warm_chunks.resize(std::min(facts().size / chunk_size + 1, max_marks));
+    return facts().warm_chunks[chunk % facts().warm_chunks.size()];
+  }
+
+  void mark_warm(std::uint64_t chunk) const {
+    const Duration trust = facts().can_probe ? trust_with_probe : trust_without_probe;
+    mark_of(chunk) = {chunk, loop_.now() + trust};
+  }
+
+  /// The kernel reads ahead and evicts in runs, so a few bytes speak for the chunk.
+  bool probe(std::uint64_t chunk) const {
+    const std::uint64_t size = size_of(chunk);
+    for (std::uint64_t at = 0; at < size + probe_step; at += probe_step) {
+      char byte = 0;
+      const iovec span{&byte, 1};
+      const auto offset = static_cast<off_t>(chunk * chunk_size + std::min(at, size - 1));
+      if (::preadv2(descriptor(), &span, 1, offset, RWF_NOWAIT) >= 0) continue;
+      if (errno == EOPNOTSUPP) facts().can_probe = false;
+      return false;
+    }
+    return true;
+  }
+
+  bool is_warm(std::uint64_t chunk) const {
+    if (facts().is_in_memory) return true;
+    const FileFacts::WarmChunk& mark = mark_of(chunk);
+    const bool is_marked = mark.index == chunk && mark.until > loop_.now();
+    if (is_marked && facts().can_probe) return true;
+    // Without a probe, each use renews the trust, as it renews the pages' place in the cache.
+    if (!is_marked && (!facts().can_probe || !probe(chunk))) return false;
+    mark_warm(chunk);
+    return true;
+  }
+
+  void fetch(std::uint64_t chunk) {
+    fetched_chunk_ = chunk;
+    job_ = fmt::format("warm {} {}", static_cast<const void*>(content_.get()), chunk);
+    wait_ = Wait(waker_, 0);  // Any read of this version will do, however early it began.
+    const auto work = [content = content_, offset = chunk * chunk_size, size = size_of(chunk)] {
+      std::string bytes(size, '\0');
+      return std::make_shared<Status>(read_at(*content, offset, bytes));
+    };
+    disks_.reads.run(job_, wait_, work, {}, facts().disk);
+  }
+
+  EventLoop& loop_;
+  Disks& disks_;
+  std::shared_ptr<const Content> content_;
+  Waker& waker_;
+  Wait wait_;
+  std::string job_;
+  std::uint64_t fetched_chunk_ = 0;
 };
 
-std::uint64_t size_of_chunk(const FileFacts& facts, std::uint64_t chunk) {
-  return std::min(chunk_size, facts.size - chunk * chunk_size);
-}
+/// A file on NFS, FUSE or the like, where any call may wait. A thread reads and checks each chunk,
+/// and the loop only copies it. Chunks grow while the client uses them up, and one that lies around
+/// is dropped, so a paused download holds none.
+class RemoteSource final : public http::BodySource {
+ public:
+  RemoteSource(EventLoop& loop, Disks& disks, MemoryBudget memory,
+               std::shared_ptr<const Content> content, Waker& waker)
+      : disks_(disks),
+        memory_(std::move(memory)),
+        content_(std::move(content)),
+        waker_(waker),
+        expiry_(loop.timers(), [this] { chunk_.reset(); }) {}
 
-FileFacts::WarmChunk& mark_of(FileFacts& facts, std::uint64_t chunk) {
-  facts.warm_chunks.resize(std::min(facts.size / chunk_size + 1, max_marks));
-  return facts.warm_chunks[chunk % facts.warm_chunks.size()];
-}
-
-/// The kernel reads ahead and evicts in runs, so a few bytes speak for the chunk.
-bool probe(const Content& content, std::uint64_t chunk) {
-  const std::uint64_t size = size_of_chunk(*content.facts, chunk);
-  for (std::uint64_t at = 0; at < size + probe_step; at += probe_step) {
-    char byte = 0;
-    const iovec span{&byte, 1};
-    const auto offset = static_cast<off_t>(chunk * chunk_size + std::min(at, size - 1));
-    if (::preadv2(content.file.get(), &span, 1, offset, RWF_NOWAIT) >= 0) continue;
-    if (errno == EOPNOTSUPP) content.facts->can_probe = false;
-    return false;
-  }
-  return true;
-}
-
-Chunk read_chunk(const Content& content, std::uint64_t chunk) {
-  std::string bytes(size_of_chunk(*content.facts, chunk), '\0');
-  Chunk result;
-  result.ok = read_exactly(content.file.get(), chunk * chunk_size, bytes, Thread::pool);
-  result.error = errno;
-  if (result.ok && content.facts->is_remote) {
-    result.ok = content.file_is_intact();
-    result.bytes = make_piece(std::move(bytes)).content;
+  Available available(std::uint64_t offset, std::uint64_t wanted) override {
+    if (wait_.waiting()) return {Status::waiting};
+    if (auto arrived = wait_.result<Chunk>(job_)) {
+      wait_ = {};
+      chunk_ = std::move(arrived);
+      expiry_.start(chunk_lifetime);
+    }
+    if (chunk_ && chunk_->status != Status::ready) return {chunk_->status};
+    if (chunk_ && offset >= chunk_->offset && offset < chunk_->end()) {
+      return {Status::ready, std::min(chunk_->end() - offset, wanted)};
+    }
+    const std::uint64_t ahead = chunk_ && offset == chunk_->end() ? 2 * chunk_->bytes.size() : 0;
+    chunk_.reset();
+    const std::uint64_t size = std::max(wanted, memory_.has_room_for(ahead) ? ahead : 0);
+    fetch(offset, std::min({size, chunk_size, content_->facts->size - offset}));
+    return {Status::waiting};
   }
 
-  return result;
-}
+  Status read(std::uint64_t offset, std::span<char> buffer) override {
+    chunk_->bytes.copy(buffer.data(), buffer.size(), offset - chunk_->offset);
+    return Status::ready;
+  }
+  bool is_intact() const override { return true; }  // Each chunk was checked after it was read.
+  int descriptor() const override { return -1; }
+
+ private:
+  static constexpr Duration chunk_lifetime = 500ms;
+
+  struct Chunk : SharedBytes {
+    std::uint64_t offset = 0;
+    Status status = Status::ready;
+
+    std::uint64_t end() const { return offset + bytes.size(); }
+  };
+
+  void fetch(std::uint64_t offset, std::uint64_t size) {
+    job_ = fmt::format("read {} {} {}", static_cast<const void*>(content_.get()), offset, size);
+    wait_ = Wait(waker_, 0);
+    const auto work = [content = content_, memory = memory_, offset, size] {
+      auto chunk = std::make_shared<Chunk>();
+      chunk->charge = memory.charge(size);
+      chunk->bytes.resize(size);
+      chunk->offset = offset;
+      chunk->status = read_at(*content, offset, chunk->bytes);
+      if (chunk->status == Status::ready && !content->file_is_intact()) {
+        chunk->status = Status::changed;
+      }
+      return chunk;
+    };
+    disks_.reads.run(job_, wait_, work, {}, content_->facts->disk);
+  }
+
+  Disks& disks_;
+  MemoryBudget memory_;
+  std::shared_ptr<const Content> content_;
+  Waker& waker_;
+  Wait wait_;
+  std::string job_;
+  std::shared_ptr<const Chunk> chunk_;
+  Timer expiry_;
+};
 
 }  // namespace
 
-std::uint64_t BodyReader::warm_size(const Piece& slice, std::uint64_t max_size) {
-  const std::uint64_t end = slice.offset + std::min(slice.size, max_size);
-  if (slice.content->facts->is_in_memory) return end - slice.offset;
-  std::uint64_t at = slice.offset;
-  while (at < end && is_warm(*slice.content, at / chunk_size)) {
-    at = (at / chunk_size + 1) * chunk_size;
+std::unique_ptr<http::BodySource> BodyReader::open(std::shared_ptr<const Content> content,
+                                                   Waker& waker) {
+  if (content->facts->is_remote) {
+    return std::make_unique<RemoteSource>(loop_, disks_, memory_, std::move(content), waker);
   }
-  return std::min(at, end) - slice.offset;
-}
-
-bool BodyReader::read(const Piece& slice, std::span<char> buffer) {
-  return read_exactly(slice.content->file.get(), slice.offset, buffer, Thread::pool) &&
-         (buffer.size() < slice.size || slice.content->file_is_intact());
-}
-
-bool BodyReader::is_warm(const Content& content, std::uint64_t chunk) {
-  FileFacts& facts = *content.facts;
-  if (facts.is_remote) return false;
-  const FileFacts::WarmChunk& mark = mark_of(facts, chunk);
-  const bool is_marked = mark.index == chunk && mark.until > loop_.now();
-  if (is_marked && facts.can_probe) return true;
-  // Without a probe, each use renews the trust, as it renews the pages' place in the cache.
-  if (!is_marked && (!facts.can_probe || !probe(content, chunk))) return false;
-  mark_warm(facts, chunk);
-  return true;
-}
-
-void BodyReader::mark_warm(FileFacts& facts, std::uint64_t chunk) const {
-  mark_of(facts, chunk) = {
-      chunk, loop_.now() + (facts.can_probe ? trust_with_probe : trust_without_probe)};
-}
-
-BodyReader::Fetch BodyReader::fetch(OutputQueue& output, Wait& wait) {
-  if (wait.waiting()) return Fetch::parked;
-  const std::shared_ptr<const Content> content = output.next_file()->content;
-  const std::uint64_t chunk = output.next_file()->offset / chunk_size;
-  const std::string key =
-      fmt::format("chunk {} {}", static_cast<const void*>(content.get()), chunk);
-  const auto result = wait.result<Chunk>(key);
-  if (!result) {
-    const auto work = [content, chunk] {
-      return std::make_shared<Chunk>(read_chunk(*content, chunk));
-    };
-    disks_.reads.run(key, wait, work, {}, content->facts->disk);
-    return Fetch::parked;
-  }
-
-  if (!result->ok) {
-    if (result->error != 0) {
-      error_reports_.write(log::Level::error, loop_.now(),
-                           "a download was cut off by a read error: " + error_text(result->error));
-    }
-    return Fetch::failed;
-  }
-  if (result->bytes) {
-    output.substitute(content.get(), chunk * chunk_size, result->bytes);
-  } else {
-    mark_warm(*content->facts, chunk);
-  }
-  return Fetch::done;
+  return std::make_unique<LocalSource>(loop_, disks_, std::move(content), waker);
 }
 
 }  // namespace baton::files

@@ -1,40 +1,27 @@
 #pragma once
 
-#include <optional>
+#include <memory>
 
-#include "core/log.hpp"
-#include "core/output_queue.hpp"
+#include "core/content.hpp"
+#include "core/memory_budget.hpp"
 #include "server/files/disks.hpp"
+#include "server/http/body_source.hpp"
 
 namespace baton::files {
 
-/// Keeps the loop from waiting for the disk while it sends large files.
-///
-/// A chunk is warm if RWF_NOWAIT finds it in the page cache or, where that flag is missing, as on
-/// overlayfs, if the pool has read it lately. The pool reads a cold chunk to warm it. A remote file
-/// is never warm: the pool's bytes are sent instead.
-class BodyReader : Pinned {
+/// Makes the sources from which replies read large files.
+class BodyReader {
  public:
-  BodyReader(EventLoop& loop, Disks& disks) : loop_(loop), disks_(disks) {}
+  BodyReader(EventLoop& loop, Disks& disks, MemoryBudget memory)
+      : loop_(loop), disks_(disks), memory_(std::move(memory)) {}
 
-  /// How many of the slice's first `max_size` bytes the loop can read without waiting.
-  std::uint64_t warm_size(const Piece& slice, std::uint64_t max_size);
-
-  /// Fills `buffer` from the start of a warm slice. Fails if the file has changed by the slice's
-  /// end.
-  static bool read(const Piece& slice, std::span<char> buffer);
-
-  enum class Fetch { parked, done, failed };
-  /// For the cold slice that is next in `output`. If this parks, call it again once woken.
-  Fetch fetch(OutputQueue& output, Wait& wait);
+  /// `content` must be in a file. This and `waker` must outlive the result.
+  std::unique_ptr<http::BodySource> open(std::shared_ptr<const Content> content, Waker& waker);
 
  private:
-  bool is_warm(const Content& content, std::uint64_t chunk);
-  void mark_warm(FileFacts& facts, std::uint64_t chunk) const;
-
   EventLoop& loop_;
   Disks& disks_;
-  log::Throttle error_reports_;
+  MemoryBudget memory_;
 };
 
 }  // namespace baton::files

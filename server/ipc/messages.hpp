@@ -11,7 +11,7 @@ namespace baton::ipc {
 /// handed-over connections, shared counters and the master's saved state. A binary refuses to take
 /// over from a version that it cannot read. New kinds and trailing items need no new version,
 /// since readers skip what they do not know.
-constexpr int protocol_version = 1;
+constexpr int protocol_version = 2;
 
 /// What the master and a worker tell each other over their channel.
 struct Message {

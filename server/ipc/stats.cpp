@@ -2,7 +2,12 @@
 
 namespace baton::ipc {
 
-static_assert(sizeof(WorkerStats) <= sizeof(SiteStats), "it takes the place of the first site");
+namespace {
+
+// The worker's figures take the place of the first few sites.
+constexpr std::size_t first_site = sizeof(WorkerStats) / sizeof(SiteStats) + 1;
+
+}  // namespace
 
 void SiteStats::count(int status) {
   const auto label = static_cast<std::uint64_t>(status) << status_shift;
@@ -21,10 +26,10 @@ void WorkerStats::count_duration(std::chrono::microseconds duration) {
 }
 
 SharedMemory Stats::make_memory(std::size_t site_count) {
-  return SharedMemory((site_count + 2) * sizeof(SiteStats));
+  return SharedMemory((first_site + site_count + 1) * sizeof(SiteStats));
 }
 
 Stats::Stats(const SharedMemory& memory)
-    : worker(memory.as<WorkerStats>().front()), sites(memory.as<SiteStats>().subspan(1)) {}
+    : worker(memory.as<WorkerStats>().front()), sites(memory.as<SiteStats>().subspan(first_site)) {}
 
 }  // namespace baton::ipc

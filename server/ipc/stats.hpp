@@ -7,6 +7,7 @@
 #include <span>
 
 #include "core/shared_memory.hpp"
+#include "server/ipc/close_reason.hpp"
 
 // A worker's figures, in memory that it shares with the master. The layout is part of the protocol.
 namespace baton::ipc {
@@ -37,6 +38,7 @@ enum class Total : std::size_t {
   duration_microseconds,
 };
 constexpr std::size_t total_count = 32;
+constexpr std::size_t max_close_reasons = 32;
 
 struct SiteStats {
   static constexpr int status_shift = 48;
@@ -55,6 +57,7 @@ struct WorkerStats {
   static constexpr std::uint64_t exiting = UINT64_MAX;
   std::array<Counter, total_count> totals;
   std::array<Counter, duration_bounds.size() + 1> durations;
+  std::array<std::array<Counter, max_close_reasons>, 2> closes;  // By Closed and CloseReason.
 
   Counter& operator[](Total total) { return totals[static_cast<std::size_t>(total)]; }
   void count_duration(std::chrono::microseconds duration);

@@ -68,7 +68,7 @@ void Listeners::add(const config::Listen& listen, const Listeners& previous) {
   for (const SocketAddress& configured : addresses) {
     if (find_binding(configured, listen.purpose) == nullptr) {
       SocketAddress wanted = configured;
-      const worker::Binding* before = previous.find_binding(configured, listen.purpose);
+      const net::Binding* before = previous.find_binding(configured, listen.purpose);
       wanted.port = before != nullptr ? before->bound.port : port;
       bindings_.push_back({configured, add_group(wanted, previous), listen.purpose});
     }
@@ -128,7 +128,7 @@ std::vector<int> Listeners::sockets_for(std::size_t slot, std::size_t worker_cou
 
 std::vector<std::string> Listeners::announcements() const {
   std::vector<std::string> lines;
-  for (const worker::Binding& binding : bindings_) {
+  for (const net::Binding& binding : bindings_) {
     const char* scheme = binding.purpose == config::Purpose::https ? "https" : "http";
     const std::string address = binding.bound.text();
     lines.push_back(
@@ -144,8 +144,8 @@ const Listeners::Group* Listeners::find_group(const SocketAddress& address) cons
   return found == groups_.end() ? nullptr : &*found;
 }
 
-const worker::Binding* Listeners::find_binding(const SocketAddress& configured,
-                                               config::Purpose purpose) const {
+const net::Binding* Listeners::find_binding(const SocketAddress& configured,
+                                            config::Purpose purpose) const {
   const auto found = std::find_if(bindings_.begin(), bindings_.end(), [&](auto& binding) {
     return binding.configured == configured && binding.purpose == purpose;
   });
@@ -167,7 +167,7 @@ void Listeners::save(StateWriter& state) const {
     for (const SharedFd& socket : group.sockets) state.descriptor(socket);
   }
   state.count(bindings_.size());
-  for (const worker::Binding& binding : bindings_) {
+  for (const net::Binding& binding : bindings_) {
     state.address(binding.configured);
     state.address(binding.bound);
     state.number(static_cast<int>(binding.purpose));
@@ -189,7 +189,7 @@ Listeners Listeners::restore(StateReader& state) {
     }
   }
   listeners.bindings_.resize(state.count());
-  for (worker::Binding& binding : listeners.bindings_) {
+  for (net::Binding& binding : listeners.bindings_) {
     binding = {state.address(), state.address(), static_cast<config::Purpose>(state.number())};
   }
   return listeners;

@@ -30,7 +30,7 @@ class Listeners {
 
   /// The sockets that a worker accepts on. Spare ones are dealt out too.
   std::vector<int> sockets_for(std::size_t slot, std::size_t worker_count) const;
-  const std::vector<worker::Binding>& bindings() const { return bindings_; }
+  const std::vector<net::Binding>& bindings() const { return bindings_; }
 
   /// Such as "listening on http://127.0.0.1:8080/", for each address.
   std::vector<std::string> announcements() const;
@@ -56,12 +56,11 @@ class Listeners {
   SocketAddress add_group(SocketAddress address, const Listeners& previous);
   void keep_covered_groups(const Listeners& previous);
   const Group* find_group(const SocketAddress& address) const;
-  const worker::Binding* find_binding(const SocketAddress& configured,
-                                      config::Purpose purpose) const;
+  const net::Binding* find_binding(const SocketAddress& configured, config::Purpose purpose) const;
   bool overlaps(const SocketAddress& address) const;
 
   std::vector<Group> groups_;
-  std::vector<worker::Binding> bindings_;
+  std::vector<net::Binding> bindings_;
 };
 
 }  // namespace baton::master

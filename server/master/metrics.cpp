@@ -57,12 +57,25 @@ void add_histogram(Page& page, std::span<const std::uint64_t> buckets, std::uint
   page.sample("_count", count);
 }
 
+void add_closes(Page& page, std::string_view name, std::string_view help,
+                std::span<const std::uint64_t> counts) {
+  page.start(name, "counter", help);
+  for (std::size_t i = 0; i < ipc::close_reasons.size(); ++i) {
+    page.sample(fmt::format("{{reason=\"{}\"}}", ipc::close_reasons.at(i).name), counts[i]);
+  }
+}
+
 }  // namespace
 
 void Metrics::add_totals(const ipc::Stats& stats, const std::vector<std::string>& site_names) {
   for (std::size_t i = 0; i < totals_.size(); ++i) totals_[i] += stats.worker.totals[i].get();
   for (std::size_t i = 0; i < durations_.size(); ++i) {
     durations_[i] += stats.worker.durations[i].get();
+  }
+  for (std::size_t what = 0; what < closes_.size(); ++what) {
+    for (std::size_t i = 0; i < ipc::max_close_reasons; ++i) {
+      closes_[what][i] += stats.worker.closes[what][i].get();
+    }
   }
   constexpr int shift = ipc::SiteStats::status_shift;
   for (std::size_t i = 0; i < stats.sites.size(); ++i) {
@@ -100,6 +113,8 @@ std::string Metrics::render() const {
   page.single("baton_connections_total", "Connections accepted.", total(Total::connections));
   page.single("baton_evicted_connections_total", "Connections closed to make room.",
               total(Total::evictions));
+  add_closes(page, "baton_closed_connections_total", "Connections that baton ended.", closes_[0]);
+  add_closes(page, "baton_closed_streams_total", "HTTP/2 streams that baton ended.", closes_[1]);
   page.single("baton_cache_hits_total", "Files found in the cache.", total(Total::cache_hits));
   page.single("baton_cache_misses_total", "Files loaded from disk.", total(Total::cache_misses));
   page.single("baton_cache_bytes", "Memory that the caches use.", cache_bytes_);
@@ -123,6 +138,9 @@ void Metrics::save(StateWriter& state) const {
   state.count(reloads).count(failed_reloads).count(worker_restarts);
   for (const std::uint64_t value : totals_) state.count(value);
   for (const std::uint64_t value : durations_) state.count(value);
+  for (const auto& counts : closes_) {
+    for (const std::uint64_t value : counts) state.count(value);
+  }
   state.count(sites_.size());
   for (const auto& [name, site] : sites_) {
     state.text(name).count(site.bytes).count(site.requests.size());
@@ -134,6 +152,9 @@ void Metrics::restore(StateReader& state) {
   for (std::uint64_t* value : {&reloads, &failed_reloads, &worker_restarts}) *value = state.count();
   for (std::uint64_t& value : totals_) value = state.count();
   for (std::uint64_t& value : durations_) value = state.count();
+  for (auto& counts : closes_) {
+    for (std::uint64_t& value : counts) value = state.count();
+  }
   for (std::size_t sites = state.count(); sites > 0; --sites) {
     Site& site = sites_[std::string(state.text())];
     site.bytes = state.count();

@@ -43,6 +43,7 @@ class Metrics {
   std::map<std::string, Site> sites_;
   std::array<std::uint64_t, ipc::total_count> totals_{};
   std::array<std::uint64_t, ipc::duration_bounds.size() + 1> durations_{};
+  std::array<std::array<std::uint64_t, ipc::max_close_reasons>, 2> closes_{};
   std::uint64_t workers_ = 0;
   std::uint64_t open_connections_ = 0;
   std::uint64_t cache_bytes_ = 0;

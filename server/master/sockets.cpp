@@ -10,7 +10,7 @@
 #include <cerrno>
 #include <stdexcept>
 
-#include "server/worker/send_depth.hpp"
+#include "server/net/socket.hpp"
 
 namespace baton::master {
 namespace {
@@ -80,7 +80,7 @@ void start_listening(int socket, const SocketAddress& address) {
 void tune_listener(int socket) {
   ::fcntl(socket, F_SETFL, O_NONBLOCK);
   set_option(socket, IPPROTO_TCP, TCP_NODELAY, 1);
-  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, worker::shallow_unsent_bytes);
+  set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, net::shallow_unsent_bytes);
 }
 
 bool is_dual_stack(int socket) {

@@ -53,7 +53,7 @@ void WorkerPool::spawn(WorkerId id, const Generation& generation) {
 
 void WorkerPool::retire(WorkerId id, const Generation& generation) {
   Message message{Message::Kind::retire};
-  for (const worker::Binding& binding : generation.listeners.bindings()) {
+  for (const net::Binding& binding : generation.listeners.bindings()) {
     if (binding.purpose != config::Purpose::https) message.items.push_back(binding.bound.text());
   }
   const std::size_t count = std::min(generation.worker_count, max_successors);

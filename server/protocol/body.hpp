@@ -1,55 +1,69 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "core/output_queue.hpp"
-#include "server/http/response.hpp"
+#include "server/protocol/handler.hpp"
 #include "server/protocol/pacer.hpp"
 
 namespace baton::protocol {
 
-/// A body that is given out bit by bit, as pace and flow control allow.
+/// The body of one reply, given out bit by bit as the client, its pace and the disk allow.
 class Body {
  public:
-  /// Takes the response's body, and leaves it an empty one.
-  void start(http::Response& response) {
-    clear();
-    left_ = response.body_size();
-    pacer_ = Pacer(response.bytes_per_second);
-    pieces_.swap(response.body);
-  }
+  /// Why the last call gave no bytes.
+  enum class Stall : std::uint8_t { none, pace, disk, file_changed, read_error };
 
-  void clear() {
-    pieces_.clear();
-    next_ = left_ = 0;
-  }
+  /// Takes the response's body, and leaves it an empty one. `handler` must outlive this.
+  void start(http::Response& response, Handler& handler);
+  void clear();
 
   std::uint64_t left() const { return left_; }
-  std::uint64_t available(TimePoint now) const { return std::min(left_, pacer_.allowance(now)); }
-  TimePoint resume_at() const { return pacer_.resume_at(); }
-  std::span<const Piece> pieces() const { return std::span(pieces_).subspan(next_); }
+  bool next_is_in_file() const { return pieces_[next_].in_file(); }
+  /// How many of `wanted` bytes can be taken now in one step. Some bytes must be left.
+  std::uint64_t available(std::uint64_t wanted, TimePoint now);
+  /// Appends `prefix` and then `count` available bytes. If the file fails, it appends nothing and
+  /// returns false.
+  bool queue(OutputQueue& output, std::string_view prefix, std::size_t count, TimePoint now);
 
-  /// Without `output`, the bytes are skipped.
-  void move_to(OutputQueue* output, std::uint64_t count, TimePoint now) {
-    pacer_.spend(count, now);
-    left_ -= count;
-    while (count > 0) {
-      Piece& piece = pieces_[next_];
-      const std::uint64_t taken = std::min(count, piece.size);
-      if (output != nullptr) output->append(piece, taken);
-      piece.offset += taken;
-      piece.size -= taken;
-      count -= taken;
-      if (piece.size == 0) pieces_[next_++].content.reset();
-    }
-  }
+  Stall stall() const { return stall_; }
+  TimePoint resume_at() const { return pacer_.resume_at(); }
+  /// Set once the rest can never be sent.
+  std::optional<CloseReason> failure() const;
+
+  /// Where the next bytes are, for sendfile.
+  struct FileSlice {
+    int descriptor;
+    std::uint64_t offset;
+    std::uint64_t size;
+  };
+  /// Nothing if the next bytes have to be queued.
+  std::optional<FileSlice> next_slice();
+  /// Call this just before the last bytes of a slice go. A client can tell a short body from a
+  /// whole one, but not a mix of two versions.
+  bool check_file();
+  void advance(std::uint64_t count, TimePoint now);
+  void give_up_sendfile() { allows_sendfile_ = false; }
+
+  /// Its share of the charges for the bytes that it keeps alive.
+  std::size_t pinned_size() const;
+  bool holds_file() const;
 
  private:
+  http::BodySource& source();
+  bool note(http::BodySource::Status status);
+
   std::vector<Piece> pieces_;
   std::size_t next_ = 0;
   std::uint64_t left_ = 0;
   Pacer pacer_;
+  Handler* handler_ = nullptr;
+  std::unique_ptr<http::BodySource> source_;  // All pieces that are in a file share one file.
+  Stall stall_ = Stall::none;
+  bool allows_sendfile_ = true;
 };
 
 }  // namespace baton::protocol

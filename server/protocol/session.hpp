@@ -7,45 +7,28 @@
 #include "core/clock.hpp"
 #include "core/output_queue.hpp"
 #include "core/pinned.hpp"
-#include "server/http/exchange.hpp"
-#include "server/http/response.hpp"
+#include "server/protocol/body.hpp"
 
 namespace baton::protocol {
 
-using http::Exchange;
-
-/// What a session needs from the server. Responses are valid until the next call.
-class Handler {
- public:
-  enum class Read { done, cold, failed };
-
-  /// Null if the exchange is parked: ask again once its `wait` is over.
-  virtual http::Response* respond(Exchange& exchange) = 0;
-  virtual http::Response& refuse(Exchange& exchange, int status) = 0;
-  /// Called once for each exchange that got a response, whether or not all of it left.
-  virtual void finish(const Exchange& exchange, std::uint64_t body_bytes_sent) = 0;
-
-  /// Fills `buffer` from the start of a file slice, if that needs no waiting.
-  virtual Read read_if_warm(const Piece& slice, std::span<char> buffer) = 0;
-
- protected:
-  ~Handler() = default;
-};
+/// One connection's share of a turn. More would delay the worker's other clients.
+constexpr std::size_t max_batch_bytes = 128 * 1024;
 
 /// What a session needs next, once its output has been sent.
 enum class Need : std::uint8_t {
   request,       // It is idle.
   rest_of_head,  // Or the rest of a body that it skips.
-  turn,          // It has more to answer.
-  wakeup,        // A request is parked.
+  turn,          // It has more to answer or to send.
+  wakeup,        // It waits for the disk or a background job.
   time,          // It keeps its own deadlines: give it a turn at next_deadline() at the latest.
   close,         // The client may still be sending.
   close_now,     // The client has said that it is done.
+  abort,         // A reply cannot be completed, and only a close can tell the client so.
 };
 
 enum class Mode : std::uint8_t {
   normal,
-  hold,       // Start no further request: the connection is about to move.
+  hand_over,  // Start no further request: the connection is about to move to another worker.
   wind_down,  // Close after the requests that have arrived.
 };
 
@@ -53,8 +36,15 @@ enum class Mode : std::uint8_t {
 struct Turn {
   TimePoint now;
   Mode mode = Mode::normal;
-  Duration grace{};        // While winding down: how long to wait for the client.
-  bool is_frugal = false;  // Memory is short, so queue as little as possible.
+  Duration grace{};  // While winding down: how long to wait for the client.
+  bool input_ended = false;
+};
+
+/// What closing a session would free, besides its own buffers.
+struct Holdings {
+  std::size_t body_memory = 0;
+  std::size_t files = 0;
+  bool waits_for_server = false;  // If so, its delay is not the client's doing.
 };
 
 /// The protocol of one connection: bytes in, output queue out. It knows no socket.
@@ -66,22 +56,30 @@ class Session : Pinned {
   /// Only takes the bytes in. No file may be looked up until all connections have been read.
   virtual void receive(std::string_view bytes, TimePoint now) = 0;
   /// Queues one turn's share of replies.
-  virtual void answer(Handler& handler, const Turn& turn) = 0;
+  virtual void answer(const Turn& turn) = 0;
   OutputQueue& output() { return output_; }
+  /// The body that follows the output, if sendfile is to send it.
+  virtual Body* unframed_body() { return nullptr; }
   /// Finishes the exchanges whose replies have left the queue.
   /// Returns whether requests have got further, as opposed to mere chatter.
-  virtual bool report_sent(Handler& handler) = 0;
+  virtual bool report_sent() = 0;
 
   virtual Need need() const = 0;
-  virtual bool has_parked_request() const = 0;
   virtual TimePoint next_deadline() const = 0;
   /// Gives up on what need() waits for, with a last word if one is owed.
-  virtual void time_out(Handler& handler) = 0;
-  /// Finishes all exchanges as far as they got.
-  virtual void abandon(Handler& handler) = 0;
+  virtual void time_out() = 0;
+  /// Finishes all exchanges as far as they got. `undelivered` of the bytes that left the output
+  /// have not reached the client. Returns whether those all belong to a reply that is cut short,
+  /// and so have no use.
+  virtual bool abandon(std::uint64_t undelivered) = 0;
+  /// Whether it can be given up while it needs a request, and a new one made for the next.
+  virtual bool is_stateless_when_idle() const { return false; }
+  /// The bytes with which another process could take over. Nothing if none could just now.
+  virtual std::optional<std::string_view> input_to_hand_over() const { return std::nullopt; }
 
-  /// The memory that it holds for work in progress.
-  virtual std::size_t buffer_size() const = 0;
+  /// The buffers that it holds for work in progress.
+  virtual std::size_t memory_size() const = 0;
+  virtual Holdings holdings() const = 0;
 
  protected:
   OutputQueue output_;

@@ -4,8 +4,19 @@
 #include <openssl/ssl.h>
 
 #include <new>
+#include <stdexcept>
 
 namespace baton::tls {
+namespace {
+
+/// Clears OpenSSL's errors, or the next connection would be blamed for them.
+std::string_view take_reason() {
+  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  ERR_clear_error();
+  return reason != nullptr ? reason : "unknown error";
+}
+
+}  // namespace
 
 const BIO_METHOD* Stream::bio_method() {
   static const BIO_METHOD* const method = [] {
@@ -43,7 +54,7 @@ Stream::Stream(const Context& context, const http::HostTable& hosts, Buffers buf
   SSL_set_accept_state(native_.get());
 }
 
-const http::Site& Stream::named_site() const {
+const http::Site& Stream::site() const {
   const char* name = SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name);
   const http::Site* site = hosts_.find(name != nullptr ? name : "");
   return site != nullptr ? *site : hosts_.first();
@@ -51,7 +62,7 @@ const http::Site& Stream::named_site() const {
 
 int Stream::choose_certificate(SSL* connection, void* /*data*/) {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
-  return stream.context_.certificate_of(stream.named_site().number)->install(connection) ? 1 : 0;
+  return stream.context_.certificate_of(stream.site().number)->install(connection) ? 1 : 0;
 }
 
 Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
@@ -69,45 +80,44 @@ Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
     const int error = SSL_get_error(native_.get(), 0);
     result.ended = error != SSL_ERROR_WANT_READ;
     failed_ = result.ended && error != SSL_ERROR_ZERO_RETURN;
-    if (failed_) ERR_clear_error();  // Or the next connection would be blamed for it.
+    if (failed_) result.error = take_reason();
     break;
   }
   input_ = {};
-  if (site_ == nullptr && (result.size > 0 || SSL_is_init_finished(native_.get()) == 1)) {
-    site_ = &named_site();
-  }
+  is_established_ = is_established_ || result.size > 0 || SSL_is_init_finished(native_.get()) == 1;
   return result;
 }
 
-bool Stream::encrypt(std::string_view plain, std::string& wire) {
+void Stream::encrypt(std::string_view plain, std::string& wire) {
   wire_ = &wire;
   std::size_t count = 0;
-  failed_ = failed_ || SSL_write_ex(native_.get(), plain.data(), plain.size(), &count) != 1;
-  if (failed_) ERR_clear_error();
-  return !failed_;
+  if (SSL_write_ex(native_.get(), plain.data(), plain.size(), &count) == 1) return;
+  failed_ = true;
+  throw std::runtime_error("cannot encrypt: " + take_error());
 }
 
 void Stream::close(std::string& wire) {
   wire_ = &wire;
-  if (failed_ || site_ == nullptr || (SSL_get_shutdown(native_.get()) & SSL_SENT_SHUTDOWN) != 0) {
+  if (failed_ || !is_established_ || (SSL_get_shutdown(native_.get()) & SSL_SENT_SHUTDOWN) != 0) {
     return;
   }
   if (SSL_shutdown(native_.get()) < 0) ERR_clear_error();
 }
 
-bool Stream::sent_sni() const {
+bool Stream::has_server_name() const {
   return SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name) != nullptr;
 }
 
-bool Stream::speaks_http2() const {
+std::string_view Stream::protocol() const {
   const unsigned char* name = nullptr;
   unsigned size = 0;
   SSL_get0_alpn_selected(native_.get(), &name, &size);
-  return std::string_view(reinterpret_cast<const char*>(name), size) == "h2";
+  return {reinterpret_cast<const char*>(name), size};
 }
 
-bool Stream::is_midway() const {
-  return site_ == nullptr || SSL_has_pending(native_.get()) == 1;
+std::size_t Stream::memory_size() const {
+  constexpr std::size_t record_buffers = 2 * SSL3_RT_MAX_PACKET_SIZE;
+  return !is_established_ || SSL_has_pending(native_.get()) == 1 ? record_buffers : 0;
 }
 
 }  // namespace baton::tls

@@ -26,31 +26,33 @@ class Stream : Pinned {
   struct Decrypted {
     std::size_t size = 0;
     bool ended = false;  // By close_notify or an error.
+    std::string_view error;
   };
 
   /// Takes all of `input`. `plain` must have room for that and one more record.
   Decrypted decrypt(std::string_view input, std::span<char> plain, std::string& wire);
-  bool encrypt(std::string_view plain, std::string& wire);
+  /// Only after the handshake, and before any error. Throws if OpenSSL fails.
+  void encrypt(std::string_view plain, std::string& wire);
   void close(std::string& wire);
 
-  /// The site whose certificate was presented. Null until the handshake is complete.
-  const http::Site* site() const { return site_; }
-  bool speaks_http2() const;
-  bool sent_sni() const;
-  /// Whether OpenSSL holds its buffers for an unfinished handshake or record.
-  bool is_midway() const;
+  /// The site that the client named, or else the first. Its certificate is presented.
+  const http::Site& site() const;
+  bool has_server_name() const;
+  /// What ALPN has chosen, or empty.
+  std::string_view protocol() const;
+  /// What OpenSSL holds for an unfinished handshake or record.
+  std::size_t memory_size() const;
 
   /// For SSL_CTX_set_cert_cb.
   static int choose_certificate(SSL* connection, void* data);
 
  private:
   static const BIO_METHOD* bio_method();
-  const http::Site& named_site() const;
 
   const Context& context_;
   const http::HostTable& hosts_;
   Owned<SSL> native_;
-  const http::Site* site_ = nullptr;
+  bool is_established_ = false;
   bool failed_ = false;
   // During a call.
   std::string_view input_;

@@ -20,7 +20,7 @@ Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
       setup_(setup),
       memory_(setup.buffer_memory),
       disks_(loop),
-      body_reader_(loop, disks_),
+      body_reader_(loop, disks_, memory_),
       files_(loop, disks_, media_types_of(setup.config),
              files::Secrets(setup.config.credential_files),
              {setup.config.limits.cache_size, max_open_files}),

@@ -8,40 +8,31 @@
 #include "server/files/encoder.hpp"
 #include "server/files/lister.hpp"
 #include "server/http/responder.hpp"
+#include "server/net/application.hpp"
 #include "server/observe/access_log.hpp"
 #include "server/observe/status_pages.hpp"
-#include "server/protocol/session.hpp"
-#include "server/worker/endpoints.hpp"
+#include "server/worker/setup.hpp"
 
 namespace baton::worker {
 
-/// Who is at the other end of a connection, and where they came in.
-struct Client {
-  IpAddress address;
-  const Endpoint* endpoint = nullptr;
-  const http::Site* tls_site = nullptr;  // As in http::RequestContext.
-  bool sent_sni = true;
-
-  /// Only meaningful once a request has arrived.
-  bool is_plain_on_tls_port() const {
-    return endpoint->purpose == config::Purpose::https && tls_site == nullptr;
-  }
-};
-
 /// Answers and accounts for the requests of all of a worker's connections.
-class Service final : Pinned, http::Backend {
+class Service final : Pinned, public net::Application, http::Backend {
  public:
+  using Client = net::Client;
+
   /// `setup` must outlive this.
   Service(EventLoop& loop, Setup& setup, std::size_t max_open_files);
 
-  // As in protocol::Handler. `waker` is woken when a parked exchange can go on.
-  http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker);
-  http::Response& refuse(http::Exchange& exchange, const Client& client, int status);
-  void finish(const http::Exchange& exchange, const Client& client, std::uint64_t bytes_sent);
+  http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) override;
+  http::Response& refuse(http::Exchange& exchange, const Client& client, int status) override;
+  void finish(const http::Exchange& exchange, const Client& client,
+              std::uint64_t bytes_sent) override;
+  std::unique_ptr<http::BodySource> open_body(const Piece& piece, Waker& waker) override {
+    return body_reader_.open(piece.content, waker);
+  }
 
   const tls::Context& tls() const { return *setup_.tls; }
-  files::BodyReader& body_reader() { return body_reader_; }
-  bool is_short_of_memory() const { return files_.is_short_of_memory(); }
+  const MemoryBudget& memory() const { return memory_; }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
   ipc::WorkerStats& stats() { return setup_.stats.worker; }
   /// Copies the figures that are kept elsewhere to where the master sees them.

@@ -9,21 +9,14 @@
 #include "core/user.hpp"
 #include "server/access/rate_table.hpp"
 #include "server/ipc/stats.hpp"
-#include "server/tls/context.hpp"
+#include "server/net/endpoints.hpp"
 
 namespace baton::worker {
-
-/// An address of the config, and where it really is. They differ in the port if that was 0.
-struct Binding {
-  SocketAddress configured;
-  SocketAddress bound;
-  config::Purpose purpose{};
-};
 
 /// All that a worker inherits from the master.
 struct Setup {
   const config::Config& config;
-  std::vector<Binding> bindings;
+  std::vector<net::Binding> bindings;
   std::optional<User> user;
   std::size_t buffer_memory = 0;  // The setting, with "auto" worked out.
   ipc::Stats stats;

@@ -9,8 +9,9 @@
 #include "core/resources.hpp"
 #include "core/thread_pool.hpp"
 #include "server/ipc/messages.hpp"
-#include "server/worker/acceptor.hpp"
+#include "server/net/acceptor.hpp"
 #include "server/worker/sandbox.hpp"
+#include "server/worker/service.hpp"
 
 namespace baton::worker {
 namespace {
@@ -69,10 +70,11 @@ class Worker : Pinned {
   SignalWatch signals_;  // The master's other signals stay blocked: it decides what they mean.
   std::unique_ptr<LogWriter> error_log_;
   Budget budget_;
-  Endpoints endpoints_;
+  net::Endpoints endpoints_;
   Service service_;
-  Connections connections_;
-  Acceptor acceptor_;
+  net::Connections connections_;
+  net::Overload overload_;
+  net::Acceptor acceptor_;
   std::optional<Watch> channel_watch_;
   Timer drain_deadline_;
   bool draining_ = false;
@@ -83,10 +85,13 @@ Worker::Worker(Setup& setup)
       signals_(loop_, {SIGTERM}, [this](int) { tell(ipc::Message::Kind::wants_to_leave); }),
       error_log_(start_error_log(setup)),
       budget_(divide_descriptors(setup)),
-      endpoints_(setup.config, setup.bindings),
+      endpoints_(setup.config, setup.bindings, setup.tls),
       service_(loop_, setup, budget_.cached_files),
-      connections_(loop_, service_, setup.config.limits, endpoints_, budget_.connections),
-      acceptor_(loop_, connections_, endpoints_, setup),
+      connections_(loop_, service_, setup.config.limits, endpoints_, service_.memory(),
+                   service_.stats()),
+      overload_(loop_, connections_, service_.memory(), budget_.connections),
+      acceptor_(loop_, connections_, overload_, endpoints_, std::move(setup.listeners),
+                std::move(setup.inboxes)),
       drain_deadline_(loop_.timers(), [this] {
         log::warn("drain_timeout has passed; closing {} connections", connections_.size());
         loop_.stop();
@@ -105,7 +110,8 @@ void Worker::run(const std::string& confinement) {
     status = 1;
   }
   service_.stats().turns.set(ipc::WorkerStats::exiting);
-  connections_.close_all();
+  connections_.close_all(status == 0 ? ipc::CloseReason::drain_timeout
+                                     : ipc::CloseReason::system_error);
   service_.close_access_log();
   error_log_.reset();
   ::_exit(status);
@@ -113,6 +119,8 @@ void Worker::run(const std::string& confinement) {
 
 void Worker::after_poll() {
   connections_.run_batch();
+  if (service_.take_descriptor_shortage()) overload_.free_descriptors();
+  overload_.keep_to_memory_budget();
   service_.stats().open_connections.set(connections_.size());
   service_.stats().turns.set(loop_.turn_number());
   service_.publish_stats();

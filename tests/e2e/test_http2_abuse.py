@@ -1,4 +1,4 @@
-"""The limits of server/protocol/http2_limits.hpp, and the timeouts."""
+"""The limits of HTTP/2, and its timeouts."""
 
 import contextlib
 import ssl
@@ -52,8 +52,8 @@ def test_streams_past_the_limit_are_refused(serve):
         streams = [connection.start(f"/{n % MAX_STREAMS}.bin") for n in range(MAX_STREAMS + 20)]
     connection.until(lambda: all(stream.status or stream.over for stream in streams))
     assert [s.reset for s in streams] == [None] * MAX_STREAMS + [http2.REFUSED_STREAM] * 20
-    connection.start("/f.txt")  # By now it has acknowledged the limit.
-    assert is_cut_off(connection)
+    connection.cancel(streams[0])
+    assert connection.request("HEAD", "/f.txt").status == 200
 
 
 def test_a_head_past_the_limit_costs_only_its_stream(serve):
@@ -106,7 +106,6 @@ FLOODS = {
 @pytest.mark.parametrize("flood", FLOODS)
 @pytest.mark.parametrize("burst", [FLOOD, 50], ids=["at once", "in bursts"])
 def test_a_flood_is_cut_off(serve, flood, burst):
-    """Short bursts stay under the limits that nghttp2 sets on its queues."""
     connection = serve().connect_http2(window=1, shared_window=0)
     connection.start("/0.bin", end=False)
     connection.request("HEAD", "/f.txt")
@@ -132,15 +131,33 @@ def test_a_flood_that_reads_nothing_is_bounded(serve):
         wait_for(lambda: connection.send(pings), "the connection to be closed")
 
 
-def test_a_browser_that_cancels_often_is_no_flood(serve):
-    connection = serve().connect_http2(window=1000)
-    for _ in range(6):
+@pytest.mark.parametrize("window", [0, 1000], ids=["after the head", "midway"])
+def test_cancelling_answered_requests_is_no_flood(serve, window):
+    connection = serve().connect_http2(window=window)
+    for _ in range(25):
         with connection.together():
             streams = [connection.start("/0.bin") for _ in range(100)]
-        connection.until(lambda: all(stream.body for stream in streams))
+        connection.until(lambda: all(s.status and s.window == 0 for s in streams))
         with connection.together():
             for stream in streams:
                 connection.cancel(stream)
+    assert connection.request("HEAD", "/f.txt").status == 200
+
+
+@pytest.mark.parametrize("step, size", [(4 * KIB, 32 * MIB), (16, 128 * KIB)])
+def test_giving_window_back_in_small_steps_is_no_flood(serve, root, step, size):
+    """Go's client does this for each read: 4 KiB through bufio or gzip.NewReader."""
+    sparse(root / "video.bin", size)
+    connection = serve().connect_http2(window=4 * MIB, shared_window=2**30)
+    stream, returned = connection.start("/video.bin"), 0
+    while not stream.over:
+        assert connection.step() and not connection.goaways
+        with connection.together():
+            while returned + step <= len(stream.body):
+                connection.grant(step)
+                connection.grant(step, stream)
+                returned += step
+    assert len(stream.body) == size
     assert connection.get("/f.txt").body == b"first"
 
 

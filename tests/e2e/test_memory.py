@@ -94,8 +94,8 @@ def test_distinct_urls_grow_nothing(baton, pattern, status):
 
 @measures_memory
 def test_long_unfinished_heads_are_bounded_in_total(baton, many_descriptors):
-    server = baton.serve(log=QUIET)
-    with growing_less_than(90 * MIB, server):
+    server = baton.serve(log=QUIET, limits={"buffer_memory": "24MiB"})
+    with growing_less_than(48 * MIB, server):
         for _ in range(4000):
             server.connect().send(b"GET / HTTP/1.1\r\nX-Pad: " + b"x" * (31 * KIB))
         assert server.get("/f.txt").body == b"first"
@@ -106,8 +106,8 @@ def test_clients_that_never_read_do_not_pin_the_files_they_asked_for(baton, root
     """With each file in a reply that cannot leave, the cache's limit alone bounds nothing."""
     for number in range(1000):
         write(root / f"{number}.bin", bytes(120 * KIB))
-    server = baton.serve(log=QUIET, limits={"cache_size": "1MiB"})
-    with contextlib.ExitStack() as stack, growing_less_than(90 * MIB, server):
+    server = baton.serve(log=QUIET, limits={"cache_size": "1MiB", "buffer_memory": "24MiB"})
+    with contextlib.ExitStack() as stack, growing_less_than(48 * MIB, server):
         clients = [stack.enter_context(small_window_client(server)) for _ in range(1000)]
         for number, client in enumerate(clients):
             client.sendall(request(f"/{number}.bin") * 2)

@@ -1,5 +1,5 @@
-#include "server/protocol/http1.hpp"
-#include "server/protocol/http2.hpp"
+#include "server/protocol/http1/session.hpp"
+#include "server/protocol/http2/session.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace baton::fuzz {
@@ -31,33 +31,36 @@ class Echo final : public Handler {
   http::Response& refuse(Exchange& exchange, int status) override {
     require(std::exchange(exchange.status, status) == 0, "a request is answered once");
     ++unfinished;
-    return response_ = {.status = status, .fields = "A: b\r\n"};
+    return response_ = {.status = status, .format = exchange.request.reply_format};
   }
 
   void finish(const Exchange& /*exchange*/, std::uint64_t /*body_bytes_sent*/) override {
     --unfinished;
   }
 
-  Read read_if_warm(const Piece& /*slice*/, std::span<char> /*buffer*/) override {
-    return Read::cold;
+  std::unique_ptr<http::BodySource> open_body(const Piece& /*piece*/) override { return nullptr; }
+  std::size_t room(std::size_t wanted) override { return std::min(wanted, socket_room); }
+  bool sends_in_place() const override { return false; }
+  void report_close(Closed /*what*/, CloseReason /*reason*/, std::string_view /*detail*/) override {
   }
 
   int unfinished = 0;
+  std::size_t socket_room = SIZE_MAX;
 
  private:
   http::Response response_;
 };
 
 /// Gives the session turns, and lets time pass, for as long as it has work.
-void pump(Session& session, Echo& echo, Turn& turn, std::string& replies, bool waits) {
+void pump(Session& session, Turn& turn, std::string& replies, bool waits) {
   for (int turns = 0;; ++turns) {
     require(turns < 100'000, "a session comes to rest");
-    session.answer(echo, turn);
+    session.answer(turn);
     for (OutputQueue& output = session.output(); !output.empty();) {
       replies += output.next_bytes().substr(0, 100'000);
       output.consume(std::min<std::size_t>(output.next_bytes().size(), 100'000));
     }
-    session.report_sent(echo);
+    session.report_sent();
     if (waits && session.need() == Need::time) {
       turn.now = std::max(turn.now, session.next_deadline());
     } else if (session.need() != Need::turn) {
@@ -67,16 +70,18 @@ void pump(Session& session, Echo& echo, Turn& turn, std::string& replies, bool w
 }
 
 std::string http1_replies(std::string_view input, std::size_t step) {
-  Http1Session session(512);
   Echo echo;
-  Turn turn{.is_frugal = step % 2 == 0};
+  echo.socket_room = step % 2 == 0 ? 5000 : SIZE_MAX;
+  http1::Session session;
+  session.start(echo, 512);
+  Turn turn;
   std::string replies;
   for (; !input.empty() && session.wants_input();
        input.remove_prefix(std::min(step, input.size()))) {
     session.receive(input.substr(0, step), turn.now);
-    pump(session, echo, turn, replies, true);
+    pump(session, turn, replies, true);
   }
-  session.abandon(echo);
+  session.abandon(0);
   require(echo.unfinished == 0, "each answered request is finished");
   return replies;
 }
@@ -106,21 +111,22 @@ void check_http2(std::string_view input) {
   if (input.empty()) return;
   const std::size_t choice = static_cast<unsigned char>(input.front());
   const config::Limits limits{.header_size = 1024, .header_timeout = 10s, .send_timeout = 60s};
-  Http2Session::Spares spare;
-  Http2Session session(limits, spare);
+  http2::StreamPool pool;
   Echo echo;
-  Turn turn{.now = TimePoint(1h), .grace = 3s, .is_frugal = choice % 3 == 0};
+  echo.socket_room = choice % 3 == 0 ? 5000 : SIZE_MAX;
+  http2::Session session(echo, limits, pool);
+  Turn turn{.now = TimePoint(1h), .grace = 3s};
   std::string replies;
   session.receive("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0, ""), turn.now);
   for (std::size_t at = 1; at < input.size() && session.wants_input(); at += 1 + choice) {
     session.receive(input.substr(at, 1 + choice), turn.now);
     if (choice % 2 == 1 && at > input.size() / 2) turn.mode = Mode::wind_down;
-    pump(session, echo, turn, replies, false);
+    pump(session, turn, replies, false);
     turn.now += 1s;
   }
-  pump(session, echo, turn, replies, true);
+  pump(session, turn, replies, true);
   require(session.need() == Need::request || session.need() == Need::close, "every stream ends");
-  session.abandon(echo);
+  session.abandon(0);
   require(echo.unfinished == 0, "each answered request is finished");
   require_whole_frames(replies);
 }

@@ -63,15 +63,13 @@ class TempFolder {
   std::string path = "/tmp/baton-unit-XXXXXX";
 };
 
-/// Takes up to `limit` bytes from a queue that holds only memory.
+/// Takes up to `limit` bytes from a queue.
 inline std::string drain(OutputQueue& queue, std::size_t limit = SIZE_MAX) {
   std::string bytes;
   while (!queue.empty() && bytes.size() < limit) {
-    std::array<iovec, 1> storage{};
-    const iovec span = queue.gather(storage).front();
-    const std::size_t size = std::min(span.iov_len, limit - bytes.size());
-    bytes.append(static_cast<const char*>(span.iov_base), size);
-    queue.consume(size);
+    const std::string_view run = queue.next_bytes().substr(0, limit - bytes.size());
+    bytes += run;
+    queue.consume(run.size());
   }
   return bytes;
 }

@@ -22,9 +22,10 @@ TEST_CASE("an output queue gives back its bytes in order, however they are taken
     if (random.below(2) == 0) {
       queue.append(bytes);
     } else {
-      queue.append({make_piece("<" + bytes + ">").content, 1, bytes.size()});
+      queue.append(std::make_shared<SharedBytes>(SharedBytes{"<" + bytes + ">"}), 1, bytes.size());
     }
     expected += bytes;
+    if (random.below(8) == 0) queue.shrink_to_fit();
     received += test::drain(queue, random.below(6000));
     REQUIRE(queue.sent() == received.size());
     REQUIRE(queue.appended() == expected.size());
@@ -32,19 +33,14 @@ TEST_CASE("an output queue gives back its bytes in order, however they are taken
   CHECK((received + test::drain(queue) == expected));
 }
 
-TEST_CASE("gathering stops at a file slice") {
-  auto content = std::make_shared<Content>();
-  content->file = memory_file("0123456789");
+TEST_CASE("a queue that waits holds little more than its bytes, and an empty one nothing") {
   OutputQueue queue;
-  queue.append("head");
-  queue.append({content, 2, 5});
-  queue.append("tail");
-  std::array<iovec, 8> spans{};
-  CHECK(queue.gather(spans).size() == 1);
-  CHECK(queue.next_file() == nullptr);
-  queue.consume(6);
-  CHECK(queue.next_file()->offset == 4);
-  CHECK(queue.next_file()->size == 3);
+  queue.append(std::string(100'000, 'x') + "tail");
+  queue.consume(100'000);
+  queue.shrink_to_fit();
+  CHECK(queue.memory_size() < 200);
+  CHECK(test::drain(queue) == "tail");
+  CHECK(queue.memory_size() == 0);
 }
 
 TEST_CASE("a log writer gives a pipe whole lines, and counts those that do not fit its buffer") {

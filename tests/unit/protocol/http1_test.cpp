@@ -1,4 +1,4 @@
-#include "server/protocol/http1.hpp"
+#include "server/protocol/http1/session.hpp"
 
 #include "tests/unit/support.hpp"
 
@@ -9,6 +9,8 @@ using test::has;
 
 /// Answers each request with its own target.
 struct Peer final : Handler {
+  Peer() { session.start(*this, 1024); }
+
   http::Response* respond(Exchange& exchange) override {
     if (exchange.request.target == parked_target) return nullptr;
     response = {.status = 200, .body = {make_piece(std::string(exchange.request.target))}};
@@ -23,18 +25,21 @@ struct Peer final : Handler {
     finished.push_back(body_bytes_sent);
   }
 
-  Read read_if_warm(const Piece& /*slice*/, std::span<char> /*buffer*/) override {
-    return Read::cold;
+  std::unique_ptr<http::BodySource> open_body(const Piece& /*piece*/) override { return nullptr; }
+  std::size_t room(std::size_t wanted) override { return wanted; }
+  bool sends_in_place() const override { return true; }
+  void report_close(Closed /*what*/, CloseReason reason, std::string_view /*detail*/) override {
+    reasons.push_back(reason);
   }
 
   std::string pump() {
     std::string replies;
     do {
-      session.answer(*this, {.mode = mode});
+      session.answer({.mode = mode});
       replies += test::drain(session.output());
-      session.report_sent(*this);
+      session.report_sent();
     } while (session.need() == Need::turn && !replies.empty() && parked_target.empty() &&
-             mode != Mode::hold);
+             mode != Mode::hand_over);
     return replies;
   }
 
@@ -44,11 +49,12 @@ struct Peer final : Handler {
     return pump();
   }
 
-  Http1Session session{1024};
+  http1::Session session;
   http::Response response;
   std::string parked_target;
   Mode mode = Mode::normal;
   std::vector<std::uint64_t> finished;
+  std::vector<CloseReason> reasons;
 };
 
 std::string get(const std::string& target, const std::string& fields = "") {
@@ -74,6 +80,7 @@ TEST_CASE("ambiguous framing is refused, and nothing after it is answered") {
     CHECK(peer.send(get("/", fields) + get("/next")) ==
           "HTTP/1.1 400 Bad Request\r\n" + closes + "\r\n");
     CHECK(peer.session.need() == Need::close);
+    CHECK(peer.reasons == std::vector{CloseReason::bad_request});
   }
 }
 
@@ -87,6 +94,19 @@ TEST_CASE("request lines that are not HTTP/1 get their status") {
   }
   CHECK(Peer().send("GET /" + std::string(2000, 'a')).substr(9, 3) == "414");
   CHECK(Peer().send(get("/", "A: " + std::string(2000, 'a'))).substr(9, 3) == "431");
+}
+
+TEST_CASE("a head with only bare line feeds is answered, and is the last") {
+  CHECK(Peer().send("GET /a HTTP/1.0\n\n") == ok("/a", closes));
+  CHECK(Peer().send(get("/a") + "GET /b HTTP/1.1\nHost: a\n\n" + get("/c")) ==
+        ok("/a") + ok("/b", closes));
+  for (const char* head :
+       {"GET / HTTP/1.0\n\r\n", "GET / HTTP/1.0\r\n\n", "GET / HTTP/1.1\nHost: a\r\n\n",
+        "GET / HTTP/1.0\nA: b\rC: d\n\n", "GET / HTTP/1.0\nContent-Length: 1\n\nx",
+        "GET / HTTP/1.1\nHost: a\nTransfer-Encoding: chunked\n\n0\n\n"}) {
+    CAPTURE(std::string(head));
+    CHECK(Peer().send(head).substr(9, 3) == "400");
+  }
 }
 
 TEST_CASE("a body is never taken for a request") {
@@ -128,7 +148,7 @@ TEST_CASE("a parked request holds back those behind it") {
   peer.parked_target = "/b";
   CHECK(peer.send(get("/a") + get("/b") + get("/c")) == ok("/a"));
   CHECK_FALSE(peer.session.wants_input());
-  CHECK_FALSE(peer.session.unanswered_input());
+  CHECK_FALSE(peer.session.input_to_hand_over());
   peer.parked_target.clear();
   CHECK(peer.pump() == ok("/b") + ok("/c"));
   CHECK(peer.session.need() == Need::request);
@@ -137,9 +157,9 @@ TEST_CASE("a parked request holds back those behind it") {
 TEST_CASE("a held session gives up its input unanswered") {
   Peer peer;
   peer.send(get("/a") + "GET /b HT");
-  peer.mode = Mode::hold;
+  peer.mode = Mode::hand_over;
   CHECK(peer.send("TP/1.1\r\nHost: a\r\n\r\n").empty());
-  CHECK(peer.session.unanswered_input() == get("/b"));
+  CHECK(peer.session.input_to_hand_over() == get("/b"));
 }
 
 TEST_CASE("a session that winds down answers all that has arrived, and closes with the last") {
@@ -151,9 +171,9 @@ TEST_CASE("a session that winds down answers all that has arrived, and closes wi
 TEST_CASE("an aborted batch reports the body bytes that really left") {
   Peer peer;
   peer.session.receive(get("/first") + get("/second") + get("/third"), {});
-  peer.session.answer(peer, {});
+  peer.session.answer({});
   test::drain(peer.session.output(), (ok("/first") + ok("/s")).size());
-  peer.session.abandon(peer);
+  peer.session.abandon(0);
   CHECK(peer.finished == std::vector<std::uint64_t>{6, 2, 0});
   CHECK(has(peer.send(get("/again")), "/again"));
 }

@@ -3,7 +3,8 @@
 #include <sys/stat.h>
 
 #include "config/load.hpp"
-#include "server/worker/connections.hpp"
+#include "server/net/connections.hpp"
+#include "server/worker/service.hpp"
 #include "tests/unit/support.hpp"
 
 namespace {
@@ -61,9 +62,10 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
               .rates = access::RateTable(rates)};
   setup.access_log = memory_file();
   EventLoop loop;
-  const Endpoints endpoints(config, setup.bindings);
+  const net::Endpoints endpoints(config, setup.bindings, nullptr);
   Service service(loop, setup, 16);
-  Connections connections(loop, service, config.limits, endpoints, 16);
+  net::Connections connections(loop, service, config.limits, endpoints, service.memory(),
+                               service.stats());
   loop.set_after_poll([&] { connections.run_batch(); });
 
   std::array<int, 2> ends{};
@@ -92,7 +94,6 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
   int clean_rounds = 0;
   for (int round = 0; round < 100; ++round) clean_rounds += allocations_of_a_round() == 0 ? 1 : 0;
   CHECK(clean_rounds >= 80);
-  connections.close_all();
 }
 
 }  // namespace

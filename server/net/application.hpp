@@ -1,0 +1,40 @@
+#pragma once
+
+#include <memory>
+
+#include "server/http/body_source.hpp"
+#include "server/http/exchange.hpp"
+#include "server/http/response.hpp"
+#include "server/net/endpoints.hpp"
+
+namespace baton::net {
+
+/// Who is at the other end of a connection, and where they came in.
+struct Client {
+  IpAddress address;
+  const Endpoint* endpoint = nullptr;
+  // As in http::RequestContext.
+  const http::Site* tls_site = nullptr;
+  bool sent_sni = false;
+
+  /// Only meaningful once a request has arrived.
+  bool is_plain_on_tls_port() const {
+    return endpoint->purpose == config::Purpose::https && tls_site == nullptr;
+  }
+};
+
+/// What answers the requests that connections bring. The calls are those of protocol::Handler.
+/// `waker` is woken when a parked exchange, or a body that waits for the disk, can go on.
+class Application {
+ public:
+  virtual http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) = 0;
+  virtual http::Response& refuse(http::Exchange& exchange, const Client& client, int status) = 0;
+  virtual void finish(const http::Exchange& exchange, const Client& client,
+                      std::uint64_t bytes_sent) = 0;
+  virtual std::unique_ptr<http::BodySource> open_body(const Piece& piece, Waker& waker) = 0;
+
+ protected:
+  ~Application() = default;
+};
+
+}  // namespace baton::net

@@ -1,0 +1,162 @@
+#include "server/net/connections.hpp"
+
+#include <algorithm>
+
+namespace baton::net {
+namespace {
+
+using ipc::CloseReason;
+
+// Replies hold memory and descriptors until they are sent, so a large one ends its group.
+constexpr std::uint64_t max_group_bytes = 32 * 1024;
+
+// Long enough for a request that is already on its way, short enough for a prompt Ctrl-C.
+constexpr Duration short_grace = 500ms;
+// After a reload nobody is waiting, and a client that finds TLS closed needs a new handshake.
+constexpr Duration tls_grace = 3s;
+
+CloseReason reason_for(Resource resource) {
+  if (resource == Resource::connections) return CloseReason::connection_limit;
+  return resource == Resource::memory ? CloseReason::memory_limit : CloseReason::descriptor_limit;
+}
+
+/// If OpenSSL or epoll runs out of memory, one client has to go, and not the whole worker.
+Connection::Outcome serve(Connection& connection) try {
+  return connection.serve();
+} catch (const std::runtime_error& error) {
+  connection.report_close(ipc::Closed::connection, CloseReason::system_error, error.what());
+  return Connection::Outcome::closed;
+}
+
+}  // namespace
+
+Connections::Connections(EventLoop& loop, Application& application, const config::Limits& limits,
+                         const Endpoints& endpoints, const MemoryBudget& memory,
+                         ipc::WorkerStats& stats)
+    : endpoints_(endpoints),
+      stats_(stats),
+      run_queue_(loop),
+      transports_(loop),
+      sessions_(limits),
+      close_log_(stats),
+      shared_{loop, application, limits, memory, run_queue_, transports_, sessions_, close_log_},
+      handover_(loop, [this](ipc::HandedOver handed_over) {
+        wind_down();
+        adopt(std::move(handed_over));
+      }) {}
+
+Connection& Connections::insert(UniqueFd socket, Client client) {
+  Connection& connection = *table_.emplace_back(
+      std::make_unique<Connection>(shared_, std::move(socket), std::move(client)));
+  connection.index = static_cast<std::uint32_t>(table_.size() - 1);
+  transports_.note_connection_count(table_.size());
+  return connection;
+}
+
+void Connections::erase(Connection& connection) {
+  table_.back()->index = connection.index;
+  std::swap(table_[connection.index], table_.back());
+  table_.pop_back();
+}
+
+void Connections::clear() {
+  // Each would otherwise search the run queue for itself.
+  while (!run_queue_.take_batch().empty()) continue;
+  table_.clear();
+}
+
+void Connections::add(UniqueFd socket, Client client) {
+  stats_[ipc::Total::connections].add();
+  apply_drain(insert(std::move(socket), std::move(client)));
+}
+
+void Connections::adopt(ipc::HandedOver handed_over) {
+  const int socket = handed_over.socket.get();
+  Client client{peer_address(socket).ip, endpoints_.find(local_address(socket))};
+  // A later reload may have dropped its address, or turned it to TLS.
+  if (client.endpoint == nullptr || client.endpoint->purpose == config::Purpose::https) {
+    return close_log_.add(ipc::Closed::connection, CloseReason::draining, client.address, {},
+                          shared_.loop.now());
+  }
+  Connection& connection = insert(std::move(handed_over.socket), std::move(client));
+  connection.resume(handed_over);
+  apply_drain(connection);
+}
+
+void Connections::run_batch() {
+  std::span<Connection*> batch = run_queue_.take_batch();
+  for (Connection* connection : batch) connection->receive();
+  while (!batch.empty()) batch = batch.subspan(serve_group(batch));
+  if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
+  if (handover_.waiting() > 0) handover_.dispatch();
+}
+
+/// A send pushes our code out of the CPU's caches, so several connections are answered before the
+/// first is sent to. Returns how many it took from the front of `waiting`.
+std::size_t Connections::serve_group(std::span<Connection*> waiting) {
+  std::size_t count = 0;
+  for (std::uint64_t bytes = 0; count < waiting.size() && bytes < max_group_bytes; ++count) {
+    bytes += waiting[count]->answer();
+  }
+  for (Connection* connection : waiting.first(count)) {
+    const Connection::Outcome outcome = serve(*connection);
+    if (outcome == Connection::Outcome::can_be_handed_over) handover_.add(connection->hand_over());
+    if (outcome != Connection::Outcome::open) erase(*connection);
+  }
+  return count;
+}
+
+bool Connections::evict(Shortage shortage) {
+  std::vector<Candidate> candidates;
+  candidates.reserve(table_.size());
+  for (const auto& connection : table_) candidates.push_back(connection->as_candidate());
+  std::vector<Connection*> victims;
+  for (const std::size_t index : choose_victims(shortage, candidates)) {
+    victims.push_back(table_[index].get());
+  }
+  for (Connection* victim : victims) {
+    victim->report_close(ipc::Closed::connection, reason_for(shortage.resource), {});
+    stats_[ipc::Total::evictions].add();
+    erase(*victim);
+  }
+  return !victims.empty();
+}
+
+void Connections::hand_over(std::vector<UniqueFd> inboxes,
+                            std::vector<SocketAddress> still_served) {
+  if (is_stopping_) return;
+  handover_.set_inboxes(std::move(inboxes));
+  drain(std::move(still_served));
+}
+
+void Connections::wind_down() {
+  if (std::exchange(is_stopping_, true)) return;
+  handover_.set_inboxes({});
+  drain({});
+}
+
+void Connections::drain(std::vector<SocketAddress> still_served) {
+  still_served_ = std::move(still_served);
+  for (const auto& connection : table_) apply_drain(*connection);
+}
+
+void Connections::apply_drain(Connection& connection) {
+  if (!still_served_) return;
+  // The state of TLS lives in this process, so such a connection cannot move.
+  if (connection.client().endpoint->purpose == config::Purpose::https) {
+    return connection.wind_down(is_stopping_ ? short_grace : tls_grace);
+  }
+  const SocketAddress local = local_address(connection.socket());
+  const auto covers_it = [&](const SocketAddress& address) { return address.covers(local); };
+  const bool can_move = !connection.winds_down() &&
+                        std::any_of(still_served_->begin(), still_served_->end(), covers_it);
+  can_move ? connection.prepare_hand_over() : connection.wind_down(short_grace);
+}
+
+void Connections::close_all(CloseReason reason) {
+  for (const auto& connection : table_)
+    connection->report_close(ipc::Closed::connection, reason, {});
+  clear();
+}
+
+}  // namespace baton::net

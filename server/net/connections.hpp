@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "server/net/connection.hpp"
+
+namespace baton::net {
+
+/// Owns a worker's connections, and serves the ready ones once in each turn.
+class Connections : Pinned {
+ public:
+  /// All of these must outlive this.
+  Connections(EventLoop& loop, Application& application, const config::Limits& limits,
+              const Endpoints& endpoints, const MemoryBudget& memory, ipc::WorkerStats& stats);
+  ~Connections() { clear(); }
+
+  void add(UniqueFd socket, Client client);
+  void adopt(ipc::HandedOver handed_over);
+  std::size_t size() const { return table_.size() + handover_.waiting(); }
+
+  /// Reads from every ready connection, and only then answers. The file cache relies on the order.
+  void run_batch();
+  /// Closes those that choose_victims() picks. Returns whether there were any.
+  bool evict(Shortage shortage);
+
+  /// Moves each connection to one of `inboxes` once it is between requests. Those with TLS, and
+  /// those at an address that `still_served` does not cover, wind down instead.
+  void hand_over(std::vector<UniqueFd> inboxes, std::vector<SocketAddress> still_served);
+  /// For a stop.
+  void wind_down();
+  /// Ends all connections now, and logs what they had sent.
+  void close_all(ipc::CloseReason reason);
+
+ private:
+  Connection& insert(UniqueFd socket, Client client);
+  void erase(Connection& connection);
+  void clear();
+  std::size_t serve_group(std::span<Connection*> waiting);
+  void drain(std::vector<SocketAddress> still_served);
+  void apply_drain(Connection& connection);
+
+  const Endpoints& endpoints_;
+  ipc::WorkerStats& stats_;
+  RunQueue run_queue_;
+  Transports transports_;
+  protocol::Sessions sessions_;
+  observe::CloseLog close_log_;
+  const Connection::Dependencies shared_;
+  std::vector<std::unique_ptr<Connection>> table_;
+  ipc::HandoverSender handover_;
+  std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
+  bool is_stopping_ = false;
+};
+
+}  // namespace baton::net

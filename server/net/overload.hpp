@@ -1,0 +1,39 @@
+#pragma once
+
+#include "server/net/connections.hpp"
+
+namespace baton::net {
+
+/// The one owner of overload. It notices what a worker is short of, and has that much evicted.
+/// Each eviction looks at every connection, so it frees a little more than is needed just now.
+class Overload : Pinned {
+ public:
+  /// All of these must outlive this.
+  Overload(EventLoop& loop, Connections& connections, const MemoryBudget& memory,
+           std::size_t max_connections)
+      : loop_(loop),
+        connections_(connections),
+        memory_(memory),
+        max_connections_(max_connections) {}
+
+  void set_max_connections(std::size_t count) { max_connections_ = count; }
+  bool is_full() const { return connections_.size() >= max_connections_; }
+  /// For a client that waits to be accepted. Returns whether it fits now.
+  bool make_room();
+  /// For when a call has failed for want of a descriptor.
+  void free_descriptors();
+  /// Call this after every turn.
+  void keep_to_memory_budget();
+
+ private:
+  void evict(Shortage shortage);
+
+  EventLoop& loop_;
+  Connections& connections_;
+  const MemoryBudget& memory_;
+  std::size_t max_connections_;
+  std::array<TimePoint, 3> next_search_;  // By Resource.
+  log::Throttle limit_reports_;
+};
+
+}  // namespace baton::net

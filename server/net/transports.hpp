@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include "server/net/endpoints.hpp"
+#include "server/net/plain_transport.hpp"
+#include "server/net/tls_transport.hpp"
+
+namespace baton::net {
+
+/// Makes a worker's transports, and holds what they share.
+class Transports : Pinned {
+ public:
+  explicit Transports(EventLoop& loop) : loop_(loop) {}
+
+  /// For one read, by any socket.
+  std::span<char> read_buffer() { return read_buffer_; }
+
+  std::unique_ptr<Transport> open_plain(Socket& socket) {
+    return std::make_unique<PlainTransport>(socket, loop_, deep_queues_);
+  }
+
+  std::unique_ptr<Transport> open_tls(Socket& socket, const Endpoint& endpoint) {
+    // Keeping OpenSSL's buffers saves two allocations a request, which is worth 8 MiB but no more.
+    constexpr std::size_t max_with_buffers = 256;
+    const auto buffers =
+        connection_count_ <= max_with_buffers ? tls::Buffers::kept : tls::Buffers::released;
+    return std::make_unique<TlsTransport>(socket, workspace_, *endpoint.tls, endpoint.hosts,
+                                          buffers);
+  }
+
+  void note_connection_count(std::size_t count) { connection_count_ = count; }
+
+ private:
+  EventLoop& loop_;
+  std::array<char, read_size> read_buffer_{};
+  TlsWorkspace workspace_;
+  DeepQueues deep_queues_;
+  std::size_t connection_count_ = 0;
+};
+
+}  // namespace baton::net

@@ -1,0 +1,282 @@
+#include "server/protocol/http2/streams.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "core/invariant.hpp"
+
+namespace baton::protocol::http2 {
+namespace {
+
+using State = Stream::State;
+
+// Larger bodies wait for smaller ones and take turns, whatever the client asks for. Otherwise one
+// download would hold up every page that shares its connection.
+constexpr std::uint64_t max_urgent_body = 256 * 1024;
+
+/// A stream with data to send. The lowest rank goes first.
+struct Contender {
+  std::uint64_t rank;
+  Stream* stream;
+
+  /// Reversed, since the standard heap puts its greatest first.
+  bool operator<(const Contender& other) const { return rank > other.rank; }
+};
+
+/// RFC 9218 §10: by urgency; then whole replies in order; then incremental ones in turns.
+Contender contender(Stream& stream) {
+  const bool is_large = stream.bytes_queued + stream.body.left() > max_urgent_body;
+  const bool takes_turns = is_large || stream.priority.is_incremental;
+  const std::uint64_t group = (is_large ? 8U : 0U) + stream.priority.urgency;
+  return {group << 60 | (takes_turns ? max_stream_id + stream.last_frame_number : stream.id),
+          &stream};
+}
+
+}  // namespace
+
+Streams::Streams(Handler& handler, const config::Limits& limits, StreamPool& pool,
+                 OutputQueue& output, FloodGuard& flood_guard)
+    : handler_(handler), limits_(limits), pool_(pool), output_(output), flood_guard_(flood_guard) {}
+
+Stream& Streams::open(std::uint32_t id, TimePoint now) {
+  invariant(streams_.empty() || streams_.back()->id < id, "streams are kept in order of their ids");
+  Stream& stream = *streams_.emplace_back(pool_.take());
+  stream.id = id;
+  stream.since = now;
+  stream.window = initial_window_;
+  ++open_count_;
+  return stream;
+}
+
+Stream* Streams::find(std::uint32_t id) const {
+  const auto found = std::partition_point(streams_.begin(), streams_.end(),
+                                          [&](const auto& stream) { return stream->id < id; });
+  const bool is_open =
+      found != streams_.end() && (*found)->id == id && (*found)->state != State::closed;
+  return is_open ? found->get() : nullptr;
+}
+
+void Streams::end_request(Stream& stream) {
+  stream.request_ended = true;
+  if (stream.state == State::replied) close(stream);
+}
+
+void Streams::close(Stream& stream) {
+  invariant(stream.state != State::closed, "a stream is closed once");
+  stream.state = State::closed;
+  stream.body.clear();
+  stream.exchange.context.wait = {};
+  --open_count_;
+}
+
+void Streams::reset(std::uint32_t id, ErrorCode code, CloseReason reason, std::string_view detail) {
+  handler_.report_close(Closed::stream, reason, detail);
+  append_reset(output_, id, code);
+  Stream* stream = find(id);
+  if (stream == nullptr || !stream->request_ended) ignore(id);
+  if (stream != nullptr) close(*stream);
+}
+
+void Streams::set_initial_window(std::int64_t size) {
+  require(size <= max_window, "the initial window is too large", ErrorCode::flow_control_error);
+  for (const auto& stream : streams_) {
+    if (stream->state == State::closed) continue;
+    stream->window += size - initial_window_;
+    require(stream->window <= max_window, "a window overflows", ErrorCode::flow_control_error);
+  }
+  initial_window_ = size;
+}
+
+void Streams::widen_connection_window(std::uint32_t increment) {
+  window_ += increment;
+  require(window_ <= max_window, "a window overflows", ErrorCode::flow_control_error);
+}
+
+void Streams::answer(TimePoint now) {
+  now_ = now;
+  for (const auto& stream : streams_) {
+    if (stream->state == State::ready && !stream->exchange.context.wait.waiting()) respond(*stream);
+  }
+  queue_bodies();
+  for (const auto& stream : streams_) {
+    if (deadline_of(*stream) <= now) time_out(*stream);
+  }
+}
+
+void Streams::respond(Stream& stream) {
+  if (stream.refusal != 0) {
+    return queue_head(stream, handler_.refuse(stream.exchange, stream.refusal));
+  }
+  if (http::Response* response = handler_.respond(stream.exchange)) queue_head(stream, *response);
+}
+
+void Streams::queue_head(Stream& stream, http::Response& response) {
+  invariant(response.format == http::FieldFormat::hpack, "HTTP/2 replies have HPACK fields");
+  // We never use the dynamic table, so its size can be 0 whatever the client allows, but a change
+  // of that limit has to be answered (RFC 7541 §4.2).
+  constexpr char table_size_0 = '\x20';
+  constexpr char status_200 = '\x88';
+  std::string start;
+  if (std::exchange(owes_table_size_, false)) start += table_size_0;
+  if (response.status == 200) {
+    start += status_200;
+  } else {
+    http::append_field(start, http::FieldFormat::hpack, ":status", std::to_string(response.status));
+  }
+  stream.body.start(response, handler_);
+  stream.state = State::sending;
+  append_headers(output_, stream.id, start, response.fields, stream.body.left() == 0);
+  note_queued(stream, 0);
+}
+
+std::uint64_t Streams::sendable(const Stream& stream) const {
+  const std::int64_t window = std::min(stream.window, window_);
+  return window > 0 ? std::min(stream.body.left(), static_cast<std::uint64_t>(window)) : 0;
+}
+
+void Streams::queue_bodies() {
+  std::array<Contender, max_streams> storage;  // NOLINT(*-member-init): only the heap is read.
+  auto end = storage.begin();
+  std::uint64_t wanted = output_.size();
+  for (const auto& stream : streams_) {
+    if (sendable(*stream) == 0) continue;
+    wanted += frame_header_size + sendable(*stream);
+    *end++ = contender(*stream);
+  }
+  const bool has_data = end != storage.begin();
+  const std::size_t room =
+      has_data ? handler_.room(std::min<std::uint64_t>(wanted, max_batch_bytes)) : 0;
+  std::make_heap(storage.begin(), end);
+  while (end != storage.begin() && output_.size() < room) {
+    std::pop_heap(storage.begin(), end--);
+    Stream& stream = *end->stream;
+    if (!queue_frame(stream, room - output_.size()) || sendable(stream) == 0) continue;
+    *end++ = contender(stream);
+    std::push_heap(storage.begin(), end);
+  }
+  has_more_ = end != storage.begin();
+}
+
+/// Returns whether the stream could send.
+bool Streams::queue_frame(Stream& stream, std::size_t room) {
+  Body& body = stream.body;
+  const std::size_t size = std::min<std::uint64_t>(
+      body.available(std::min<std::uint64_t>(sendable(stream), room), now_), max_frame_size);
+  const FrameHeader header(FrameType::data, size == body.left() ? flag::end_stream : 0, stream.id,
+                           size);
+  if (size > 0 && body.queue(output_, header.bytes(), size, now_)) {
+    last_data_ = now_;
+    note_queued(stream, size);
+    return true;
+  }
+  if (const auto failure = body.failure()) {
+    reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
+  }
+  return false;
+}
+
+void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
+  window_ -= static_cast<std::int64_t>(body_bytes);
+  stream.window -= static_cast<std::int64_t>(body_bytes);
+  stream.bytes_queued += body_bytes;
+  stream.output_end = output_.appended();
+  stream.last_frame_number = ++frame_count_;
+  stream.since = now_;
+  flood_guard_.note_reply_frame(body_bytes);
+  progressed_ = true;
+  if (stream.body.left() > 0) return;
+  stream.state = State::replied;
+  if (stream.request_ended) close(stream);
+}
+
+TimePoint Streams::deadline_of(const Stream& stream) const {
+  switch (stream.state) {
+    case State::ready:
+      return stream.since + limits_.send_timeout;
+    case State::sending:
+      // With its own window open and its bytes at hand, it is only waiting for its turn.
+      if (stream.window > 0 && stream.body.stall() != Body::Stall::disk) {
+        return std::max(stream.since, last_data_) + limits_.send_timeout;
+      }
+      return stream.since + limits_.send_timeout;
+    case State::replied:
+      // We give no more window for a request's body, so a client that has used it up is stuck.
+      if (stream.bytes_received >= default_window) return stream.since;
+      return stream.since + limits_.header_timeout;
+    default:
+      return TimePoint::max();
+  }
+}
+
+TimePoint Streams::next_deadline() const {
+  TimePoint nearest = TimePoint::max();
+  for (const auto& stream : streams_) {
+    nearest = std::min(nearest, deadline_of(*stream));
+    if (stream->body.stall() == Body::Stall::pace && sendable(*stream) > 0) {
+      nearest = std::min(nearest, stream->body.resume_at());
+    }
+  }
+  return nearest;
+}
+
+void Streams::time_out(Stream& stream) {
+  const std::string_view target = stream.exchange.request.target;
+  if (stream.state == State::ready) {
+    handler_.report_close(Closed::stream, CloseReason::server_timeout, target);
+    queue_head(stream, handler_.refuse(stream.exchange, 503));
+    has_more_ = true;
+  } else if (stream.state == State::replied) {
+    reset(stream.id, ErrorCode::no_error, CloseReason::request_body, target);  // §8.1.
+  } else if (stream.body.stall() == Body::Stall::disk) {
+    reset(stream.id, ErrorCode::internal_error, CloseReason::server_timeout, target);
+  } else {
+    reset(stream.id, ErrorCode::cancel, CloseReason::send_timeout, target);
+  }
+}
+
+bool Streams::report_sent() {
+  for (auto& stream : streams_) {
+    if (stream->state == State::closed && stream->output_end <= output_.sent()) {
+      finish(std::move(stream));
+    }
+  }
+  std::erase(streams_, nullptr);
+  return std::exchange(progressed_, false);
+}
+
+void Streams::finish(std::unique_ptr<Stream> stream) {
+  if (stream->exchange.status != 0) {
+    // Frames of several streams mingle, so after an abort this is a lower bound.
+    const std::uint64_t unsent = stream->output_end - std::min(stream->output_end, output_.sent());
+    handler_.finish(stream->exchange,
+                    stream->bytes_queued - std::min(stream->bytes_queued, unsent));
+  }
+  pool_.put_back(std::move(stream));
+}
+
+void Streams::abandon() {
+  for (auto& stream : streams_) {
+    if (stream->state != State::closed) close(*stream);
+    finish(std::move(stream));
+  }
+  streams_.clear();
+}
+
+std::size_t Streams::memory_size() const {
+  std::size_t size = 0;
+  for (const auto& stream : streams_) size += stream->memory_size();
+  return size;
+}
+
+Holdings Streams::holdings() const {
+  Holdings all;
+  for (const auto& stream : streams_) {
+    all.body_memory += stream->body.pinned_size();
+    all.files += stream->body.holds_file() ? 1U : 0U;
+    all.waits_for_server = all.waits_for_server || stream->state == State::ready ||
+                           stream->body.stall() == Body::Stall::disk;
+  }
+  return all;
+}
+
+}  // namespace baton::protocol::http2
