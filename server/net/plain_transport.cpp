@@ -44,7 +44,7 @@ std::size_t PlainTransport::send_slice(protocol::Body& body, std::uint64_t avail
   const std::optional<std::size_t> count = socket_.send_file(slice.descriptor, slice.offset, size);
   if (!count) {
     // Reading the file either works, or tells what is wrong with it.
-    body.give_up_sendfile();
+    if (body.check_file()) body.give_up_sendfile();
     depth_.finish(socket_.fd());
     return 0;
   }
