@@ -76,6 +76,46 @@ def test_large_downloads_take_turns(server, big):
     assert min(len(stream.body) for stream in streams) > len(big) / 2
 
 
+def order_of_completion(connection, streams):
+    order = []
+    while len(order) < len(streams):
+        connection.step()
+        order += [streams.index(s) for s in streams if s.over and streams.index(s) not in order]
+    return order
+
+
+@pytest.mark.parametrize("size", [40 * KIB, MIB])
+def test_replies_leave_by_urgency_and_follow_updates(server, root, size):
+    write(root / "a.bin", noise(size))
+    connection = server.connect_http2(window=0)
+    streams = [connection.start("/a.bin", {"Priority": f"u={u}"}) for u in (5, 1, 3, 6)]
+    connection.until(lambda: all(stream.status for stream in streams))
+    update = streams[3].id.to_bytes(4, "big") + b"u=0"
+    connection.send(len(update).to_bytes(3, "big") + b"\x10" + bytes(5) + update)
+    with connection.together():
+        for stream in streams:
+            connection.grant(size, stream)
+    assert order_of_completion(connection, streams) == [3, 1, 2, 0]
+
+
+def test_a_client_without_a_header_table_is_told_that_none_is_used(server):
+    connection = server.connect_http2()
+    connection.put(SettingsFrame(settings={SettingsFrame.HEADER_TABLE_SIZE: 0}))
+    connection.decoder.max_allowed_table_size = 0
+    assert [connection.get("/f.txt").body for _ in range(2)] == [b"first"] * 2
+
+
+def test_a_large_upload_is_answered_and_then_stopped(server):
+    connection = server.connect_http2()
+    stream = connection.start("/f.txt", method="POST", end=False)
+    for size in (16384, 16384, 16384, 16383):
+        connection.put(DataFrame(stream.id, bytes(size)))
+    connection.until(lambda: stream.reset is not None)
+    assert (stream.status, stream.reset) == (405, http2.NO_ERROR)
+    connection.put(DataFrame(stream.id, flags=["END_STREAM"]))
+    assert connection.get("/f.txt").body == b"first"
+
+
 def writes_during(server, action):
     """The sizes of the worker's writes to sockets."""
     worker, trace = server.worker(), server.baton.folder / "trace"

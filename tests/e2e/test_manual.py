@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.status import status_listener, status_page
 from harness.system import write
 from harness.wire import request
 
@@ -63,7 +64,7 @@ def test_every_flag_is_in_the_help_the_manual_the_man_page_and_the_completion(ba
 
 def test_every_verb_and_signal_is_documented(baton):
     verbs = re.search(r"-s takes (.*), not", baton.run("-s", "x").stderr)[1]
-    page = (TOP / "docs" / "operations.md").read_text()
+    page = (TOP / "docs" / "operations.md").read_text().split("\n## ")[0]
     assert rows("operations.md", "Operations") == re.split(r", | or ", verbs)
     source = (TOP / "server" / "master" / "master.cpp").read_text()
     handled = re.findall(r"SIG(\w+)", re.search(r"signals_\(loop_, \{(.*?)\}", source)[1])
@@ -77,6 +78,12 @@ def test_every_metric_is_documented_once(baton):
     names = re.findall(r"^# TYPE (\w+)", server.get("/metrics", port=port).body.decode(), re.M)
     documented = [name for name in rows("operations.md") if name.startswith("baton_")]
     assert sorted(documented) == sorted(names)
+
+
+def test_every_close_reason_is_documented(baton):
+    page = status_page(baton.serve(status=status_listener()), "/metrics").body.decode()
+    reasons = re.findall(r'^baton_closed_streams_total\{reason="(\w+)"', page, re.MULTILINE)
+    assert rows("operations.md", "Why a connection was closed") == reasons
 
 
 @pytest.mark.parametrize("name", CONFIGS)

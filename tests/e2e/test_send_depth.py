@@ -9,6 +9,7 @@ import pytest
 
 from harness.system import ACTIVATE, KIB, MIB, wait_for
 from harness.wire import request
+from harness.without import without
 
 # Above the low limit and the segment that may overshoot it.
 SHALLOW = 256 * KIB
@@ -106,3 +107,9 @@ def test_a_download_that_baton_cuts_short_leaves_nothing_queued(server, baton, r
     wait_for(lambda: send_queue(server, download) is None, "the kernel to let go")
     assert download.is_cut_short()
     assert abs(logged - len(download.body)) < SHALLOW
+
+
+def test_files_are_read_where_sendfile_is_refused(baton, big):
+    connection = baton.serve(launch={"prefix": without("sendfile")}).connect()
+    assert (connection.get("/big.bin").body == big) is True
+    assert connection.get("/big.bin", {"Range": "bytes=5-9"}).body == big[5:10]

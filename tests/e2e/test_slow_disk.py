@@ -65,6 +65,18 @@ def test_others_are_served_while_cold_files_wait(serve, disk):
     assert all(connection.read_response().body == content for connection, content in waiting)
 
 
+def test_a_stream_that_waits_for_the_disk_holds_up_no_other(serve, disk):
+    content = write(disk.files / "huge", noise(HUGE_SIZE)).read_bytes()
+    connection = serve().connect_http2(window=64 * KIB)
+    download = connection.start("/slow/huge")
+    connection.until(lambda: download.window == 0)
+    with disk.stalled():
+        connection.grant(HUGE_SIZE, download)
+        wait_for(lambda: connection.sync() or disk.readers(), "a read to be held")
+        assert connection.get("/f.txt").body == b"first"
+    assert (connection.finish(download).body == content) is True
+
+
 @pytest.mark.parametrize("connect", ["connect", "connect_tls"])
 def test_others_are_served_while_a_download_waits(serve, disk, connect):
     content = write(disk.files / "huge", noise(HUGE_SIZE)).read_bytes()
@@ -76,7 +88,7 @@ def test_others_are_served_while_a_download_waits(serve, disk, connect):
 
     def reaches_the_gate():
         while download.readable(0.02) and not disk.readers():
-            body.extend(download.read(KIB))
+            body.extend(download.read_some())
         return disk.readers()
 
     with disk.stalled():

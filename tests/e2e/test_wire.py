@@ -196,3 +196,12 @@ def test_a_small_body_is_skipped(connection, method, status):
 def test_any_other_body_gets_its_reply_and_a_close(connection, headers, body):
     connection.send(request("/f.txt", headers, "POST") + body)
     assert_last_reply(connection, 405)
+
+
+@pytest.mark.parametrize("connect", ["connect", "connect_tls"])
+@pytest.mark.parametrize("head", [b"GET /f.txt HTTP/1.0\n\n", b"GET /f.txt HTTP/1.1\nHost: a\n\n"])
+def test_a_head_with_bare_line_feeds_is_answered_and_is_the_last(baton, connect, head):
+    connection = getattr(baton.serve_tls(), connect)()
+    connection.send(head + request("/index.html"))
+    assert connection.read_response().body == b"first"
+    assert connection.read_to_end() == b""

@@ -45,7 +45,7 @@ class Connection(tls.Connection):
                  **options):
         super().__init__(port, name, tls.context(["h2", "http/1.1"]), **options)
         assert self.socket.selected_alpn_protocol() == "h2"
-        self.encoder, self._decoder = hpack.Encoder(), hpack.Decoder()
+        self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder()
         self.streams, self.settings, self.goaways = {}, {}, []
         self.answers_pings = True
         self._stream_window, self._window = window, DEFAULT_WINDOW
@@ -153,7 +153,7 @@ class Connection(tls.Connection):
         while "END_HEADERS" not in frame.flags:
             frame = self._read_frame()
             block += frame.data
-        (first, status), *fields = self._decoder.decode(block, raw=True)
+        (first, status), *fields = self.decoder.decode(block, raw=True)
         assert first == b":status" and not stream.status
         stream.status = int(status)
         for name, value in ((n.decode(), v.decode("latin-1")) for n, v in fields):

@@ -82,6 +82,9 @@ class Connection:
         del self._buffer[:size]
         return data
 
+    def read_some(self):
+        return self.read(1) + self.read(len(self._buffer))
+
     def read_to_end(self, allow_reset=False):
         """Everything up to the server's close, which must be orderly unless `allow_reset`."""
         try:

@@ -1,4 +1,4 @@
-"""Runs a command as if the kernel lacked a feature: without.py ipv6|openat2|landlock COMMAND..."""
+"""Runs a command as if the kernel lacked a feature: without.py FEATURE COMMAND..."""
 
 import ctypes
 import errno
@@ -9,6 +9,7 @@ import struct
 import sys
 
 SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
+SENDFILE_CALL = {"x86_64": 40, "aarch64": 71}
 OPENAT2_CALL, LANDLOCK_CREATE_RULESET_CALL = 437, 444
 
 # From linux/filter.h, linux/seccomp.h and linux/prctl.h.
@@ -44,6 +45,8 @@ def main(feature, *command):
     if feature == "ipv6":
         call = SOCKET_CALL[platform.machine()]
         fail_calls([(CALL_NUMBER, call), (FIRST_ARGUMENT, socket.AF_INET6)], errno.EAFNOSUPPORT)
+    elif feature == "sendfile":
+        fail_calls([(CALL_NUMBER, SENDFILE_CALL[platform.machine()])], errno.EINVAL)
     elif feature == "openat2":
         fail_calls([(CALL_NUMBER, OPENAT2_CALL)], errno.ENOSYS)
     elif feature == "landlock":
