@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <list>
 #include <string>
 #include <string_view>
@@ -16,7 +17,9 @@ namespace baton {
 template <class Value>
 class Cache : Pinned {
  public:
-  explicit Cache(std::size_t capacity) : capacity_(capacity) {}
+  /// `on_drop` is told of each value that is evicted, erased, replaced or refused.
+  explicit Cache(std::size_t capacity, std::function<void(const Value&)> on_drop = {})
+      : capacity_(capacity), on_drop_(std::move(on_drop)) {}
 
   Value* find(std::string_view key) {
     const Place* found = index_.find(key);
@@ -33,17 +36,25 @@ class Cache : Pinned {
 
   /// `value_size` is the memory that the value points to. A replaced entry keeps its standing.
   /// One that was dear to make can be put in as if it had been used already.
-  void put(std::string_view key, Value value, std::size_t value_size, bool used = false) {
+  /// Returns whether the value was kept.
+  bool put(std::string_view key, Value value, std::size_t value_size, bool used = false) {
     const std::size_t size = value_size + key.size() + bookkeeping_size;
-    if (size > capacity_) return erase(key);
+    if (size > capacity_) {
+      erase(key);
+      drop(value);
+      return false;
+    }
     const Place* found = index_.find(key);
+    if (found != nullptr) drop((*found)->value);
     if (found == nullptr) index_.insert(probation_.entries.emplace(probation_.entries.end(), key));
     Entry& entry = found != nullptr ? **found : probation_.entries.back();
     queue_of(entry).size += size - entry.size;
     entry.size = size;
     entry.used = entry.used || used;
     entry.value = std::move(value);
+    if (this->size() <= capacity_) return true;
     shrink();
+    return index_.find(key) != nullptr;
   }
 
   void erase(std::string_view key) {
@@ -96,7 +107,12 @@ class Cache : Pinned {
     }
   }
 
+  void drop(const Value& value) const {
+    if (on_drop_) on_drop_(value);
+  }
+
   void remove(Place place) {
+    drop(place->value);
     Queue& queue = queue_of(*place);
     queue.size -= place->size;
     index_.erase(place->key);
@@ -104,6 +120,7 @@ class Cache : Pinned {
   }
 
   std::size_t capacity_;
+  std::function<void(const Value&)> on_drop_;
   Queue probation_;
   Queue main_;
   KeyIndex<Place> index_;

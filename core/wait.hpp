@@ -52,11 +52,6 @@ class Wait {
     return nullptr;
   }
 
-  /// Adds a result that took no waiting, unless it is there. Only for a caller that has waited.
-  void keep(const std::string& key, std::shared_ptr<const void> value) {
-    if (!result<void>(key)) state_->results.emplace_back(key, std::move(value));
-  }
-
   /// Says that the caller can do without the job that it has just begun to wait for. It is woken
   /// at the latest `limit` after the first such call. From then on, this gives up the place at
   /// once and returns false.

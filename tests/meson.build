@@ -10,7 +10,10 @@ unit_tests = executable('unit_tests', fuzz_targets,
   'unit/core/output_test.cpp',
   'unit/core/system_test.cpp',
   'unit/core/thread_pool_test.cpp',
+  'unit/files/background_test.cpp',
   'unit/files/cache_test.cpp',
+  'unit/files/formats_test.cpp',
+  'unit/files/store_test.cpp',
   'unit/http/parsing_test.cpp',
   'unit/http/responder_test.cpp',
   'unit/http/routing_test.cpp',
@@ -33,7 +36,7 @@ test('unit', unit_tests, timeout: 120)
 
 if get_option('b_sanitize') == 'thread'
   executable('thread_tests', 'unit/main.cpp', 'unit/core/thread_pool_test.cpp',
-    'unit/core/output_test.cpp', dependencies: core)
+    'unit/core/output_test.cpp', 'unit/files/background_test.cpp', dependencies: server)
 endif
 
 if get_option('fuzz')

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "server/files/file_facts.hpp"
+
 namespace baton::files {
 namespace {
 
@@ -36,9 +38,9 @@ class LocalSource final : public http::BodySource {
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
     if (wait_.waiting()) return {Status::waiting};
-    if (const auto status = wait_.result<Status>(job_)) {
+    if (const auto warmed = wait_.result<Warmed>(job_)) {
       wait_ = {};
-      if (*status != Status::ready) return {*status};
+      if (warmed->status != Status::ready) return {warmed->status};
       mark_warm(fetched_chunk_);
     }
     std::uint64_t end = offset;
@@ -53,7 +55,7 @@ class LocalSource final : public http::BodySource {
   Status read(std::uint64_t offset, std::span<char> buffer) override {
     return read_at(*content_, offset, buffer);
   }
-  bool is_intact() const override { return content_->file_is_intact(); }
+  bool is_intact() const override { return file_is_intact(*content_); }
   int descriptor() const override { return content_->file.get(); }
 
  private:
@@ -62,6 +64,10 @@ class LocalSource final : public http::BodySource {
   // How long pages are trusted to stay cached. Without a probe, asking again costs a thread hop.
   static constexpr Duration trust_with_probe = 1s;
   static constexpr Duration trust_without_probe = 30s;
+
+  struct Warmed {
+    Status status = Status::unreadable;
+  };
 
   FileFacts& facts() const { return *content_->facts; }
   std::uint64_t size_of(std::uint64_t chunk) const {
@@ -109,7 +115,7 @@ class LocalSource final : public http::BodySource {
     wait_ = Wait(waker_, 0);  // Any read of this version will do, however early it began.
     const auto work = [content = content_, offset = chunk * chunk_size, size = size_of(chunk)] {
       std::string bytes(size, '\0');
-      return std::make_shared<Status>(read_at(*content, offset, bytes));
+      return std::make_shared<Warmed>(Warmed{read_at(*content, offset, bytes)});
     };
     disks_.reads.run(job_, wait_, work, {}, facts().disk);
   }
@@ -166,7 +172,7 @@ class RemoteSource final : public http::BodySource {
 
   struct Chunk : SharedBytes {
     std::uint64_t offset = 0;
-    Status status = Status::ready;
+    Status status = Status::unreadable;
 
     std::uint64_t end() const { return offset + bytes.size(); }
   };
@@ -180,7 +186,7 @@ class RemoteSource final : public http::BodySource {
       chunk->bytes.resize(size);
       chunk->offset = offset;
       chunk->status = read_at(*content, offset, chunk->bytes);
-      if (chunk->status == Status::ready && !content->file_is_intact()) {
+      if (chunk->status == Status::ready && !file_is_intact(*content)) {
         chunk->status = Status::changed;
       }
       return chunk;

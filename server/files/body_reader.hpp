@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "core/content.hpp"
 #include "core/memory_budget.hpp"
 #include "server/files/disks.hpp"
 #include "server/http/body_source.hpp"
+#include "server/http/content.hpp"
 
 namespace baton::files {
 

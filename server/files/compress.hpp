@@ -1,15 +1,27 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
 #include "server/http/coding.hpp"
 
+// These throw std::bad_alloc if a library runs out of memory.
 namespace baton::files {
 
 /// Empty if the result would not be worth sending.
 std::string compress(http::Coding coding, std::string_view bytes);
 
-bool decompresses_to(http::Coding coding, std::string_view compressed, std::string_view expected);
+/// About the most memory that compressing so many bytes takes, the bytes included.
+std::size_t memory_to_compress(std::size_t size);
+
+/// Gives the next part of a stream, which lasts until the next call. It is empty at the end.
+using ByteSource = std::function<std::string_view()>;
+
+/// Whether a browser would decode `compressed` to just `expected`, whatever their size.
+bool decompresses_to(http::Coding coding, const ByteSource& compressed, const ByteSource& expected);
+
+/// About the most memory that this takes for an original of that size.
+std::size_t memory_to_decompress(std::uint64_t size);
 
 }  // namespace baton::files

@@ -1,8 +1,7 @@
 #include "server/files/encoder.hpp"
 
 #include "server/files/compress.hpp"
-#include "server/files/read.hpp"
-#include "server/files/tag.hpp"
+#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
@@ -14,91 +13,139 @@ using Kind = Found::Kind;
 
 // Smaller files gain less than the extra field costs.
 constexpr std::uint64_t min_size = 256;
-// Past this the first client would wait too long. The tag must be a hash of the content, too.
-constexpr std::uint64_t max_size = max_hashed_size;
-// A neighbour that appears later need not be noticed at once: the original's bytes are still right.
-constexpr Duration neighbour_recheck = 10s;
-constexpr ThreadPool::Size pool_size{.threads = 2, .is_background = true};
+// Small and large files have a thread each, so that a small one never waits for a large one.
+constexpr std::uint64_t max_small_size = 512 * 1024;
+constexpr std::size_t chunk_size = 64 * 1024;
+// A precompressed file that appears later need not be noticed at once: the original is still right.
+constexpr Duration precompressed_recheck = 10s;
+// A log would be compressed again after each line.
+constexpr std::time_t seconds_until_grown = 60;
 
-/// Nothing if the file on disk is no longer this version.
-std::optional<std::string> bytes_of(const File& file) {
-  if (!file.content->file) return file.content->bytes;
-  std::string bytes(file.size, '\0');
-  if (!read_exactly(file.content->file.get(), 0, bytes, Thread::pool)) return std::nullopt;
-  if (tag_of_bytes(bytes) != file.tag) return std::nullopt;
-  return bytes;
-}
+struct Derived {
+  Found found{Kind::unavailable};
+};
+
+/// Reads a file from its start. After a read error it seems to end.
+class FileStream {
+ public:
+  explicit FileStream(const File& file) : file_(file) {}
+
+  std::string_view next() {
+    const std::uint64_t left = file_.size - offset_;
+    if (left == 0 || error_) return {};
+    if (!file_.content->file) {
+      offset_ = file_.size;
+      return file_.content->bytes;
+    }
+    chunk_.resize(std::min<std::uint64_t>(left, chunk_size));
+    error_ = read_exactly(file_.content->file.get(), offset_, chunk_);
+    offset_ += chunk_.size();
+    return error_ ? std::string_view() : chunk_;
+  }
+
+  /// Whether what was read is of the version that the file stands for.
+  bool is_sound() const {
+    return !error_ && (!file_.content->file || file_is_intact(*file_.content));
+  }
+
+ private:
+  const File& file_;
+  std::uint64_t offset_ = 0;
+  std::string chunk_;
+  Error error_;
+};
 
 /// Its tag is a hash of its own bytes, which another version of the library may not reproduce.
-Found compress_file(const File& original, Coding coding) {
-  const auto bytes = bytes_of(original);
-  if (!bytes) return {Kind::unavailable};
-  std::string compressed = compress(coding, *bytes);
+Found compress_file(const File& original, Coding coding, const MemoryBudget& memory) {
+  std::string_view bytes = original.content->bytes;
+  std::string from_disk;
+  if (original.content->file) {
+    from_disk.resize(original.size);
+    if (read_exactly(original.content->file.get(), 0, from_disk) ||
+        tag_of_bytes(from_disk) != original.tag) {
+      return {Kind::unavailable};
+    }
+    bytes = from_disk;
+  }
+  std::string compressed = compress(coding, bytes);
   if (compressed.empty()) return {};
-  return {Kind::file,
-          make_file(std::move(compressed), original.media_type, original.modified, coding)};
+  return {Kind::file, make_derived_file(std::move(compressed), memory, original.media_type,
+                                        original.modified, coding)};
 }
 
 /// For a match the kind is `file`, but there is no file: only the verdict is to be cached.
-Found compare(const File& original, const File& neighbour) {
-  const auto expected = bytes_of(original);
-  const auto compressed = bytes_of(neighbour);
-  if (!expected || !compressed) return {Kind::unavailable};
-  return {decompresses_to(neighbour.coding, *compressed, *expected) ? Kind::file : Kind::missing};
+Found compare(const File& original, const File& precompressed) {
+  FileStream expected(original);
+  FileStream compressed(precompressed);
+  const bool matches = decompresses_to(
+      precompressed.coding, [&] { return compressed.next(); }, [&] { return expected.next(); });
+  if (!expected.is_sound() || !compressed.is_sound()) return {Kind::unavailable};
+  return {matches ? Kind::file : Kind::missing};
+}
+
+bool may_take_long(const File& file) {
+  return file.size > max_small_size || (file.content->facts && file.content->facts->is_remote);
 }
 
 }  // namespace
 
-Encoder::Encoder(EventLoop& loop, Store& store)
-    : loop_(loop), store_(store), jobs_(loop, pool_size) {}
+Encoder::Encoder(EventLoop& loop, Store& store, FileCache& cache, Duration max_wait)
+    : loop_(loop),
+      store_(store),
+      cache_(cache),
+      max_wait_(max_wait),
+      jobs_(loop, {.threads = 2, .is_background = true}, 1) {}
 
 Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
                       std::span<const Coding> accepted, Wait& wait) {
-  Found found = choose(lookup, original, accepted, wait);
-  if (found.kind == Kind::not_yet) store_.pin(lookup, original, wait);
-  return found;
-}
-
-Found Encoder::choose(const http::Lookup& lookup, const FilePointer& original,
-                      std::span<const Coding> accepted, Wait& wait) {
   for (const Coding coding : accepted) {
-    TimePoint& quiet_until = original->no_neighbour_until[static_cast<std::size_t>(coding)];
-    if (quiet_until > loop_.now() || lookup.path.ends_with('/')) continue;
-    Found neighbour = find_neighbour(lookup, original, coding, wait);
-    if (neighbour.kind == Kind::file || neighbour.kind == Kind::not_yet) return neighbour;
-    quiet_until = loop_.now() + neighbour_recheck;
+    TimePoint& absent_until = original->no_precompressed_until[static_cast<std::size_t>(coding)];
+    if (absent_until > loop_.now() || lookup.path.ends_with('/')) continue;
+    Found precompressed = find_precompressed(lookup, original, coding, wait);
+    if (precompressed.kind != Kind::missing) return precompressed;
+    absent_until = loop_.now() + precompressed_recheck;
   }
-  // What the cache could not keep would be compressed again for each request.
-  if (original->size < min_size || original->size > std::min(max_size, store_.capacity() / 4)) {
-    return {};
-  }
+  if (!is_worth_compressing(*original)) return {};
   const Coding coding = accepted.front();
   make_key(lookup, *original, name_of(coding));
-  return derive(wait,
-                [&] { return [original, coding] { return compress_file(*original, coding); }; });
+  return derive(*original, memory_to_compress(original->size), wait,
+                [original, coding](const MemoryBudget& memory) {
+                  return compress_file(*original, coding, memory);
+                });
 }
 
-Found Encoder::find_neighbour(const http::Lookup& lookup, const FilePointer& original,
-                              Coding coding, Wait& wait) {
-  neighbour_path_.assign(lookup.path).append(extension_of(coding));
-  const http::Lookup beside{lookup.root, neighbour_path_, original->media_type, coding};
-  Found found = store_.find(beside, wait);
-  if (found.kind != Kind::file) return found;
-  const FilePointer& neighbour = found.file;
+Found Encoder::find_precompressed(const http::Lookup& lookup, const FilePointer& original,
+                                  Coding coding, Wait& wait) {
+  path_.assign(lookup.path).append(extension_of(coding));
+  Found found = store_.find({lookup.root, path_, original->media_type, coding}, wait);
+  if (found.kind == Kind::not_yet && wait.wait_at_most(max_wait_, loop_.timers())) return found;
   // In whole seconds, because some compressors copy only those.
-  if (neighbour->modified < original->modified) return {};
-  if (original->size > max_size || neighbour->size > max_size) {
-    // Too large to compare, so it must have been written after the original, and be finished.
-    const bool is_sound =
-        neighbour->changed >= original->changed && neighbour->changed + 2 < std::time(nullptr);
-    return is_sound ? found : Found{};
-  }
+  if (found.kind != Kind::file || found.file->modified < original->modified) return {};
   // Times prove little after a copy, a checkout or a rollback. The bytes do.
-  make_key(lookup, *original, neighbour->tag);
-  const Found verdict = derive(
-      wait, [&] { return [original, neighbour] { return compare(*original, *neighbour); }; });
-  if (verdict.kind == Kind::not_yet) store_.pin(beside, neighbour, wait);
-  return verdict.kind == Kind::file ? found : verdict;
+  Found verdict = verify(lookup, original, found.file, wait);
+  return verdict.kind == Kind::file ? std::move(found) : std::move(verdict);
+}
+
+Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
+                      const FilePointer& precompressed, Wait& wait) {
+  make_key(lookup, *original, precompressed->tag);
+  for (const File* file : {original.get(), precompressed.get()}) {
+    // The tag of so large a file covers only samples of it.
+    if (file->size > max_hashed_size)
+      append_number(key_ += '\0', static_cast<std::uint64_t>(file->changed));
+  }
+  return derive(*original, memory_to_decompress(original->size), wait,
+                [original, precompressed](const MemoryBudget&) {
+                  return compare(*original, *precompressed);
+                });
+}
+
+/// The result is cached under a hash of the content. What the cache could not keep would be
+/// compressed again for each request.
+bool Encoder::is_worth_compressing(const File& file) const {
+  if (file.is_growing && std::time(nullptr) - file.changed < seconds_until_grown) return false;
+  return file.size >= min_size &&
+         file.size <= std::min<std::uint64_t>(max_hashed_size, cache_.capacity() / 4);
 }
 
 void Encoder::make_key(const http::Lookup& lookup, const File& original, std::string_view suffix) {
@@ -107,19 +154,25 @@ void Encoder::make_key(const http::Lookup& lookup, const File& original, std::st
   key_.append(lookup.root.path).append(lookup.path);
 }
 
-/// The result for key_: from the cache, or else from the function that `make_work` returns.
-template <class MakeWork>
-Found Encoder::derive(Wait& wait, MakeWork make_work) {
-  if (const Found* cached = store_.find_derived(key_)) return *cached;
-  if (const auto awaited = wait.result<Found>(key_)) return *awaited;
-  if (store_.is_short_of_memory()) return {Kind::unavailable};
+/// The result for key_: from the cache, or else from `work`. It is `unavailable` if there is no
+/// time or memory for that.
+template <class Work>
+Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wait, Work work) {
+  if (const Found* cached = cache_.find_derived(key_)) return *cached;
+  if (const auto awaited = wait.result<Derived>(key_)) return awaited->found;
   jobs_.run(
-      key_, wait, [work = make_work()] { return std::make_shared<Found>(work()); },
-      [this, key = key_](const Found& found) {
-        if (found.file) ++compressions_;
-        if (found.kind != Kind::unavailable) store_.keep_derived(key, found);
-      });
-  return {Kind::not_yet};
+      key_, wait,
+      [work = std::move(work), memory = cache_.memory(), memory_needed] {
+        if (!memory.has_room_for(memory_needed)) return std::make_shared<Derived>();
+        const MemoryBudget::Charge charge = memory.charge(memory_needed);
+        return std::make_shared<Derived>(Derived{work(memory)});
+      },
+      [this, key = key_](const Derived& derived) {
+        if (derived.found.file) ++compressions_;
+        if (derived.found.kind != Kind::unavailable) cache_.put_derived(key, derived.found);
+      },
+      may_take_long(original) ? 1 : 0, original.size);
+  return {wait.wait_at_most(max_wait_, loop_.timers()) ? Kind::not_yet : Kind::unavailable};
 }
 
 }  // namespace baton::files

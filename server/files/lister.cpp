@@ -1,94 +1,156 @@
 #include "server/files/lister.hpp"
 
-#include <dirent.h>
 #include <fcntl.h>
 
-#include <cerrno>
+#include <deque>
+
+#include "server/files/folder_reader.hpp"
+#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
 
 using http::Folder;
+using Kind = http::Found::Kind;
 
-// Its page is some 50 MB, which is more than a browser can show.
-constexpr std::size_t max_entries = 500'000;
-constexpr std::size_t max_frugal_page_size = 16 * 1024;
-constexpr ThreadPool::Size pool_size{.threads = 2, .is_background = true};
+constexpr std::size_t max_small_entries = 1000;
 
-/// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
-std::optional<Folder::Entry> describe(int folder, const Opened& opened, const LoadRequest& request,
-                                      const std::string& name) {
-  struct stat status {};
-  if (::fstatat(folder, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
-  Folder::Entry entry{name};
-  if (S_ISLNK(status.st_mode)) {
-    const Opened target = open_beneath(request.root, request.path + name, O_PATH, Thread::pool,
-                                       *request.file_systems);
-    if (!target.fd || ::fstat(target.fd.get(), &status) != 0) return std::nullopt;
-    entry.real_path = target.real_path;
-  } else if (!opened.real_path.empty()) {
-    entry.real_path = opened.real_path + (opened.real_path == "/" ? "" : "/") + name;
-  }
-  entry.is_folder = S_ISDIR(status.st_mode);
-  if (!entry.is_folder && !S_ISREG(status.st_mode)) return std::nullopt;
-  if (request.secrets->has(name, status)) return std::nullopt;
-  entry.size = entry.is_folder ? 0 : static_cast<std::uint64_t>(status.st_size);
-  entry.modified = status.st_mtim.tv_sec;
-  return entry;
+/// At its peak: the entry, its place in the sort, and its row in a page that has just doubled.
+std::size_t memory_to_list(std::string_view name) {
+  return 288 + 4 * name.size();
 }
 
-Loaded make_listing(const LoadRequest& request, const http::FolderView& view) {
-  Opened opened = open_beneath(request.root, request.path, O_RDONLY | O_DIRECTORY, Thread::pool,
-                               *request.file_systems);
-  if (!opened.fd) return failure(opened.error);
-  const std::unique_ptr<DIR, int (*)(DIR*)> stream(::fdopendir(opened.fd.get()), ::closedir);
-  if (!stream) return failure(errno);
-  const int descriptor = opened.fd.release();
-  Folder folder;
-  while (true) {
-    errno = 0;
-    const dirent* item = ::readdir(stream.get());
-    if (item == nullptr) break;
-    const std::string name = item->d_name;
-    if (name == "." || name == "..") continue;
-    if (auto entry = describe(descriptor, opened, request, name)) {
-      folder.entries.push_back(std::move(*entry));
+struct Listing {
+  static Listing failure(Error error) { return {{error.outcome()}, error}; }
+
+  http::Found found{Kind::unavailable};
+  Error error;
+  bool is_too_large = false;  // For the queue that it was in.
+};
+
+/// All that a thread needs to make one listing.
+struct ListingJob {
+  Listing run() const {
+    Opened opened = file_system.open(request.root, request.path, OpenFor::listing);
+    if (opened.error) return Listing::failure(opened.error);
+    Resolved real = real_path_of(file_system, request, opened.origin);
+    if (real.error) return Listing::failure(real.error);
+    if (!real.path.empty() && !real.path.ends_with('/')) real.path += '/';
+
+    // Names come first, since they tell cheaply whether the folder is too large.
+    FolderReader reader(std::move(opened.fd));
+    MemoryBudget::Charge charge = memory.charge(0);
+    std::deque<std::string> names;
+    while (const dirent* entry = reader.next()) {
+      if (!may_be_large && names.size() == max_small_entries) return {.is_too_large = true};
+      const std::size_t more = memory_to_list(entry->d_name);
+      if (may_be_large && !memory.has_room_for(more)) {
+        return Listing::failure({Error::Kind::no_memory});
+      }
+      charge.resize(charge.size() + more);
+      names.emplace_back(entry->d_name);
     }
-    if (folder.entries.size() > max_entries) return failure(EFBIG);
+    if (reader.error()) return Listing::failure(reader.error());
+
+    std::string bytes = render(describe_all(reader.fd(), real.path, std::move(names)));
+    auto page = make_derived_file(std::move(bytes), memory, media_type);
+    page->real_path = std::move(real.path);
+    page->ignores_case = real.ignores_case;
+    return {{Kind::file, std::move(page)}};
   }
-  if (errno != 0) return failure(errno);
-  auto page = make_file(view.render(std::move(folder)), view.media_type);
-  page->real_path = opened.real_path.size() > 1 ? opened.real_path + "/" : opened.real_path;
-  return {{http::Found::Kind::file, std::move(page)}};
-}
+
+  Folder describe_all(int fd, const std::string& real_folder, std::deque<std::string> names) const {
+    Folder folder;
+    folder.entries.reserve(names.size());
+    for (; !names.empty(); names.pop_front()) {
+      if (auto entry = describe(fd, real_folder, names.front())) {
+        folder.entries.push_back(std::move(*entry));
+      }
+    }
+    return folder;
+  }
+
+  /// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
+  std::optional<Folder::Entry> describe(int fd, const std::string& real_folder,
+                                        const std::string& name) const {
+    struct stat own {};
+    Status status = status_from(::fstatat(fd, name.c_str(), &own, AT_SYMLINK_NOFOLLOW), own);
+    Folder::Entry entry{name};
+    if (S_ISLNK(own.st_mode)) {
+      const Opened target = file_system.open(request.root, request.path + name, OpenFor::stat);
+      if (target.error) return std::nullopt;
+      status = file_system.fstat(target.fd.get());
+      entry.real_path = target.origin.link_target;
+    } else if (!real_folder.empty()) {
+      entry.real_path = real_folder + name;
+    }
+    if (status.type == Status::Type::other ||
+        request.policy->secrets.has(name, status.version, file_system)) {
+      return std::nullopt;
+    }
+    entry.is_folder = status.type == Status::Type::folder;
+    entry.size = entry.is_folder ? 0 : status.version.size;
+    entry.modified = status.version.modified.seconds;
+    return entry;
+  }
+
+  FileSystem& file_system;
+  LoadRequest request;
+  MemoryBudget memory;
+  http::FolderView::Render render;
+  std::string media_type;
+  bool may_be_large;
+};
 
 }  // namespace
 
-Lister::Lister(EventLoop& loop, Store& store) : store_(store), jobs_(loop, pool_size) {}
+Lister::Lister(EventLoop& loop, FileSystem& file_system, Disks& disks, Store& store,
+               FileCache& cache)
+    : file_system_(file_system),
+      disks_(disks),
+      store_(store),
+      cache_(cache),
+      large_jobs_(loop, {.threads = 2, .is_background = true}, 1) {}
 
 http::Found Lister::list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait) {
-  const std::string key = "listing " + view.key;
-  const LoadRequest request = store_.request_for(lookup);
-  const auto awaited = wait.result<Loaded>(key);
-  if (!awaited) {
-    jobs_.run(
-        key, wait,
-        [request, view] { return std::make_shared<Loaded>(make_listing(request, view)); },
-        [this, request](const Loaded& result) { store_.report(request, result); });
-    return {http::Found::Kind::not_yet};
+  std::string key =
+      fmt::format("listing {} {} {}", store_.generation(), view.key, lookup.root.path);
+  auto listing = wait.result<Listing>(key);
+  if (!listing) return park(key, Size::small, lookup, view, wait);
+  if (listing->is_too_large) {
+    listing = wait.result<Listing>(key.insert(0, "large "));
+    if (!listing) return park(key, Size::large, lookup, view, wait);
   }
-  if (!awaited->found.file) return awaited->found;
-  // Slow clients of an unchanged folder then share one copy.
-  const http::Found* same = store_.find_derived(key);
-  const http::File& page = *awaited->found.file;
-  if (same != nullptr && same->file->tag == page.tag && same->file->real_path == page.real_path) {
+  return listing->found.file ? share(key, listing->found) : listing->found;
+}
+
+http::Found Lister::park(const std::string& key, Size size, const http::Lookup& lookup,
+                         const http::FolderView& view, Wait& wait) {
+  ListingJob job{file_system_,
+                 {.root = lookup.root, .path = std::string(lookup.path), .policy = store_.policy()},
+                 cache_.memory(),
+                 view.make_render(),
+                 view.media_type,
+                 size == Size::large};
+  auto done = [this, path = lookup.root.path + job.request.path](const Listing& listing) {
+    if (listing.error) store_.report(path, listing.error);
+  };
+  (size == Size::large ? large_jobs_ : disks_.reads)
+      .run(
+          key, wait, [job = std::move(job)] { return std::make_shared<Listing>(job.run()); },
+          std::move(done), store_.disk_of(lookup.root, lookup.path));
+  return {Kind::not_yet};
+}
+
+/// Slow clients of an unchanged folder all get one copy of its page.
+http::Found Lister::share(const std::string& key, const http::Found& page) {
+  const http::Found* same = cache_.find_derived(key);
+  if (same != nullptr && same->file->tag == page.file->tag &&
+      same->file->real_path == page.file->real_path) {
     return *same;
   }
-  if (store_.is_short_of_memory() && page.size > max_frugal_page_size && !page.content->receipt) {
-    return {http::Found::Kind::unavailable};
-  }
-  store_.keep_derived(key, awaited->found);
-  return awaited->found;
+  cache_.put_derived(key, page);
+  return page;
 }
 
 }  // namespace baton::files

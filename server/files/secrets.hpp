@@ -1,41 +1,27 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
-#include <set>
 #include <string>
+#include <string_view>
+#include <utility>
 
-#include "core/file_version.hpp"
+#include "server/files/file_system.hpp"
 
 namespace baton::files {
 
 /// Files that are never served, even from inside a root: passwords and private keys.
 class Secrets {
  public:
-  explicit Secrets(const std::map<std::string, FileVersion>& files) {
-    for (const auto& [path, version] : files) {
-      paths_by_name_.emplace(name_of(path), path);
-      inodes_.emplace(version.device, version.inode);
-    }
-  }
+  Secrets() = default;
+  /// By their full paths, as they were when the config was loaded.
+  explicit Secrets(const std::map<std::string, FileVersion>& files);
 
-  /// `path` and `status` are of a file that is about to be served.
-  bool has(const std::string& path, const struct stat& status) const {
-    if (inodes_.empty()) return false;
-    if (inodes_.contains({status.st_dev, status.st_ino})) return true;
-    // It may have replaced a secret since the config was loaded.
-    const auto [first, last] = paths_by_name_.equal_range(name_of(path));
-    return std::any_of(first, last, [&](const auto& entry) {
-      const FileVersion secret = FileVersion::of(entry.second);
-      return secret.device == status.st_dev && secret.inode == status.st_ino;
-    });
-  }
+  /// Whether the file that was found at `path` is one of them, by any name.
+  bool has(std::string_view path, const FileVersion& file, FileSystem& file_system) const;
 
  private:
-  static std::string name_of(const std::string& path) { return path.substr(path.rfind('/') + 1); }
-
-  std::multimap<std::string, std::string> paths_by_name_;
-  std::set<std::pair<std::uint64_t, std::uint64_t>> inodes_;
+  std::multimap<std::string, std::string> paths_by_name_;  // In lower case.
+  std::multimap<std::uint64_t, std::pair<std::string, FileVersion>> by_inode_;
 };
 
 }  // namespace baton::files

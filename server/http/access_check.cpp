@@ -3,6 +3,27 @@
 #include <algorithm>
 
 namespace baton::http {
+namespace {
+
+/// `path` with each part that a literal of `glob` matches but for case, spelled as that literal.
+std::string spelled_as(const config::Glob& glob, std::string_view path) {
+  const std::string searched = lower_case(path) + '/';
+  std::string spelled(path);
+  for (const config::Glob::Segment& segment : glob.segments()) {
+    for (const std::string& literal : segment.literals) {
+      // A literal that is a whole segment only matches a whole segment.
+      const std::string_view edge = segment.literals.size() == 1 ? "/" : "";
+      const std::string wanted = std::string(edge).append(lower_case(literal)).append(edge);
+      for (auto at = searched.find(wanted); !literal.empty() && at != searched.npos;
+           at = searched.find(wanted, at + 1)) {
+        spelled.replace(at + edge.size(), literal.size(), literal);
+      }
+    }
+  }
+  return spelled;
+}
+
+}  // namespace
 
 using Verdict = AccessCheck::Verdict;
 
@@ -21,6 +42,16 @@ Verdict AccessCheck::admit_file(std::string_view path) {
     Verdict verdict = check_address(guard);
     if (verdict == Verdict::passed) verdict = check_password(guard);
     if (verdict == Verdict::passed) verdict = check_status(guard);
+    if (verdict != Verdict::passed) return verdict;
+  }
+  return Verdict::passed;
+}
+
+Verdict AccessCheck::admit_file_in_any_case(std::string_view path) {
+  for (const auto& [route, glob] : context_.site->patterns) {
+    if (!route->auth && !route->allow && !route->answer) continue;
+    const std::string spelled = spelled_as(*glob, path);
+    const Verdict verdict = spelled == path ? Verdict::passed : admit_file(spelled);
     if (verdict != Verdict::passed) return verdict;
   }
   return Verdict::passed;

@@ -30,6 +30,8 @@ class AccessCheck {
   Verdict admit(const Guard& guard, const config::Route* rate);
   /// Checks the file that is about to be sent, under each of its names.
   Verdict admit_file(std::string_view path);
+  /// The same for a path that opens in any case, which a route may spell otherwise than the disk.
+  Verdict admit_file_in_any_case(std::string_view path);
   /// What to answer after the verdict `refused`.
   const Error& refusal() const { return refusal_; }
 

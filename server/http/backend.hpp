@@ -34,11 +34,14 @@ struct Folder {
   std::vector<Entry> entries;
 };
 
-/// Turns a folder into a page. It runs on a pool thread.
+/// Turns a folder into a page.
 struct FolderView {
-  std::string key;  // Views with equal keys render one folder alike.
+  /// It runs on a thread, perhaps after the config has been replaced, so it owns all that it uses.
+  using Render = std::function<std::string(Folder)>;
+
+  std::string key;  // Under one config, views with equal keys render one folder alike.
   std::string media_type;
-  std::function<std::string(Folder)> render;
+  std::function<Render()> make_render;
 };
 
 struct Login {
@@ -54,7 +57,8 @@ class Backend {
  public:
   virtual Found find(const Lookup& lookup, Wait& wait) = 0;
   virtual Found list(const Lookup& lookup, const FolderView& view, Wait& wait) = 0;
-  /// `original`, which `lookup` found, in one of the codings; `missing` to send it as it is.
+  /// `original`, which `lookup` found, in one of the codings. With any result but `file` and
+  /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
                        std::span<const Coding> accepted, Wait& wait) = 0;
   virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;

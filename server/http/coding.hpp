@@ -18,7 +18,7 @@ constexpr std::string_view name_of(Coding coding) {
   return names[static_cast<std::size_t>(coding)];
 }
 
-/// Of a precompressed neighbour.
+/// Of a precompressed file.
 constexpr std::string_view extension_of(Coding coding) {
   constexpr std::array<std::string_view, 4> extensions{"", ".br", ".zst", ".gz"};
   return extensions[static_cast<std::size_t>(coding)];

@@ -7,8 +7,8 @@
 #include <string_view>
 
 #include "core/clock.hpp"
-#include "core/content.hpp"
 #include "server/http/coding.hpp"
+#include "server/http/content.hpp"
 #include "server/http/fields.hpp"
 
 namespace baton::http {
@@ -26,13 +26,15 @@ struct File {
   FieldBlock fields;      // Those of a 200, the validators included.
   bool compressible = false;
 
-  /// If a link led here: the file's own path below the root, whose guards apply too.
+  /// If a link or another spelling led here: the file's own path below the root, whose guards apply
+  /// too.
   std::string real_path;
-  /// Whether it is a precompressed neighbour on disk.
-  bool is_neighbour = false;
-  std::time_t changed = 0;  // Its ctime.
-  /// For each coding, until when the backend need not look for a neighbour again.
-  mutable std::array<TimePoint, codings.size() + 1> no_neighbour_until{};
+  bool ignores_case = false;      // Its path opens in any case, so guards apply in any case.
+  bool is_precompressed = false;  // Encoded already on disk, as app.js.gz is.
+  bool is_growing = false;        // Its last change only added to its end.
+  std::time_t changed = 0;        // Its ctime.
+  /// For each coding, until when the backend need not look for a precompressed file again.
+  mutable std::array<TimePoint, codings.size() + 1> no_precompressed_until{};
 
   /// Call this once the members above `validators` are set.
   void build_fields();

@@ -153,6 +153,10 @@ Resolution FileResolver::check(Found found, const Lookup& lookup, std::string_vi
   if (verdict == Verdict::passed && found.kind == Found::Kind::file) {
     const std::string_view real = real_path(*found.file, path, lookup.path);
     if (!real.empty()) verdict = access_.admit_file(real);
+    for (const std::string_view name : {path, real}) {
+      if (verdict != Verdict::passed || !found.file->ignores_case) break;
+      verdict = access_.admit_file_in_any_case(name);
+    }
   }
   if (verdict == Verdict::parked) return {Kind::parked};
   if (verdict == Verdict::refused) return {.kind = Kind::error, .error = access_.refusal()};
@@ -174,7 +178,8 @@ Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
   const AcceptedCodings accepted = accepted_codings(request_.accept_encoding);
   if (accepted.count == 0) return {};
   Found found = backend_.encode(lookup, original.file, accepted.best_first(), context_.wait);
-  if (found.kind != Found::Kind::file || !found.file->is_neighbour || !context_.site->has_guards) {
+  if (found.kind != Found::Kind::file || !found.file->is_precompressed ||
+      !context_.site->has_guards) {
     return found;
   }
   if (!access_.is_open(scratch_.alias.assign(path).append(extension_of(found.file->coding)))) {

@@ -68,6 +68,15 @@ std::vector<const Entry*> sorted(const std::vector<Entry>& entries, Order order)
   return result;
 }
 
+FolderView::Render make_render(const Site& site, const std::string& path, Order order,
+                               bool as_json) {
+  return [own = config::Site{.routes = site.config.routes}, path, order, as_json](Folder folder) {
+    remove_unlisted(Site(own, 0), path, folder.entries);
+    const std::vector<const Entry*> rows = sorted(folder.entries, order);
+    return as_json ? listing_json(rows) : listing_html(path, order, rows);
+  };
+}
+
 }  // namespace
 
 FolderView listing_view(const Site& site, const Request& request, const Target& target) {
@@ -77,10 +86,8 @@ FolderView listing_view(const Site& site, const Request& request, const Target& 
   return {.key = fmt::format("{} {} {} {} {}", site.number, as_json, static_cast<int>(order.column),
                              order.descending, target.path),
           .media_type = as_json ? "application/json" : "text/html; charset=utf-8",
-          .render = [&site, path = target.path, order, as_json](Folder folder) {
-            remove_unlisted(site, path, folder.entries);
-            const std::vector<const Entry*> rows = sorted(folder.entries, order);
-            return as_json ? listing_json(rows) : listing_html(path, order, rows);
+          .make_render = [&site, &target, order, as_json] {
+            return make_render(site, target.path, order, as_json);
           }};
 }
 

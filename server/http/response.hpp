@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/content.hpp"
+#include "server/http/content.hpp"
 #include "server/http/fields.hpp"
 
 namespace baton::http {

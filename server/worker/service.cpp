@@ -5,27 +5,16 @@
 #include "server/access/client_address.hpp"
 
 namespace baton::worker {
-namespace {
-
-http::MediaTypes media_types_of(const config::Config& config) {
-  http::MediaTypes types;
-  for (const auto& [extension, type] : config.media_types) types.add(extension, type);
-  return types;
-}
-
-}  // namespace
-
 Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
     : loop_(loop),
       setup_(setup),
       memory_(setup.buffer_memory),
       disks_(loop),
       body_reader_(loop, disks_, memory_),
-      files_(loop, disks_, media_types_of(setup.config),
-             files::Secrets(setup.config.credential_files),
-             {setup.config.limits.cache_size, max_open_files}),
-      encoder_(loop, files_),
-      lister_(loop, files_),
+      cache_(setup.config.limits.cache_size, memory_),
+      files_(loop, file_system_, disks_, cache_, files::Policy::of(setup.config), max_open_files),
+      encoder_(loop, files_, cache_),
+      lister_(loop, file_system_, disks_, files_, cache_),
       passwords_(loop),
       responder_(*this),
       status_pages_(loop, responder_, setup.channel.get()) {
@@ -96,7 +85,7 @@ void Service::publish_stats() {
   stats()[ipc::Total::cache_hits].set(files_.hits());
   stats()[ipc::Total::cache_misses].set(files_.misses());
   stats()[ipc::Total::compressions].set(encoder_.compressions());
-  stats().cache_bytes.set(files_.size());
+  stats().cache_bytes.set(cache_.size());
 }
 
 void Service::switch_access_log(UniqueFd file) {
@@ -104,7 +93,7 @@ void Service::switch_access_log(UniqueFd file) {
 }
 
 void Service::free_caches() {
-  files_.stop_caching();
+  cache_.set_capacity(0);
   ::malloc_trim(0);
 }
 

@@ -6,6 +6,7 @@
 #include "server/access/passwords.hpp"
 #include "server/files/body_reader.hpp"
 #include "server/files/encoder.hpp"
+#include "server/files/linux_file_system.hpp"
 #include "server/files/lister.hpp"
 #include "server/http/responder.hpp"
 #include "server/net/application.hpp"
@@ -72,8 +73,10 @@ class Service final : Pinned, public net::Application, http::Backend {
   EventLoop& loop_;
   Setup& setup_;
   MemoryBudget memory_;
+  files::LinuxFileSystem file_system_;
   files::Disks disks_;
   files::BodyReader body_reader_;
+  files::FileCache cache_;
   files::Store files_;
   files::Encoder encoder_;
   files::Lister lister_;

@@ -13,6 +13,7 @@ from harness import trees, wire  # noqa: E402
 from harness.clients import Clients  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
 from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
+from harness.without import without  # noqa: E402
 
 
 def pytest_configure(config):
@@ -20,8 +21,15 @@ def pytest_configure(config):
     os.umask(0o022)
 
 
+def is_redundant(item):
+    """How files are opened does not depend on the protocol, so one will do for an old kernel."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return params.get("any_kernel") == "old kernel" and params.get("protocol", "http1") != "http1"
+
+
 def pytest_collection_modifyitems(items):
     """Spreads the slow tests over the early part of the run: xdist deals tests out in runs."""
+    items[:] = [item for item in items if not is_redundant(item)]
     slow = [item for item in items if item.get_closest_marker("slow")]
     items[:] = [item for item in items if item not in slow]
     step = len(items) // (2 * len(slow) + 1) + 1
@@ -47,6 +55,13 @@ def baton(folder):
     baton = Baton(folder)
     yield baton
     baton.finish()
+
+
+@pytest.fixture(params=["this kernel", "old kernel"])
+def any_kernel(request, baton):
+    """Runs a test again as on a kernel without Landlock, where workers also give up openat2."""
+    if request.param == "old kernel":
+        baton.prefix = without("landlock")
 
 
 @pytest.fixture

@@ -7,9 +7,10 @@ import brotli
 import pytest
 import zstandard
 
+from harness.codings import get_encoded
 from harness.load import repeating
 from harness.status import metrics, status_listener
-from harness.system import KIB, MIB, noise, replace, write
+from harness.system import KIB, MIB, noise, replace, wait_for, write
 from harness.wire import request
 
 TEXT = b"".join(b".rule%d { color: red }\n" % n for n in range(500))
@@ -36,7 +37,8 @@ def test_each_coding_has_its_own_tag(client):
     tags = {}
     for coding in ("identity", *CODINGS):
         accept = {"Accept-Encoding": coding}
-        response = client.get("/a.css", accept)
+        response = (client.get("/a.css", accept) if coding == "identity"
+                    else get_encoded(client, "/a.css", accept))
         assert response.headers.get("content-encoding", "identity") == coding
         assert response.headers["content-type"].startswith("text/css")
         assert decoded(response) == TEXT
@@ -51,6 +53,8 @@ def test_each_coding_has_its_own_tag(client):
 
 
 def test_negotiation(client):
+    for coding in CODINGS:
+        get_encoded(client, "/a.css", {"Accept-Encoding": coding})
     expected = {"br;q=0": None, "not-br": None, "gzip, deflate, br": "br", "": None, "*": "br",
                 "gzip, zstd": "zstd", "br;q=0, *": "zstd", "br;q=0.5, GZIP": "gzip",
                 "gzip;q=0.5, identity": None, "br ; q=0.000, gzip": "gzip"}
@@ -59,7 +63,7 @@ def test_negotiation(client):
 
 
 def test_a_range_is_of_the_file_as_it_is(client):
-    tag = client.get("/a.css", GZIP).headers["etag"]
+    tag = get_encoded(client, "/a.css", GZIP).headers["etag"]
     response = client.get("/a.css", {**GZIP, "Range": "bytes=10-19"})
     assert (response.status, response.body) == (206, TEXT[10:20])
     assert "content-encoding" not in response.headers
@@ -87,7 +91,8 @@ def test_a_version_is_compressed_once(baton, style, repeats):
         for _ in range(2):
             for connection in crowd:
                 connection.send(request("/a.css", GZIP))
-            assert all([gzip.decompress(c.read_response().body) == content for c in crowd])
+            assert all([decoded(c.read_response()) == content for c in crowd])
+            assert decoded(get_encoded(server, "/a.css", GZIP)) == content
         assert metrics(server)["baton_compressions_total"] == count
 
 
@@ -103,38 +108,71 @@ def test_a_file_that_keeps_changing_is_still_answered(server, style):
 
 
 @pytest.mark.parametrize("coding", CODINGS)
-def test_a_neighbour_is_sent_while_it_is_fresh(client, root, style, coding):
+def test_a_precompressed_file_is_sent_while_it_is_fresh(client, root, style, coding):
     extension, compress, _ = CODINGS[coding]
     accept = {"Accept-Encoding": "gzip, br, zstd"}
-    neighbour = write(root / f"a.css{extension}", compress(TEXT), 1000)
+    packed = write(root / f"a.css{extension}", compress(TEXT), 1000)
     os.utime(style, (1000.9, 1000.9))
-    response = client.get("/a.css", accept)
-    assert (response.headers["content-encoding"], response.body) == (coding, neighbour.read_bytes())
+    response = get_encoded(client, "/a.css", accept)
+    assert (response.headers["content-encoding"], response.body) == (coding, packed.read_bytes())
     assert response.headers["content-type"].startswith("text/css")
     assert "content-encoding" not in client.get(f"/a.css{extension}", accept).headers
     assert client.get("/a.css").body == TEXT
     write(style, OTHER, 1001)
-    assert decoded(client.get("/a.css", accept)) == OTHER
+    assert decoded(get_encoded(client, "/a.css", accept)) == OTHER
 
 
-def test_a_neighbour_does_not_outlive_a_rollback_or_its_original(client, root, style):
+def test_a_precompressed_file_does_not_outlive_a_rollback_or_its_original(client, root, style):
     write(root / "a.css.gz", gzip.compress(TEXT), 1000)
-    assert decoded(client.get("/a.css", GZIP)) == TEXT
+    assert decoded(get_encoded(client, "/a.css", GZIP)) == TEXT
     while write(style, OTHER, 500).stat().st_ctime_ns <= (root / "a.css.gz").stat().st_ctime_ns:
         pass
-    assert decoded(client.get("/a.css", GZIP)) == OTHER
+    assert decoded(get_encoded(client, "/a.css", GZIP)) == OTHER
     style.unlink()
     assert client.get("/a.css", GZIP).status == 404
 
 
-def test_a_neighbour_still_being_written_is_not_sent(client, root):
+def test_a_precompressed_file_still_being_written_is_not_sent(client, root):
     """`gzip -k` writes its output in place."""
     write(root / "a.css.gz", gzip.compress(TEXT)[:100])
-    assert decoded(client.get("/a.css", GZIP)) == TEXT
+    assert decoded(get_encoded(client, "/a.css", GZIP)) == TEXT
 
 
-def test_a_stale_neighbour_that_was_copied_last_is_not_sent(client, root, style):
+def test_a_stale_precompressed_file_that_was_copied_last_is_not_sent(client, root, style):
     """`cp -r` and `git checkout` give both files new times."""
     write(style, OTHER)
     write(root / "a.css.gz", gzip.compress(TEXT))
-    assert decoded(client.get("/a.css", GZIP)) == OTHER
+    assert decoded(get_encoded(client, "/a.css", GZIP)) == OTHER
+
+
+@pytest.mark.parametrize("window_log, is_used", [(23, True), (24, False), (27, False)])
+def test_a_zstd_window_that_browsers_refuse_is_not_sent(server, root, window_log, is_used):
+    """RFC 9659. From a pipe, zstd cannot shrink the window to the size of the file."""
+    settings = zstandard.ZstdCompressionParameters(window_log=window_log)
+    stream = zstandard.ZstdCompressor(compression_params=settings).compressobj()
+    packed = write(root / "a.css.zst", stream.compress(TEXT) + stream.flush()).read_bytes()
+    assert zstandard.get_frame_parameters(packed).window_size == 1 << window_log
+    assert (get_encoded(server, "/a.css", {"Accept-Encoding": "zstd"}).body == packed) == is_used
+
+
+@pytest.mark.parametrize("coding", CODINGS)
+def test_a_precompressed_file_of_any_size_is_used_only_if_it_matches(server, root, coding):
+    """The two versions differ in one byte, which no sample sees."""
+    extension, compress, _ = CODINGS[coding]
+    options = {"gzip": {"compresslevel": 1}, "br": {"quality": 1}, "zstd": {}}[coding]
+    new = b"x" * 17 * MIB
+    packed = compress(new, **options)
+    write(root / "stale.js", new[:MIB] + b"y" + new[MIB + 1:], 1000)
+    write(root / f"stale.js{extension}", packed, 2000)
+    write(root / "good.js", new, 1000)
+    write(root / f"good.js{extension}", packed, 2000)
+    accept, connection = {"Accept-Encoding": coding}, server.connect()
+
+    def coding_of(path):
+        return connection.request("HEAD", path, accept).headers.get("content-encoding")
+
+    # Large files are checked one at a time, so the stale one's verdict comes first.
+    assert coding_of("/stale.js") is None
+    wait_for(lambda: coding_of("/good.js"), "the good file to be verified")
+    assert connection.get("/good.js", accept).body == packed
+    assert coding_of("/stale.js") is None

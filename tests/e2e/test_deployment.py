@@ -10,6 +10,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from harness import wire
+from harness.codings import get_encoded
 from harness.load import wrk
 from harness.server import Baton, no_leak_check
 from harness.system import (MIB, children, free_port, needs, needs_root, noise, proc_status,
@@ -83,6 +84,8 @@ def test_a_tag_from_one_replica_revalidates_on_another(baton):
     shutil.copy2(baton.root / "large.bin", other.root)
     try:
         first, second = baton.serve().connect(), other.serve().connect()
+        for replica in (first, second):
+            get_encoded(replica, "/page.html", {"Accept-Encoding": "br"})
         for path, headers in (("/page.html", {}), ("/page.html", {"Accept-Encoding": "br"}),
                               ("/large.bin", {})):
             tag = first.request("HEAD", path, headers).headers["etag"]

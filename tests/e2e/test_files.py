@@ -10,6 +10,8 @@ import pytest
 
 from harness.system import KIB, MIB, descriptors, needs_root, noise, wait_for, write
 
+pytestmark = pytest.mark.usefixtures("any_kernel")
+
 
 def test_a_file_comes_with_its_validators(client, root):
     write(root / "n.txt", "hello", mtime=1_700_000_000)

@@ -10,6 +10,8 @@ from harness.system import MIB, relink, replace, sparse, write
 from harness.trees import FIXED_MTIME, SIZES
 from harness.wire import request
 
+pytestmark = pytest.mark.usefixtures("any_kernel")
+
 
 @pytest.fixture
 def site(tree):

@@ -9,7 +9,8 @@ import pytest
 
 from harness.passwords import entry, login
 from harness.system import write
-from harness.wire import request
+
+pytestmark = pytest.mark.usefixtures("any_kernel")
 
 JSON = {"Accept": "application/json"}
 
@@ -86,23 +87,8 @@ def test_hidden_and_guarded_entries_do_not_show(client_for, baton, root):
     assert names(client, "/d/staff/", login("ann", "pw")) == ["a"]
 
 
-@pytest.mark.slow
-def test_a_huge_folder_does_not_stall_other_clients(baton, root):
-    huge = root / "huge"
-    huge.mkdir()
-    place = os.open(huge, os.O_RDONLY)
-    for number in range(100_000):
-        # Links are much quicker to make than files, but a file can have only so many.
-        if number % 10_000 == 0:
-            original = write(huge / str(number), "").name
-        else:
-            os.link(original, str(number), src_dir_fd=place, dst_dir_fd=place)
-    os.close(place)
-    server = baton.serve(site={"listing": True})
-    lister, other = server.connect(), server.connect()
-    assert lister.get("/f.txt").status == other.get("/f.txt").status == 200
-    lister.send(request("/huge/", JSON))
-    for _ in range(3):
-        assert other.get("/f.txt").body == b"first"
-    assert not lister.readable(0)
-    assert len(json.loads(lister.read_response().body)) == 100_000
+def test_a_link_to_a_folder_is_listed(client, root):
+    write(root / "v2" / "d" / "a", "a")
+    (root / "latest").symlink_to("v2")
+    assert names(client, "/latest/") == ["d"]
+    assert names(client, "/latest/d/") == ["a"]

@@ -29,7 +29,8 @@ def test_a_json_line(client_for, root, folder):
     [line] = log_lines(client.server, 1)
     assert line.items() >= {
         "client": "192.0.2.1", "user": "ann", "host": "a.test", "method": "GET", "status": 200,
-        "target": "/a.txt?x", "encoding": "br", "bytes": len(response.body)}.items()
+        "target": "/a.txt?x", "encoding": response.headers.get("content-encoding", "identity"),
+        "bytes": len(response.body)}.items()
     assert line["user_agent"].startswith('q"\\')
     assert line["duration"] > 0
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.codings import get_encoded
 from harness.passwords import entry, login
 from harness.status import status_listener, status_page
 from harness.system import relink, wait_for, write
@@ -40,7 +41,7 @@ def test_single_page_app(cook, folder):
     client = cook("Single-page app")
     page = client.get("/users/7", PAGE)
     assert (page.body, page.headers["cache-control"]) == (b"1" * 1000, "no-cache")
-    assert client.get("/", {"Accept-Encoding": "br"}).headers["content-encoding"] == "br"
+    assert get_encoded(client, "/", {"Accept-Encoding": "br"}).headers["content-encoding"] == "br"
     assert "immutable" in client.get("/assets/1.js").headers["cache-control"]
     missing = client.get("/assets/2.js")
     assert (missing.status, missing.headers["cache-control"]) == (404, "no-store")

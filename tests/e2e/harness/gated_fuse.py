@@ -1,7 +1,8 @@
 """A FUSE mirror of a folder, whose reads a test controls: gated_fuse.py FILES CONTROL MOUNT
 
 While CONTROL/closed exists, a read waits, and leaves a note in CONTROL/held. A read fails if it
-reaches past the offset written in CONTROL/broken.
+reaches past the offset written in CONTROL/broken. The lookup of a name that starts with "slow"
+waits in the same way. While CONTROL/any_case exists, names match as on Windows.
 """
 
 import errno
@@ -21,20 +22,40 @@ class GatedFiles:
     def __call__(self, operation, *arguments):
         return getattr(self, operation)(*arguments)
 
-    def getattr(self, path, _handle=None):
-        status = os.lstat(self.files + path)
-        # The times stay at 0, which is old enough for a cache to trust.
-        return {name: getattr(status, name) for name in ("st_mode", "st_nlink", "st_size")}
+    def _real(self, path):
+        if not (self.control / "any_case").exists():
+            return self.files + path
+        real = self.files
+        for name in filter(None, path.split("/")):
+            listed = {entry.lower(): entry for entry in os.listdir(real)}
+            real += "/" + listed.get(name.lower().rstrip("."), name)
+        return real
 
-    def read(self, path, size, offset, _handle):
+    def _pass_gate(self):
         if (self.control / "closed").exists():
             (self.control / "held" / str(threading.get_native_id())).touch()
         while (self.control / "closed").exists():
             time.sleep(0.02)
+
+    def readdir(self, path, _handle):
+        return [".", "..", *os.listdir(self._real(path))]
+
+    def readlink(self, path):
+        return os.readlink(self._real(path))
+
+    def getattr(self, path, _handle=None):
+        if path.rpartition("/")[2].startswith("slow"):
+            self._pass_gate()
+        status = os.lstat(self._real(path))
+        # The times stay at 0, which is old enough for a cache to trust.
+        return {name: getattr(status, name) for name in ("st_mode", "st_nlink", "st_size")}
+
+    def read(self, path, size, offset, _handle):
+        self._pass_gate()
         broken = self.control / "broken"
         if broken.exists() and offset + size > int(broken.read_text()):
             raise OSError(errno.EIO, path)
-        with open(self.files + path, "rb") as file:
+        with open(self._real(path), "rb") as file:
             return os.pread(file.fileno(), size, offset)
 
 

@@ -45,6 +45,7 @@ class Baton:
         self.user = user
         self.config = folder / "baton.toml"
         self.root = folder / "public"
+        self.prefix = []  # A command that every server is run through.
         self._servers = []
         write(self.root / "index.html", "<h1>home</h1>")
         write(self.root / "f.txt", "first")
@@ -84,7 +85,8 @@ class Baton:
 
         `prefix` is a command to run it through. `options` go to Popen.
         """
-        server = Server(self, f"server{len(self._servers)}", [*prefix, self.binary, *args],
+        server = Server(self, f"server{len(self._servers)}",
+                        [*self.prefix, *prefix, self.binary, *args],
                         env=environment(env), **{"cwd": self.folder, **options})
         self._servers.append(server)
         return server

@@ -14,8 +14,8 @@ from .system import IS_ROOT, replace, wait_for, write
 class SlowDisk:
     """What is written to `files` appears in `root`."""
 
-    def __init__(self, folder):
-        self.files, self.root, self._folder = folder / "files", folder / "fuse", folder
+    def __init__(self, folder, root=None):
+        self.files, self.root, self._folder = folder / "files", root or folder / "fuse", folder
         for made in (self.files, self.root, folder / "held"):
             made.mkdir(parents=True)
 
@@ -57,6 +57,9 @@ class SlowDisk:
             yield
         finally:
             gate.unlink()
+
+    def ignore_case(self):
+        write(self._folder / "any_case", "")
 
     def readers(self):
         return len(os.listdir(self._folder / "held"))

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "server/files/tag.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton::files {
@@ -40,22 +39,6 @@ TEST_CASE("a scan of cold keys does not flush the hot ones") {
   }
   for (int i = 0; i < 10000; ++i) cache.put("cold" + std::to_string(i), i, 1000);
   for (int i = 0; i < 50; ++i) CHECK(cache.peek("hot" + std::to_string(i)) != nullptr);
-}
-
-TEST_CASE("a tag comes from content up to 16 MiB, and from real times beyond") {
-  const auto tag = [](std::size_t size, FileVersion::Time modified, std::uint64_t inode) {
-    const UniqueFd file = memory_file(std::string(size, 'x'));
-    FileVersion version;
-    version.size = size;
-    version.modified = modified;
-    version.inode = inode;
-    return tag_of_file(file.get(), version).value();
-  };
-  constexpr std::size_t limit = 16 << 20;
-  CHECK(tag(limit, {1, 0}, 1) == tag_of_bytes(std::string(limit, 'x')));
-  CHECK(tag(limit + 1, {1700000000, 5}, 1) == tag(limit + 1, {1700000000, 5}, 2));
-  CHECK(tag(limit + 1, {1700000000, 5}, 1) != tag(limit + 1, {1700000000, 6}, 1));
-  CHECK(tag(limit + 1, {1700000000, 0}, 1) != tag(limit + 1, {1700000000, 0}, 2));
 }
 
 }  // namespace

@@ -1,0 +1,68 @@
+#include "server/files/file_cache.hpp"
+
+#include "core/invariant.hpp"
+
+namespace baton::files {
+namespace {
+
+std::size_t memory_of(const http::File& file) {
+  const Content& content = *file.content;
+  // Samples of both ends, the state of its hash, and the marks of its warm chunks.
+  const std::size_t facts =
+      content.facts ? 1920 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
+  return sizeof file + sizeof content + file.fields.memory_size() + file.validators.memory_size() +
+         160 + content.bytes.size() + facts;
+}
+
+void charge_body(const Content& content, const MemoryBudget& memory) {
+  content.charge = memory.charge(content.bytes.size());
+}
+
+}  // namespace
+
+FileCache::FileCache(std::size_t capacity, MemoryBudget memory)
+    : memory_(std::move(memory)), entries_(capacity, [this](const Entry& entry) {
+        if (const http::File* file = file_of(entry)) charge_body(*file->content, memory_);
+      }) {}
+
+const http::File* FileCache::file_of(const Entry& entry) {
+  const auto* cached = std::get_if<CachedFile>(&entry);
+  return (cached != nullptr ? cached->snapshot.file : std::get<http::Found>(entry).file).get();
+}
+
+void FileCache::put(std::string_view key, CachedFile file) {
+  invariant(key.starts_with('/'), "a file's key is its full path");
+  invariant(!file.snapshot.file->content->file, "the cache keeps no descriptor open");
+  insert(key, std::move(file), false);
+}
+
+void FileCache::put_derived(std::string_view key, const http::Found& found) {
+  invariant(!key.starts_with('/'), "a derived key is no file's key");
+  insert(key, found, true);
+}
+
+void FileCache::insert(std::string_view key, Entry entry, bool was_dear) {
+  const http::File* file = file_of(entry);
+  const std::size_t size = file != nullptr ? memory_of(*file) : 0;
+  if (entries_.put(key, std::move(entry), size, was_dear) && file != nullptr) {
+    file->content->charge = {};
+  }
+}
+
+std::shared_ptr<http::File> make_derived_file(std::string bytes, const MemoryBudget& memory,
+                                              std::string media_type, std::time_t modified,
+                                              http::Coding coding) {
+  bytes.shrink_to_fit();
+  auto file = std::make_shared<http::File>();
+  file->size = bytes.size();
+  file->tag = tag_of_bytes(bytes);
+  file->content = make_piece(std::move(bytes)).content;
+  charge_body(*file->content, memory);
+  file->modified = modified;
+  file->media_type = std::move(media_type);
+  file->coding = coding;
+  file->build_fields();
+  return file;
+}
+
+}  // namespace baton::files

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string_view>
+#include <variant>
+
+#include "core/cache.hpp"
+#include "core/memory_budget.hpp"
+#include "server/files/freshness.hpp"
+
+namespace baton::files {
+
+struct CachedFile {
+  Snapshot snapshot;
+  Check checked;
+  std::uint64_t generation = 0;  // Of the policy that it was loaded under.
+};
+
+/// Files, and what is derived from them, within one size. It checks nothing.
+///
+/// A body in memory counts against this while it is here, and otherwise against the worker's
+/// budget, for as long as a reply keeps it.
+class FileCache : Pinned {
+ public:
+  FileCache(std::size_t capacity, MemoryBudget memory);
+
+  /// The key of a file starts with a slash. A pointer lasts until the cache is next changed.
+  CachedFile* find(std::string_view key) { return std::get_if<CachedFile>(entries_.find(key)); }
+  /// Like find(), but does not count as a use.
+  CachedFile* peek(std::string_view key) { return std::get_if<CachedFile>(entries_.peek(key)); }
+  void put(std::string_view key, CachedFile file);
+  void erase(std::string_view key) { entries_.erase(key); }
+
+  /// The key of a derived result starts otherwise, and names the version that it was made from.
+  const http::Found* find_derived(std::string_view key) {
+    return std::get_if<http::Found>(entries_.find(key));
+  }
+  void put_derived(std::string_view key, const http::Found& found);
+
+  void set_capacity(std::size_t capacity) { entries_.set_capacity(capacity); }
+  std::size_t capacity() const { return entries_.capacity(); }
+  std::size_t size() const { return entries_.size(); }
+  const MemoryBudget& memory() const { return memory_; }
+
+ private:
+  using Entry = std::variant<CachedFile, http::Found>;
+
+  static const http::File* file_of(const Entry& entry);
+  void insert(std::string_view key, Entry entry, bool was_dear);
+
+  MemoryBudget memory_;
+  Cache<Entry> entries_;
+};
+
+/// A file that exists only in memory. It counts against `memory` until a cache takes it.
+std::shared_ptr<http::File> make_derived_file(std::string bytes, const MemoryBudget& memory,
+                                              std::string media_type, std::time_t modified = 0,
+                                              http::Coding coding = {});
+
+}  // namespace baton::files

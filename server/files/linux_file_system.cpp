@@ -1,0 +1,237 @@
+#include "server/files/linux_file_system.hpp"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "core/text.hpp"
+#include "server/files/spelling.hpp"
+
+namespace baton::files {
+namespace {
+
+constexpr std::uint64_t no_links = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
+constexpr int folder_flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+
+int flags_for(OpenFor purpose) {
+  if (purpose == OpenFor::stat) return O_PATH | O_CLOEXEC;
+  if (purpose == OpenFor::listing) return O_RDONLY | O_DIRECTORY | O_CLOEXEC;
+  // O_NONBLOCK, or opening a FIFO would wait for a writer.
+  return O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+}
+
+const char* relative(const std::string& path) {
+  return path.size() > 1 ? &path[1] : ".";
+}
+
+UniqueFd openat2(int folder, const char* path, int flags, std::uint64_t resolve) {
+  const open_how how{.flags = static_cast<std::uint64_t>(flags), .resolve = resolve};
+  return UniqueFd(static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how)));
+}
+
+/// Our own sandbox, systemd's RestrictSUIDSGID and older container profiles can take it away.
+bool means_no_openat2(int error) {
+  return error == ENOSYS || error == EPERM;
+}
+
+/// RESOLVE_NO_SYMLINKS by hand, one segment at a time.
+UniqueFd walk_without_links(int folder, std::string_view path, int flags) {
+  UniqueFd current;
+  while (!path.empty()) {
+    const std::string name(take_until(path, '/'));
+    current.reset(::openat(current ? current.get() : folder, name.c_str(),
+                           (path.empty() ? flags : O_PATH) | O_NOFOLLOW | O_CLOEXEC));
+    // With O_DIRECTORY, a link gives ENOTDIR and not ELOOP.
+    if (!current && errno == ENOTDIR) errno = ELOOP;
+    struct stat status {};
+    if (!current || ::fstat(current.get(), &status) != 0) return {};
+    if (S_ISLNK(status.st_mode)) {
+      errno = ELOOP;
+      return {};
+    }
+  }
+  return current;
+}
+
+UniqueFd open_without_links(int folder, const char* path, int flags) {
+  UniqueFd fd = openat2(folder, path, flags, no_links);
+  return fd || !means_no_openat2(errno) ? std::move(fd) : walk_without_links(folder, path, flags);
+}
+
+Opened outcome(UniqueFd fd) {
+  const Error error = fd ? Error{} : Error::from_errno(errno);
+  return {error, std::move(fd)};
+}
+
+Error read_with_flags(int fd, std::uint64_t offset, std::span<char> buffer, int flags) {
+  while (!buffer.empty()) {
+    const iovec span{buffer.data(), buffer.size()};
+    const ssize_t count = ::preadv2(fd, &span, 1, static_cast<off_t>(offset), flags);
+    if (count == 0) return {Error::Kind::changed};
+    if (count < 0) return Error::from_errno(errno == EOPNOTSUPP && flags != 0 ? EAGAIN : errno);
+    buffer = buffer.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+  return {};
+}
+
+}  // namespace
+
+Error read_exactly(int fd, std::uint64_t offset, std::span<char> buffer) {
+  return read_with_flags(fd, offset, buffer, 0);
+}
+
+Status status_from(int result, const struct stat& status) {
+  if (result != 0) return {Error::from_errno(errno)};
+  using Type = Status::Type;
+  const Type other = S_ISDIR(status.st_mode) ? Type::folder : Type::other;
+  return {.type = S_ISREG(status.st_mode) ? Type::file : other, .version = FileVersion(status)};
+}
+
+/// Only the simplest case: no links, no other mount, and a file system whose open cannot wait.
+Opened LinuxFileSystem::try_open(const config::Root& root, const std::string& path,
+                                 OpenFor purpose) {
+  const UniqueFd base = openat2(AT_FDCWD, root.path.c_str(), folder_flags, RESOLVE_CACHED);
+  const MountKind mount = base ? mounts_.known(base.get()) : MountKind::remote;
+  if (mount == MountKind::remote) return {{Error::Kind::would_block}};
+  // In memory there is nothing to wait for, even for a name that is not cached.
+  const std::uint64_t cached = mount == MountKind::memory ? 0 : RESOLVE_CACHED;
+  const int flags = flags_for(mount == MountKind::layered ? OpenFor::stat : purpose);
+  UniqueFd fd = openat2(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV | cached);
+  if (!fd && (errno == ELOOP || errno == EXDEV)) return {{Error::Kind::would_block}};
+  Opened opened = outcome(std::move(fd));
+  opened.origin.mount = mount;
+  if (mount == MountKind::local) opened.reading = Opened::Reading::cached_only;
+  if (mount == MountKind::layered) opened.reading = Opened::Reading::impossible;
+  return opened;
+}
+
+Opened LinuxFileSystem::open(const config::Root& root, const std::string& path, OpenFor purpose) {
+  const UniqueFd base(::open(root.path.c_str(), folder_flags));
+  if (!base) return {Error::from_errno(errno)};
+  const Mounts::Mount root_mount = mounts_.learn(base.get());
+  const int flags = flags_for(purpose);
+
+  UniqueFd fd = openat2(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV);
+  const bool stayed_on_mount = fd || (errno != EXDEV && errno != ELOOP && !means_no_openat2(errno));
+  if (!stayed_on_mount && errno != ELOOP)
+    fd = open_without_links(base.get(), relative(path), flags);
+  Opened opened = !fd && errno == ELOOP ? open_through_links(base.get(), root, path, flags)
+                                        : outcome(std::move(fd));
+  opened.root_device = root_mount.device;
+  if (stayed_on_mount || root_mount.kind == MountKind::remote) {
+    opened.origin.mount = root_mount.kind;
+  } else {
+    opened.origin.mount =
+        opened.fd ? mounts_.learn(opened.fd.get()).kind : slowest_mount_along(base.get(), path);
+    opened.met_mount = opened.origin.mount == MountKind::remote &&
+                       (opened.fd || opened.error.kind == Error::Kind::not_found);
+  }
+  return opened;
+}
+
+/// RESOLVE_BENEATH alone would refuse absolute links that end inside the root. Opening the result
+/// without links means that one swapped in meanwhile cannot lead out.
+Opened LinuxFileSystem::open_through_links(int base, const config::Root& root,
+                                           const std::string& path, int flags) {
+  Resolved target = follow_links(root.path, path);
+  if (target.error.kind == Error::Kind::outside_root && root.symlinks == config::Symlinks::any) {
+    Opened outside = outcome(UniqueFd(::openat(base, relative(path), flags)));
+    outside.origin.left_root = true;
+    return outside;
+  }
+  if (target.error) return {target.error};
+  Opened opened = outcome(open_without_links(base, relative(target.path), flags));
+  opened.origin.link_target = std::move(target.path);
+  return opened;
+}
+
+/// For a path that leads nowhere: whether a stat of it would ask a remote file system.
+MountKind LinuxFileSystem::slowest_mount_along(int base, std::string_view path) {
+  UniqueFd folder;
+  for (take_until(path, '/'); !path.empty();) {
+    const std::string name(take_until(path, '/'));
+    const int parent = folder ? folder.get() : base;
+    struct stat status {};
+    if (::fstatat(parent, name.c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) {
+      return errno == ENOENT ? MountKind::local : MountKind::remote;
+    }
+    // A link that dangles could lead anywhere.
+    folder.reset(::openat(parent, name.c_str(), folder_flags));
+    if (!folder || mounts_.learn(folder.get()).kind == MountKind::remote) break;
+  }
+  return MountKind::remote;
+}
+
+UniqueFd LinuxFileSystem::try_reopen(const char* full_path) {
+  return openat2(AT_FDCWD, full_path, flags_for(OpenFor::reading),
+                 RESOLVE_NO_SYMLINKS | RESOLVE_CACHED);
+}
+
+Error LinuxFileSystem::read(const Opened& file, std::uint64_t offset, std::span<char> buffer) {
+  if (file.reading == Opened::Reading::impossible) return {Error::Kind::would_block};
+  return read_with_flags(file.fd.get(), offset, buffer,
+                         file.reading == Opened::Reading::cached_only ? RWF_NOWAIT : 0);
+}
+
+Status LinuxFileSystem::fstat(int fd) {
+  struct stat status {};
+  return status_from(::fstat(fd, &status), status);
+}
+
+Status LinuxFileSystem::stat(const char* full_path) {
+  struct stat status {};
+  return status_from(::stat(full_path, &status), status);
+}
+
+Status LinuxFileSystem::lstat(const char* full_path) {
+  struct stat status {};
+  return status_from(::lstat(full_path, &status), status);
+}
+
+Resolved LinuxFileSystem::follow_links(const std::string& root, const std::string& path) {
+  std::array<char, PATH_MAX> buffer{};
+  if (::realpath(root.c_str(), buffer.data()) == nullptr) return {Error::from_errno(errno)};
+  std::string base = buffer.data();
+  if (::realpath((base + path).c_str(), buffer.data()) == nullptr) {
+    return {Error::from_errno(errno)};
+  }
+  const std::string_view end = buffer.data();
+  if (end == base) return {.path = "/"};
+  if (!base.ends_with('/')) base += '/';
+  if (!end.starts_with(base)) return {{Error::Kind::outside_root}};
+  return {.path = std::string(end.substr(base.size() - 1))};
+}
+
+Resolved LinuxFileSystem::true_spelling(const std::string& root, const std::string& path) {
+  if (path.empty()) return {};
+  UniqueFd folder(::open(root.c_str(), folder_flags));
+  Resolved spelled;
+  std::string_view rest = path;
+  for (take_until(rest, '/'); !rest.empty();) {
+    if (!folder) return {Error::from_errno(errno)};
+    const Resolved name = listed_name(folder.get(), std::string(take_until(rest, '/')));
+    if (name.error) return {name.error};
+    spelled.path.append("/").append(name.path);
+    spelled.ignores_case = spelled.ignores_case || name.ignores_case;
+    if (!rest.empty()) folder.reset(::openat(folder.get(), name.path.c_str(), folder_flags));
+  }
+  if (path.ends_with('/')) spelled.path += '/';
+  return spelled;
+}
+
+timespec LinuxFileSystem::now() {
+  timespec time{};
+  ::clock_gettime(CLOCK_REALTIME, &time);
+  return time;
+}
+
+}  // namespace baton::files

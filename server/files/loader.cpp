@@ -1,0 +1,312 @@
+#include "server/files/loader.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "server/files/freshness.hpp"
+
+namespace baton::files {
+namespace {
+
+using Kind = http::Found::Kind;
+
+constexpr int max_attempts = 8;
+constexpr std::uint64_t chunk_size = 64 * 1024;
+constexpr std::uint64_t end_size = 512;
+constexpr std::uint64_t sample_count = 8;
+constexpr std::uint64_t sample_size = 4096;
+constexpr std::string_view utf8_label = "; charset=utf-8";
+
+/// Only file systems that we do not know as local are taken to ignore case. Without guards, the
+/// one name that matters is a DOS short name, which could stand for a hidden file.
+bool needs_true_spelling(const LoadRequest& request, const Origin& origin) {
+  return origin.mount == MountKind::remote &&
+         (request.policy->has_guards || contains(request.path, '~'));
+}
+
+/// What identifies a file that is too large to hash. A time in whole seconds may have been fixed
+/// by a build, so then the inode and ctime count too, though replicas will not agree on them.
+std::string describe(const FileVersion& version) {
+  std::string text =
+      fmt::format("{} {}.{}", version.size, version.modified.seconds, version.modified.nanoseconds);
+  if (version.modified.nanoseconds != 0) return text;
+  return text + fmt::format(" {} {}.{}", version.inode, version.changed.seconds,
+                            version.changed.nanoseconds);
+}
+
+/// One attempt to load one path.
+class Loader {
+ public:
+  enum class Blocking { never, allowed };
+
+  Loader(FileSystem& file_system, const LoadRequest& request, Blocking blocking)
+      : file_system_(file_system),
+        request_(request),
+        previous_(request.previous),
+        may_block_(blocking == Blocking::allowed),
+        // Before the stat, so that a file counts as settled only if it was by then.
+        started_(file_system.now()),
+        opened_(open(OpenFor::reading)) {}
+
+  Loaded run() {
+    Loaded loaded = examine();
+    loaded.snapshot.origin = std::move(opened_.origin);
+    loaded.root_device = opened_.root_device;
+    loaded.met_mount = opened_.met_mount;
+    return loaded;
+  }
+
+ private:
+  Opened open(OpenFor purpose) const {
+    return may_block_ ? file_system_.open(request_.root, request_.path, purpose)
+                      : file_system_.try_open(request_.root, request_.path, purpose);
+  }
+
+  Loaded examine() {
+    if (opened_.error.kind == Error::Kind::denied) return examine_unreadable();
+    if (opened_.error) return Loaded::failure(opened_.error);
+    const Status status = file_system_.fstat(opened_.fd.get());
+    if (status.error) return Loaded::failure(status.error);
+    if (status.type == Status::Type::folder) return {{Kind::folder}};
+    version_ = status.version;
+    const std::string& target = opened_.origin.link_target;
+    if (status.type != Status::Type::file || is_secret(target.empty() ? request_.path : target)) {
+      return Loaded::failure({Error::Kind::not_servable});
+    }
+    return is_unchanged() ? renew() : read_anew();
+  }
+
+  /// Something that we may not read can still be a folder that we may pass through.
+  Loaded examine_unreadable() const {
+    const Opened opened = open(OpenFor::stat);
+    if (opened.error) return Loaded::failure(opened.error);
+    const Status status = file_system_.fstat(opened.fd.get());
+    if (status.error || status.type == Status::Type::file) return Loaded::failure(opened_.error);
+    return {{status.type == Status::Type::folder ? Kind::folder : Kind::missing}};
+  }
+
+  bool is_secret(std::string_view path) const {
+    return request_.policy->secrets.has(path, version_, file_system_);
+  }
+
+  bool has_same_type() const {
+    std::string_view type = request_.media_type;
+    if (previous_.lost_charset) {
+      if (!type.ends_with(utf8_label)) return false;
+      type.remove_suffix(utf8_label.size());
+    }
+    return type == previous_.file->media_type;
+  }
+
+  bool is_unchanged() const {
+    return previous_.is_settled && previous_.version == version_ && has_same_type() &&
+           previous_.origin.link_target == opened_.origin.link_target &&
+           previous_.is_spelling_checked == needs_true_spelling(request_, opened_.origin);
+  }
+
+  Loaded renew() {
+    if (request_.previous_open) return {{Kind::file, request_.previous_open}, {}, previous_};
+    if (previous_.is_on_disk() && opened_.reading == Opened::Reading::impossible) {
+      return Loaded::failure({Error::Kind::would_block});
+    }
+    return ready_to_send(previous_);
+  }
+
+  Loaded ready_to_send(Snapshot snapshot) {
+    FilePointer file = snapshot.is_on_disk()
+                           ? with_descriptor(*snapshot.file, std::move(opened_.fd))
+                           : snapshot.file;
+    return {{Kind::file, std::move(file)}, {}, std::move(snapshot)};
+  }
+
+  Loaded read_anew() {
+    Snapshot snapshot{.version = version_,
+                      .is_settled = is_settled(version_, started_),
+                      .is_spelling_checked = needs_true_spelling(request_, opened_.origin)};
+    const bool stays_on_disk = version_.size > max_size_in_memory(snapshot);
+    if (opened_.reading == Opened::Reading::impossible || (stays_on_disk && !may_block_)) {
+      return Loaded::failure({Error::Kind::would_block});
+    }
+    Resolved real = real_path_of(file_system_, request_, opened_.origin);
+    if (real.error) return Loaded::failure(real.error);
+    if (real.path != opened_.origin.link_target && is_secret(real.path)) {
+      return Loaded::failure({Error::Kind::not_servable});
+    }
+    auto file = std::make_shared<http::File>();
+    auto content = std::make_shared<Content>();
+    Error error = stays_on_disk ? read_facts(*content, *file, snapshot) : read_all(*content, *file);
+    if (!error && !still_holds(*content)) error = {Error::Kind::changed};
+    if (error) return Loaded::failure(error);
+
+    file->content = std::move(content);
+    file->real_path = std::move(real.path);
+    file->ignores_case = real.ignores_case;
+    snapshot.lost_charset = !utf8_.passed();
+    label(*file, snapshot.lost_charset);
+    snapshot.file = std::move(file);
+    return ready_to_send(std::move(snapshot));
+  }
+
+  std::uint64_t max_size_in_memory(const Snapshot& snapshot) const {
+    const MountKind mount = opened_.origin.mount;
+    const bool is_cheap_to_open = mount == MountKind::local || mount == MountKind::memory;
+    return is_cheap_to_open && snapshot.is_settled ? request_.max_local_size_in_memory
+                                                   : request_.max_size_in_memory;
+  }
+
+  void label(http::File& file, bool lost_charset) const {
+    file.size = version_.size;
+    // Never later than the Date of the reply (RFC 9110 §8.8.2.1).
+    file.modified =
+        std::clamp<std::time_t>(version_.modified.seconds, 0, file_system_.now().tv_sec);
+    file.changed = version_.changed.seconds;
+    // Without the label, a browser goes by the page's own meta tag, or else guesses.
+    file.media_type.assign(request_.media_type, 0,
+                           request_.media_type.size() - (lost_charset ? utf8_label.size() : 0));
+    file.coding = request_.coding;
+    file.is_precompressed = request_.coding != http::Coding::identity;
+    file.build_fields();
+  }
+
+  bool claims_utf8() const {
+    return request_.coding == http::Coding::identity && request_.media_type.ends_with(utf8_label);
+  }
+
+  Error read(std::uint64_t offset, std::uint64_t size, std::string& bytes) const {
+    bytes.resize(size);
+    return file_system_.read(opened_, offset, bytes);
+  }
+
+  Error read_all(Content& content, http::File& file) {
+    if (const Error error = read(0, version_.size, content.bytes)) return error;
+    file.tag = tag_of_bytes(content.bytes);
+    if (claims_utf8()) utf8_.add(content.bytes);
+    return {};
+  }
+
+  Error read_facts(Content& content, http::File& file, Snapshot& snapshot) {
+    content.facts = std::make_shared<FileFacts>();
+    FileFacts& facts = *content.facts;
+    facts.size = version_.size;
+    facts.modified = version_.modified;
+    facts.is_remote = opened_.origin.mount == MountKind::remote;
+    facts.is_in_memory = opened_.origin.mount == MountKind::memory;
+    facts.disk = version_.device;
+    const std::uint64_t size = std::min(end_size, version_.size);
+    if (const Error error = read(0, size, facts.head)) return error;
+    if (const Error error = read(version_.size - size, size, facts.tail)) return error;
+    file.is_growing = was_appended_to();
+    if (version_.size > max_hashed_size) return hash_samples(file);
+    // Appending is only inferred, so the whole file is hashed once more when it has settled.
+    return hash_from(file.is_growing && !snapshot.is_settled ? previous_.digest.get() : nullptr,
+                     file, snapshot);
+  }
+
+  /// Whether the file is the previous one with more at its end, now or when last it changed.
+  bool was_appended_to() const {
+    if (!previous_.file || !previous_.is_on_disk() || !has_same_type()) return false;
+    const FileVersion& before = previous_.version;
+    const bool grew = version_.device == before.device && version_.inode == before.inode &&
+                      version_.size > before.size;
+    return (grew || (version_ == before && previous_.file->is_growing)) &&
+           has_ends(*previous_.file->content->facts);
+  }
+
+  Error hash_from(const Digest* earlier, http::File& file, Snapshot& snapshot) {
+    auto digest = earlier ? std::make_shared<Digest>(*earlier) : std::make_shared<Digest>();
+    std::string chunk;
+    for (auto at = earlier ? previous_.version.size : 0; at < version_.size; at += chunk_size) {
+      if (const Error error = read(at, std::min(chunk_size, version_.size - at), chunk)) {
+        return error;
+      }
+      digest->hasher.add(chunk);
+      if (claims_utf8()) digest->utf8.add(chunk);
+    }
+    file.tag = digest->hasher.tag();
+    utf8_ = digest->utf8;
+    snapshot.digest = std::move(digest);
+    return {};
+  }
+
+  Error hash_samples(http::File& file) {
+    Hasher hasher;
+    hasher.add(describe(version_));
+    std::string sample;
+    for (std::uint64_t i = 0; i < sample_count; ++i) {
+      const std::uint64_t at = (version_.size - sample_size) / (sample_count - 1) * i;
+      if (const Error error = read(at, sample_size, sample)) return error;
+      hasher.add(sample);
+      if (claims_utf8()) utf8_.add_sample(sample);
+    }
+    file.tag = hasher.tag();
+    return {};
+  }
+
+  bool has_at(std::uint64_t offset, const std::string& expected) const {
+    std::string found;
+    return !read(offset, expected.size(), found) && found == expected;
+  }
+
+  bool has_ends(const FileFacts& facts) const {
+    return has_at(0, facts.head) && has_at(facts.size - facts.tail.size(), facts.tail);
+  }
+
+  /// A file that was only appended to still holds what was read.
+  bool still_holds(const Content& content) const {
+    const Status now = file_system_.fstat(opened_.fd.get());
+    if (now.error) return false;
+    if (now.version == version_) return true;
+    if (now.version.size <= version_.size) return false;
+    return content.facts ? has_ends(*content.facts) : has_at(0, content.bytes);
+  }
+
+  FileSystem& file_system_;
+  const LoadRequest& request_;
+  const Snapshot& previous_;
+  bool may_block_;
+  timespec started_;
+  Opened opened_;
+  FileVersion version_;
+  Utf8Check utf8_;
+};
+
+}  // namespace
+
+Loaded load(FileSystem& file_system, const LoadRequest& request) {
+  for (int attempt = 1;; ++attempt) {
+    Loaded loaded = Loader(file_system, request, Loader::Blocking::allowed).run();
+    if (loaded.error.kind != Error::Kind::changed || attempt == max_attempts) return loaded;
+  }
+}
+
+Loaded try_load(FileSystem& file_system, const LoadRequest& request) {
+  Loaded loaded = Loader(file_system, request, Loader::Blocking::never).run();
+  if (loaded.error.kind == Error::Kind::changed) loaded.error = {Error::Kind::would_block};
+  return loaded;
+}
+
+Resolved real_path_of(FileSystem& file_system, const LoadRequest& request, const Origin& origin) {
+  if (!needs_true_spelling(request, origin)) return {.path = origin.link_target};
+  Resolved asked = file_system.true_spelling(request.root.path, request.path);
+  if (asked.error) return asked;
+  if (asked.path != request.path) {
+    // A link's own name may be guarded too, and a file has room for only one more name.
+    return origin.followed_link() ? Resolved{{Error::Kind::not_servable}} : asked;
+  }
+  Resolved target = file_system.true_spelling(request.root.path, origin.link_target);
+  target.ignores_case = target.ignores_case || asked.ignores_case;
+  return target;
+}
+
+FilePointer with_descriptor(const http::File& file, UniqueFd fd) {
+  auto content = std::make_shared<Content>();
+  content->file = std::move(fd);
+  content->facts = file.content->facts;
+  auto copy = std::make_shared<http::File>(file);
+  copy->content = std::move(content);
+  return copy;
+}
+
+}  // namespace baton::files

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "server/files/policy.hpp"
+#include "server/files/snapshot.hpp"
+
+namespace baton::files {
+
+/// It owns all that it needs, so a thread may use it while the config changes.
+struct LoadRequest {
+  config::Root root;
+  std::string path;
+  std::shared_ptr<const Policy> policy;
+  std::string media_type;
+  http::Coding coding{};
+  /// Larger files stay on disk.
+  std::uint64_t max_size_in_memory = 0;
+  /// The same for a file that is cheap to open again, and has settled.
+  std::uint64_t max_local_size_in_memory = 0;
+  /// From an earlier load, if any. What is still the same is not read again.
+  Snapshot previous;
+  FilePointer previous_open;  // Its file with a descriptor, if that is still open.
+};
+
+struct Loaded {
+  static Loaded failure(Error error) { return {{error.outcome()}, error}; }
+
+  http::Found found{http::Found::Kind::unavailable};  // A file here is ready to be sent.
+  Error error;
+  Snapshot snapshot;  // Without a file, only its origin is set.
+  std::uint64_t root_device = 0;
+  bool met_mount = false;  // As in Opened.
+};
+
+/// Finds out what a path holds now. Length, tag and bytes all come from one version of the file.
+Loaded load(FileSystem& file_system, const LoadRequest& request);
+/// The same for the loop: rather than wait, it fails with `would_block`.
+Loaded try_load(FileSystem& file_system, const LoadRequest& request);
+
+/// The path by which guards know what was opened, or an empty one if that is the path asked for.
+Resolved real_path_of(FileSystem& file_system, const LoadRequest& request, const Origin& origin);
+
+/// A copy of a file whose bytes are on disk, that can be sent.
+FilePointer with_descriptor(const http::File& file, UniqueFd fd);
+
+}  // namespace baton::files

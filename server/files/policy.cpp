@@ -1,0 +1,18 @@
+#include "server/files/policy.hpp"
+
+namespace baton::files {
+
+Policy Policy::of(const config::Config& config) {
+  Policy policy{.secrets = Secrets(config.credential_files)};
+  for (const auto& [extension, type] : config.media_types) policy.media_types.add(extension, type);
+  for (const config::Site& site : config.sites) {
+    for (const config::Route& route : site.routes) {
+      if (route.auth || route.allow || (route.answer && route.answer->status >= 400)) {
+        policy.has_guards = true;
+      }
+    }
+  }
+  return policy;
+}
+
+}  // namespace baton::files

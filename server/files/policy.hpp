@@ -1,0 +1,18 @@
+#pragma once
+
+#include "server/files/secrets.hpp"
+#include "server/http/media_types.hpp"
+
+namespace baton::files {
+
+/// What the config says about all roots. It refers to nothing in the config, so jobs can share it.
+struct Policy {
+  static Policy of(const config::Config& config);
+
+  http::MediaTypes media_types;
+  Secrets secrets;
+  /// Guards go by names, so where there are any, a file's true spelling must be known.
+  bool has_guards = false;
+};
+
+}  // namespace baton::files
