@@ -30,17 +30,15 @@ std::optional<std::uint64_t> parse_length(std::string_view text) {
 
 }  // namespace
 
-Priority Priority::parse(std::string_view value) {
-  Priority priority;
+void Priority::read(std::string_view value) {
   while (!value.empty()) {
     std::string_view member = trim(take_until(value, ','));
     member = take_until(member, ';');
     if (member.size() == 3 && member.starts_with("u=") && member[2] >= '0' && member[2] <= '7') {
-      priority.urgency = static_cast<std::uint8_t>(member[2] - '0');
+      urgency = static_cast<std::uint8_t>(member[2] - '0');
     }
-    if (member == "i" || member.starts_with("i=?")) priority.is_incremental = member != "i=?0";
+    if (member == "i" || member.starts_with("i=?")) is_incremental = member != "i=?0";
   }
-  return priority;
 }
 
 void RequestHead::add(std::string_view name, std::string_view value) {
@@ -77,7 +75,7 @@ void RequestHead::add_regular(std::string_view name, std::string_view value) {
   } else if (http::Request::uses_field(name)) {
     keep(Kind::regular, name, trim(value));
   } else if (name == "priority") {
-    priority_ = Priority::parse(value);
+    priority_.read(value);
   } else if (name == "content-length") {
     const bool is_repeated = content_length_.has_value();
     content_length_ = parse_length(value);

@@ -15,8 +15,8 @@ struct Priority {
   std::uint8_t urgency = 3;  // 0 goes first.
   bool is_incremental = false;
 
-  /// Reads a Priority field. What it does not understand keeps its default.
-  static Priority parse(std::string_view value);
+  /// Reads one line of a Priority field. What it does not name or understand stays as it is.
+  void read(std::string_view value);
 };
 
 /// Checks the fields of one request (RFC 9113 §8.2 and §8.3), and keeps those that baton uses.

@@ -48,7 +48,8 @@ void Session::receive(std::string_view bytes, TimePoint now) {
 
 void Session::handle(const Frame& frame) {
   if (phase_ == Phase::awaiting_settings) {
-    require(frame.type == FrameType::settings, "the first frame is not SETTINGS");
+    require(frame.type == FrameType::settings && !frame.has(flag::ack),
+            "the first frame is not SETTINGS");
     phase_ = Phase::open;
   }
   require(block_ ? frame.type == FrameType::continuation && frame.stream_id == block_->stream_id
@@ -153,7 +154,8 @@ void Session::end_head(Stream& stream, const FieldBlock& block) {
     handler_.report_close(Closed::stream, CloseReason::bad_request,
                           http::reason_phrase(stream.refusal));
   }
-  stream.priority = stream.head.priority();
+  stream.priority =
+      early_update_.stream_id == stream.id ? early_update_.priority : stream.head.priority();
   stream.state = State::ready;
   stream.since = now_;
   if (block.ends_stream) end_request(stream);
@@ -252,12 +254,15 @@ void Session::on_window_update(const Frame& frame) {
   }
 }
 
-/// RFC 9218 §7.1. An update that overtakes its request is dropped, as §7 allows.
+/// RFC 9218 §7.1. Of the updates that come before their requests, the latest is kept (§7).
 void Session::on_priority_update(const Frame& frame) {
   std::string_view payload = frame.payload;
   const std::uint32_t id = take_31_bits(payload);
   require(id % 2 == 1, "a priority is for a stream that no client can open");
-  if (Stream* stream = streams_.find(id)) stream->priority = Priority::parse(payload);
+  Priority priority;
+  priority.read(payload);
+  if (id > last_seen_id_) early_update_ = {id, priority};
+  if (Stream* stream = streams_.find(id)) stream->priority = priority;
 }
 
 void Session::answer(const Turn& turn) {

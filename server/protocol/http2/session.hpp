@@ -46,6 +46,11 @@ class Session final : public protocol::Session {
     bool has_pseudo_header = false;
   };
 
+  struct PriorityUpdate {
+    std::uint32_t stream_id = 0;
+    Priority priority;
+  };
+
   void handle(const Frame& frame);
   void on_headers(const Frame& frame);
   void open_stream(std::uint32_t id);
@@ -79,6 +84,7 @@ class Session final : public protocol::Session {
   std::uint32_t last_seen_id_ = 0;
   std::uint32_t last_accepted_id_ = 0;
   std::optional<FieldBlock> block_;
+  PriorityUpdate early_update_;
   TimePoint now_;
   TimePoint goaway_deadline_ = TimePoint::max();
 };

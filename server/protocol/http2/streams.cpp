@@ -32,6 +32,12 @@ Contender contender(Stream& stream) {
           &stream};
 }
 
+/// With its own window open and its bytes at hand, the progress of other streams counts as its own.
+bool is_waiting_for_turn(const Stream& stream) {
+  return stream.state == State::sending && stream.window > 0 &&
+         stream.body.stall() != Body::Stall::disk;
+}
+
 }  // namespace
 
 Streams::Streams(Handler& handler, const config::Limits& limits, StreamPool& pool,
@@ -81,6 +87,7 @@ void Streams::set_initial_window(std::int64_t size) {
   require(size <= max_window, "the initial window is too large", ErrorCode::flow_control_error);
   for (const auto& stream : streams_) {
     if (stream->state == State::closed) continue;
+    if (is_waiting_for_turn(*stream)) stream->since = std::max(stream->since, last_data_);
     stream->window += size - initial_window_;
     require(stream->window <= max_window, "a window overflows", ErrorCode::flow_control_error);
   }
@@ -99,6 +106,9 @@ void Streams::answer(TimePoint now) {
   }
   queue_bodies();
   for (const auto& stream : streams_) {
+    if (deadline_of(*stream) > now) continue;
+    // The disk may have answered long ago, while it was the turn of other streams.
+    if (stream->body.stall() == Body::Stall::disk) stream->body.available(1, now);
     if (deadline_of(*stream) <= now) time_out(*stream);
   }
 }
@@ -160,6 +170,7 @@ void Streams::queue_bodies() {
 /// Returns whether the stream could send.
 bool Streams::queue_frame(Stream& stream, std::size_t room) {
   Body& body = stream.body;
+  const bool had_its_bytes = body.stall() != Body::Stall::disk;
   const std::size_t size = std::min<std::uint64_t>(
       body.available(std::min<std::uint64_t>(sendable(stream), room), now_), max_frame_size);
   const FrameHeader header(FrameType::data, size == body.left() ? flag::end_stream : 0, stream.id,
@@ -169,6 +180,7 @@ bool Streams::queue_frame(Stream& stream, std::size_t room) {
     note_queued(stream, size);
     return true;
   }
+  if (had_its_bytes && body.stall() == Body::Stall::disk) stream.since = now_;
   if (const auto failure = body.failure()) {
     reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
   }
@@ -194,8 +206,7 @@ TimePoint Streams::deadline_of(const Stream& stream) const {
     case State::ready:
       return stream.since + limits_.send_timeout;
     case State::sending:
-      // With its own window open and its bytes at hand, it is only waiting for its turn.
-      if (stream.window > 0 && stream.body.stall() != Body::Stall::disk) {
+      if (is_waiting_for_turn(stream)) {
         return std::max(stream.since, last_data_) + limits_.send_timeout;
       }
       return stream.since + limits_.send_timeout;
