@@ -6,7 +6,9 @@ import resource
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from . import chart, report
@@ -16,9 +18,8 @@ from .measure import measure_row
 from .network import use_congestion_control
 from .plan import Plan
 from .processes import run
-from .results import Figures
 from .roots import Roots, scratch_folder
-from .rows import FLOOR, ONE_SITE, PEERS, ROWS, THREADED_NGINX, Row
+from .rows import BASELINE, FLOOR, ONE_SITE, PEERS, ROWS, THREADED_NGINX, Row
 from .scenarios import SCENARIOS
 from .servers import BATON, Server, all_servers, entrants
 
@@ -42,8 +43,16 @@ def make_parser() -> argparse.ArgumentParser:
     add("rows", nargs="*", metavar="ROW", help="rows and scenarios to run (default: all)")
     add("--servers", type=lambda text: text.split(","), default=KINDS, metavar="A,B",
         help=f"any of {', '.join(KINDS)} (default: all)")
+    add("--no-peers", dest="servers", action="store_const", const=(BATON,),
+        help="run only baton, and the baseline if there is one")
+    add("--baseline", type=Path, metavar="PATH",
+        help="another baton binary to run in every row, and to compare this build with")
     add("--rounds", type=positive, default=5, metavar="N", help="rounds per row (default: 5)")
     add("--seconds", type=positive, default=1, metavar="N", help="length of a run (default: 1)")
+    add("--hold", type=positive, default=10, metavar="N",
+        help="seconds that a scenario's clients watch or pause, or its server idles (default: 10)")
+    add("--crowd", type=positive, metavar="N",
+        help="at most this many connections or sites in a scenario, for a quick trial")
     add("--congestion", metavar="NAME",
         help="TCP's congestion control, such as cubic or bbr (default: the machine's)")
     add("--baton", type=Path, action="append", metavar="PATH",
@@ -66,12 +75,23 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
-def chosen_servers(kinds: Sequence[str], batons: Sequence[Path], canned: Path) -> list[Server]:
-    return [server for server in all_servers(batons, canned) if server.kind in kinds]
+def chosen_rows(names: Sequence[str], crowd: int | None) -> list[Row]:
+    rows = [row for row in EVERY_ROW if row.name in names or not names]
+    return [row if crowd is None or row in ROWS else
+            replace(row, title=f"{row.title} (cut down to {crowd:,})",
+                    connections=min(row.connections, crowd),
+                    extra_sites=min(row.extra_sites, crowd - 1)) for row in rows]
+
+
+def chosen_servers(kinds: Sequence[str], batons: Sequence[Path], baseline: Path | None,
+                   canned: Path) -> list[Server]:
+    return [server for server in all_servers(batons, baseline, canned)
+            if server.kind in (*kinds, BASELINE)]
 
 
 def show_configs(rows: Sequence[Row], kinds: Sequence[str]) -> None:
-    servers = chosen_servers([kind for kind in kinds if kind != FLOOR], [Path(BATON)], Path())
+    servers = chosen_servers([kind for kind in kinds if kind != FLOOR], [Path(BATON)], None,
+                             Path())
     for row in rows:
         for server in entrants(servers, row):
             print(f"# {row.name}: {server.name}")
@@ -96,30 +116,38 @@ def claim_machine() -> int:
     return cores[0]
 
 
-def run_scenarios(rows: Sequence[Row], plan: Plan) -> dict[str, dict[str, Figures]]:
-    results = {}
-    for scenario in (scenario for scenario in SCENARIOS if scenario.row in rows):
-        row = scenario.row
-        try:
-            results[row.name] = scenario.measure(row, plan)
-            report.print_scenario(row, results[row.name])
-        except Skipped as reason:
-            print(f"\n{row.name}: skipped: {reason}", flush=True)
-    return results
+@contextmanager
+def attempt(row: Row, failed: list[str]) -> Iterator[None]:
+    """One row's failure does not cost a long run its other figures."""
+    try:
+        yield
+    except Skipped as reason:
+        print(f"\n{row.name}: skipped: {reason}", flush=True)
+    except BenchError as problem:
+        progress(f"bench: {problem}")
+        failed.append(row.name)
 
 
 def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | None) -> None:
     report.print_preamble(plan)
-    rows = [row for row in rows if entrants(plan.servers, row)]
-    row_results = []
-    for row in (row for row in ROWS if row in rows):
-        row_results.append(measure_row(row, plan))
-        report.print_row(row_results[-1])
-    scenario_results = run_scenarios(rows, plan)
+    scenarios = {scenario.row.name: scenario for scenario in SCENARIOS}
+    row_results, scenario_results = [], {}
+    failed: list[str] = []
+    for row in (row for row in rows if entrants(plan.servers, row)):
+        with attempt(row, failed):
+            if row.name in scenarios:
+                scenario_results[row.name] = scenarios[row.name].measure(row, plan)
+                report.print_scenario(row, scenario_results[row.name])
+            else:
+                row_results.append(measure_row(row, plan))
+                report.print_row(row_results[-1])
+    report.print_against_baseline(row_results)
     if json:
         json.write_text(report.to_json(plan, row_results, scenario_results))
     if svg:
         svg.write_text(chart.to_svg(row_results), encoding="utf-8")
+    if failed:
+        raise BenchError(f"these failed: {', '.join(failed)}")
 
 
 def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
@@ -130,22 +158,23 @@ def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
         canned = folder / FLOOR
         if FLOOR in arguments.servers and any(FLOOR in row.rivals for row in rows):
             run(["g++", "-std=c++20", "-O2", "-o", str(canned), str(PACKAGE / "canned.cpp")])
-        servers = chosen_servers(arguments.servers, batons, canned)
-        plan = Plan(servers, arguments.rounds, arguments.seconds, server_core, Roots(folder, rows),
-                    congestion)
+        baseline = arguments.baseline and arguments.baseline.resolve(strict=True)
+        servers = chosen_servers(arguments.servers, batons, baseline, canned)
+        plan = Plan(servers, arguments.rounds, arguments.seconds, arguments.hold, server_core,
+                    Roots(folder, rows), congestion)
         measure_all(rows, plan, arguments.json, arguments.svg)
 
 
 def main() -> int:
     arguments = parse_arguments()
-    rows = [row for row in EVERY_ROW if row.name in arguments.rows or not arguments.rows]
+    rows = chosen_rows(arguments.rows, arguments.crowd)
     os.umask(0o022)
     # The servers are in sessions of their own, so only unwinding stops them.
     for stop_signal in signal.SIGTERM, signal.SIGHUP:
         signal.signal(stop_signal, signal.default_int_handler)
     try:
         if arguments.list:
-            print("\n".join(f"{row.name:<11} {row.title}" for row in rows))
+            print("\n".join(f"{row.name:<12} {row.title}" for row in rows))
         elif arguments.show_configs:
             show_configs(rows, arguments.servers)
         else:

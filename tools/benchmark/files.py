@@ -21,6 +21,14 @@ def random_files(count: int, size: int) -> FileSet:
     return make
 
 
+def deep_files(count: int) -> FileSet:
+    """Five levels of folders, with three in each."""
+    def make() -> Contents:
+        return {"".join(f"/folder{number // 3**level % 3}" for level in range(5)) + path: body
+                for number, (path, body) in enumerate(random_files(count, 4096)().items())}
+    return make
+
+
 def html_pages() -> Contents:
     pages = sorted(PYTHON_DOCS.glob("*.html"))[:PAGE_COUNT]
     if len(pages) < PAGE_COUNT:
@@ -33,11 +41,16 @@ MEDIUM = random_files(1, 100 * 1024)
 LARGE = random_files(1, 10 * 1024 * 1024)
 MANY = random_files(10_000, 4096)
 TEN_CACHES = random_files(10_240, 64 * 1024)  # baton's cache_size is 64 MiB
+TEN_CACHES_SMALL = random_files(163_840, 4096)
+DEEP = deep_files(2000)
+ONE_DEEP = deep_files(1)
+VIDEO = random_files(1, 64 * 1024 * 1024)
 PAGES = html_pages
 
 
 def write_root(root: Path, contents: Contents) -> Path:
-    root.mkdir()
+    for folder in {path.rpartition("/")[0] for path in contents}:
+        (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
     for path, body in contents.items():
         (root / path.lstrip("/")).write_bytes(body)
     return root

@@ -12,7 +12,7 @@ from .console import print_table
 from .plan import Plan
 from .results import Figure, Figures, RowResult, ServerResult
 from .rows import FLOOR, Row
-from .servers import version
+from .servers import BATON, version
 
 LEGEND = ("Medians, ± half the range of the rounds. The ratio is requests per second of server CPU,"
           "\nrelative to the best peer.")
@@ -46,6 +46,28 @@ def print_row(result: RowResult) -> None:
     print_table(f"{result.row.name}: {result.row.title}", lines)
 
 
+def verdict(ratio: Figure) -> str:
+    if abs(ratio.median - 1) <= ratio.spread * ratio.median:
+        return "within noise"
+    return "better" if ratio.median > 1 else "WORSE"
+
+
+def baseline_line(row: Row, server: ServerResult, baseline: ServerResult) -> list[str]:
+    ratio = server.ratio_to(baseline)
+    return [row.name if server.name == BATON else f"{row.name}, {server.name}",
+            figure_text(server.cpu_us), figure_text(baseline.cpu_us), figure_text(ratio),
+            verdict(ratio) if len(server.samples) > 1 else "noise unknown"]
+
+
+def print_against_baseline(results: Sequence[RowResult]) -> None:
+    lines = [baseline_line(result.row, server, result.baseline)
+             for result in results for server in result.servers
+             if result.baseline and server.kind == BATON]
+    if lines:
+        print_table("Against the baseline: a ratio above 1 is less CPU for a request",
+                    [["", "CPU µs/request", "baseline's", "ratio", ""], *lines])
+
+
 def print_scenario(row: Row, results: Mapping[str, Figures]) -> None:
     lines = [["", *next(iter(results.values()))]]
     lines += [[name, *map(number_text, figures.values())] for name, figures in results.items()]
@@ -73,6 +95,7 @@ def server_json(result: RowResult, server: ServerResult) -> dict[str, object]:
         "p99_ms": asdict(server.p99_ms) if server.p99_ms else None,
         "body_bytes": server.body_bytes,
         "ratio": asdict(ratio) if (ratio := result.ratio(server)) else None,
+        "ratio_to_baseline": asdict(server.ratio_to(result.baseline)) if result.baseline else None,
         "samples": [asdict(sample) for sample in server.samples],
     }
 
@@ -93,6 +116,7 @@ def to_json(plan: Plan, rows: Sequence[RowResult],
         "congestion": plan.congestion,
         "rounds": plan.rounds,
         "seconds": plan.seconds,
+        "hold_seconds": plan.hold_seconds,
         "versions": {server.name: version(server) for server in plan.servers},
         "rows": {result.row.name: row_json(result) for result in rows},
         "scenarios": scenarios,

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .rows import PEERS, Row
+from .rows import BASELINE, PEERS, Row
 
 Figures = dict[str, float | None]  # of a scenario, by column heading
 
@@ -65,6 +65,10 @@ class RowResult:
         if not peers:
             return None
         return max(peers, key=lambda peer: peer.ratio_to(self.servers[0]).median)
+
+    @property
+    def baseline(self) -> ServerResult | None:
+        return next((server for server in self.servers if server.kind == BASELINE), None)
 
     def ratio(self, server: ServerResult) -> Figure | None:
         """Requests per second of server CPU, relative to the best peer."""

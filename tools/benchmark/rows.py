@@ -7,6 +7,7 @@ from . import files
 PEERS = ("nginx", "nginx-tuned", "h2o", "lighttpd")
 FLOOR = "canned"
 THREADED_NGINX = "nginx-threads"
+BASELINE = "baseline"  # another build of baton, which enters wherever baton does
 ONE_SITE = "baton-one-site"  # without a row's extra sites and routes
 
 # As packaged, nginx closes a connection after 1,000 requests and drops what is queued on it.
@@ -43,6 +44,7 @@ class Row:
     sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them
     ramp_seconds: int = 0  # added to each run of the load tool, for it to connect
     workers: int = 1
+    landlock: bool = True  # whether the servers find it in the kernel
     extra_sites: int = 0  # for baton
     routes: int = 0  # for baton
     rivals: tuple[str, ...] = PEERS
@@ -60,6 +62,8 @@ ROWS = (
     Row("logged", "1 KiB, access log to a file", files.SMALL, access_log=True),
     Row("pipelined", "1 KiB, 16 pipelined", files.SMALL, pipeline=16, rivals=(*PEERS, FLOOR)),
     Row("many", "10,000 files of 4 KiB", files.MANY),
+    Row("deep", "2,000 files of 4 KiB, five folders deep", files.DEEP),
+    Row("deep-one", "One connection, one file five folders deep", files.ONE_DEEP, connections=1),
     Row("medium", "100 KiB", files.MEDIUM, sendfile=True),
     Row("large", "10 MiB, 8 connections", files.LARGE, connections=8, sendfile=True, sliced=False),
     Row("connect", "1 KiB, a new connection per request", files.SMALL, headers=CLOSE),
@@ -72,6 +76,8 @@ ROWS = (
         ramp_seconds=3, rivals=("nginx-tuned", "h2o"), sliced=False, charted=False),
     Row("uncached", "640 MiB in 64 KiB files, ten times the cache", files.TEN_CACHES,
         rivals=("nginx",), charted=False),
+    Row("no-landlock", "640 MiB in 4 KiB files, without Landlock", files.TEN_CACHES_SMALL,
+        landlock=False, rivals=("nginx",), charted=False),
     Row("sites", "1 KiB, 1,000 sites and 1,000 routes", files.SMALL, extra_sites=999, routes=1000,
         headers=(f"Host: {SITE_NAME}",), rivals=(ONE_SITE,)),
 

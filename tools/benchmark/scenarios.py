@@ -1,7 +1,5 @@
 """Measurements that are not a request rate: the table of scenarios, and the short ones."""
 
-import os
-import select
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -10,18 +8,19 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from . import files, hostile, processes, slow_disk
+from . import (cold_heads, downloads, files, hostile, http2, http2_reloads, many_sites, processes,
+               slow_disk)
 from .configs import Site
-from .console import BenchError, progress
+from .console import BenchError
 from .load import send_load
 from .plan import Plan
 from .results import Figures
 from .rows import Row
-from .servers import Running, entrants, serving
+from .servers import Running
 from .verify import check_reply, check_site, connect
 
 IDLE_CONNECTIONS = 10_000
-HANDOVER_LIMIT_SECONDS = 30
+IDLE_TLS_CONNECTIONS = 2000
 RELOADS = 20
 RELOAD_GAP_SECONDS = 0.25
 MIB = 1024 * 1024
@@ -53,37 +52,38 @@ def idle_connections(site: Site, contents: files.Contents) -> Iterator[list[HTTP
         yield connections
 
 
+@contextmanager
+def idle_http2_connections(site: Site, contents: files.Contents) -> Iterator[None]:
+    [(path, file)] = contents.items()
+    with ExitStack() as stack:
+        connections = [stack.enter_context(closing(http2.Connection(site)))
+                       for _ in range(site.row.connections)]
+        # Twice, to show that the first are still open after the last.
+        for connection in connections * 2:
+            if [body for body, _ in connection.fetch(path, 1)] != [file]:
+                raise BenchError(f"{path} differs from the file")
+        yield
+
+
+@contextmanager
+def idle_http1_connections(site: Site, contents: files.Contents) -> Iterator[None]:
+    with idle_connections(site, contents) as connections:
+        ask_all(connections, site, contents)
+        yield
+
+
 def measure_idle(running: Running, contents: files.Contents) -> Figures:
     # File pages are left out of the growth: their share moves as other programs map them.
     own = ("Pss_Anon", "Pss_Shmem")
     pids = running.pids()
     before = processes.memory_bytes(pids, *own)
-    with idle_connections(running.site, contents) as connections:
-        ask_all(connections, running.site, contents)
+    row = running.site.row
+    idle = idle_http2_connections if row.streams else idle_http1_connections
+    with idle(running.site, contents):
         after = processes.memory_bytes(pids, *own)
-        return {"bytes/connection": round((after - before) / len(connections)),
+        return {"bytes/connection": round((after - before) / row.connections),
                 "total MiB, without files": after / MIB,
                 "total MiB, PSS": processes.memory_bytes(pids, "Pss") / MIB}
-
-
-def wait_for_exit(pidfd: int) -> None:
-    watch = select.poll()
-    watch.register(pidfd, select.POLLIN)
-    if not watch.poll(HANDOVER_LIMIT_SECONDS * 1000):
-        raise BenchError(f"an old worker was still there after {HANDOVER_LIMIT_SECONDS} s")
-
-
-def reload_and_wait(running: Running) -> float:
-    """Returns the seconds from starting the reload command until the old workers have exited."""
-    with ExitStack() as stack:
-        workers = [os.pidfd_open(pid) for pid in processes.descendants(running.process.pid)]
-        for worker in workers:
-            stack.callback(os.close, worker)
-        start = time.monotonic()
-        processes.run([*running.server.command, str(running.site.config), "-s", "reload"])
-        for worker in workers:
-            wait_for_exit(worker)
-    return time.monotonic() - start
 
 
 def measure_handover(running: Running, contents: files.Contents) -> Figures:
@@ -92,9 +92,9 @@ def measure_handover(running: Running, contents: files.Contents) -> Figures:
     new_site = replace(site, root=files.write_root(site.folder / "new-root", new_contents))
     with idle_connections(site, contents) as connections:
         site.config.write_text(running.server.config(new_site))
-        seconds = reload_and_wait(running)
+        seconds = running.command("reload")
         ask_all(connections, site, new_contents)
-        return {"ms until the old worker is gone": seconds * 1000,
+        return {"reload ms": seconds * 1000,
                 "connections on the new root": len(connections)}
 
 
@@ -123,15 +123,12 @@ def measure_spread(running: Running, contents: files.Contents) -> Figures:
 
 def on_each_server(measure: Callable[[Running, files.Contents], Figures]) -> Measurement:
     def run(row: Row, plan: Plan) -> dict[str, Figures]:
+        def check_and_measure(running: Running) -> Figures:
+            check_site(running.site, contents)
+            return measure(running, contents)
+
         contents = row.files()
-        results = {}
-        for server in entrants(plan.servers, row):
-            progress(f"{row.name}: {server.name}")
-            with (serving(server, row, plan.roots.of(row), plan.server_core) as running,
-                  running.blamed()):
-                check_site(running.site, contents)
-                results[server.name] = measure(running, contents)
-        return results
+        return plan.on_each_server(row, check_and_measure)
     return run
 
 
@@ -139,12 +136,23 @@ SCENARIOS = (
     Scenario(Row("idle", f"Memory with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
                  connections=IDLE_CONNECTIONS, rivals=("nginx-tuned",)),
              on_each_server(measure_idle)),
+    Scenario(Row("idle-https", f"Memory with {IDLE_TLS_CONNECTIONS:,} idle HTTPS connections",
+                 files.SMALL, connections=IDLE_TLS_CONNECTIONS, tls=True, rivals=("nginx-tuned",)),
+             on_each_server(measure_idle)),
+    Scenario(Row("idle-h2", f"Memory with {IDLE_TLS_CONNECTIONS:,} idle HTTP/2 connections",
+                 files.SMALL, connections=IDLE_TLS_CONNECTIONS, tls=True, streams=1,
+                 rivals=("nginx-tuned",)), on_each_server(measure_idle)),
     Scenario(Row("handover", f"A reload with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
                  connections=IDLE_CONNECTIONS, rivals=()), on_each_server(measure_handover)),
     Scenario(Row("reload", f"{RELOADS} reloads under 64 busy connections", files.SMALL,
                  rivals=("nginx-tuned",)), on_each_server(measure_reloads)),
     Scenario(Row("spread", "600 connections over 4 workers", files.SMALL, connections=600,
                  workers=4, rivals=("nginx", "nginx-tuned")), on_each_server(measure_spread)),
+    Scenario(http2_reloads.ROW, http2_reloads.measure),
+    Scenario(downloads.VIEWERS, downloads.measure_viewers),
+    Scenario(downloads.PAUSED, downloads.measure_paused),
+    Scenario(cold_heads.ROW, cold_heads.measure),
+    *(Scenario(row, many_sites.measure) for row in many_sites.ROWS),
     Scenario(slow_disk.ROW, slow_disk.measure),
     Scenario(hostile.ROW, hostile.measure),
 )

@@ -4,20 +4,22 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from . import configs, processes, tls
 from .configs import HOST, Site
 from .console import BenchError
 from .roots import scratch_folder
-from .rows import FLOOR, ONE_SITE, THREADED_NGINX, Row
+from .rows import BASELINE, FLOOR, ONE_SITE, THREADED_NGINX, Row
 
 BATON = "baton"
-START_SECONDS = 10
+NO_LANDLOCK = Path(__file__).with_name("no_landlock.py")
+START_SECONDS = 60
 STOP_SECONDS = 5
 
 
@@ -31,11 +33,12 @@ class Server:
     gets_gzip_copies: bool = False
 
 
-def all_servers(batons: Sequence[Path], canned: Path) -> list[Server]:
+def all_servers(batons: Sequence[Path], baseline: Path | None, canned: Path) -> list[Server]:
     names = [BATON] if len(batons) == 1 else [f"{BATON}-{n + 1}" for n in range(len(batons))]
     return [
         *(Server(name, BATON, (str(path), "-c"), configs.baton)
           for name, path in zip(names, batons)),
+        *([Server(BASELINE, BASELINE, (str(baseline), "-c"), configs.baton)] if baseline else []),
         *(Server(ONE_SITE, ONE_SITE, (str(path), "-c"), configs.baton_one_site, version_flag=None)
           for path in batons[:1]),
         Server("nginx", "nginx", ("nginx", "-c"), configs.nginx_packaged),
@@ -50,7 +53,7 @@ def all_servers(batons: Sequence[Path], canned: Path) -> list[Server]:
 
 
 def entrants(servers: Sequence[Server], row: Row) -> list[Server]:
-    return [server for server in servers if server.kind in (BATON, *row.rivals)]
+    return [server for server in servers if server.kind in (BATON, BASELINE, *row.rivals)]
 
 
 def version(server: Server) -> str:
@@ -66,6 +69,13 @@ class Running:
     server: Server
     site: Site
     process: subprocess.Popen[bytes]
+    started: float = field(default_factory=time.monotonic)
+
+    def command(self, verb: str) -> float:
+        """Runs baton's -s VERB, and returns the seconds that it took."""
+        start = time.monotonic()
+        processes.run([*self.server.command, str(self.site.config), "-s", verb])
+        return time.monotonic() - start
 
     def pids(self) -> list[int]:
         return [self.process.pid, *processes.descendants(self.process.pid)]
@@ -119,6 +129,8 @@ def stop(process: subprocess.Popen[bytes]) -> None:
 def start(server: Server, site: Site, core: int) -> subprocess.Popen[bytes]:
     program, *flags = server.command
     command = ["taskset", "-c", str(core), processes.find_program(program), *flags, site.config]
+    if not site.row.landlock:
+        command = [sys.executable, NO_LANDLOCK, *command]
     with (site.folder / "output.log").open("wb") as output:
         return subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
                                 stdout=output, stderr=output, start_new_session=True)

@@ -1,5 +1,7 @@
 """One certificate, cipher and group for every server. The clients offer nothing else."""
 
+import functools
+import ssl
 from pathlib import Path
 
 from .processes import run
@@ -28,6 +30,16 @@ def write_certificate(folder: Path) -> None:
          "-nodes", "-days", "30", "-subj", "/CN=localhost",
          "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1",
          "-keyout", str(folder / KEY), "-out", str(folder / CERTIFICATE)])
+
+
+@functools.cache
+def client_context(protocol: str) -> ssl.SSLContext:
+    """It checks no certificate, which keeps thousands of handshakes cheap."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.verify_mode = ssl.CERT_NONE
+    context.set_alpn_protocols([protocol])
+    return context
 
 
 def write_client_config(folder: Path) -> Path:

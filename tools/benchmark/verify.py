@@ -3,9 +3,11 @@
 import gzip
 import http.client
 import math
+import socket
 import ssl
 from contextlib import closing
 
+from . import tls
 from .configs import HOST, Site
 from .console import BenchError
 from .files import Contents
@@ -20,6 +22,19 @@ def connect(site: Site) -> http.client.HTTPConnection:
         return http.client.HTTPConnection(HOST, site.port, timeout=TIMEOUT_SECONDS)
     context = ssl.create_default_context(cafile=site.certificate)
     return http.client.HTTPSConnection(HOST, site.port, timeout=TIMEOUT_SECONDS, context=context)
+
+
+def connect_tls(site: Site, protocol: str, name: str = "localhost",
+                is_distant: bool = False) -> ssl.SSLSocket:
+    with socket.socket() as plain:
+        plain.settimeout(TIMEOUT_SECONDS)
+        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if is_distant:
+            # With loopback's 64 KiB segments, the kernel would hold megabytes for each client.
+            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 1460)
+            plain.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 32 * 1024)
+        plain.connect((HOST, site.port))
+        return tls.client_context(protocol).wrap_socket(plain, server_hostname=name)
 
 
 def decode(body: bytes, encoding: str) -> bytes:

@@ -1,0 +1,147 @@
+"""Crowds of honest clients that read a large file slowly, or pause."""
+
+import heapq
+import time
+from contextlib import ExitStack, closing
+from http.client import HTTPException, HTTPResponse
+
+from . import files, http2, processes
+from .configs import Site
+from .console import BenchError
+from .plan import Plan
+from .results import Figures
+from .rows import Row
+from .servers import Running
+from .verify import connect_tls
+
+BYTES_PER_SECOND = 20_000
+JOIN_SECONDS = 120
+MIB = 1024 * 1024
+# More than the kernel holds for a connection, so that getting it shows that the server still sends.
+PROOF_BYTES = MIB
+
+# `sendfile` leaves tuned nginx its default buffers, which are the smaller ones.
+VIEWERS = Row("viewers", "4,000 HTTP/2 viewers at 20 KB/s", files.VIDEO, connections=4000,
+              streams=1, tls=True, sendfile=True, rivals=("nginx-tuned",))
+PAUSED = Row("paused", "1,500 HTTPS/1.1 downloads that pause", files.VIDEO, connections=1500,
+             tls=True, sendfile=True, rivals=("nginx-tuned",))
+
+
+class Viewer:
+    def __init__(self, site: Site, path: str) -> None:
+        self.connection = http2.Connection(site, is_distant=True)
+        self.connection.request(path)
+        self.started = time.monotonic()
+        self.received = 0
+        self.is_cut = False
+
+    @property
+    def due(self) -> float:
+        return self.started + self.received / BYTES_PER_SECOND
+
+    def __lt__(self, other: "Viewer") -> bool:
+        return self.due < other.due
+
+    def read_frame(self) -> http2.Frame | None:
+        try:
+            frame = self.connection.receive()
+        except OSError:
+            self.is_cut = True
+            return None
+        if frame.kind == http2.DATA:
+            self.received += len(frame.payload)
+        # The video is far longer than the run, so any end of the stream is too early.
+        if frame.kind == http2.RST_STREAM or frame.stream and frame.flags & http2.END_STREAM:
+            self.is_cut = True
+        return frame
+
+    def catch_up(self) -> None:
+        """A reset may still be queued behind the video. It comes before the answer to a PING."""
+        try:
+            self.connection.send(http2.Frame(http2.PING, 0, 0, bytes(8)))
+        except OSError:
+            self.is_cut = True
+        while not self.is_cut and (frame := self.read_frame()):
+            if frame.kind == http2.PING and frame.flags & http2.ACK:
+                return
+
+
+def read_what_is_due(watching: list[Viewer]) -> None:
+    """`watching` is a heap. Those that are cut leave it."""
+    now = time.monotonic()
+    while watching and watching[0].due <= now:
+        viewer = heapq.heappop(watching)
+        viewer.read_frame()
+        if not viewer.is_cut:
+            heapq.heappush(watching, viewer)
+
+
+def memory_figures(running: Running) -> Figures:
+    pids = running.pids()
+    return {"MiB, PSS": processes.memory_bytes(pids, "Pss") / MIB,
+            "worker's peak MiB": max(map(processes.peak_memory_bytes, pids[1:])) / MIB,
+            "kernel TCP MiB": processes.tcp_memory_bytes() / MIB}
+
+
+def watch(running: Running, path: str, seconds: int) -> Figures:
+    viewers: list[Viewer] = []
+    watching: list[Viewer] = []
+    with ExitStack() as stack:
+        deadline = time.monotonic() + JOIN_SECONDS
+        while len(viewers) < running.site.row.connections:
+            if time.monotonic() > deadline:
+                raise BenchError(f"only {len(viewers)} viewers could join in {JOIN_SECONDS} s")
+            # Several at a time, since a round of reading grows with the crowd.
+            for _ in range(min(20, running.site.row.connections - len(viewers))):
+                viewers.append(Viewer(running.site, path))
+                stack.callback(viewers[-1].connection.close)
+                heapq.heappush(watching, viewers[-1])
+            read_what_is_due(watching)
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            read_what_is_due(watching)
+            time.sleep(0.005)
+        now = time.monotonic()
+        slowest = min((viewer.received / (now - viewer.started) for viewer in watching), default=0)
+        memory = memory_figures(running)
+        for viewer in watching:
+            viewer.catch_up()
+            viewer.connection.close()
+    return {"viewers": len(viewers), "cut": sum(viewer.is_cut for viewer in viewers),
+            "slowest KB/s": slowest / 1000, **memory}
+
+
+def start_download(stack: ExitStack, site: Site, path: str) -> HTTPResponse:
+    connection = stack.enter_context(connect_tls(site, "http/1.1", is_distant=True))
+    connection.sendall(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+    reply = stack.enter_context(closing(HTTPResponse(connection)))
+    reply.begin()
+    return reply
+
+
+def goes_on(reply: HTTPResponse, expected: bytes) -> bool:
+    try:
+        return reply.read(len(expected)) == expected
+    except (OSError, HTTPException):
+        return False
+
+
+def pause(running: Running, path: str, expected: bytes, seconds: int) -> Figures:
+    site = running.site
+    with ExitStack() as stack:
+        replies = [start_download(stack, site, path) for _ in range(site.row.connections)]
+        time.sleep(seconds)
+        memory = memory_figures(running)
+        cut = sum(not goes_on(reply, expected) for reply in replies)
+    return {"downloads": len(replies), "cut": cut, **memory}
+
+
+def measure_viewers(row: Row, plan: Plan) -> dict[str, Figures]:
+    [path] = row.files()
+    return plan.on_each_server(row, lambda running: watch(running, path, plan.hold_seconds))
+
+
+def measure_paused(row: Row, plan: Plan) -> dict[str, Figures]:
+    [(path, file)] = row.files().items()
+    return plan.on_each_server(
+        row, lambda running: pause(running, path, file[:PROOF_BYTES], plan.hold_seconds))
