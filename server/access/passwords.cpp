@@ -79,7 +79,9 @@ void Passwords::verify(std::string_view name, std::string_view password, const s
       [this, key = key_, client = wait.client(), name = std::string(name)](Verdict verdict) {
         if (verdict == Verdict::right) good_until_.put(key, loop_.now() + remember_for, 0);
         if (verdict == Verdict::wrong) log_failure(client, name);
-      });
+      },
+      // A client's newest goes first, so that someone who shares a guesser's address can get in.
+      0, UINT64_MAX - ++checks_);
 }
 
 }  // namespace baton::access

@@ -25,6 +25,7 @@ class Passwords : Pinned {
   Cache<TimePoint> good_until_;
   std::string credentials_;  // "name:password"
   std::string key_;
+  std::uint64_t checks_ = 0;
 };
 
 }  // namespace baton::access

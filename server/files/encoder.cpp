@@ -129,6 +129,7 @@ Found Encoder::find_precompressed(const http::Lookup& lookup, const FilePointer&
 Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
                       const FilePointer& precompressed, Wait& wait) {
   make_key(lookup, *original, precompressed->tag);
+  key_ += extension_of(precompressed->coding);
   for (const File* file : {original.get(), precompressed.get()}) {
     // The tag of so large a file covers only samples of it.
     if (file->size > max_hashed_size)
@@ -160,9 +161,11 @@ template <class Work>
 Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wait, Work work) {
   if (const Found* cached = cache_.find_derived(key_)) return *cached;
   if (const auto awaited = wait.result<Derived>(key_)) return awaited->found;
+  if (!cache_.memory().has_room_for(memory_needed)) return {Kind::unavailable};
   jobs_.run(
       key_, wait,
       [work = std::move(work), memory = cache_.memory(), memory_needed] {
+        // Other work may have taken the room while this was queued.
         if (!memory.has_room_for(memory_needed)) return std::make_shared<Derived>();
         const MemoryBudget::Charge charge = memory.charge(memory_needed);
         return std::make_shared<Derived>(Derived{work(memory)});

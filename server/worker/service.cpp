@@ -93,6 +93,8 @@ void Service::switch_access_log(UniqueFd file) {
 }
 
 void Service::free_caches() {
+  // Replies may still hold cached bodies, which must not now count as a shortage and be evicted.
+  memory_.set_limit(memory_.limit() + cache_.capacity());
   cache_.set_capacity(0);
   ::malloc_trim(0);
 }

@@ -146,13 +146,13 @@ def test_a_guarded_error_page_is_not_sent(client_for, root, page):
 
 
 @pytest.mark.parametrize("guarded", ["/a.txt.gz", "/private/**"])
-def test_a_guarded_neighbour_is_not_sent(client_for, root, guarded):
+def test_a_guarded_precompressed_file_is_not_sent(client_for, root, guarded):
     write(root / "a.txt", SECRET)
-    neighbour = write(root / "private" / "a.gz", gzip.compress(SECRET, mtime=12345))
+    packed = write(root / "private" / "a.gz", gzip.compress(SECRET, mtime=12345))
     (root / "a.txt.gz").symlink_to("private/a.gz")
     client = client_for(site={"route": [{"path": guarded, "auth": AUTH}]})
     assert client.get("/a.txt.gz").status == 401
-    assert client.get("/a.txt", GZIP).body != neighbour.read_bytes()
+    assert client.get("/a.txt", GZIP).body != packed.read_bytes()
 
 
 def test_options_does_not_reveal_a_guarded_redirect(client_for):

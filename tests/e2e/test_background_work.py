@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -100,6 +101,17 @@ def test_a_growing_log_is_neither_hashed_nor_compressed_again(baton, root):
     assert baton.serve().connect().request("HEAD", "/app.log.txt").headers["etag"] in tags
 
 
+def test_a_reload_does_not_evict_downloads_that_the_cache_paid_for(baton, root):
+    link_all(write(root / "data", bytes(120 * KIB)), map(str, range(200)))
+    server = baton.serve(limits={"buffer_memory": "8MiB"})
+    paused = [server.connect(receive_buffer=4096, segment_size=1400) for _ in range(200)]
+    for number, connection in enumerate(paused):
+        connection.send(request(f"/{number}"))
+        assert connection.read_head().status == 200
+    server.reload()
+    assert all(connection.read(120 * KIB) for connection in paused)
+
+
 APPEND = """
 import sys, time
 with open(sys.argv[1], "ab", buffering=0) as log:
@@ -145,13 +157,14 @@ def test_listings_of_a_huge_folder_keep_to_the_budget_and_delay_no_other(baton, 
 
 
 @needs("htpasswd")
-def test_a_flood_of_wrong_passwords_does_not_delay_a_login(baton, folder):
+@pytest.mark.parametrize("source", ["127.0.0.2", "127.0.0.1"], ids=["elsewhere", "same address"])
+def test_a_flood_of_wrong_passwords_does_not_delay_a_login(baton, folder, source):
     users = folder / "users"
     subprocess.run(["htpasswd", "-cbBC9", users, "ann", "pw"], check=True, capture_output=True)
     server = baton.serve(site={"auth": {"users": users}}, log={"access": "off"})
     flood = send_all(server, [request("/", login("ann", f"guess {n}")) for n in range(512)])
     server.wait_for_error("wrong password")
-    with socket.create_connection(("127.0.0.1", server.port), 20, ("127.0.0.2", 0)) as other:
+    with socket.create_connection(("127.0.0.1", server.port), 20, (source, 0)) as other:
         before = server.stderr().count("wrong password")
         other.sendall(request("/", login("ann", "pw")))
         assert other.recv(12) == b"HTTP/1.1 200"
@@ -208,7 +221,7 @@ def test_a_limit_of_64_tasks_allows_a_burst_and_then_a_reload(unprivileged):
     burst = send_all(server, [request(f"/{number}", method="HEAD") for number in range(200)])
     assert {connection.read_head().status for connection in burst} == {200}
     wait_for(lambda: all(len(threads(pid)) <= 3 for pid in server.workers()), "threads to exit")
-    server.signal(1)
+    server.signal(signal.SIGHUP)
     server.wait_for_error("generation 2")
 
 

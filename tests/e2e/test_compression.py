@@ -176,3 +176,10 @@ def test_a_precompressed_file_of_any_size_is_used_only_if_it_matches(server, roo
     wait_for(lambda: coding_of("/good.js"), "the good file to be verified")
     assert connection.get("/good.js", accept).body == packed
     assert coding_of("/stale.js") is None
+
+
+def test_a_match_in_one_coding_says_nothing_about_another(server, root):
+    for extension in (".gz", ".br"):
+        write(root / f"a.css{extension}", gzip.compress(TEXT, mtime=0))
+    for coding in ("gzip", "br"):
+        assert decoded(get_encoded(server, "/a.css", {"Accept-Encoding": coding})) == TEXT

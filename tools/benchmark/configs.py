@@ -165,7 +165,7 @@ def h2o(site: Site) -> str:
     )
 
 
-# lighttpd has no switch for .gz neighbours; a rewrite does the same.
+# lighttpd has no switch for precompressed files; a rewrite does the same.
 LIGHTTPD_GZIP = r"""server.modules += ("mod_rewrite", "mod_setenv")
 $REQUEST_HEADER["Accept-Encoding"] =~ "gzip" {
   url.rewrite-once = ("^(.*\.html)$" => "$1.gz")
