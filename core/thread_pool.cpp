@@ -40,6 +40,9 @@ struct ThreadPool::Shared {
   std::list<Task> finished;
   /// The last to become idle is woken first, so that a trickle of work keeps only one thread.
   std::vector<std::condition_variable*> idle;
+  std::vector<std::condition_variable*> spare_wakes;
+  /// They outlive the threads, so one can be notified with the mutex free, which saves a futex.
+  std::list<std::condition_variable> wakes;
   std::size_t threads = 0;
   std::condition_variable thread_exited;
 };
@@ -55,10 +58,12 @@ void ThreadPool::Shared::run_thread() {
 
 bool ThreadPool::Shared::wait_for_task(std::unique_lock<std::mutex>& lock) {
   if (!queued.empty()) return true;
-  std::condition_variable wake;
-  idle.push_back(&wake);
-  wake.wait_for(lock, max_idle_time);
-  std::erase(idle, &wake);
+  std::condition_variable* wake = spare_wakes.back();
+  spare_wakes.pop_back();
+  idle.push_back(wake);
+  wake->wait_for(lock, max_idle_time);
+  std::erase(idle, wake);
+  spare_wakes.push_back(wake);
   return !queued.empty();
 }
 
@@ -76,6 +81,7 @@ ThreadPool::ThreadPool(EventLoop& loop, Size size)
     : loop_(loop), max_threads_(size.threads), shared_(std::make_shared<Shared>()) {
   shared_->is_background = size.is_background;
   shared_->idle.reserve(size.threads);
+  shared_->spare_wakes.reserve(size.threads);
 }
 
 ThreadPool::~ThreadPool() {
@@ -93,11 +99,16 @@ void ThreadPool::submit(EventLoop::Callback work, EventLoop::Callback done) {
   std::unique_lock lock(shared_->mutex);
   shared_->queued.push_back({std::move(work), std::move(done)});
   if (!shared_->idle.empty()) {
-    shared_->idle.back()->notify_one();
-    return shared_->idle.pop_back();
+    std::condition_variable* wake = shared_->idle.back();
+    shared_->idle.pop_back();
+    lock.unlock();
+    return wake->notify_one();
   }
   if (shared_->threads >= outstanding_) return;  // One is starting, or has just been woken.
   try {
+    if (shared_->wakes.size() == shared_->threads) {
+      shared_->spare_wakes.push_back(&shared_->wakes.emplace_back());
+    }
     std::thread([shared = shared_] { shared->run_thread(); }).detach();
     ++shared_->threads;
   } catch (const std::exception&) {
