@@ -30,6 +30,9 @@ class Body {
   bool queue(OutputQueue& output, std::string_view prefix, std::size_t count, TimePoint now);
 
   Stall stall() const { return stall_; }
+  void forget_disk_stall() {
+    if (stall_ == Stall::disk) stall_ = Stall::none;
+  }
   TimePoint resume_at() const { return pacer_.resume_at(); }
   /// Set once the rest can never be sent.
   std::optional<CloseReason> failure() const;

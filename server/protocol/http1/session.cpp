@@ -40,7 +40,8 @@ void Session::receive(std::string_view bytes, TimePoint /*now*/) {
 
 void Session::answer(const Turn& turn) {
   turn_ = turn;
-  if (!output_.empty()) return;
+  // This may be the turn for which the disk woke us, and it will not do so again.
+  if (!output_.empty()) return body_.forget_disk_stall();
   if (is_parked() && !slots_.back().exchange.context.wait.waiting()) respond();
   for (queue_body(); may_start_request(); queue_body()) {
     skip_to_next_head();

@@ -14,6 +14,7 @@ struct Peer final : Handler {
   http::Response* respond(Exchange& exchange) override {
     if (exchange.request.target == parked_target) return nullptr;
     response = {.status = 200, .body = {make_piece(std::string(exchange.request.target))}};
+    if (file.content) response.body = {file};
     return &response;
   }
 
@@ -25,7 +26,9 @@ struct Peer final : Handler {
     finished.push_back(body_bytes_sent);
   }
 
-  std::unique_ptr<http::BodySource> open_body(const Piece& /*piece*/) override { return nullptr; }
+  std::unique_ptr<http::BodySource> open_body(const Piece& /*piece*/) override {
+    return std::move(source);
+  }
   std::size_t room(std::size_t wanted) override { return wanted; }
   bool sends_in_place() const override { return true; }
   void report_close(Closed /*what*/, CloseReason reason, std::string_view /*detail*/) override {
@@ -52,6 +55,8 @@ struct Peer final : Handler {
   http1::Session session;
   http::Response response;
   std::string parked_target;
+  Piece file;  // If set, it is the body, and `source` reads it.
+  std::unique_ptr<http::BodySource> source;
   Mode mode = Mode::normal;
   std::vector<std::uint64_t> finished;
   std::vector<CloseReason> reasons;
@@ -66,6 +71,28 @@ std::string ok(const std::string& target, const std::string& fields = "") {
 }
 
 const std::string closes = "Connection: close\r\n";
+
+TEST_CASE("a disk that answers while the socket is full is asked again when it has drained") {
+  struct SlowDisk final : http::BodySource {
+    Available available(std::uint64_t /*offset*/, std::uint64_t /*wanted*/) override {
+      return {Status::waiting};
+    }
+    Status read(std::uint64_t /*offset*/, std::span<char> /*buffer*/) override { return {}; }
+    bool is_intact() const override { return true; }
+    int descriptor() const override { return -1; }
+  };
+  auto content = std::make_shared<Content>();
+  content->file = memory_file();
+  Peer peer;
+  peer.file = {content, 0, 10};
+  peer.source = std::make_unique<SlowDisk>();
+  peer.session.receive(get("/"), {});
+  peer.session.answer({});
+  CHECK(peer.session.need() == Need::wakeup);
+  peer.session.answer({});  // The wakeup comes while the head is still queued.
+  test::drain(peer.session.output());
+  CHECK(peer.session.need() == Need::turn);
+}
 
 TEST_CASE("ambiguous framing is refused, and nothing after it is answered") {
   for (const char* fields :
