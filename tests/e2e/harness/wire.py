@@ -85,10 +85,6 @@ class Connection:
     def read_some(self):
         return self.read(1) + self.read(len(self._buffer))
 
-    def read_some(self):
-        """At least a byte, and without waiting if it is `readable`."""
-        return self.read(1) + self.read(len(self._buffer))
-
     def read_to_end(self, allow_reset=False):
         """Everything up to the server's close, which must be orderly unless `allow_reset`."""
         try:
