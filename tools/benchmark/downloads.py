@@ -2,6 +2,7 @@
 
 import heapq
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPException, HTTPResponse
 
@@ -16,6 +17,7 @@ from .verify import connect_tls
 
 BYTES_PER_SECOND = 20_000
 JOIN_SECONDS = 120
+JOINING_AT_ONCE = 50  # One by one, each handshake would wait for a turn of a busy server.
 MIB = 1024 * 1024
 # More than the kernel holds for a connection, so that getting it shows that the server still sends.
 PROOF_BYTES = MIB
@@ -86,16 +88,16 @@ def memory_figures(running: Running) -> Figures:
 def watch(running: Running, path: str, seconds: int) -> Figures:
     viewers: list[Viewer] = []
     watching: list[Viewer] = []
-    with ExitStack() as stack:
+    with ExitStack() as stack, ThreadPoolExecutor(JOINING_AT_ONCE) as pool:
         deadline = time.monotonic() + JOIN_SECONDS
         while len(viewers) < running.site.row.connections:
             if time.monotonic() > deadline:
                 raise BenchError(f"only {len(viewers)} viewers could join in {JOIN_SECONDS} s")
-            # Several at a time, since a round of reading grows with the crowd.
-            for _ in range(min(20, running.site.row.connections - len(viewers))):
-                viewers.append(Viewer(running.site, path))
-                stack.callback(viewers[-1].connection.close)
-                heapq.heappush(watching, viewers[-1])
+            count = min(JOINING_AT_ONCE, running.site.row.connections - len(viewers))
+            for viewer in pool.map(Viewer, [running.site] * count, [path] * count):
+                stack.callback(viewer.connection.close)
+                viewers.append(viewer)
+                heapq.heappush(watching, viewer)
             read_what_is_due(watching)
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
