@@ -19,8 +19,7 @@ BYTES_PER_SECOND = 20_000
 JOIN_SECONDS = 120
 JOINING_AT_ONCE = 50  # One by one, each handshake would wait for a turn of a busy server.
 MIB = 1024 * 1024
-# More than the kernel holds for a connection, so that getting it shows that the server still sends.
-PROOF_BYTES = MIB
+CHECKED_BYTES = 128 * 1024
 
 # `sendfile` leaves tuned nginx its default buffers, which are the smaller ones.
 VIEWERS = Row("viewers", "4,000 HTTP/2 viewers at 20 KB/s", files.VIDEO, connections=4000,
@@ -130,12 +129,15 @@ def goes_on(reply: HTTPResponse, expected: bytes) -> bool:
 
 def pause(running: Running, path: str, expected: bytes, seconds: int) -> Figures:
     site = running.site
-    with ExitStack() as stack:
-        replies = [start_download(stack, site, path) for _ in range(site.row.connections)]
+    with ExitStack() as stack, ThreadPoolExecutor(JOINING_AT_ONCE) as pool:
+        replies = list(pool.map(lambda _: start_download(stack, site, path),
+                                range(site.row.connections)))
         time.sleep(seconds)
         memory = memory_figures(running)
-        cut = sum(not goes_on(reply, expected) for reply in replies)
-    return {"downloads": len(replies), "cut": cut, **memory}
+        # The kernel goes on sending what it holds after a close, so reading alone would miss one.
+        held = sum(processes.connection_count(pid, site.port) for pid in running.pids())
+        resumed = sum(pool.map(lambda reply: goes_on(reply, expected), replies))
+    return {"downloads": len(replies), "cut": len(replies) - min(held, resumed), **memory}
 
 
 def measure_viewers(row: Row, plan: Plan) -> dict[str, Figures]:
@@ -146,4 +148,4 @@ def measure_viewers(row: Row, plan: Plan) -> dict[str, Figures]:
 def measure_paused(row: Row, plan: Plan) -> dict[str, Figures]:
     [(path, file)] = row.files().items()
     return plan.on_each_server(
-        row, lambda running: pause(running, path, file[:PROOF_BYTES], plan.hold_seconds))
+        row, lambda running: pause(running, path, file[:CHECKED_BYTES], plan.hold_seconds))

@@ -54,14 +54,18 @@ def idle_connections(site: Site, contents: files.Contents) -> Iterator[list[HTTP
 
 @contextmanager
 def idle_http2_connections(site: Site, contents: files.Contents) -> Iterator[None]:
+    def ask(connection: http2.Connection) -> http2.Connection:
+        if [body for body, _ in connection.fetch(path, 1)] != [file]:
+            raise BenchError(f"{path} differs from the file")
+        return connection
+
     [(path, file)] = contents.items()
     with ExitStack() as stack:
-        connections = [stack.enter_context(closing(http2.Connection(site)))
+        connections = [ask(stack.enter_context(closing(http2.Connection(site))))
                        for _ in range(site.row.connections)]
-        # Twice, to show that the first are still open after the last.
-        for connection in connections * 2:
-            if [body for body, _ in connection.fetch(path, 1)] != [file]:
-                raise BenchError(f"{path} differs from the file")
+        # Again, to show that the first are still open after the last.
+        for connection in connections:
+            ask(connection)
         yield
 
 
