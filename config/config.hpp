@@ -12,7 +12,6 @@
 #include "core/address.hpp"
 #include "core/cidr.hpp"
 #include "core/clock.hpp"
-#include "core/file_version.hpp"
 #include "core/log.hpp"
 
 // The settings as plain values. Their defaults are where they are read, and all paths are absolute.
@@ -63,12 +62,18 @@ struct Header {
   std::string value;  // Empty removes the header.
 };
 
+/// A file of passwords, certificates or keys. Parsing does not read it.
+struct SecretFile {
+  std::string path;
+  Position where;
+};
+
 /// Password hashes by user name.
 using Users = std::map<std::string, std::string, std::less<>>;
 
 struct Auth {
-  std::string challenge;               // The value of WWW-Authenticate.
-  std::shared_ptr<const Users> users;  // Null for `auth = false`.
+  std::string challenge;            // The value of WWW-Authenticate.
+  std::optional<SecretFile> users;  // Nothing for `auth = false`.
 };
 
 struct Allow {
@@ -121,15 +126,12 @@ struct Host {
   Position where;
 };
 
-struct PemFile {
-  std::string path;
-  std::string text;
-  Position where;
-};
-
 struct Tls {
-  PemFile certificate;
-  PemFile key;
+  SecretFile certificate;
+  SecretFile key;
+
+  /// What the pair is known by, in all sites that use it.
+  std::string name() const { return certificate.path + '\0' + key.path; }
 };
 
 struct Site {
@@ -157,15 +159,11 @@ struct Config {
   std::vector<Listen> status_listen;
   std::vector<Site> sites;
 
-  /// Passwords and keys, as they were when read. They are never served, and the master applies
-  /// changes to them.
-  std::map<std::string, FileVersion> credential_files;
-
-  /// What is wrong but no reason to refuse the config, as "FILE:LINE: what".
-  std::vector<std::string> warnings;
-
   /// All of the above as TOML that loads to the same settings from any folder.
   std::string effective;
 };
+
+/// The password files and certificate pairs by name, each with its files where they first appear.
+std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config);
 
 }  // namespace baton::config

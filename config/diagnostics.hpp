@@ -12,6 +12,7 @@ struct Source {
   std::string name;    // As errors show it. Empty for a config that was made from flags.
   std::string folder;  // Where relative paths start.
   std::string text;
+  bool is_effective = false;  // Made by baton from a config that was within the limits.
 };
 
 struct Position {

@@ -175,7 +175,7 @@ Node parse_document(const SourcePointer& source, std::size_t& item_count,
                     Diagnostics& diagnostics) {
   if (contains(source->text, '\0')) {
     diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
-  } else if (check_size(source, item_count, diagnostics)) {
+  } else if (source->is_effective || check_size(source, item_count, diagnostics)) {
     try {
       return convert(toml::parse(source->text), source);
     } catch (const toml::parse_error& error) {

@@ -34,13 +34,12 @@ bool is_known_hash(std::string_view hash) {
 
 }  // namespace
 
-Users parse_htpasswd(const std::shared_ptr<const Source>& source, Diagnostics& diagnostics) {
+Htpasswd parse_htpasswd(const std::string& path, std::string_view text) {
+  std::string_view rest = without_bom(text);
+  if (contains(rest, '\0')) return {.error = path + " is UTF-16 or not text; save it as UTF-8"};
+  const auto source = std::make_shared<const Source>(Source{path});
+  Diagnostics diagnostics;
   Users users;
-  std::string_view rest = without_bom(source->text);
-  if (contains(rest, '\0')) {
-    diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
-    return users;
-  }
   std::map<std::string_view, std::uint32_t> first_lines;
   for (std::uint32_t number = 1; !rest.empty(); ++number) {
     // A warning names the line but shows nothing of it: it may hold a password.
@@ -62,7 +61,7 @@ Users parse_htpasswd(const std::shared_ptr<const Source>& source, Diagnostics& d
       users.emplace(name, hash);
     }
   }
-  return users;
+  return {std::move(users), diagnostics.warnings()};
 }
 
 }  // namespace baton::config

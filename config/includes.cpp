@@ -11,6 +11,7 @@
 #include "config/load.hpp"
 #include "config/values.hpp"
 #include "core/fd.hpp"
+#include "core/file_version.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {

@@ -72,7 +72,6 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   top.tables("site", "[[site]]",
              [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
   check_claims(config, reading.diagnostics);
-  config.credential_files = reading.credential_files;
   return config;
 }
 
@@ -94,15 +93,26 @@ Source source_from_flags(const Flags& flags) {
   return {.folder = absolute_path("."), .text = text};
 }
 
-Config load(Source source, const std::vector<std::string>& default_listen) {
-  Reading reading;
+Config parse(Source source, const std::vector<std::string>& default_listen,
+             Diagnostics& diagnostics) {
+  Reading reading{diagnostics};
   Node document = parse_with_includes(std::move(source), reading);
-  if (document.kind != Node::Kind::table) reading.diagnostics.throw_if_any();
+  if (document.kind != Node::Kind::table) diagnostics.throw_if_any();
   Config config = read_config(document, default_listen, reading);
   reading.finish();
-  config.warnings = reading.diagnostics.warnings();
-  config.effective = print_document(document);
+  if (diagnostics.empty()) config.effective = print_document(document);
   return config;
+}
+
+Config parse(Source source) {
+  Diagnostics diagnostics;
+  Config config = parse(std::move(source), {}, diagnostics);
+  diagnostics.throw_if_any();
+  return config;
+}
+
+Config parse_effective(std::string text) {
+  return parse({.name = "(the running config)", .text = std::move(text), .is_effective = true});
 }
 
 std::string absolute_path(const std::string& path) {

@@ -24,9 +24,15 @@ struct Flags {
 Source read_source(const std::string& path);
 Source source_from_flags(const Flags& flags);
 
-/// Throws ConfigError with every error found. A site without an address gets `default_listen`,
-/// if that is not empty.
-Config load(Source source, const std::vector<std::string>& default_listen = {});
+/// Reads the text, its includes and the environment, and looks at nothing else on the machine.
+/// Errors go to `diagnostics`, and the result then has what was right. Only a syntax error throws.
+/// A site without an address gets `default_listen`, if that is not empty.
+Config parse(Source source, const std::vector<std::string>& default_listen,
+             Diagnostics& diagnostics);
+/// Throws ConfigError with every error found.
+Config parse(Source source);
+/// For the text in Config::effective, which needs no file and no environment.
+Config parse_effective(std::string text);
 
 /// `path` as seen from the working folder.
 std::string absolute_path(const std::string& path);

@@ -1,4 +1,5 @@
 config_library = static_library('config',
+  'config.cpp',
   'diagnostics.cpp',
   'document.cpp',
   'environment.cpp',

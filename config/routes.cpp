@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include "config/htpasswd.hpp"
 #include "config/http_values.hpp"
 #include "config/values.hpp"
 
@@ -21,13 +20,6 @@ std::string as_challenge(Node& node) {
   return fmt::format(R"(Basic realm="{}", charset="UTF-8")", realm);
 }
 
-std::shared_ptr<const Users> load_users(const std::string& path, Reading& reading) {
-  std::shared_ptr<const Users>& users = reading.users_by_file[path];
-  if (users) return users;
-  const auto source = std::make_shared<Source>(Source{path, "", reading.read_credentials(path)});
-  return users = std::make_shared<Users>(parse_htpasswd(source, reading.diagnostics));
-}
-
 std::optional<Auth> read_auth(Table& table) {
   const Node* node = table.take("auth");
   if (node == nullptr) return std::nullopt;
@@ -36,8 +28,7 @@ std::optional<Auth> read_auth(Table& table) {
   table.table("auth", R"(auth = { realm = "NAME", users = "FILE" })", [&](Table& inner) {
     auth.challenge = inner.get("realm", "Restricted", as_challenge);
     if (!inner.has("users")) inner.error("users", "auth needs users, the path of an htpasswd file");
-    inner.find("users",
-               [&](Node& path) { return auth.users = load_users(as_path(path), inner.reading()); });
+    auth.users = inner.find("users", as_secret_file);
   });
   return auth;
 }

@@ -38,12 +38,8 @@ void read_tls(Table& table, Site& site) {
   for (Listen& listen : read_listen(table, "listen_tls", Purpose::https)) {
     site.listen.push_back(std::move(listen));
   }
-  const auto as_pem_file = [&](Node& node) {
-    const std::string path = as_path(node);
-    return PemFile{path, table.reading().read_credentials(path), node.where};
-  };
-  const auto certificate = table.find("certificate", as_pem_file);
-  const auto key = table.find("key", as_pem_file);
+  const auto certificate = table.find("certificate", as_secret_file);
+  const auto key = table.find("key", as_secret_file);
   if (certificate && key) site.tls = {*certificate, *key};
   table.fill("redirect_to_https", boolean_node(false));
   site.redirect_to_https = table.find("redirect_to_https", as_boolean).value_or(false);

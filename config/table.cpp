@@ -6,7 +6,6 @@
 #include <numeric>
 #include <utility>
 
-#include "core/fd.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
@@ -51,16 +50,6 @@ std::string advise(const Reading& reading, const Reading::UnknownKey& unknown) {
 
 }  // namespace
 
-std::string Reading::read_credentials(const std::string& path) {
-  constexpr std::size_t max_size = 16 * 1024 * 1024;  // Some 200,000 users.
-  credential_files.try_emplace(path, FileVersion::of(path));
-  try {
-    return read_file(path, max_size);
-  } catch (const std::runtime_error& error) {
-    throw std::invalid_argument(error.what());
-  }
-}
-
 void Reading::finish() {
   // Advice is slow to work out, and nobody reads on past this many errors.
   constexpr std::size_t max_unknown_keys = 1000;
@@ -71,7 +60,6 @@ void Reading::finish() {
                                 unknown.section.empty() ? "" : " in " + unknown.section,
                                 advise(*this, unknown)));
   }
-  diagnostics.throw_if_any();
 }
 
 Table::Table(Node& node, std::string section, Reading& reading)

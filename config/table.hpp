@@ -21,16 +21,11 @@ struct Reading {
     std::string section;
   };
 
-  Diagnostics diagnostics;
+  Diagnostics& diagnostics;
   std::map<std::string, std::vector<std::string>> keys_by_section;
   std::vector<UnknownKey> unknown_keys;
-  std::map<std::string, FileVersion> credential_files;
-  std::map<std::string, std::shared_ptr<const Users>> users_by_file;
 
-  /// Reads a file of passwords or keys, and notes its version. Throws std::invalid_argument.
-  std::string read_credentials(const std::string& path);
-
-  /// Reports the unknown keys, now that all right ones are known, and throws if anything is wrong.
+  /// Reports the unknown keys, now that all right ones are known.
   void finish();
 };
 

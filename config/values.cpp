@@ -79,6 +79,10 @@ bool as_boolean(Node& node) {
   return node.number != 0;
 }
 
+SecretFile as_secret_file(Node& node) {
+  return {as_path(node), node.where};
+}
+
 std::string as_path(Node& node) {
   if (as_text(node).empty()) throw std::invalid_argument("expected a path, not empty text");
   node.text = absolute_path(node.where.source->folder, node.text);

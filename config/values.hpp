@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "config/config.hpp"
 #include "config/document.hpp"
 #include "core/clock.hpp"
 
@@ -21,6 +22,7 @@ bool as_boolean(Node& node);
 bool is_false(const Node& node);
 /// Made absolute from the folder of the file that holds it. Links are not resolved.
 std::string as_path(Node& node);
+SecretFile as_secret_file(Node& node);
 
 std::int64_t as_integer(Node& node, std::int64_t min, std::int64_t max);
 /// "auto" gives nothing.

@@ -70,6 +70,7 @@ Transfer receive_packet(int socket, Packet& packet) {
   if (count == 0) return Transfer::closed;
   packet.bytes.assign(buffer.data(), static_cast<std::size_t>(count));
   packet.fds = take_fds(message);
+  packet.lost_fds = (message.msg_flags & MSG_CTRUNC) != 0;
   return Transfer::done;
 }
 

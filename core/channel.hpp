@@ -20,13 +20,13 @@ constexpr std::size_t max_packet_fds = 253;
 struct Packet {
   std::string bytes;  // Never empty: that would read as the end of the stream.
   std::vector<UniqueFd> fds;
+  bool lost_fds = false;  // The kernel has closed the last ones, since we had no room for them.
 };
 
 enum class Transfer { done, try_later, closed };
 
 std::pair<UniqueFd, UniqueFd> make_channel();
 Transfer send_packet(int socket, std::string_view bytes, std::span<const int> fds = {});
-/// Descriptors past the receiver's limit are closed by the kernel and missing from `packet`.
 Transfer receive_packet(int socket, Packet& packet);
 
 }  // namespace baton

@@ -1,6 +1,7 @@
 #include "core/resources.hpp"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -134,6 +135,10 @@ void fill_standard_descriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "cannot open /dev/null");
   }
+}
+
+void return_free_memory() {
+  ::malloc_trim(0);
 }
 
 }  // namespace baton

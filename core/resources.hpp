@@ -35,4 +35,7 @@ void close_descriptors_except(std::vector<int> keep);
 /// Opens /dev/null on any of 0, 1 and 2 that is closed, so that no socket gets a log's number.
 void fill_standard_descriptors();
 
+/// Gives the heap's free pages back to the kernel, after work that needed many for a moment.
+void return_free_memory();
+
 }  // namespace baton

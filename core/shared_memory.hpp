@@ -8,7 +8,8 @@
 
 namespace baton {
 
-/// Zeroed memory that forked children share, and that survives an exec through its descriptor.
+/// Zeroed memory that processes share through its descriptor, across an exec too. A forked child
+/// does not inherit the mapping, so a worker cannot write to what is meant for another.
 class SharedMemory {
  public:
   explicit SharedMemory(std::size_t size);
@@ -16,6 +17,8 @@ class SharedMemory {
   explicit SharedMemory(UniqueFd fd);
 
   int fd() const { return fd_.get(); }
+  /// Makes it at least `size` bytes long. It may move, and others have to map it anew.
+  void grow(std::size_t size);
 
   /// `T` must be valid when all its bytes are zero.
   template <class T>

@@ -36,6 +36,15 @@ void empty_bounding_set() {
   for (unsigned long bit = 0; ::prctl(PR_CAPBSET_DROP, bit, 0, 0, 0) == 0; ++bit) continue;
 }
 
+/// The C library's setgroups() would apply to every thread, and wait for one that is stuck.
+int set_thread_groups(const std::vector<gid_t>& groups) {
+#ifdef SYS_setgroups32
+  return static_cast<int>(::syscall(SYS_setgroups32, groups.size(), groups.data()));
+#else
+  return static_cast<int>(::syscall(SYS_setgroups, groups.size(), groups.data()));
+#endif
+}
+
 User to_user(const passwd& entry) {
   User user{entry.pw_name, entry.pw_uid, entry.pw_gid, std::vector<gid_t>(NGROUPS_MAX)};
   int count = NGROUPS_MAX;
@@ -72,7 +81,7 @@ ActingAs::ActingAs(const std::optional<User>& user) {
   if (user) {
     std::vector<gid_t> groups(static_cast<std::size_t>(::getgroups(0, nullptr)));
     checked(::getgroups(static_cast<int>(groups.size()), groups.data()), "getgroups");
-    checked(::setgroups(user->groups.size(), user->groups.data()), cannot_become(*user));
+    checked(set_thread_groups(user->groups), cannot_become(*user));
     own_groups_ = std::move(groups);
     ::setfsgid(user->gid);
     ::setfsuid(user->uid);
@@ -85,7 +94,7 @@ ActingAs::~ActingAs() {
   if (!own_groups_) return;
   ::setfsuid(::geteuid());
   ::setfsgid(::getegid());
-  ::setgroups(own_groups_->size(), own_groups_->data());
+  set_thread_groups(*own_groups_);
 }
 
 }  // namespace baton

@@ -15,6 +15,8 @@ struct User {
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> groups;
+
+  bool operator==(const User&) const = default;
 };
 
 /// Finds a user by name or by number. A number needs no entry in the user database.
@@ -26,8 +28,8 @@ void become(const User& user);
 /// Gives up all capabilities for good, even if the user is root.
 void drop_capabilities();
 
-/// While it lives, file access is checked as a worker's would be: without capabilities, and as
-/// `user` if there is one. For processes without threads.
+/// While it lives, this thread's file access is checked as a worker's would be: without
+/// capabilities, and as `user` if there is one.
 class ActingAs : Pinned {
  public:
   explicit ActingAs(const std::optional<User>& user);

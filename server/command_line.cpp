@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/file_version.hpp"
 #include "core/text.hpp"
 #include "server/master/verbs.hpp"
 #include "server/version.hpp"

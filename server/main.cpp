@@ -2,12 +2,10 @@
 
 #include "core/fd.hpp"
 #include "server/command_line.hpp"
-#include "server/master/checks.hpp"
 #include "server/master/control.hpp"
-
+#include "server/master/loader.hpp"
 #include "server/master/master.hpp"
 #include "server/master/upgrade.hpp"
-#include "server/tls/context.hpp"
 #include "server/version.hpp"
 
 namespace baton {
@@ -29,17 +27,13 @@ int complain(const std::string& text, int status) {
 
 int check(const master::Invocation& invocation) {
   if (master::stand_trial(invocation)) return exit_done;
-  const config::Config config = config::load(invocation.read_config());
-  master::check_against_machine(config);
-  for (const std::string& warning : config.warnings) {
-    complain("baton: warning: " + warning, exit_done);
+  master::DiskGuard disk;
+  master::Credentials credentials(disk);
+  const master::Loaded loaded = master::Loader(disk, credentials).check(invocation.read_config());
+  for (const auto& warnings :
+       {credentials.take_news().warnings, credentials.check_certificates(loaded.config)}) {
+    for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
   }
-  const tls::TicketKeys no_keys{};
-  if (const auto tls = tls::Context::make(config, no_keys)) {
-    for (const std::string& warning : tls->warnings())
-      complain("baton: warning: " + warning, exit_done);
-  }
-
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");
 }
@@ -56,7 +50,7 @@ int run(const CommandLine& line) {
   if (line.task == Task::check) return check(line.invocation);
   if (line.task == Task::signal) return send_verb(line);
   if (line.task == Task::print_config) {
-    return print(config::load(line.invocation.read_config()).effective);
+    return print(config::parse(line.invocation.read_config()).effective);
   }
   master::run(line.invocation);
   return exit_done;

@@ -2,8 +2,8 @@
 
 namespace baton::files {
 
-Policy Policy::of(const config::Config& config) {
-  Policy policy{.secrets = Secrets(config.credential_files)};
+Policy Policy::of(const config::Config& config, Secrets secrets) {
+  Policy policy{.secrets = std::move(secrets)};
   for (const auto& [extension, type] : config.media_types) policy.media_types.add(extension, type);
   for (const config::Site& site : config.sites) {
     for (const config::Route& route : site.routes) {

@@ -7,7 +7,7 @@ namespace baton::files {
 
 /// What the config says about all roots. It refers to nothing in the config, so jobs can share it.
 struct Policy {
-  static Policy of(const config::Config& config);
+  static Policy of(const config::Config& config, Secrets secrets);
 
   http::MediaTypes media_types;
   Secrets secrets;

@@ -48,7 +48,7 @@ struct Login {
   enum class Kind { granted, denied, not_yet };
 
   Kind kind = Kind::denied;
-  std::string_view user;  // Lives as long as the config.
+  std::string_view user;  // Lasts until the next call.
 };
 
 /// Everything that a response needs from the outside world.
@@ -61,7 +61,8 @@ class Backend {
   /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
                        std::span<const Coding> accepted, Wait& wait) = 0;
-  virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
+  virtual Login log_in(const config::SecretFile& users, std::string_view authorization,
+                       Wait& wait) = 0;
   virtual bool certificate_covers(const Site& site, std::string_view host) = 0;
   /// Counts one request under the rule `rule_id`. Returns 0, or how long the client must hold off.
   virtual Duration charge(std::uint64_t rule_id, const config::Rate& rate,

@@ -83,7 +83,7 @@ FolderView listing_view(const Site& site, const Request& request, const Target& 
   const Order order = parse_order(target.query);
   const bool as_json = weight_of_type(request.accept, "application/json") >
                        weight_of_type(request.accept, "text/html");
-  return {.key = fmt::format("{} {} {} {} {}", site.number, as_json, static_cast<int>(order.column),
+  return {.key = fmt::format("{} {} {} {} {}", site.serial, as_json, static_cast<int>(order.column),
                              order.descending, target.path),
           .media_type = as_json ? "application/json" : "text/html; charset=utf-8",
           .make_render = [&site, &target, order, as_json] {

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <memory>
 #include <optional>
-#include <string_view>
+#include <string>
 
 #include "core/address.hpp"
 #include "core/clock.hpp"
@@ -10,10 +11,13 @@
 
 namespace baton::http {
 
+class HostTable;
 struct Site;
 
 /// What is known about a request besides its bytes. It lasts through all tries at an answer.
 struct RequestContext {
+  /// The sites of its address. This keeps the config that it began with alive.
+  std::shared_ptr<const HostTable> hosts;
   IpAddress client;
   const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
   bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
@@ -22,7 +26,7 @@ struct RequestContext {
 
   // The responder fills these in.
   const Site* site = nullptr;
-  std::string_view user;
+  std::string user;
   Coding coding = Coding::identity;
   std::optional<Duration> hold_off;  // A rate's verdict, kept so that a second try is not counted.
 };

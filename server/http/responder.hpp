@@ -32,6 +32,9 @@ class Responder {
   Response& respond_plainly(const Request& request, int status, std::time_t now,
                             std::string body = {}, std::string_view media_type = {});
 
+  /// Frees what it has worked out for the sites of earlier configs.
+  void forget_rules() { router_ = {}; }
+
  private:
   bool is_misdirected(std::string_view host, const RequestContext& context);
   Response* respond_in_site(const Request& request, std::string_view host, bool is_well_formed,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "server/http/coding.hpp"
 
@@ -14,18 +15,20 @@ const Rules& Router::rules(const Site& site, std::string_view path, std::string_
   if (!other_path.empty() && other_path != path) site.globs.match(other_path, scratch_, ids_);
   if (ids_.size() <= 1) return own_rules(site);
   std::sort(ids_.begin(), ids_.end());
-  ids_.push_back(static_cast<std::uint32_t>(site.number));
+  const std::size_t pattern_count = ids_.size();
+  for (const int shift : {0, 32}) ids_.push_back(static_cast<std::uint32_t>(site.serial >> shift));
   const std::string_view key(reinterpret_cast<const char*>(ids_.data()),
                              ids_.size() * sizeof ids_[0]);
   if (const auto found = by_routes_.find(key); found != by_routes_.end()) return found->second;
-  const auto patterns = std::span(ids_).first(ids_.size() - 1);
+  const auto patterns = std::span(ids_).first(pattern_count);
   return by_routes_.try_emplace(std::string(key), site, patterns).first->second;
 }
 
 const Rules& Router::own_rules(const Site& site) {
   if (by_site_.size() <= site.number) by_site_.resize(site.number + 1);
-  std::unique_ptr<Rules>& rules = by_site_[site.number];
-  if (!rules) rules = std::make_unique<Rules>(site, std::array{0U});
+  auto& [serial, rules] = by_site_[site.number];
+  if (std::exchange(serial, site.serial) != site.serial)
+    rules = std::make_unique<Rules>(site, std::array{0U});
   return *rules;
 }
 

@@ -11,7 +11,8 @@
 namespace baton::http {
 
 /// Finds the rules for paths. Paths that match the same routes share one Rules, merged once.
-/// Each thread needs its own router. References last until trim().
+/// Each thread needs its own router. It can serve the sites of several configs, one request at a
+/// time. References last until trim(), which comes between requests.
 class Router {
  public:
   /// With `other_path`, the routes that match either of two names for one thing.
@@ -35,7 +36,8 @@ class Router {
   GlobSet::Scratch scratch_;
   GlobSet::Ids ids_;
   std::vector<Guard> guards_;
-  std::vector<std::unique_ptr<Rules>> by_site_;  // For paths that match no route.
+  // For paths that match no route: by the site's number, with its serial.
+  std::vector<std::pair<std::uint64_t, std::unique_ptr<Rules>>> by_site_;
   std::unordered_map<std::string, Rules, StringHash, std::equal_to<>> by_routes_;
 };
 

@@ -2,11 +2,17 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 namespace baton::http {
+namespace {
+
+std::atomic<std::uint64_t> last_serial = 0;
+
+}  // namespace
 
 Site::Site(const config::Site& site, std::size_t number_in_config)
-    : config(site), number(number_in_config) {
+    : config(site), number(number_in_config), serial(++last_serial) {
   for (const config::Route& route : site.routes) {
     has_guards = has_guards || route.auth || route.allow || route.answer;
     for (const config::Glob& glob : route.paths) {

@@ -22,6 +22,8 @@ struct Site {
 
   const config::Site& config;
   std::size_t number;
+  std::uint64_t serial;  // No other site of this process has had it, in any config.
+  std::size_t counter_slot = 0;
   std::vector<Pattern> patterns;  // In the config's order. A glob's id is its place here.
   GlobSet globs;
   bool has_guards = false;

@@ -3,17 +3,14 @@
 #include <algorithm>
 
 #include "core/record.hpp"
-#include "server/ipc/messages.hpp"
 
 namespace baton::ipc {
 namespace {
 
-std::string describe(const HandedOver& connection) {
-  RecordWriter writer;
-  writer.text(connection.input)
-      .time(connection.waiting_since)
-      .number(connection.was_served ? 1 : 0);
-  return writer.bytes();
+RecordWriter describe(const HandedOver& connection) {
+  RecordWriter record;
+  record.text("input", connection.input).time("since", connection.waiting_since);
+  return record.flag("served", connection.was_served);
 }
 
 }  // namespace
@@ -22,14 +19,12 @@ Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections) {
   Packet packet;
   const Transfer result = receive_packet(inbox, packet);
   if (result != Transfer::done) return result;
-  RecordReader batch(packet.bytes);
-  if (batch.number() != protocol_version) return result;
-  for (UniqueFd& socket : packet.fds) {
-    RecordReader item(batch.text());
-    connections.push_back({.socket = std::move(socket),
-                           .input = std::string(item.text()),
-                           .waiting_since = item.time(),
-                           .was_served = item.number() != 0});
+  packet.fds.resize(max_handover_batch);
+  for (const RecordReader& record : RecordReader(packet.bytes).records("connection")) {
+    connections.push_back({.socket = std::move(packet.fds.at(connections.size())),
+                           .input = std::string(record.text("input")),
+                           .waiting_since = record.time("since"),
+                           .was_served = record.flag("served")});
   }
   return result;
 }
@@ -56,11 +51,10 @@ void HandoverSender::dispatch() {
 
 Transfer HandoverSender::send_batch(int inbox, std::size_t max_count) {
   RecordWriter batch;
-  batch.number(protocol_version);
   std::vector<int> sockets;
   for (const HandedOver& connection : waiting_) {
     if (sockets.size() == max_count || batch.bytes().size() > max_handover_input) break;
-    batch.text(describe(connection));
+    batch.record("connection", describe(connection));
     sockets.push_back(connection.socket.get());
   }
   const Transfer result = send_packet(inbox, batch.bytes(), sockets);

@@ -25,7 +25,8 @@ struct HandedOver {
   bool was_served = false;
 };
 
-/// Takes one batch from an inbox.
+/// Takes one batch from an inbox into an empty list. A socket is missing if this process had no
+/// descriptor left for it, in which case the kernel has closed it.
 Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections);
 
 /// Sends connections to the inboxes of the current workers, spread evenly.

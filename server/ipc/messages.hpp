@@ -1,44 +1,96 @@
 #pragma once
 
+#include <deque>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "core/channel.hpp"
+
 namespace baton::ipc {
 
-/// Covers everything that two versions of baton exchange during an upgrade: these messages,
-/// handed-over connections, shared counters and the master's saved state. A binary refuses to take
-/// over from a version that it cannot read. New kinds and trailing items need no new version,
-/// since readers skip what they do not know.
-constexpr int protocol_version = 2;
+/// Covers what two versions of baton share during an upgrade. A binary refuses to take over from
+/// another number. Messages and the saved state have named fields, so adding to them needs no new
+/// number. A change to the layout of shared memory does, and so does a field that may not be
+/// missing.
+constexpr std::uint64_t protocol_version = 2;
 
 /// What the master and a worker tell each other over their channel.
 struct Message {
-  // The numbers are part of the protocol.
   enum class Kind {
     // To the worker.
-    serve = 1,    // Start accepting.
-    retire = 2,   // Hand connections over. Items: addresses still served. Descriptors: inboxes.
-    stop = 3,     // Finish the responses under way and exit.
-    reopen = 4,   // Items: "access" or "error", one for each descriptor.
-    unready = 5,  // Fail /readyz from now on.
-    ping = 6,     // Only makes an idle loop turn.
+    serve,        // Start accepting.
+    credentials,  // Text: Credentials that are new or have changed.
+    prepare,      // Text: a Configuration. Descriptors: the sites' counters, then the listeners.
+    switch_over,  // Serve by what was prepared. Items and descriptors as in `reopen`.
+    discard,      // Forget what was prepared.
+    retire,       // Hand connections over. Items: addresses still served. Descriptors: inboxes.
+    stop,         // Finish the responses under way and exit.
+    reopen,       // Items: "access" or "error", one for each descriptor.
+    readiness,    // Text: why /readyz is to fail, or empty.
+    ping,         // Only makes an idle loop turn.
     // To the master.
-    ready = 100,    // Item: a log line that says how it is confined.
-    failed = 101,   // Item: the cause.
-    retired = 102,  // It will start no more requests that a new worker could answer.
-    reopened = 103,
-    wants_metrics = 104,   // Descriptor: a channel on which to send them, as a memory file.
-    wants_to_leave = 105,  // It got TERM.
+    ready,           // Text: how it is confined.
+    failed,          // Text: the cause.
+    prepared,        // It can switch.
+    cannot_prepare,  // Text: the cause.
+    switched,
+    retired,  // It will start no more requests that a new worker could answer.
+    reopened,
+    wants_metrics,   // Descriptor: a channel on which to send them, as a memory file.
+    wants_to_leave,  // It got TERM.
   };
 
   Kind kind{};
+  std::string text;
   std::vector<std::string> items;
+  std::uint64_t change = 0;  // Which reload `prepare` and its answers belong to.
 };
 
 std::string encode(const Message& message);
-/// Nothing if the message is malformed or of another version.
+/// Nothing if the message is malformed, or of a kind that this version does not know.
 std::optional<Message> decode(std::string_view bytes);
+
+/// Sends a message that fits one packet, or drops it if the channel is full.
+void send_short(int channel, const Message& message, std::span<const int> fds = {});
+
+/// Sends messages of any size in order, in as many packets as they need.
+class MessageQueue {
+ public:
+  /// Many queues can share one large message.
+  void add(std::shared_ptr<const std::string> encoded, std::vector<SharedFd> fds);
+  /// Returns false if some have to wait for room.
+  bool flush(int channel);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const std::string> bytes;
+    std::vector<SharedFd> fds;
+    std::size_t bytes_sent = 0;
+    std::size_t fds_sent = 0;
+  };
+
+  std::deque<Entry> entries_;
+};
+
+/// Puts messages together from their packets.
+class MessageReader {
+ public:
+  struct Received {
+    Message message;
+    std::vector<UniqueFd> fds;
+    bool lost_fds = false;  // For want of descriptors.
+  };
+
+  /// Nothing if no whole message has come yet.
+  std::optional<Received> receive(int channel);
+  bool is_closed() const { return is_closed_; }
+
+ private:
+  Packet whole_;
+  bool is_closed_ = false;
+};
 
 }  // namespace baton::ipc

@@ -2,13 +2,6 @@
 
 namespace baton::ipc {
 
-namespace {
-
-// The worker's figures take the place of the first few sites.
-constexpr std::size_t first_site = sizeof(WorkerStats) / sizeof(SiteStats) + 1;
-
-}  // namespace
-
 void SiteStats::count(int status) {
   const auto label = static_cast<std::uint64_t>(status) << status_shift;
   for (Counter& counter : statuses) {
@@ -24,12 +17,5 @@ void WorkerStats::count_duration(std::chrono::microseconds duration) {
   durations[bucket].add();
   (*this)[Total::duration_microseconds].add(microseconds);
 }
-
-SharedMemory Stats::make_memory(std::size_t site_count) {
-  return SharedMemory((first_site + site_count + 1) * sizeof(SiteStats));
-}
-
-Stats::Stats(const SharedMemory& memory)
-    : worker(memory.as<WorkerStats>().front()), sites(memory.as<SiteStats>().subspan(first_site)) {}
 
 }  // namespace baton::ipc

@@ -4,9 +4,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdint>
-#include <span>
 
-#include "core/shared_memory.hpp"
 #include "server/ipc/close_reason.hpp"
 
 // A worker's figures, in memory that it shares with the master. The layout is part of the protocol.
@@ -63,13 +61,7 @@ struct WorkerStats {
   void count_duration(std::chrono::microseconds duration);
 };
 
-/// A view of one worker's memory. The last site stands for requests that reached none.
-struct Stats {
-  static SharedMemory make_memory(std::size_t site_count);
-  explicit Stats(const SharedMemory& memory);
-
-  WorkerStats& worker;
-  std::span<SiteStats> sites;
-};
+/// The place among the sites' counters for requests that reached no site.
+constexpr std::size_t no_site_slot = 0;
 
 }  // namespace baton::ipc

@@ -26,6 +26,7 @@ std::string first_closed_folder(const std::string& path) {
 
 /// What keeps the workers out of `root`, or empty.
 std::string check_root(const std::string& root, const std::optional<User>& user) {
+  if (const ActingAs acting(user); entry_error(root) == 0) return {};
   if (const int error = entry_error(root); error != 0) {
     if (error == ENOENT) return fmt::format("the root {} does not exist", root);
     if (error == ENOTDIR) return fmt::format("the root {} is not a folder", root);
@@ -34,7 +35,6 @@ std::string check_root(const std::string& root, const std::optional<User>& user)
 
   const std::string target = resolve_links(root);
   const ActingAs acting(user);
-  if (entry_error(root) == 0) return {};
   return fmt::format(
       "workers run as {}, who may not enter {}; open that folder to them, or name another "
       "user with the `user` setting or --user",
@@ -56,29 +56,48 @@ void check_file_path(const std::string& path, const std::string& failure) {
 
 }  // namespace
 
-std::optional<User> check_against_machine(const config::Config& config) {
-  config::Diagnostics diagnostics;
-  std::optional<User> user;
-  if (::geteuid() == 0) {
-    user = find_user(config.user);
-    if (!user) {
-      diagnostics.add(config.user_where,
-                      fmt::format("user: this machine has no user \"{}\"", config.user));
-    } else if (user->uid == 0) {
-      user.reset();
-    }
+std::optional<User> find_worker_user(const config::Config& config,
+                                     config::Diagnostics& diagnostics) {
+  if (::geteuid() != 0) return std::nullopt;
+  std::optional<User> user = find_user(config.user);
+  if (!user) {
+    diagnostics.add(config.user_where,
+                    fmt::format("user: this machine has no user \"{}\"", config.user));
   }
+  return user && user->uid != 0 ? user : std::nullopt;
+}
+
+std::set<std::string> roots_of(const config::Config& config) {
+  std::set<std::string> roots;
   for (const config::Site& site : config.sites) {
     for (const config::Route& route : site.routes) {
-      const std::string fault = route.root ? check_root(*route.root, user) : "";
-      if (!fault.empty()) diagnostics.add(route.root_where, fault);
+      if (route.root) roots.insert(*route.root);
     }
   }
-  diagnostics.throw_if_any();
+  return roots;
+}
+
+std::vector<std::optional<std::string>> check_roots(DiskGuard& disk,
+                                                    const std::vector<std::string>& roots,
+                                                    const std::optional<User>& user,
+                                                    Duration patience) {
+  return disk.for_each(roots, patience, [roots, user](std::size_t i) -> std::string {
+    try {
+      return check_root(roots[i], user);
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+  });
+}
+
+std::string silence_of(const std::string& root) {
+  return fmt::format("the root {} is on a disk that does not answer", root);
+}
+
+void check_output_paths(const config::Config& config) {
   check_file_path(config.log.access, "cannot open the log");
   check_file_path(config.log.error, "cannot open the log");
   check_file_path(config.pid_file, "cannot write the pid_file");
-  return user;
 }
 
 }  // namespace baton::master

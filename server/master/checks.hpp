@@ -1,14 +1,35 @@
 #pragma once
 
+#include <map>
 #include <optional>
+#include <set>
+#include <string>
 
 #include "config/config.hpp"
 #include "core/user.hpp"
+#include "server/master/disk_guard.hpp"
 
+// Whether this machine has what a config names. These checks change nothing.
 namespace baton::master {
 
-/// Checks a config against this machine, and changes nothing. Throws ConfigError with every fault.
-/// Returns the user that workers must become, if they must.
-std::optional<User> check_against_machine(const config::Config& config);
+/// What is wrong, by root.
+using RootFaults = std::map<std::string, std::string>;
+
+/// Whom the workers are to become. Nothing if they stay as the master is.
+std::optional<User> find_worker_user(const config::Config& config,
+                                     config::Diagnostics& diagnostics);
+
+std::set<std::string> roots_of(const config::Config& config);
+/// For each root, what keeps the workers out of it, which is empty if nothing does.
+/// A result is missing if the disk did not answer.
+std::vector<std::optional<std::string>> check_roots(DiskGuard& disk,
+                                                    const std::vector<std::string>& roots,
+                                                    const std::optional<User>& user,
+                                                    Duration patience);
+/// The fault of a root whose disk does not answer.
+std::string silence_of(const std::string& root);
+
+/// Throws if a log or the pid_file plainly cannot be written.
+void check_output_paths(const config::Config& config);
 
 }  // namespace baton::master

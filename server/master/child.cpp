@@ -3,49 +3,53 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 
-#include "core/channel.hpp"
 #include "core/resources.hpp"
 #include "server/worker/worker.hpp"
 
 namespace baton::master {
 
-Child::Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message)
-    : access_log(generation.config.log.access),
-      error_log(generation.config.log.error),
-      memory_(ipc::Stats::make_memory(generation.config.sites.size())),
+Child::Child(EventLoop& loop, Start start, OnMessage on_message)
+    : access_log(start.generation.config.log.access),
+      error_log(start.generation.config.log.error),
+      stats_(sizeof(ipc::WorkerStats)),
+      site_stats_(sizeof(ipc::SiteStats)),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
-  for (const config::Site& site : generation.config.sites) site_names.push_back(site.name());
+  const std::vector<std::uint64_t>& slots = start.configuration.site_slots;
+  widen_site_stats(*std::max_element(slots.begin(), slots.end()) + 1);
   auto [ours, theirs] = make_channel();
   channel_ = std::move(ours);
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
   pid_ = checked(::fork(), "cannot start a worker");
-  if (pid_ == 0) become_worker(generation, slot, theirs.get());
+  if (pid_ == 0) become_worker(std::move(start), theirs.get());
 }
 
 /// The master's objects are never destroyed in this process, so their descriptors are ours to take.
-void Child::become_worker(const Generation& generation, std::size_t slot, int channel) try {
+void Child::become_worker(Start start, int channel) try {
+  const Generation& generation = start.generation;
   std::vector<int> keep;
   const auto take = [&](int fd) { return UniqueFd(keep.emplace_back(fd)); };
-  worker::Setup setup{.config = generation.config,
-                      .bindings = generation.listeners.bindings(),
+  worker::Setup setup{.configuration = std::move(start.configuration),
+                      .credentials = std::move(start.credentials),
                       .user = generation.user,
-                      .buffer_memory = generation.buffer_memory(),
-                      .stats = stats(),
-                      .rates = access::RateTable(*generation.rates),
-                      .tls = generation.tls.get(),
+                      .stats = SharedMemory(take(stats_.fd())),
+                      .site_stats = SharedMemory(take(site_stats_.fd())),
+                      .rates = SharedMemory(take(generation.rates->fd())),
+                      .ticket_keys = SharedMemory(take(generation.ticket_memory->fd())),
                       .channel = take(channel)};
-  for (const int socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
-    setup.listeners.push_back(take(socket));
+  for (const SharedFd& socket :
+       generation.listeners.sockets_for(start.slot, generation.worker_count)) {
+    setup.listeners.push_back(take(socket->get()));
   }
-  for (std::size_t i = slot; i < generation.inboxes.size(); i += generation.worker_count) {
+  for (std::size_t i = start.slot; i < generation.inboxes.size(); i += generation.worker_count) {
     setup.inboxes.push_back(take(generation.inboxes[i].read_end->get()));
   }
-  if (generation.access_log) setup.access_log = take(generation.access_log->get());
-  if (generation.error_log) setup.error_log = take(generation.error_log->get());
+  if (generation.access_log) setup.logs.access = take(generation.access_log->get());
+  if (generation.error_log) setup.logs.error = take(generation.error_log->get());
 
   close_descriptors_except(keep);
   worker::run(std::move(setup));
@@ -54,55 +58,52 @@ void Child::become_worker(const Generation& generation, std::size_t slot, int ch
   ::_exit(1);
 }
 
-Child::Child(EventLoop& loop, StateReader& state, OnMessage on_message)
-    : access_log(state.text()),
-      error_log(state.text()),
-
-      memory_(state.descriptor()),
-      pid_(static_cast<pid_t>(state.number())),
-      channel_(state.descriptor()),
+Child::Child(EventLoop& loop, const StateReader& state, OnMessage on_message)
+    : access_log(state.text("access log")),
+      error_log(state.text("error log")),
+      stats_(state.descriptor("stats")),
+      site_stats_(state.descriptor("site stats")),
+      pid_(static_cast<pid_t>(state.number("pid"))),
+      channel_(state.descriptor("channel")),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
-  for (std::size_t count = state.count(); count > 0; --count) site_names.emplace_back(state.text());
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
 }
 
-void Child::save(StateWriter& state) const {
-  state.text(access_log).text(error_log);
-  state.descriptor(memory_.fd());
-  state.number(pid_);
-  state.descriptor(channel_.get());
-  state.count(site_names.size());
-  for (const std::string& name : site_names) state.text(name);
+StateWriter Child::save() const {
+  StateWriter state;
+  state.text("access log", access_log).text("error log", error_log).number("pid", pid_);
+  state.descriptor("stats", stats_.fd());
+  state.descriptor("site stats", site_stats_.fd());
+  state.descriptor("channel", channel_.get());
+  return state;
+}
+
+SharedFd Child::widen_site_stats(std::size_t slot_count) {
+  site_stats_.grow(slot_count * sizeof(ipc::SiteStats));
+  return share(duplicate(site_stats_.fd()));
 }
 
 void Child::send(const ipc::Message& message, std::vector<SharedFd> fds) {
-  outbox_.emplace_back(encode(message), std::move(fds));
+  send(std::make_shared<const std::string>(encode(message)), std::move(fds));
+}
+
+void Child::send(std::shared_ptr<const std::string> encoded, std::vector<SharedFd> fds) {
+  queue_.add(std::move(encoded), std::move(fds));
   flush();
 }
 
+/// A timer, because epoll cannot tell when fewer descriptors are in flight.
 void Child::flush() {
-  for (; !outbox_.empty(); outbox_.pop_front()) {
-    std::vector<int> fds;
-    for (const SharedFd& fd : outbox_.front().second) fds.push_back(fd->get());
-    if (send_packet(channel_.get(), outbox_.front().first, fds) == Transfer::try_later) {
-      return retry_.start(20ms);
-    }
-  }
+  if (!queue_.flush(channel_.get())) retry_.start(2ms);
 }
 
 void Child::read_messages() {
-  Packet packet;
-  Transfer result = Transfer::done;
-  while ((result = receive_packet(channel_.get(), packet)) == Transfer::done) {
-    const auto message = ipc::decode(packet.bytes);
-    if (!message) continue;
-    if (message->kind == ipc::Message::Kind::failed && !message->items.empty()) {
-      failure_ = message->items.front();
-    }
-    if (on_message_) on_message_(*message, packet.fds);
+  while (const auto received = reader_.receive(channel_.get())) {
+    if (received->message.kind == ipc::Message::Kind::failed) failure_ = received->message.text;
+    if (on_message_) on_message_(*received);
   }
-  if (result == Transfer::closed) watch_.reset();
+  if (reader_.is_closed()) watch_.reset();
 }
 
 std::string Child::last_words() {
@@ -112,7 +113,7 @@ std::string Child::last_words() {
 }
 
 int Child::check_pulse() {
-  const std::uint64_t turn = stats().worker.turns.get();
+  const std::uint64_t turn = stats().turns.get();
   const bool is_alive =
       std::exchange(last_turn_, turn) != turn || turn == ipc::WorkerStats::exiting;
   missed_beats_ = is_alive ? 0 : missed_beats_ + 1;

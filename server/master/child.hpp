@@ -2,14 +2,13 @@
 
 #include <sys/types.h>
 
-#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
 
 #include "core/event_loop.hpp"
-#include "core/shared_memory.hpp"
 #include "server/ipc/messages.hpp"
+#include "server/ipc/stats.hpp"
 #include "server/master/generation.hpp"
 
 namespace baton::master {
@@ -17,18 +16,30 @@ namespace baton::master {
 /// The master's end of one worker process.
 class Child : Pinned {
  public:
-  using OnMessage = std::function<void(const ipc::Message&, const std::vector<UniqueFd>&)>;
+  using OnMessage = std::function<void(const ipc::MessageReader::Received&)>;
 
-  /// Forks the worker for `slot` of `generation`. Throws if it cannot.
-  Child(EventLoop& loop, const Generation& generation, std::size_t slot, OnMessage on_message);
+  /// What a new worker starts from.
+  struct Start {
+    const Generation& generation;
+    std::size_t slot;
+    ipc::Configuration configuration;
+    ipc::Credentials credentials;
+  };
+
+  /// Forks a worker. Throws if it cannot.
+  Child(EventLoop& loop, Start start, OnMessage on_message);
   /// Takes over a worker from the master that ran before an upgrade.
-  Child(EventLoop& loop, StateReader& state, OnMessage on_message);
-  void save(StateWriter& state) const;
+  Child(EventLoop& loop, const StateReader& state, OnMessage on_message);
+  StateWriter save() const;
 
   pid_t pid() const { return pid_; }
-  ipc::Stats stats() const { return ipc::Stats(memory_); }
+  const ipc::WorkerStats& stats() const { return stats_.as<ipc::WorkerStats>().front(); }
+  std::span<const ipc::SiteStats> site_stats() const { return site_stats_.as<ipc::SiteStats>(); }
+  /// Makes room for the counters of `slot_count` sites. The worker maps the result anew.
+  SharedFd widen_site_stats(std::size_t slot_count);
 
   void send(const ipc::Message& message, std::vector<SharedFd> fds = {});
+  void send(std::shared_ptr<const std::string> encoded, std::vector<SharedFd> fds = {});
   /// Once the worker has exited: the cause that it gave, if any.
   std::string last_words();
   void kill() const;
@@ -36,22 +47,23 @@ class Child : Pinned {
   int check_pulse();
 
   /// From the worker's own config, which may be older than the master's.
-  std::vector<std::string> site_names;
   std::string access_log;
   std::string error_log;
   int unanswered_reopens = 0;
 
  private:
-  [[noreturn]] void become_worker(const Generation& generation, std::size_t slot, int channel);
+  [[noreturn]] void become_worker(Start start, int channel);
   void read_messages();
   void flush();
 
-  SharedMemory memory_;
+  SharedMemory stats_;
+  SharedMemory site_stats_;
   pid_t pid_ = 0;
   UniqueFd channel_;
   OnMessage on_message_;
   std::optional<Watch> watch_;
-  std::deque<std::pair<std::string, std::vector<SharedFd>>> outbox_;
+  ipc::MessageReader reader_;
+  ipc::MessageQueue queue_;
   Timer retry_;
   std::string failure_;
   std::uint64_t last_turn_ = 0;

@@ -187,21 +187,23 @@ void ControlServer::rename(std::string_view name, std::string_view new_name) {
   }
 }
 
-void ControlServer::save(StateWriter& state) const {
-  state.descriptor(listener_.get());
-  state.count(clients_.size());
+StateWriter ControlServer::save() const {
+  StateWriter state;
+  state.descriptor("listener", listener_.get());
   for (const Client& client : clients_) {
-    state.descriptor(client.socket.get());
-    state.text(client.waits_for);
+    StateWriter part;
+    part.descriptor("socket", client.socket.get());
+    part.text("waits for", client.waits_for);
+    state.part("client", part);
   }
+  return state;
 }
 
-void ControlServer::restore(StateReader& state) {
-  listener_ = state.descriptor();
+void ControlServer::restore(const StateReader& state) {
+  listener_ = state.descriptor("listener");
   if (listener_) watch_listener();
-  for (std::size_t count = state.count(); count > 0; --count) {
-    UniqueFd socket = state.descriptor();
-    add(std::move(socket), state.text());
+  for (const StateReader& client : state.parts("client")) {
+    add(client.descriptor("socket"), client.text("waits for"));
   }
 }
 

@@ -37,8 +37,8 @@ class ControlServer : Pinned {
   /// Makes the clients that wait under `name` wait under `new_name`.
   void rename(std::string_view name, std::string_view new_name);
 
-  void save(StateWriter& state) const;
-  void restore(StateReader& state);
+  StateWriter save() const;
+  void restore(const StateReader& state);
 
  private:
   struct Client {

@@ -1,29 +1,140 @@
 #include "server/master/credential_watch.hpp"
 
+#include <sys/inotify.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+
 namespace baton::master {
 namespace {
 
-constexpr Duration poll_interval = 1s;
-constexpr int polls_between_tries = 30;
+constexpr Duration rotation_interval = 500ms;
+constexpr std::size_t paths_per_rotation = 250;
+// A file is read once it has stayed the same for a moment, or has kept changing for too long.
+constexpr Duration settle_time = 100ms;
+constexpr Duration max_unsettled_time = 1s;
+
+struct Look {
+  FileVersion version;
+  std::vector<int> watches;
+};
+
+/// Watches both the file and, if the path is a link, the link: certbot replaces links, and
+/// Kubernetes what they lead to. Either way the old one loses a name, which raises IN_ATTRIB.
+std::vector<int> add_watches(int inotify, const std::string& path) {
+  constexpr std::uint32_t events = IN_MODIFY | IN_ATTRIB | IN_MOVE_SELF;
+  return {::inotify_add_watch(inotify, path.c_str(), events),
+          ::inotify_add_watch(inotify, path.c_str(), events | IN_DONT_FOLLOW)};
+}
 
 }  // namespace
 
-CredentialWatch::CredentialWatch(EventLoop& loop, std::function<void()> on_change)
-    : on_change_(std::move(on_change)), timer_(loop.timers(), [this] { poll(); }) {}
+CredentialWatch::CredentialWatch(EventLoop& loop, DiskGuard& disk, OnChange on_change)
+    : loop_(loop),
+      disk_(disk),
+      on_change_(std::move(on_change)),
+      timer_(loop.timers(), [this] { poll(); }) {}
 
-void CredentialWatch::watch(Versions as_read) {
-  last_seen_ = applied_ = std::move(as_read);
-  timer_.cancel();
-  if (!applied_.empty()) timer_.start(poll_interval);
+void CredentialWatch::watch(const std::map<std::string, FileVersion>& files) {
+  std::erase_if(files_, [&](const auto& entry) { return !files.contains(entry.first); });
+  std::erase_if(suspects_, [&](const std::string& path) { return !files.contains(path); });
+  for (const auto& [path, version] : files) {
+    File& file = files_[path];
+    if (std::exchange(file.reported, version) == version) continue;
+    file.is_watched = false;
+    suspects_.insert(path);
+  }
+  if (files_.empty()) return;
+  if (!inotify_) {
+    inotify_ = share(UniqueFd(::inotify_init1(IN_CLOEXEC | IN_NONBLOCK)));
+    if (*inotify_) events_.emplace(loop_, inotify_->get(), [this] { read_events(); });
+  }
+  if (!timer_.running()) timer_.start(settle_time);
+}
+
+std::vector<std::string> CredentialWatch::choose_paths() {
+  std::set<std::string> chosen = std::exchange(suspects_, {});
+  if (loop_.now() >= next_rotation_) {
+    next_rotation_ = loop_.now() + rotation_interval;
+    auto next = files_.upper_bound(last_in_rotation_);
+    for (std::size_t i = 0; i < std::min(paths_per_rotation, files_.size()); ++i, ++next) {
+      if (next == files_.end()) next = files_.begin();
+      chosen.insert(last_in_rotation_ = next->first);
+    }
+  }
+  return {chosen.begin(), chosen.end()};
 }
 
 void CredentialWatch::poll() {
-  timer_.start(poll_interval);
-  Versions now;
-  for (const auto& [path, version] : applied_) now[path] = FileVersion::of(path);
-  polls_unchanged_ =
-      std::exchange(last_seen_, now) == now ? (polls_unchanged_ + 1) % polls_between_tries : 0;
-  if (now != applied_ && polls_unchanged_ == 1) on_change_();
+  const std::vector<std::string> paths = choose_paths();
+  std::vector<bool> is_watched;
+  for (const std::string& path : paths) is_watched.push_back(files_.at(path).is_watched);
+  const auto looks = disk_.for_each(paths, DiskGuard::short_patience,
+                                    [paths, is_watched, inotify = inotify_](std::size_t i) {
+                                      // The watch comes first, so that no change falls between it
+                                      // and the look.
+                                      Look look;
+                                      if (!is_watched[i])
+                                        look.watches = add_watches(inotify->get(), paths[i]);
+                                      look.version = FileVersion::of(paths[i]);
+                                      return look;
+                                    });
+  std::set<std::string> settled;
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    const std::optional<Look>& look = looks[i];
+    if (!look) continue;
+    for (const int watch : look->watches) {
+      if (watch >= 0) paths_by_watch_[watch].insert(paths[i]);
+    }
+    if (has_settled(paths[i], look->version)) settled.insert(paths[i]);
+  }
+  if (!settled.empty()) {
+    for (const std::string& path : on_change_(settled)) {
+      if (files_.contains(path)) files_.at(path).reported.reset();
+    }
+  }
+  if (!files_.empty()) timer_.start(suspects_.empty() ? rotation_interval : settle_time);
+}
+
+bool CredentialWatch::has_settled(const std::string& path, const FileVersion& version) {
+  File& file = files_.at(path);
+  const bool is_steady = std::exchange(file.last_seen, version) == version && file.changing_since;
+  file.is_watched = version == file.reported || is_steady;
+  if (version == file.reported) {
+    file.changing_since.reset();
+    return false;
+  }
+  const TimePoint since = file.changing_since.value_or(loop_.now());
+  if (!is_steady && loop_.now() - since < max_unsettled_time) {
+    file.changing_since = since;
+    suspects_.insert(path);
+    return false;
+  }
+  file.reported = version;
+  file.changing_since.reset();
+  return true;
+}
+
+void CredentialWatch::read_events() {
+  std::array<char, 4096> buffer{};
+  const ssize_t size = ::read(inotify_->get(), buffer.data(), buffer.size());
+  inotify_event event{};
+  for (ssize_t at = 0; at < size; at += static_cast<ssize_t>(sizeof event + event.len)) {
+    std::memcpy(&event, buffer.data() + at, sizeof event);
+    if ((event.mask & IN_Q_OVERFLOW) != 0) {
+      for (const auto& [path, file] : files_) suspects_.insert(path);
+    }
+    const auto watched = paths_by_watch_.extract(event.wd);
+    if (watched.empty()) continue;
+    // One event is enough, and the next look watches whatever the path leads to by then.
+    ::inotify_rm_watch(inotify_->get(), event.wd);
+    for (const std::string& path : watched.mapped()) {
+      if (!files_.contains(path)) continue;
+      files_.at(path).is_watched = false;
+      suspects_.insert(path);
+    }
+  }
 }
 
 }  // namespace baton::master

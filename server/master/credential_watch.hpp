@@ -2,33 +2,54 @@
 
 #include <functional>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 
 #include "core/event_loop.hpp"
 #include "core/file_version.hpp"
+#include "server/master/disk_guard.hpp"
 
 namespace baton::master {
 
-/// Notices changes to password, certificate and key files. It polls their paths, which sees through
-/// the link swaps of certbot and Kubernetes as inotify would not.
+/// Notices changes to password, certificate and key files. It polls their paths, which sees every
+/// kind of change, but only so many at a time, so that it costs little with thousands of them.
+/// inotify tells it which to look at first.
 class CredentialWatch : Pinned {
  public:
-  using Versions = std::map<std::string, FileVersion>;
+  /// Gets paths that have changed and then settled. Returns those to report again shortly.
+  using OnChange = std::function<std::vector<std::string>(const std::set<std::string>&)>;
 
-  /// `on_change` runs once the files have changed and then stayed the same for a moment. Until
-  /// watch() is called again, which shows that they were applied, it is repeated now and then.
-  CredentialWatch(EventLoop& loop, std::function<void()> on_change);
+  /// `disk` must outlive this.
+  CredentialWatch(EventLoop& loop, DiskGuard& disk, OnChange on_change);
 
-  void watch(Versions as_read);
+  /// By path, as they were when they were read.
+  void watch(const std::map<std::string, FileVersion>& files);
 
  private:
-  void poll();
+  struct File {
+    std::optional<FileVersion> reported;
+    FileVersion last_seen;
+    std::optional<TimePoint> changing_since;
+    bool is_watched = false;  // By inotify, as it is now.
+  };
 
-  std::function<void()> on_change_;
+  void poll();
+  std::vector<std::string> choose_paths();
+  bool has_settled(const std::string& path, const FileVersion& version);
+  void read_events();
+
+  EventLoop& loop_;
+  DiskGuard& disk_;
+  OnChange on_change_;
   Timer timer_;
-  Versions applied_;
-  Versions last_seen_;
-  int polls_unchanged_ = 0;
+  std::map<std::string, File> files_;
+  std::set<std::string> suspects_;  // To look at next, and soon.
+  std::string last_in_rotation_;
+  TimePoint next_rotation_;
+  SharedFd inotify_;
+  std::optional<Watch> events_;
+  std::map<int, std::set<std::string>> paths_by_watch_;
 };
 
 }  // namespace baton::master

@@ -7,18 +7,15 @@
 
 #include "core/channel.hpp"
 #include "core/resources.hpp"
-#include "server/master/checks.hpp"
+#include "server/access/rate_table.hpp"
 #include "server/master/log_files.hpp"
 
 namespace baton::master {
 
-Generation Generation::prepare_next(config::Source source) const {
-  Generation next;
-  next.config = config::load(std::move(source), listeners.systemd_addresses());
-  next.user = check_against_machine(next.config);
+Generation Generation::prepare_next(Loaded loaded) const {
+  Generation next{std::move(loaded)};
   next.ticket_memory =
       ticket_memory ? ticket_memory : std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
-  next.tls = tls::Context::make(next.config, next.ticket_keys());
   next.worker_count =
       next.config.workers.value_or(std::min(usable_cpu_count(), config::max_workers));
   next.listeners = listeners.plan(next.config, next.worker_count);
@@ -57,43 +54,39 @@ void Generation::write_pid_file(const Generation& previous) {
   pid_file = std::make_shared<OwnedPath>(path);
 }
 
-void Generation::save(StateWriter& state) const {
-  state.text(config.effective).count(worker_count);
-  state.text(user ? std::to_string(user->uid) : "");
-  listeners.save(state);
-  state.count(inboxes.size());
+StateWriter Generation::save() const {
+  StateWriter state;
+  state.record("loaded", Loaded::save()).count("workers", worker_count);
+  state.part("listeners", listeners.save());
   for (const Inbox& inbox : inboxes) {
-    state.descriptor(inbox.read_end);
-    state.descriptor(inbox.write_end);
+    StateWriter ends;
+    ends.descriptor("read end", inbox.read_end);
+    ends.descriptor("write end", inbox.write_end);
+    state.part("inbox", ends);
   }
-  state.descriptor(rates->fd());
-  state.descriptor(ticket_memory->fd());
-  state.descriptor(access_log);
-  state.descriptor(error_log);
+  state.descriptor("rates", rates->fd());
+  state.descriptor("ticket keys", ticket_memory->fd());
+  state.descriptor("access log", access_log);
+  state.descriptor("error log", error_log);
+  return state;
 }
 
-Generation Generation::restore(StateReader& state) {
-  Generation generation;
-  generation.config.effective = state.text();
-  generation.config = config::load(generation.running_config());
-  generation.worker_count = state.count();
-  if (const std::string uid(state.text()); !uid.empty()) generation.user = find_user(uid);
-  generation.listeners = Listeners::restore(state);
-  generation.inboxes.resize(state.count());
-  for (Inbox& inbox : generation.inboxes) {
-    inbox = {state.shared_descriptor(), state.shared_descriptor()};
+Generation Generation::restore(const StateReader& state) {
+  const auto memory = [&](std::string_view name) {
+    UniqueFd fd = state.descriptor(name);
+    return fd ? std::make_shared<SharedMemory>(std::move(fd)) : nullptr;
+  };
+  Generation generation{Loaded::restore(state.record("loaded"))};
+  generation.worker_count = state.count("workers");
+  generation.listeners = Listeners::restore(state.part("listeners"));
+  for (const StateReader& ends : state.parts("inbox")) {
+    generation.inboxes.push_back(
+        {ends.shared_descriptor("read end"), ends.shared_descriptor("write end")});
   }
-  if (UniqueFd memory = state.descriptor()) {
-    generation.rates = std::make_shared<SharedMemory>(std::move(memory));
-  }
-  if (UniqueFd memory = state.descriptor()) {
-    generation.ticket_memory = std::make_shared<SharedMemory>(std::move(memory));
-  } else {
-    generation.ticket_memory = std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
-  }
-  generation.tls = tls::Context::make(generation.config, generation.ticket_keys());
-  generation.access_log = state.shared_descriptor();
-  generation.error_log = state.shared_descriptor();
+  generation.rates = memory("rates");
+  generation.ticket_memory = memory("ticket keys");
+  generation.access_log = state.shared_descriptor("access log");
+  generation.error_log = state.shared_descriptor("error log");
   return generation;
 }
 

@@ -68,7 +68,7 @@ void Listeners::add(const config::Listen& listen, const Listeners& previous) {
   for (const SocketAddress& configured : addresses) {
     if (find_binding(configured, listen.purpose) == nullptr) {
       SocketAddress wanted = configured;
-      const net::Binding* before = previous.find_binding(configured, listen.purpose);
+      const ipc::Binding* before = previous.find_binding(configured, listen.purpose);
       wanted.port = before != nullptr ? before->bound.port : port;
       bindings_.push_back({configured, add_group(wanted, previous), listen.purpose});
     }
@@ -116,11 +116,11 @@ void Listeners::start() {
   }
 }
 
-std::vector<int> Listeners::sockets_for(std::size_t slot, std::size_t worker_count) const {
-  std::vector<int> sockets;
+std::vector<SharedFd> Listeners::sockets_for(std::size_t slot, std::size_t worker_count) const {
+  std::vector<SharedFd> sockets;
   for (const Group& group : groups_) {
     for (std::size_t i = 0; i < group.sockets.size(); ++i) {
-      if (group.is_shared() || i % worker_count == slot) sockets.push_back(group.sockets[i]->get());
+      if (group.is_shared() || i % worker_count == slot) sockets.push_back(group.sockets[i]);
     }
   }
   return sockets;
@@ -128,7 +128,7 @@ std::vector<int> Listeners::sockets_for(std::size_t slot, std::size_t worker_cou
 
 std::vector<std::string> Listeners::announcements() const {
   std::vector<std::string> lines;
-  for (const net::Binding& binding : bindings_) {
+  for (const ipc::Binding& binding : bindings_) {
     const char* scheme = binding.purpose == config::Purpose::https ? "https" : "http";
     const std::string address = binding.bound.text();
     lines.push_back(
@@ -144,7 +144,7 @@ const Listeners::Group* Listeners::find_group(const SocketAddress& address) cons
   return found == groups_.end() ? nullptr : &*found;
 }
 
-const net::Binding* Listeners::find_binding(const SocketAddress& configured,
+const ipc::Binding* Listeners::find_binding(const SocketAddress& configured,
                                             config::Purpose purpose) const {
   const auto found = std::find_if(bindings_.begin(), bindings_.end(), [&](auto& binding) {
     return binding.configured == configured && binding.purpose == purpose;
@@ -158,39 +158,40 @@ bool Listeners::overlaps(const SocketAddress& address) const {
   });
 }
 
-void Listeners::save(StateWriter& state) const {
-  state.count(groups_.size());
+StateWriter Listeners::save() const {
+  StateWriter state;
   for (const Group& group : groups_) {
-    state.address(group.address);
-    state.number(group.from_systemd ? 1 : 0).number(group.dual_stack ? 1 : 0);
-    state.count(group.sockets.size());
-    for (const SharedFd& socket : group.sockets) state.descriptor(socket);
+    StateWriter part;
+    part.text("address", group.address.text());
+    part.flag("systemd", group.from_systemd).flag("dual stack", group.dual_stack);
+    for (const SharedFd& socket : group.sockets) {
+      StateWriter one;
+      one.descriptor("fd", socket);
+      part.part("socket", one);
+    }
+    state.part("group", part);
   }
-  state.count(bindings_.size());
-  for (const net::Binding& binding : bindings_) {
-    state.address(binding.configured);
-    state.address(binding.bound);
-    state.number(static_cast<int>(binding.purpose));
-  }
+  for (const ipc::Binding& binding : bindings_) state.record("binding", binding.to_record());
+  return state;
 }
 
-Listeners Listeners::restore(StateReader& state) {
+Listeners Listeners::restore(const StateReader& state) {
   Listeners listeners;
-  listeners.groups_.resize(state.count());
-  for (Group& group : listeners.groups_) {
-    group.address = state.address();
-    group.from_systemd = state.number() != 0;
-    group.dual_stack = state.number() != 0;
-    group.sockets.resize(state.count());
-    for (SharedFd& socket : group.sockets) socket = state.shared_descriptor();
+  for (const StateReader& part : state.parts("group")) {
+    Group group{.address = resolve_address(part.text("address")).at(0),
+                .from_systemd = part.flag("systemd"),
+                .dual_stack = part.flag("dual stack")};
+    for (const StateReader& socket : part.parts("socket")) {
+      group.sockets.push_back(socket.shared_descriptor("fd"));
+    }
     // A binary on trial has no socket, and must not remove the running server's file.
-    if (group.address.is_unix() && !group.from_systemd && group.sockets.front()) {
+    if (group.address.is_unix() && !group.from_systemd && group.sockets.at(0)) {
       group.file = std::make_shared<OwnedPath>(group.address.path);
     }
+    listeners.groups_.push_back(std::move(group));
   }
-  listeners.bindings_.resize(state.count());
-  for (net::Binding& binding : listeners.bindings_) {
-    binding = {state.address(), state.address(), static_cast<config::Purpose>(state.number())};
+  for (const RecordReader& binding : state.records("binding")) {
+    listeners.bindings_.push_back(ipc::Binding::from_record(binding));
   }
   return listeners;
 }

@@ -5,9 +5,9 @@
 #include <vector>
 
 #include "config/config.hpp"
+#include "server/ipc/configuration.hpp"
 #include "server/master/saved_state.hpp"
 #include "server/master/sockets.hpp"
-#include "server/worker/setup.hpp"
 
 namespace baton::master {
 
@@ -29,14 +29,14 @@ class Listeners {
   void start();
 
   /// The sockets that a worker accepts on. Spare ones are dealt out too.
-  std::vector<int> sockets_for(std::size_t slot, std::size_t worker_count) const;
-  const std::vector<net::Binding>& bindings() const { return bindings_; }
+  std::vector<SharedFd> sockets_for(std::size_t slot, std::size_t worker_count) const;
+  const std::vector<ipc::Binding>& bindings() const { return bindings_; }
 
   /// Such as "listening on http://127.0.0.1:8080/", for each address.
   std::vector<std::string> announcements() const;
 
-  void save(StateWriter& state) const;
-  static Listeners restore(StateReader& state);
+  StateWriter save() const;
+  static Listeners restore(const StateReader& state);
 
  private:
   struct Group {
@@ -56,11 +56,11 @@ class Listeners {
   SocketAddress add_group(SocketAddress address, const Listeners& previous);
   void keep_covered_groups(const Listeners& previous);
   const Group* find_group(const SocketAddress& address) const;
-  const net::Binding* find_binding(const SocketAddress& configured, config::Purpose purpose) const;
+  const ipc::Binding* find_binding(const SocketAddress& configured, config::Purpose purpose) const;
   bool overlaps(const SocketAddress& address) const;
 
   std::vector<Group> groups_;
-  std::vector<net::Binding> bindings_;
+  std::vector<ipc::Binding> bindings_;
 };
 
 }  // namespace baton::master

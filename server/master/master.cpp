@@ -1,16 +1,48 @@
 #include "server/master/master.hpp"
 
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
 #include <csignal>
 
 #include "core/resources.hpp"
+#include "server/master/changes.hpp"
 #include "server/master/log_files.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
+namespace {
+
+/// Connects signals, commands and processes to the supervisor, and has its actions carried out.
+class Master : Pinned {
+ public:
+  explicit Master(const Invocation& invocation);
+  void run();
+
+ private:
+  using Action = Supervisor::Action;
+
+  void on_signal(int signal);
+  void on_command(std::string_view verb);
+  void quit();
+  bool is_stopping() const { return supervisor_.stopping() || workers_.is_stopping(); }
+  void reap_children();
+  void settle();
+  void perform(const Action& action);
+  void close_listeners();
+  void reopen_logs();
+
+  const Invocation& invocation_;
+  EventLoop loop_;
+  SignalWatch signals_;
+  ErrorLog error_log_{loop_};
+  Supervisor supervisor_;
+  Timer tick_;
+  WorkerPool workers_;
+  ControlServer control_;
+  Changes changes_;
+  Timer shutdown_delay_;
+};
 
 Master::Master(const Invocation& invocation)
     : invocation_(invocation),
@@ -23,30 +55,25 @@ Master::Master(const Invocation& invocation)
             }),
       workers_(loop_, supervisor_, [this] { settle(); }),
       control_(loop_, [this](std::string_view verb) { on_command(verb); }),
-      credentials_(loop_,
-                   [this] {
-                     if (!is_stopping()) supervisor_.request_reload();
-                     settle();
-                   }),
-      shutdown_delay_(loop_.timers(),
-                      [this] {
-                        supervisor_.request_stop(loop_.now());
-                        settle();
-                      }),
-      history_{.started = loop_.now()} {}
+      changes_(loop_, invocation, supervisor_, workers_, control_, error_log_),
+      shutdown_delay_(loop_.timers(), [this] {
+        supervisor_.request_stop(loop_.now());
+        settle();
+      }) {}
 
 void Master::run() {
   if (const auto state = take_upgrade_state()) {
-    restore(*state);
+    changes_.restore(*state);
+    // The signal for a child that ended just before the exec may have been read already.
+    loop_.post([this] { reap_children(); });
   } else {
-    current_.listeners = Listeners::from_systemd();
+    changes_.take_sockets_from_systemd();
     if (!invocation_.config_path.empty()) control_.listen(invocation_.config_path);
   }
   supervisor_.request_reload();
   settle();
   loop_.run();
-  current_ = {};
-  if (startup_error_) std::rethrow_exception(startup_error_);
+  changes_.finish();
   log::info("stopped");
   for (const std::string_view verb : {verbs::quit, verbs::stop})
     control_.answer(verb, {true, "stopped"});
@@ -64,7 +91,6 @@ void Master::on_command(std::string_view verb) {
   if (is_stopping() && (verb == verbs::reload || verb == verbs::upgrade)) {
     control_.answer(verb, {false, Supervisor::stopping_cause});
   } else if (verb == verbs::reload) {
-    config_wanted_ = true;
     supervisor_.request_reload();
   } else if (verb == verbs::upgrade) {
     supervisor_.request_upgrade();
@@ -77,8 +103,8 @@ void Master::on_command(std::string_view verb) {
   } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == verbs::status) {
-    control_.answer(verb,
-                    {true, format_status(history_, supervisor_, workers_.children(), loop_.now())});
+    control_.answer(verb, {true, format_status(changes_.history(), supervisor_, workers_.children(),
+                                               loop_.now())});
   } else {
     control_.answer(verb, {false, fmt::format("baton {} does not know this verb", version)});
   }
@@ -87,10 +113,10 @@ void Master::on_command(std::string_view verb) {
 
 void Master::quit() {
   if (is_stopping()) return;
-  const Duration delay = current_.config.limits.shutdown_delay;
+  const Duration delay = changes_.current().config.limits.shutdown_delay;
   if (delay == 0s) return supervisor_.request_stop(loop_.now());
   log::info("stopping in {} ms; until then /readyz fails and serving goes on", delay.count());
-  workers_.become_unready();
+  workers_.announce_stop();
   shutdown_delay_.start(delay);
 }
 
@@ -98,8 +124,8 @@ void Master::quit() {
 void Master::reap_children() {
   int status = 0;
   for (pid_t pid = 0; (pid = ::waitpid(-1, &status, WNOHANG)) > 0;) {
-    if (trial_ && pid == trial_->pid()) {
-      conclude_trial(status);
+    if (changes_.is_trial(pid)) {
+      changes_.conclude_trial(status);
     } else {
       workers_.on_exit(pid, status);
     }
@@ -125,24 +151,27 @@ void Master::perform(const Action& action) {
   using Kind = Action::Kind;
   switch (action.kind) {
     case Kind::prepare:
-      return attempt(&Master::prepare);
+      return changes_.prepare();
     case Kind::upgrade:
-      return attempt(&Master::start_trial);
+      return changes_.start_trial();
     case Kind::commit:
-      return attempt(&Master::commit);
+      return changes_.commit();
     case Kind::succeed:
-      return succeed();
+      return changes_.succeed();
     case Kind::fail:
-      return fail(action.text);
-    case Kind::spawn: {
-      const bool is_current =
-          supervisor_.workers().at(action.worker).generation == supervisor_.generation();
-      return workers_.spawn(action.worker, is_current ? current_ : *pending_);
-    }
+      return changes_.fail(action.text);
+    case Kind::spawn:
+      return changes_.spawn(action.worker);
+    case Kind::offer:
+      return changes_.offer(action.worker);
+    case Kind::switch_over:
+      return workers_.switch_over(action.worker, changes_.current());
+    case Kind::discard:
+      return workers_.send(action.worker, ipc::Message::Kind::discard);
     case Kind::serve:
       return workers_.send(action.worker, ipc::Message::Kind::serve);
     case Kind::retire:
-      return workers_.retire(action.worker, current_);
+      return workers_.retire(action.worker, changes_.current());
     case Kind::stop:
       return workers_.send(action.worker, ipc::Message::Kind::stop);
     case Kind::kill:
@@ -161,10 +190,7 @@ void Master::close_listeners() {
   if (supervisor_.generation() == 0) return;
   log::info("stopping: finishing the responses under way");
   ::sd_notify(0, "STOPPING=1");
-  current_.listeners = {};
-  // From here on old workers keep their connections, and none can be left behind in an inbox.
-  for (const Generation::Inbox& inbox : current_.inboxes)
-    ::shutdown(inbox.read_end->get(), SHUT_RD);
+  changes_.close_listeners();
 }
 
 void Master::reopen_logs() {
@@ -179,14 +205,11 @@ void Master::reopen_logs() {
     }
     return entry->second;
   };
-  for (Generation* generation : {&current_, pending_ ? &*pending_ : nullptr}) {
-    if (generation == nullptr || generation->worker_count == 0) continue;
-    if (SharedFd file = open(generation->config.log.access)) generation->access_log = file;
-    if (SharedFd file = open(generation->config.log.error)) generation->error_log = file;
-  }
-  if (supervisor_.generation() > 0) use_error_log();
+  changes_.reopen_logs(open);
   workers_.reopen_logs(open);
 }
+
+}  // namespace
 
 void run(const Invocation& invocation) {
   fill_standard_descriptors();

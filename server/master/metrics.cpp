@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "server/version.hpp"
 
 namespace baton::master {
@@ -65,34 +67,60 @@ void add_closes(Page& page, std::string_view name, std::string_view help,
   }
 }
 
+void add_health(Page& page, const Metrics::Health& health) {
+  page.single("baton_faulty_credentials", "Certificates and password files that cannot be used.",
+              health.faulty_credentials);
+  page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
+  for (const auto& [names, time] : health.certificate_expiries) {
+    page.sample(fmt::format(R"({{site="{}",certificate="{}"}})", names.first, label(names.second)),
+                time);
+  }
+  page.start("baton_missing_roots", "gauge", "Roots that the workers cannot enter.");
+  for (const auto& [site, root] : health.missing_roots) {
+    page.sample(fmt::format(R"({{site="{}",root="{}"}})", site, label(root)), 1);
+  }
+}
+
 }  // namespace
 
-void Metrics::add_totals(const ipc::Stats& stats, const std::vector<std::string>& site_names) {
-  for (std::size_t i = 0; i < totals_.size(); ++i) totals_[i] += stats.worker.totals[i].get();
+std::vector<std::uint64_t> Metrics::slots_for(const config::Config& config) {
+  std::map<std::string, std::uint64_t> by_name;
+  for (const Site& site : sites_) by_name.emplace(site.name, by_name.size());
+  std::vector<std::uint64_t> slots;
+  for (const config::Site& site : config.sites) {
+    const auto [entry, is_new] = by_name.try_emplace(site.name(), sites_.size());
+    if (is_new) sites_.push_back({site.name()});
+    slots.push_back(entry->second);
+  }
+  return slots;
+}
+
+void Metrics::add_totals(const ipc::WorkerStats& stats, std::span<const ipc::SiteStats> sites) {
+  for (std::size_t i = 0; i < totals_.size(); ++i) totals_[i] += stats.totals[i].get();
   for (std::size_t i = 0; i < durations_.size(); ++i) {
-    durations_[i] += stats.worker.durations[i].get();
+    durations_[i] += stats.durations[i].get();
   }
   for (std::size_t what = 0; what < closes_.size(); ++what) {
     for (std::size_t i = 0; i < ipc::max_close_reasons; ++i) {
-      closes_[what][i] += stats.worker.closes[what][i].get();
+      closes_[what][i] += stats.closes[what][i].get();
     }
   }
   constexpr int shift = ipc::SiteStats::status_shift;
-  for (std::size_t i = 0; i < stats.sites.size(); ++i) {
-    if (stats.sites[i].statuses.front().get() == 0) continue;
-    Site& site = sites_[i < site_names.size() ? site_names[i] : "none"];
-    site.bytes += stats.sites[i].bytes.get();
-    for (const ipc::Counter& counter : stats.sites[i].statuses) {
+  for (std::size_t i = 0; i < std::min(sites.size(), sites_.size()); ++i) {
+    if (sites[i].statuses.front().get() == 0) continue;
+    Site& site = sites_[i];
+    site.bytes += sites[i].bytes.get();
+    for (const ipc::Counter& counter : sites[i].statuses) {
       const std::uint64_t packed = counter.get();
       if (packed != 0) site.requests[packed >> shift] += packed & ((1ULL << shift) - 1);
     }
   }
 }
 
-void Metrics::add_gauges(const ipc::Stats& stats) {
+void Metrics::add_gauges(const ipc::WorkerStats& stats) {
   ++workers_;
-  open_connections_ += stats.worker.open_connections.get();
-  cache_bytes_ += stats.worker.cache_bytes.get();
+  open_connections_ += stats.open_connections.get();
+  cache_bytes_ += stats.cache_bytes.get();
 }
 
 std::string Metrics::render() const {
@@ -100,14 +128,15 @@ std::string Metrics::render() const {
   page.start("baton_build_info", "gauge", "The master's version.");
   page.sample(fmt::format("{{version=\"{}\"}}", version), 1);
   page.start("baton_requests_total", "counter", "Requests answered.");
-  for (const auto& [name, site] : sites_) {
+  for (const Site& site : sites_) {
     for (const auto& [status, count] : site.requests) {
-      page.sample(fmt::format(R"({{site="{}",status="{}"}})", name, status), count);
+      page.sample(fmt::format(R"({{site="{}",status="{}"}})", site.name, status), count);
     }
   }
   page.start("baton_sent_bytes_total", "counter", "Body bytes sent.");
-  for (const auto& [name, site] : sites_)
-    page.sample(fmt::format("{{site=\"{}\"}}", name), site.bytes);
+  for (const Site& site : sites_) {
+    if (!site.requests.empty()) page.sample(fmt::format("{{site=\"{}\"}}", site.name), site.bytes);
+  }
   add_histogram(page, durations_, total(Total::duration_microseconds));
   page.single("baton_open_connections", "Connections open now.", open_connections_);
   page.single("baton_connections_total", "Connections accepted.", total(Total::connections));
@@ -126,41 +155,50 @@ std::string Metrics::render() const {
   page.start("baton_reloads_total", "counter", "Reloads and upgrades.");
   page.sample("{result=\"ok\"}", reloads);
   page.sample("{result=\"failed\"}", failed_reloads);
-  page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
-  for (const auto& [names, time] : certificate_expiries) {
-    page.sample(fmt::format(R"({{site="{}",certificate="{}"}})", names.first, label(names.second)),
-                time);
-  }
+  page.single("baton_credential_updates_total", "Changed certificates and password files applied.",
+              credential_updates);
+  add_health(page, health);
   return page.text;
 }
 
-void Metrics::save(StateWriter& state) const {
-  state.count(reloads).count(failed_reloads).count(worker_restarts);
-  for (const std::uint64_t value : totals_) state.count(value);
-  for (const std::uint64_t value : durations_) state.count(value);
-  for (const auto& counts : closes_) {
-    for (const std::uint64_t value : counts) state.count(value);
+RecordWriter Metrics::save() const {
+  RecordWriter state;
+  state.count("reloads", reloads).count("failed reloads", failed_reloads);
+  state.count("restarts", worker_restarts).count("credential updates", credential_updates);
+  // These follow the layout of the workers' shared memory.
+  for (const std::uint64_t value : totals_) state.count("total", value);
+  for (const std::uint64_t value : durations_) state.count("duration", value);
+  for (const std::uint64_t value : closes_[0]) state.count("closed connections", value);
+  for (const std::uint64_t value : closes_[1]) state.count("closed streams", value);
+  for (const Site& site : sites_) {
+    RecordWriter record;
+    record.text("name", site.name).count("bytes", site.bytes);
+    for (const auto& [status, count] : site.requests) {
+      record.record("requests", RecordWriter().count("status", status).count("count", count));
+    }
+    state.record("site", record);
   }
-  state.count(sites_.size());
-  for (const auto& [name, site] : sites_) {
-    state.text(name).count(site.bytes).count(site.requests.size());
-    for (const auto& [status, count] : site.requests) state.count(status).count(count);
-  }
+  return state;
 }
 
-void Metrics::restore(StateReader& state) {
-  for (std::uint64_t* value : {&reloads, &failed_reloads, &worker_restarts}) *value = state.count();
-  for (std::uint64_t& value : totals_) value = state.count();
-  for (std::uint64_t& value : durations_) value = state.count();
-  for (auto& counts : closes_) {
-    for (std::uint64_t& value : counts) value = state.count();
-  }
-  for (std::size_t sites = state.count(); sites > 0; --sites) {
-    Site& site = sites_[std::string(state.text())];
-    site.bytes = state.count();
-    for (std::size_t statuses = state.count(); statuses > 0; --statuses) {
-      const std::uint64_t status = state.count();
-      site.requests[status] = state.count();
+void Metrics::restore(const RecordReader& state) {
+  const auto fill = [&](std::span<std::uint64_t> values, std::string_view name) {
+    const std::vector<std::uint64_t> saved = state.counts(name);
+    std::copy_n(saved.begin(), std::min(saved.size(), values.size()), values.begin());
+  };
+  reloads = state.count("reloads");
+  failed_reloads = state.count("failed reloads");
+  worker_restarts = state.count("restarts");
+  credential_updates = state.count("credential updates");
+  fill(totals_, "total");
+  fill(durations_, "duration");
+  fill(closes_[0], "closed connections");
+  fill(closes_[1], "closed streams");
+  sites_.clear();
+  for (const RecordReader& record : state.records("site")) {
+    Site& site = sites_.emplace_back(Site{std::string(record.text("name")), record.count("bytes")});
+    for (const RecordReader& requests : record.records("requests")) {
+      site.requests[requests.count("status")] = requests.count("count");
     }
   }
 }

@@ -2,11 +2,14 @@
 
 #include <array>
 #include <map>
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "config/config.hpp"
+#include "core/record.hpp"
 #include "server/ipc/stats.hpp"
-#include "server/master/saved_state.hpp"
 
 namespace baton::master {
 
@@ -14,24 +17,36 @@ namespace baton::master {
 /// living ones to a copy for each scrape, so no counter ever falls.
 class Metrics {
  public:
-  /// `site_names` are those of the worker's own config.
-  void add_totals(const ipc::Stats& stats, const std::vector<std::string>& site_names);
-  void add_gauges(const ipc::Stats& stats);
+  /// What the master knows of the running config. The pairs are a site's name and a path.
+  struct Health {
+    std::map<std::pair<std::string, std::string>, std::time_t> certificate_expiries;
+    std::set<std::pair<std::string, std::string>> missing_roots;
+    std::size_t faulty_credentials = 0;
+  };
+
+  /// Where workers count each site of `config`. A name keeps its slot for as long as baton runs, so
+  /// a reply is counted rightly even if its config has been replaced meanwhile.
+  std::vector<std::uint64_t> slots_for(const config::Config& config);
+  std::size_t slot_count() const { return sites_.size(); }
+
+  void add_totals(const ipc::WorkerStats& stats, std::span<const ipc::SiteStats> sites);
+  void add_gauges(const ipc::WorkerStats& stats);
 
   /// In Prometheus's text format.
   std::string render() const;
 
-  void save(StateWriter& state) const;
-  void restore(StateReader& state);
+  RecordWriter save() const;
+  void restore(const RecordReader& state);
 
-  /// By site name and file. The master sets these for each generation.
-  std::map<std::pair<std::string, std::string>, std::time_t> certificate_expiries;
+  Health health;
+  std::uint64_t credential_updates = 0;
   std::uint64_t reloads = 0;
   std::uint64_t failed_reloads = 0;
   std::uint64_t worker_restarts = 0;
 
  private:
   struct Site {
+    std::string name;
     std::uint64_t bytes = 0;
     std::map<std::uint64_t, std::uint64_t> requests;  // By status.
   };
@@ -40,7 +55,7 @@ class Metrics {
     return totals_.at(static_cast<std::size_t>(which));
   }
 
-  std::map<std::string, Site> sites_;
+  std::vector<Site> sites_{{"none"}};  // By slot.
   std::array<std::uint64_t, ipc::total_count> totals_{};
   std::array<std::uint64_t, ipc::duration_bounds.size() + 1> durations_{};
   std::array<std::array<std::uint64_t, ipc::max_close_reasons>, 2> closes_{};

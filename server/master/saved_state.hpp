@@ -2,22 +2,24 @@
 
 #include <vector>
 
-#include "core/address.hpp"
 #include "core/fd.hpp"
 #include "core/record.hpp"
 
-// What a master tells the binary that it becomes: a record that may name open descriptors.
+// What a master tells the binary that it becomes: records that may name open descriptors.
 namespace baton::master {
 
 class StateWriter : public RecordWriter {
  public:
-  StateWriter();
-
   /// `fd` may be -1.
-  void descriptor(int fd);
-  void descriptor(const SharedFd& fd) { descriptor(fd ? fd->get() : -1); }
-  void address(const SocketAddress& address) { text(address.text()); }
+  void descriptor(std::string_view name, int fd);
+  void descriptor(std::string_view name, const SharedFd& fd) {
+    descriptor(name, fd ? fd->get() : -1);
+  }
+  void part(std::string_view name, const StateWriter& value);
   const std::vector<int>& descriptors() const { return descriptors_; }
+
+  /// The whole state, marked with its format and version.
+  std::string finish() const;
 
  private:
   std::vector<int> descriptors_;
@@ -25,16 +27,20 @@ class StateWriter : public RecordWriter {
 
 class StateReader : public RecordReader {
  public:
-  /// A binary that is only being tried gets no descriptors, and reads each as -1.
-  /// Throws if the state is of a version that this binary cannot take over from.
-  StateReader(std::string_view bytes, bool has_descriptors);
+  /// For the result of finish(). A binary that is only being tried gets no descriptors, and finds
+  /// each closed. Throws if the state is of a version that this binary cannot take over from.
+  static StateReader open(std::string_view bytes, bool has_descriptors);
 
-  UniqueFd descriptor();
-  /// Null for -1.
-  SharedFd shared_descriptor();
-  SocketAddress address() { return resolve_address(text()).at(0); }
+  UniqueFd descriptor(std::string_view name) const;
+  /// Null for one that is closed.
+  SharedFd shared_descriptor(std::string_view name) const;
+  StateReader part(std::string_view name) const { return {text(name), has_descriptors_}; }
+  std::vector<StateReader> parts(std::string_view name) const;
 
  private:
+  StateReader(std::string_view bytes, bool has_descriptors)
+      : RecordReader(bytes), has_descriptors_(has_descriptors) {}
+
   bool has_descriptors_;
 };
 

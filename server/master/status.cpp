@@ -30,14 +30,13 @@ std::string format_last_change(const History& history, TimePoint now) {
 
 }  // namespace
 
-void History::save(StateWriter& state) const {
-  state.time(started);
-  state.time(last_change);
-  state.text(last_result);
+RecordWriter History::save() const {
+  RecordWriter state;
+  return state.time("started", started).time("changed", last_change).text("result", last_result);
 }
 
-void History::restore(StateReader& state) {
-  *this = {state.time(), state.time(), std::string(state.text())};
+History History::restore(const RecordReader& state) {
+  return {state.time("started"), state.time("changed"), std::string(state.text("result"))};
 }
 
 std::string format_status(const History& history, const Supervisor& supervisor,
@@ -49,7 +48,7 @@ std::string format_status(const History& history, const Supervisor& supervisor,
   for (const auto& [id, child] : children) {
     const Supervisor::Worker& worker = supervisor.workers().at(id);
     text += fmt::format("\n{:<8} {:<11} {:<9} {}", child->pid(), worker.generation,
-                        state_name(worker.state), child->stats().worker.open_connections.get());
+                        state_name(worker.state), child->stats().open_connections.get());
   }
   return text;
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/master/child.hpp"
+#include "server/master/supervisor.hpp"
 
 namespace baton::master {
 
@@ -20,8 +21,8 @@ struct History {
     last_result = std::move(result);
     last_change = now;
   }
-  void save(StateWriter& state) const;
-  void restore(StateReader& state);
+  RecordWriter save() const;
+  static History restore(const RecordReader& state);
 };
 
 /// The text of `baton -s status`.

@@ -10,10 +10,11 @@ namespace {
 
 using Kind = Supervisor::Action::Kind;
 using State = Supervisor::State;
+using Step = Supervisor::Step;
 
 constexpr TimePoint never = TimePoint::max();
 constexpr Duration start_timeout = 30s;
-constexpr Duration retire_timeout = 10s;
+constexpr Duration answer_timeout = 10s;  // To retire or to switch.
 // A worker ends its own drain at drain_timeout. This is for one that cannot.
 constexpr Duration exit_timeout = 10s;
 
@@ -22,6 +23,11 @@ constexpr Duration healthy_age = 5s;
 constexpr int deaths_before_backoff = 3;
 constexpr Duration first_backoff = 100ms;
 constexpr Duration max_backoff = 5s;
+
+void set_step(Supervisor::Worker& worker, Step step, TimePoint deadline = never) {
+  worker.step = step;
+  worker.step_deadline = deadline;
+}
 
 }  // namespace
 
@@ -70,20 +76,33 @@ void Supervisor::request_stop_now(TimePoint now) {
 }
 
 void Supervisor::prepared(Plan plan, TimePoint now) {
-  phase_ = Phase::starting;
+  ++change_number_;
   pending_plan_ = plan;
-  for (std::size_t slot = 0; slot < plan.worker_count; ++slot) {
-    spawn(generation_ + 1, slot, plan, now);
+  phase_ = plan.needs_new_workers ? Phase::starting : Phase::offering;
+  if (plan.needs_new_workers) {
+    for (std::size_t slot = 0; slot < plan.worker_count; ++slot) {
+      spawn(generation_ + 1, slot, plan, now);
+    }
+    return;
   }
+  for (auto& [id, worker] : workers_) {
+    if (worker.owns_slot && worker.state != State::killed) offer(id, worker, now);
+  }
+  advance();
 }
 
 void Supervisor::committed(TimePoint now) {
-  phase_ = Phase::retiring;
+  phase_ = Phase::finishing;
   ++generation_;
   plan_ = pending_plan_;
-  slots_.assign(plan_.worker_count, {});
+  if (plan_.needs_new_workers) slots_.assign(plan_.worker_count, {});
   for (auto& [id, worker] : workers_) {
     if (worker.state == State::ready) serve(id, worker);
+    if (!plan_.needs_new_workers && worker.owns_slot) worker.generation = generation_;
+    if (worker.step != Step::prepared) continue;
+    worker.drain_timeout = plan_.drain_timeout;
+    set_step(worker, Step::switching, now + answer_timeout);
+    emit(Kind::switch_over, id);
   }
   for (auto& [id, worker] : workers_) {
     if (worker.generation == generation_ && worker.owns_slot) continue;
@@ -105,6 +124,8 @@ void Supervisor::change_failed(const std::string& cause, TimePoint now) {
 void Supervisor::abandon_change(const std::string& cause) {
   for (auto& [id, worker] : workers_) {
     if (is_pending(worker)) kill(id, worker);
+    if (worker.step == Step::offered || worker.step == Step::prepared) emit(Kind::discard, id);
+    set_step(worker, Step::none);
   }
   phase_ = Phase::idle;
   emit(Kind::fail, 0, cause);
@@ -116,6 +137,25 @@ void Supervisor::worker_ready(WorkerId id) {
   if (!is_pending(worker)) return serve(id, worker);
   worker.state = State::ready;
   worker.deadline = never;
+  advance();
+}
+
+void Supervisor::worker_prepared(WorkerId id, std::uint64_t change) {
+  Worker& worker = workers_.at(id);
+  if (worker.step != Step::offered || change != change_number_) return;
+  set_step(worker, Step::prepared);
+  advance();
+}
+
+void Supervisor::worker_refused(WorkerId id, std::uint64_t change, const std::string& cause,
+                                TimePoint now) {
+  if (workers_.at(id).step == Step::offered && change == change_number_) change_failed(cause, now);
+}
+
+void Supervisor::worker_switched(WorkerId id) {
+  Worker& worker = workers_.at(id);
+  if (worker.step != Step::switching) return;
+  set_step(worker, Step::none);
   advance();
 }
 
@@ -152,6 +192,8 @@ void Supervisor::worker_exited(WorkerId id, const std::string& cause, TimePoint 
   const Worker worker = workers_.at(id);
   workers_.erase(id);
   if (is_pending(worker)) return change_failed(cause, now);
+  // The new config may be what killed it, so it is not offered to the replacement.
+  if (worker.step == Step::offered || worker.step == Step::prepared) abandon_change(cause);
   if (worker.owns_slot) replace(worker, now);
   advance();
 }
@@ -170,7 +212,10 @@ void Supervisor::replace(const Worker& dead, TimePoint now) {
 
 void Supervisor::tick(TimePoint now) {
   for (auto& [id, worker] : workers_) {
-    if (worker.deadline > now) continue;
+    if (worker.step == Step::offered && worker.step_deadline <= now) {
+      change_failed("a worker did not prepare the new config in time", now);
+    }
+    if (std::min(worker.deadline, worker.step_deadline) > now) continue;
     emit(Kind::report, id, "does not respond, and is killed");
     if (is_pending(worker)) {
       change_failed("a new worker did not become ready in time", now);
@@ -192,11 +237,12 @@ void Supervisor::advance() {
     if (workers_.empty()) emit(Kind::exit);
     return;
   }
-  if (phase_ == Phase::starting && count(State::ready) == pending_plan_.worker_count) {
+  if ((phase_ == Phase::starting && count(State::ready) == pending_plan_.worker_count) ||
+      (phase_ == Phase::offering && count(Step::offered) == 0)) {
     phase_ = Phase::committing;
     emit(Kind::commit);
   }
-  if (phase_ == Phase::retiring && count(State::retiring) == 0) {
+  if (phase_ == Phase::finishing && count(State::retiring) == 0 && count(Step::switching) == 0) {
     phase_ = Phase::idle;
     emit(Kind::succeed);
   }
@@ -218,6 +264,12 @@ void Supervisor::spawn(std::uint64_t generation, std::size_t slot, const Plan& p
                           .deadline = now + start_timeout,
                           .drain_timeout = plan.drain_timeout};
   emit(Kind::spawn, last_id_);
+  if (phase_ == Phase::offering) offer(last_id_, workers_.at(last_id_), now);
+}
+
+void Supervisor::offer(WorkerId id, Worker& worker, TimePoint now) {
+  set_step(worker, Step::offered, now + start_timeout);
+  emit(Kind::offer, id);
 }
 
 void Supervisor::serve(WorkerId id, Worker& worker) {
@@ -227,9 +279,10 @@ void Supervisor::serve(WorkerId id, Worker& worker) {
 }
 
 void Supervisor::retire(WorkerId id, Worker& worker, TimePoint now) {
+  set_step(worker, Step::none);
   if (worker.state == State::serving) {
     worker.state = State::retiring;
-    worker.deadline = now + retire_timeout;
+    worker.deadline = now + answer_timeout;
   }
   emit(Kind::retire, id);
 }
@@ -237,6 +290,7 @@ void Supervisor::retire(WorkerId id, Worker& worker, TimePoint now) {
 void Supervisor::kill(WorkerId id, Worker& worker) {
   if (worker.state == State::killed) return;
   if (is_pending(worker)) worker.owns_slot = false;
+  set_step(worker, Step::none);
   worker.state = State::killed;
   worker.deadline = never;
   emit(Kind::kill, id);
@@ -249,6 +303,11 @@ bool Supervisor::is_pending(const Worker& worker) const {
 std::size_t Supervisor::count(State state) const {
   return static_cast<std::size_t>(std::count_if(
       workers_.begin(), workers_.end(), [&](auto& entry) { return entry.second.state == state; }));
+}
+
+std::size_t Supervisor::count(Step step) const {
+  return static_cast<std::size_t>(std::count_if(
+      workers_.begin(), workers_.end(), [&](auto& entry) { return entry.second.step == step; }));
 }
 
 void Supervisor::emit(Kind kind, WorkerId worker, std::string text) {
@@ -264,7 +323,9 @@ std::optional<Supervisor::Action> Supervisor::next_action() {
 
 TimePoint Supervisor::next_deadline() const {
   TimePoint nearest = never;
-  for (const auto& [id, worker] : workers_) nearest = std::min(nearest, worker.deadline);
+  for (const auto& [id, worker] : workers_) {
+    nearest = std::min({nearest, worker.deadline, worker.step_deadline});
+  }
   for (const Slot& slot : slots_) nearest = std::min(nearest, slot.respawn_at);
   return nearest;
 }

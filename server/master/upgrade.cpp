@@ -10,7 +10,7 @@
 
 #include "core/text.hpp"
 #include "server/master/child.hpp"
-#include "server/master/generation.hpp"
+#include "server/master/metrics.hpp"
 
 namespace baton::master {
 namespace {
@@ -20,7 +20,8 @@ constexpr const char* trial_variable = "BATON_TRIAL_STATE";
 constexpr const char* upgrade_variable = "BATON_UPGRADE_STATE";
 // Exit status 0 alone would let /bin/true pass.
 constexpr std::string_view passed_line = "baton can take over\n";
-constexpr Duration trial_timeout = 10s;
+// Some 20,000 certificates that the running server does not have can be read in this time.
+constexpr Duration trial_timeout = 60s;
 
 FileVersion version_of(const std::string& binary) {
   struct stat status {};
@@ -43,24 +44,29 @@ void execute(const std::string& binary, std::vector<std::string> arguments, cons
   errno = error;
 }
 
-std::optional<std::string> take_state(const char* variable) {
+/// Not open unless the variable is set.
+UniqueFd take_state_file(const char* variable) {
   const char* value = std::getenv(variable);
   const auto number = parse_number(value != nullptr ? value : "");
-  if (!number) return std::nullopt;
   ::unsetenv(variable);
-  return read_memory_file(UniqueFd(static_cast<int>(*number)).get());
+  return number ? UniqueFd(static_cast<int>(*number)) : UniqueFd();
 }
 
 /// The master that we may become forks its workers from this binary, so one must come up.
-void try_worker(Generation generation) {
+void try_worker(Generation& generation, ipc::Credentials credentials) {
   generation.listeners = {};
   generation.inboxes.clear();
+  ipc::Configuration configuration{generation.config.effective,
+                                   {},
+                                   Metrics().slots_for(generation.config),
+                                   generation.buffer_memory()};
   EventLoop loop;
   bool is_ready = false;
-  Child child(loop, generation, 0, [&](const ipc::Message& message, const auto&) {
-    is_ready = message.kind == ipc::Message::Kind::ready;
-    loop.stop();
-  });
+  Child child(loop, {generation, 0, std::move(configuration), std::move(credentials)},
+              [&](const auto& received) {
+                is_ready = received.message.kind == ipc::Message::Kind::ready;
+                loop.stop();
+              });
   loop.run();
   child.kill();
   int status = 0;
@@ -75,12 +81,12 @@ void try_worker(Generation generation) {
 Trial::Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& state)
     : binary_(invocation.binary),
       version_(version_of(binary_)),
+      state_(memory_file(state.finish())),
       output_(memory_file()),
       deadline_(loop.timers(), [this] {
         timed_out_ = true;
         kill();
       }) {
-  const UniqueFd state_file = memory_file(state.bytes());
   std::vector<std::string> arguments = invocation.arguments;
   arguments.insert(arguments.begin() + 1, "-t");
   pid_ = checked(::fork(), "cannot start " + binary_);
@@ -91,7 +97,7 @@ Trial::Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& s
   }
   ::dup2(output_.get(), STDOUT_FILENO);
   ::dup2(output_.get(), STDERR_FILENO);
-  execute(binary_, arguments, trial_variable, state_file.get());
+  execute(binary_, arguments, trial_variable, state_.get());
   write_all(STDERR_FILENO, "cannot run it: " + error_text(errno));
   ::_exit(127);
 }
@@ -104,11 +110,11 @@ void Trial::kill() const {
   if (pid_ > 0) ::kill(-pid_, SIGKILL);
 }
 
-void Trial::conclude(int status) {
+std::string Trial::conclude(int status) {
   pid_ = 0;
   std::string output = read_memory_file(output_.get());
   if (status == 0 && output.ends_with(passed_line)) {
-    if (version_of(binary_) == version_) return;
+    if (version_of(binary_) == version_) return read_memory_file(state_.get());
     throw std::runtime_error(binary_ + " changed while it was being tried; upgrade again");
   }
   while (output.ends_with('\n')) output.pop_back();
@@ -120,7 +126,7 @@ void Trial::conclude(int status) {
 }
 
 void become_new_binary(const Invocation& invocation, const StateWriter& state) {
-  const UniqueFd state_file = memory_file(state.bytes());
+  const UniqueFd state_file = memory_file(state.finish());
   for (const int fd : state.descriptors()) ::fcntl(fd, F_SETFD, 0);
   execute(invocation.binary, invocation.arguments, upgrade_variable, state_file.get());
   const int error = errno;
@@ -129,14 +135,32 @@ void become_new_binary(const Invocation& invocation, const StateWriter& state) {
 }
 
 std::optional<std::string> take_upgrade_state() {
-  return take_state(upgrade_variable);
+  const UniqueFd file = take_state_file(upgrade_variable);
+  return file ? std::optional(read_memory_file(file.get())) : std::nullopt;
 }
 
-bool stand_trial(const Invocation& invocation) {
-  const auto bytes = take_state(trial_variable);
-  if (!bytes) return false;
-  StateReader state(*bytes, false);
-  try_worker(Generation::restore(state).prepare_next(invocation.read_config()));
+bool stand_trial(Invocation invocation) {
+  const UniqueFd file = take_state_file(trial_variable);
+  if (!file) return false;
+  const std::string bytes = read_memory_file(file.get());
+  const StateReader state = StateReader::open(bytes, false);
+  // With no arguments at all, `-t` would mean the installed config, which the server does not use.
+  invocation.config_path = state.text("config path");
+  const Generation running = Generation::restore(state.part("generation"));
+  DiskGuard disk;
+  Credentials credentials(disk);
+  credentials.restore(state.record("credentials"));
+  Generation next = running.prepare_next(
+      Loader(disk, credentials)
+          .reload(invocation.read_config(), running.listeners.systemd_addresses(), running));
+  try_worker(next, credentials.all());
+
+  RecordWriter findings;
+  findings.record("loaded", next.Loaded::save()).record("credentials", credentials.save());
+  if (::ftruncate(file.get(), 0) != 0 || ::lseek(file.get(), 0, SEEK_SET) != 0 ||
+      !write_all(file.get(), findings.bytes())) {
+    throw_errno("cannot pass on the config");
+  }
   write_all(STDOUT_FILENO, passed_line);
   return true;
 }

@@ -12,7 +12,8 @@
 
 // A binary upgrade. The binary on disk first runs as a child, on trial: it gets the master's state
 // without its descriptors, and must prepare the next generation and start a worker. Only then does
-// the master exec it.
+// the master exec it. What the trial has loaded goes into the state, so that after the exec neither
+// the config nor a credential has to be read again.
 namespace baton::master {
 
 class Trial : Pinned {
@@ -23,13 +24,15 @@ class Trial : Pinned {
 
   pid_t pid() const { return pid_; }
   /// Given the child's exit status, throws with the cause unless the binary has passed.
-  void conclude(int status);
+  /// Returns its findings, which only the new binary needs to understand.
+  std::string conclude(int status);
 
  private:
   void kill() const;
 
   std::string binary_;
   FileVersion version_;
+  UniqueFd state_;  // The trial leaves its findings here.
   UniqueFd output_;
   pid_t pid_ = 0;
   bool timed_out_ = false;
@@ -43,6 +46,6 @@ class Trial : Pinned {
 std::optional<std::string> take_upgrade_state();
 
 /// In the new binary: if it is on trial, takes the test and returns true. Throws if it fails.
-bool stand_trial(const Invocation& invocation);
+bool stand_trial(Invocation invocation);
 
 }  // namespace baton::master

@@ -18,6 +18,18 @@ constexpr std::size_t max_successors = 64;
 constexpr Duration pulse_interval = 2s;
 constexpr auto missed_beats_when_stuck = Supervisor::stuck_time / pulse_interval;
 
+/// Either log may be null.
+void send_logs(Child& child, Message::Kind kind, const SharedFd& access, const SharedFd& error) {
+  Message message{kind};
+  std::vector<SharedFd> files;
+  for (const auto& [name, file] : {std::pair{"access", access}, std::pair{"error", error}}) {
+    if (!file) continue;
+    message.items.emplace_back(name);
+    files.push_back(file);
+  }
+  child.send(message, std::move(files));
+}
+
 }  // namespace
 
 WorkerPool::WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message)
@@ -39,11 +51,17 @@ void WorkerPool::check_pulses() {
   after_message_();
 }
 
-void WorkerPool::spawn(WorkerId id, const Generation& generation) {
+ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
+  return {generation.config.effective, generation.listeners.bindings(),
+          metrics_.slots_for(generation.config), generation.buffer_memory()};
+}
+
+void WorkerPool::spawn(WorkerId id, const Generation& generation, ipc::Credentials credentials) {
   try {
-    const std::size_t slot = supervisor_.workers().at(id).slot;
-    children_.emplace(id, std::make_unique<Child>(loop_, generation, slot, listener_for(id)));
-    if (unready_) send(id, Message::Kind::unready);
+    Child::Start start{generation, supervisor_.workers().at(id).slot, configuration_of(generation),
+                       std::move(credentials)};
+    children_.emplace(id, std::make_unique<Child>(loop_, std::move(start), listener_for(id)));
+    children_.at(id)->send(readiness());
     log::debug("worker {} started", children_.at(id)->pid());
   } catch (const std::runtime_error& error) {
     log::error("{}", error.what());
@@ -51,9 +69,47 @@ void WorkerPool::spawn(WorkerId id, const Generation& generation) {
   }
 }
 
+void WorkerPool::send(WorkerId id, Message::Kind kind) {
+  if (children_.contains(id)) children_.at(id)->send({kind});
+}
+
+void WorkerPool::offer(WorkerId id, const Generation& generation) try {
+  if (!children_.contains(id)) return;
+  const std::uint64_t change = supervisor_.change_number();
+  std::shared_ptr<const std::string> encoded = offer_.lock();
+  if (std::exchange(offered_change_, change) != change || !encoded) {
+    offer_ = encoded = std::make_shared<const std::string>(
+        ipc::encode(Message{.kind = Message::Kind::prepare,
+                            .text = configuration_of(generation).to_record().bytes(),
+                            .change = change}));
+  }
+  Child& child = *children_.at(id);
+  std::vector<SharedFd> fds =
+      generation.listeners.sockets_for(supervisor_.workers().at(id).slot, generation.worker_count);
+  fds.insert(fds.begin(), child.widen_site_stats(metrics_.slot_count()));
+  child.send(std::move(encoded), std::move(fds));
+} catch (const std::runtime_error& error) {
+  supervisor_.worker_refused(id, supervisor_.change_number(), error.what(), loop_.now());
+}
+
+/// The logs go only now, since they may have been reopened after the offer.
+void WorkerPool::switch_over(WorkerId id, const Generation& generation) {
+  Child& child = *children_.at(id);
+  child.access_log = generation.config.log.access;
+  child.error_log = generation.config.log.error;
+  send_logs(child, Message::Kind::switch_over, generation.access_log, generation.error_log);
+}
+
+void WorkerPool::send_credentials(const ipc::Credentials& changed) {
+  if (changed.empty()) return;
+  const auto encoded = std::make_shared<const std::string>(
+      ipc::encode(Message{Message::Kind::credentials, ipc::encode(changed)}));
+  for (const auto& [id, child] : children_) child->send(encoded);
+}
+
 void WorkerPool::retire(WorkerId id, const Generation& generation) {
   Message message{Message::Kind::retire};
-  for (const net::Binding& binding : generation.listeners.bindings()) {
+  for (const ipc::Binding& binding : generation.listeners.bindings()) {
     if (binding.purpose != config::Purpose::https) message.items.push_back(binding.bound.text());
   }
   const std::size_t count = std::min(generation.worker_count, max_successors);
@@ -67,20 +123,26 @@ void WorkerPool::retire(WorkerId id, const Generation& generation) {
 }
 
 void WorkerPool::kill(WorkerId id) {
-  // Its fork may have failed since the supervisor decided this.
   if (children_.contains(id)) children_.at(id)->kill();
 }
 
 Child::OnMessage WorkerPool::listener_for(WorkerId id) {
-  return [this, id](const Message& message, const auto& fds) { on_message(id, message, fds); };
+  return [this, id](const auto& received) { on_message(id, received); };
 }
 
-void WorkerPool::on_message(WorkerId id, const Message& message, const std::vector<UniqueFd>& fds) {
+void WorkerPool::on_message(WorkerId id, const ipc::MessageReader::Received& received) {
+  const auto& [message, fds, lost_fds] = received;
   Child& child = *children_.at(id);
   if (message.kind == Message::Kind::ready) {
-    if (!message.items.empty()) confinement_ = message.items.front();
+    confinement_ = message.text;
     supervisor_.worker_ready(id);
   }
+  if (message.kind == Message::Kind::prepared) supervisor_.worker_prepared(id, message.change);
+  if (message.kind == Message::Kind::cannot_prepare) {
+    supervisor_.worker_refused(
+        id, message.change, fmt::format("worker {}: {}", child.pid(), message.text), loop_.now());
+  }
+  if (message.kind == Message::Kind::switched) supervisor_.worker_switched(id);
   if (message.kind == Message::Kind::retired) supervisor_.worker_retired(id, loop_.now());
   if (message.kind == Message::Kind::wants_to_leave)
     supervisor_.worker_wants_to_leave(id, loop_.now());
@@ -93,7 +155,7 @@ void WorkerPool::on_message(WorkerId id, const Message& message, const std::vect
 void WorkerPool::send_metrics(int channel) const {
   Metrics all = metrics_;
   for (const auto& [id, child] : children_) {
-    all.add_totals(child->stats(), child->site_names);
+    all.add_totals(child->stats(), child->site_stats());
     all.add_gauges(child->stats());
   }
   try {
@@ -108,9 +170,19 @@ void WorkerPool::log_confinement() {
     log::info("{}", confinement_);
 }
 
-void WorkerPool::become_unready() {
-  unready_ = true;
-  for (const auto& [id, child] : children_) child->send({Message::Kind::unready});
+Message WorkerPool::readiness() const {
+  if (is_stopping_) return {Message::Kind::readiness, "stopping"};
+  return {Message::Kind::readiness, has_lost_all_roots_ ? "no site has its root" : ""};
+}
+
+void WorkerPool::announce_stop() {
+  is_stopping_ = true;
+  for (const auto& [id, child] : children_) child->send(readiness());
+}
+
+void WorkerPool::set_has_lost_all_roots(bool has_lost_all) {
+  if (std::exchange(has_lost_all_roots_, has_lost_all) == has_lost_all) return;
+  for (const auto& [id, child] : children_) child->send(readiness());
 }
 
 void WorkerPool::on_exit(pid_t pid, int status) {
@@ -119,7 +191,7 @@ void WorkerPool::on_exit(pid_t pid, int status) {
   if (found == children_.end()) return;
   const WorkerId id = found->first;
   const std::string failure = found->second->last_words();
-  metrics_.add_totals(found->second->stats(), found->second->site_names);
+  metrics_.add_totals(found->second->stats(), found->second->site_stats());
   children_.erase(found);
 
   const State state = supervisor_.workers().at(id).state;
@@ -139,17 +211,12 @@ void WorkerPool::on_exit(pid_t pid, int status) {
 
 void WorkerPool::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
   for (const auto& [id, child] : children_) {
-    Message message{Message::Kind::reopen};
-    std::vector<SharedFd> files;
-    for (const auto& [name, path] :
-         {std::pair{"access", child->access_log}, std::pair{"error", child->error_log}}) {
-      if (SharedFd file = is_log_file(path) ? open(path) : nullptr) {
-        message.items.emplace_back(name);
-        files.push_back(std::move(file));
-      }
-    }
+    const auto reopened = [&](const std::string& path) {
+      return is_log_file(path) ? open(path) : nullptr;
+    };
     ++child->unanswered_reopens;
-    child->send(message, std::move(files));
+    send_logs(*child, Message::Kind::reopen, reopened(child->access_log),
+              reopened(child->error_log));
   }
 }
 
@@ -158,36 +225,44 @@ bool WorkerPool::is_reopening() const {
                      [](const auto& entry) { return entry.second->unanswered_reopens > 0; });
 }
 
-void WorkerPool::save(StateWriter& state) const {
-  metrics_.save(state);
-  state.count(supervisor_.generation()).count(children_.size());
+StateWriter WorkerPool::save() const {
+  StateWriter state;
+  state.record("metrics", metrics_.save()).count("generation", supervisor_.generation());
+  state.flag("lost all roots", has_lost_all_roots_);
   for (const auto& [id, child] : children_) {
     const Supervisor::Worker& worker = supervisor_.workers().at(id);
-    state.count(id).count(worker.generation).count(worker.slot);
-    state.number(static_cast<int>(worker.state));
-    state.time(worker.started);
-    state.time(worker.deadline);
-    state.number(worker.drain_timeout.count()).number(worker.owns_slot ? 1 : 0);
-    child->save(state);
+    StateWriter part = child->save();
+    part.count("id", id).count("generation", worker.generation).count("slot", worker.slot);
+    part.count("state", static_cast<std::uint64_t>(worker.state));
+    part.time("started", worker.started).time("deadline", worker.deadline);
+    part.number("drain ms", worker.drain_timeout.count()).flag("owns slot", worker.owns_slot);
+    state.part("worker", part);
   }
+  return state;
 }
 
-void WorkerPool::restore(StateReader& state, const Generation& generation) {
-  metrics_.restore(state);
-  const std::uint64_t number = state.count();
+Supervisor::Worker restore_worker(const RecordReader& state) {
+  return {.generation = state.count("generation"),
+          .slot = state.count("slot"),
+          .state = static_cast<State>(state.count("state")),
+          .started = state.time("started"),
+          .deadline = state.time("deadline"),
+          .drain_timeout = Duration(state.number("drain ms")),
+          .owns_slot = state.flag("owns slot")};
+}
+
+void WorkerPool::restore(const StateReader& state, const Generation& generation) {
+  metrics_.restore(state.record("metrics"));
+  has_lost_all_roots_ = state.flag("lost all roots");
   std::map<WorkerId, Supervisor::Worker> workers;
-  for (std::size_t count = state.count(); count > 0; --count) {
-    const WorkerId id = state.count();
-    workers[id] = {.generation = state.count(),
-                   .slot = state.count(),
-                   .state = static_cast<State>(state.number()),
-                   .started = state.time(),
-                   .deadline = state.time(),
-                   .drain_timeout = Duration(state.number()),
-                   .owns_slot = state.number() != 0};
-    children_[id] = std::make_unique<Child>(loop_, state, listener_for(id));
+  for (const StateReader& part : state.parts("worker")) {
+    const WorkerId id = part.count("id");
+    workers[id] = restore_worker(part);
+    children_[id] = std::make_unique<Child>(loop_, part, listener_for(id));
   }
-  supervisor_.restore(number, generation.plan(), std::move(workers), loop_.now());
+  supervisor_.restore(state.count("generation"),
+                      {generation.worker_count, generation.config.limits.drain_timeout},
+                      std::move(workers), loop_.now());
 }
 
 }  // namespace baton::master

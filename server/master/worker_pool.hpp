@@ -15,8 +15,11 @@ class WorkerPool : Pinned {
   /// `after_message` runs whenever the supervisor may have heard from a worker.
   WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
 
-  void spawn(WorkerId id, const Generation& generation);
-  void send(WorkerId id, ipc::Message::Kind kind) { children_.at(id)->send({kind}); }
+  // The supervisor's actions. A worker whose fork has failed since it decided them is left out.
+  void spawn(WorkerId id, const Generation& generation, ipc::Credentials credentials);
+  void send(WorkerId id, ipc::Message::Kind kind);
+  void offer(WorkerId id, const Generation& generation);
+  void switch_over(WorkerId id, const Generation& generation);
   /// Points a worker at its successors in `generation`.
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
@@ -27,22 +30,28 @@ class WorkerPool : Pinned {
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
   bool is_reopening() const;
 
-  /// Makes /readyz fail in all workers, those still to come too.
-  void become_unready();
+  void send_credentials(const ipc::Credentials& changed);
+
+  // Each of these makes /readyz fail in all workers, those still to come too.
+  void announce_stop();
+  void set_has_lost_all_roots(bool has_lost_all);
+  bool is_stopping() const { return is_stopping_; }
+
   /// Logs how the workers say that they are confined, unless that has been logged already.
   void log_confinement();
-  bool is_unready() const { return unready_; }
 
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }
   const Children& children() const { return children_; }
 
-  void save(StateWriter& state) const;
-  void restore(StateReader& state, const Generation& generation);
+  StateWriter save() const;
+  void restore(const StateReader& state, const Generation& generation);
 
  private:
   Child::OnMessage listener_for(WorkerId id);
-  void on_message(WorkerId id, const ipc::Message& message, const std::vector<UniqueFd>& fds);
+  void on_message(WorkerId id, const ipc::MessageReader::Received& received);
+  ipc::Configuration configuration_of(const Generation& generation);
+  ipc::Message readiness() const;
   void send_metrics(int channel) const;
   void check_pulses();
 
@@ -52,9 +61,16 @@ class WorkerPool : Pinned {
   Children children_;
   Timer pulse_timer_;
   Metrics metrics_;
-  bool unready_ = false;
+  // The workers share one copy of an offer, for as long as any has yet to get it.
+  std::weak_ptr<const std::string> offer_;
+  std::uint64_t offered_change_ = 0;
+  bool is_stopping_ = false;
+  bool has_lost_all_roots_ = false;
   std::string confinement_;
   std::string logged_confinement_;
 };
+
+/// The supervisor's part of one worker in the saved state.
+Supervisor::Worker restore_worker(const RecordReader& state);
 
 }  // namespace baton::master

@@ -5,6 +5,9 @@
 #include <sys/socket.h>
 
 #include <cerrno>
+#include <set>
+
+#include "core/invariant.hpp"
 
 namespace baton::net {
 namespace {
@@ -20,19 +23,37 @@ constexpr std::size_t min_accepts_to_defer = 200;  // In one such interval.
 }  // namespace
 
 Acceptor::Acceptor(EventLoop& loop, Connections& connections, Overload& overload,
-                   const Endpoints& endpoints, std::vector<UniqueFd> listeners,
                    std::vector<UniqueFd> inboxes)
     : loop_(loop),
       connections_(connections),
       overload_(overload),
       resume_(loop.timers(), [this] { start(); }),
       review_(loop.timers(), [this] { review_churn(); }) {
+  for (UniqueFd& inbox : inboxes) sources_.emplace_back().socket = std::move(inbox);
+}
+
+void Acceptor::take_queued_elsewhere(const std::vector<UniqueFd>& next) {
+  std::set<std::string> kept;
+  for (const UniqueFd& listener : next) kept.insert(local_address(listener.get()).text());
+  for (Source& source : sources_) {
+    if (!started_ || source.endpoint == nullptr) continue;
+    if (!kept.contains(local_address(source.socket.get()).text())) take_queued(source);
+  }
+}
+
+void Acceptor::take_queued(Source& source) {
+  for (int i = 0; i < max_final_accepts && accept_one(source); ++i) continue;
+}
+
+void Acceptor::use(std::vector<UniqueFd> listeners) {
+  sources_.remove_if([](const Source& source) { return source.endpoint != nullptr; });
   for (UniqueFd& listener : listeners) {
     Source& source = sources_.emplace_back();
-    source.endpoint = endpoints.find(local_address(listener.get()));
+    source.endpoint = connections_.endpoint_of(listener.get());
+    invariant(source.endpoint != nullptr, "every listener has an endpoint");
     source.socket = std::move(listener);
   }
-  for (UniqueFd& inbox : inboxes) sources_.emplace_back().socket = std::move(inbox);
+  if (started_) start();
 }
 
 void Acceptor::start() {
@@ -52,7 +73,7 @@ void Acceptor::close(bool has_successors) {
   for (Source& source : sources_) {
     if (!started_) break;
     if (source.endpoint != nullptr) {
-      for (int i = 0; i < max_final_accepts && accept_one(source); ++i) continue;
+      take_queued(source);
     } else if (!has_successors) {
       while (source.socket && adopt_batch(source)) continue;
     }

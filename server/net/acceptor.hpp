@@ -12,8 +12,14 @@ namespace baton::net {
 class Acceptor : Pinned {
  public:
   Acceptor(EventLoop& loop, Connections& connections, Overload& overload,
-           const Endpoints& endpoints, std::vector<UniqueFd> listeners,
            std::vector<UniqueFd> inboxes);
+
+  /// Takes what is queued on the listeners whose address none of `next` has, since the last close
+  /// would reset it.
+  void take_queued_elsewhere(const std::vector<UniqueFd>& next);
+  /// These replace the listeners. The connections must have the config that goes with them.
+  void use(std::vector<UniqueFd> listeners);
+  std::size_t socket_count() const { return sources_.size(); }
 
   void start();
   /// Takes what is queued on the listeners, since the last close would reset it, and lets them go.
@@ -23,12 +29,13 @@ class Acceptor : Pinned {
  private:
   struct Source {
     UniqueFd socket;
-    const Endpoint* endpoint;  // Null for an inbox.
+    std::shared_ptr<const Endpoint> endpoint;  // Null for an inbox.
     std::optional<Watch> watch;
   };
 
   void take_from(Source& source);
   bool accept_one(Source& source);
+  void take_queued(Source& source);
   bool adopt_batch(Source& source);
   void pause();
   void review_churn();

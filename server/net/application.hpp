@@ -12,7 +12,7 @@ namespace baton::net {
 /// Who is at the other end of a connection, and where they came in.
 struct Client {
   IpAddress address;
-  const Endpoint* endpoint = nullptr;
+  std::shared_ptr<const Endpoint> endpoint;  // It keeps its config alive.
   // As in http::RequestContext.
   const http::Site* tls_site = nullptr;
   bool sent_sni = false;

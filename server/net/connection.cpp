@@ -54,6 +54,16 @@ void Connection::resume(const ipc::HandedOver& handed_over) {
   set_timer();
 }
 
+void Connection::use(std::shared_ptr<const Endpoint> endpoint) {
+  invariant(endpoint->purpose == client_.endpoint->purpose, "a connection keeps its protocol");
+  if (tls::Stream* tls = transport_->tls()) {
+    tls->use_hosts(endpoint->hosts);
+    if (client_.tls_site != nullptr) client_.tls_site = &tls->site();
+  }
+  client_.endpoint = std::move(endpoint);
+  if (!timeouts_.watches_delivery()) set_timer();  // The limits may have changed.
+}
+
 void Connection::wake() {
   if (!std::exchange(is_in_run_queue_, true)) worker_.run_queue.add(*this);
 }
@@ -147,6 +157,11 @@ Connection::Outcome Connection::serve() {
   if (wants_input()) ask_for_another_turn();
   count_memory();
   return Outcome::open;
+}
+
+void Connection::fail(std::string_view cause) {
+  report_close(Closed::connection, CloseReason::system_error, cause);
+  socket_.give_up();
 }
 
 bool Connection::send() {

@@ -39,11 +39,16 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Picks up where another worker left off.
   void resume(const ipc::HandedOver& handed_over);
 
+  /// Its next request is served by another config, at an address of the same purpose.
+  void use(std::shared_ptr<const Endpoint> endpoint);
+
+  // The three steps of a turn. If the first or the last throws, call fail().
   void receive();
   /// Returns about how many bytes there are to send.
   std::uint64_t answer();
-  /// Throws if OpenSSL or epoll fails.
   Outcome serve();
+  /// It closes in this turn.
+  void fail(std::string_view cause);
 
   /// From now on it starts no request, and serve() reports when it can be handed over.
   void prepare_hand_over();

@@ -21,29 +21,45 @@ CloseReason reason_for(Resource resource) {
 }
 
 /// If OpenSSL or epoll runs out of memory, one client has to go, and not the whole worker.
-Connection::Outcome serve(Connection& connection) try {
-  return connection.serve();
+template <class Step>
+void guarded(Connection& connection, Step step) try {
+  step();
 } catch (const std::runtime_error& error) {
-  connection.report_close(ipc::Closed::connection, CloseReason::system_error, error.what());
-  return Connection::Outcome::closed;
+  connection.fail(error.what());
 }
 
 }  // namespace
 
-Connections::Connections(EventLoop& loop, Application& application, const config::Limits& limits,
-                         const Endpoints& endpoints, const MemoryBudget& memory,
-                         ipc::WorkerStats& stats)
-    : endpoints_(endpoints),
-      stats_(stats),
+Connections::Connections(EventLoop& loop, Application& application, tls::Context& tls,
+                         const MemoryBudget& memory, ipc::WorkerStats& stats)
+    : stats_(stats),
       run_queue_(loop),
-      transports_(loop),
-      sessions_(limits),
+      transports_(loop, tls),
+      sessions_(limits_),
       close_log_(stats),
-      shared_{loop, application, limits, memory, run_queue_, transports_, sessions_, close_log_},
+      shared_{loop, application, limits_, memory, run_queue_, transports_, sessions_, close_log_},
       handover_(loop, [this](ipc::HandedOver handed_over) {
         wind_down();
         adopt(std::move(handed_over));
       }) {}
+
+void Connections::use(std::shared_ptr<const Endpoints> endpoints, const config::Limits& limits) {
+  endpoints_ = std::move(endpoints);
+  limits_ = limits;
+  for (const auto& connection : table_) {
+    std::shared_ptr<const Endpoint> endpoint = endpoint_of(connection->socket());
+    if (endpoint && endpoint->purpose == connection->client().endpoint->purpose) {
+      connection->use(std::move(endpoint));
+    } else {
+      connection->wind_down(short_grace);
+    }
+  }
+}
+
+std::shared_ptr<const Endpoint> Connections::endpoint_of(int socket) const {
+  const Endpoint* endpoint = endpoints_->find(local_address(socket));
+  return endpoint != nullptr ? std::shared_ptr<const Endpoint>(endpoints_, endpoint) : nullptr;
+}
 
 Connection& Connections::insert(UniqueFd socket, Client client) {
   Connection& connection = *table_.emplace_back(
@@ -71,8 +87,12 @@ void Connections::add(UniqueFd socket, Client client) {
 }
 
 void Connections::adopt(ipc::HandedOver handed_over) {
+  if (!handed_over.socket) {
+    return close_log_.add(ipc::Closed::connection, CloseReason::descriptor_limit, {},
+                          "it was being handed over", shared_.loop.now());
+  }
   const int socket = handed_over.socket.get();
-  Client client{peer_address(socket).ip, endpoints_.find(local_address(socket))};
+  Client client{peer_address(socket).ip, endpoint_of(socket)};
   // A later reload may have dropped its address, or turned it to TLS.
   if (client.endpoint == nullptr || client.endpoint->purpose == config::Purpose::https) {
     return close_log_.add(ipc::Closed::connection, CloseReason::draining, client.address, {},
@@ -85,7 +105,9 @@ void Connections::adopt(ipc::HandedOver handed_over) {
 
 void Connections::run_batch() {
   std::span<Connection*> batch = run_queue_.take_batch();
-  for (Connection* connection : batch) connection->receive();
+  for (Connection* connection : batch) {
+    guarded(*connection, [&] { connection->receive(); });
+  }
   while (!batch.empty()) batch = batch.subspan(serve_group(batch));
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   if (handover_.waiting() > 0) handover_.dispatch();
@@ -99,7 +121,8 @@ std::size_t Connections::serve_group(std::span<Connection*> waiting) {
     bytes += waiting[count]->answer();
   }
   for (Connection* connection : waiting.first(count)) {
-    const Connection::Outcome outcome = serve(*connection);
+    Connection::Outcome outcome = Connection::Outcome::closed;
+    guarded(*connection, [&] { outcome = connection->serve(); });
     if (outcome == Connection::Outcome::can_be_handed_over) handover_.add(connection->hand_over());
     if (outcome != Connection::Outcome::open) erase(*connection);
   }

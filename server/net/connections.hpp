@@ -12,9 +12,15 @@ namespace baton::net {
 class Connections : Pinned {
  public:
   /// All of these must outlive this.
-  Connections(EventLoop& loop, Application& application, const config::Limits& limits,
-              const Endpoints& endpoints, const MemoryBudget& memory, ipc::WorkerStats& stats);
+  Connections(EventLoop& loop, Application& application, tls::Context& tls,
+              const MemoryBudget& memory, ipc::WorkerStats& stats);
   ~Connections() { clear(); }
+
+  /// Gives every connection another config for its next request. One whose address is no longer
+  /// served, or has another purpose, winds down under the config that it has.
+  void use(std::shared_ptr<const Endpoints> endpoints, const config::Limits& limits);
+  /// Where `socket` has its local address. Null if that is not served.
+  std::shared_ptr<const Endpoint> endpoint_of(int socket) const;
 
   void add(UniqueFd socket, Client client);
   void adopt(ipc::HandedOver handed_over);
@@ -41,7 +47,8 @@ class Connections : Pinned {
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
 
-  const Endpoints& endpoints_;
+  std::shared_ptr<const Endpoints> endpoints_;
+  config::Limits limits_;
   ipc::WorkerStats& stats_;
   RunQueue run_queue_;
   Transports transports_;

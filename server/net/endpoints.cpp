@@ -7,7 +7,7 @@ namespace {
 
 enum class Match { exact, covering };
 
-bool listens_on(const config::Site& site, const Binding& binding, Match match) {
+bool listens_on(const config::Site& site, const ipc::Binding& binding, Match match) {
   const auto fits = [&](const SocketAddress& address) {
     if (match == Match::exact) return address == binding.configured;
     return address.port != 0 && address.covers(binding.configured);
@@ -20,11 +20,14 @@ bool listens_on(const config::Site& site, const Binding& binding, Match match) {
 
 }  // namespace
 
-Endpoints::Endpoints(const config::Config& config, const std::vector<Binding>& bindings,
-                     const tls::Context* tls) {
-  for (const config::Site& site : config.sites) sites_.emplace_back(site, sites_.size());
-  for (const Binding& binding : bindings) {
-    Endpoint& endpoint = endpoints_.emplace_back(Endpoint{binding.bound, binding.purpose, tls});
+Endpoints::Endpoints(const config::Config& config, const std::vector<ipc::Binding>& bindings,
+                     const std::vector<std::uint64_t>& site_slots) {
+  for (const config::Site& site : config.sites) {
+    http::Site& made = sites_.emplace_back(site, sites_.size());
+    made.counter_slot = site_slots.at(made.number);
+  }
+  for (const ipc::Binding& binding : bindings) {
+    Endpoint& endpoint = endpoints_.emplace_back(Endpoint{binding.bound, binding.purpose});
     // A site on ":80" is on 127.0.0.1:80 too, behind the sites that name that address.
     for (const Match match : {Match::exact, Match::covering}) {
       for (const http::Site& site : sites_) {
@@ -33,10 +36,11 @@ Endpoints::Endpoints(const config::Config& config, const std::vector<Binding>& b
     }
   }
   for (http::Site& site : sites_) {
-    const auto secure = std::find_if(bindings.begin(), bindings.end(), [&](const Binding& binding) {
-      return binding.purpose == config::Purpose::https && !binding.bound.is_unix() &&
-             listens_on(site.config, binding, Match::exact);
-    });
+    const auto secure =
+        std::find_if(bindings.begin(), bindings.end(), [&](const ipc::Binding& binding) {
+          return binding.purpose == config::Purpose::https && !binding.bound.is_unix() &&
+                 listens_on(site.config, binding, Match::exact);
+        });
     if (secure != bindings.end()) site.https_port = secure->bound.port;
   }
 }

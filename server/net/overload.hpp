@@ -9,12 +9,8 @@ namespace baton::net {
 class Overload : Pinned {
  public:
   /// All of these must outlive this.
-  Overload(EventLoop& loop, Connections& connections, const MemoryBudget& memory,
-           std::size_t max_connections)
-      : loop_(loop),
-        connections_(connections),
-        memory_(memory),
-        max_connections_(max_connections) {}
+  Overload(EventLoop& loop, Connections& connections, const MemoryBudget& memory)
+      : loop_(loop), connections_(connections), memory_(memory) {}
 
   void set_max_connections(std::size_t count) { max_connections_ = count; }
   bool is_full() const { return connections_.size() >= max_connections_; }
@@ -31,7 +27,7 @@ class Overload : Pinned {
   EventLoop& loop_;
   Connections& connections_;
   const MemoryBudget& memory_;
-  std::size_t max_connections_;
+  std::size_t max_connections_ = 0;
   std::array<TimePoint, 3> next_search_;  // By Resource.
   log::Throttle limit_reports_;
 };

@@ -30,8 +30,9 @@ class Socket final : Pinned, Watcher {
   UniqueFd release();
   /// Asks epoll for the events that it now needs. Throws if the kernel refuses.
   void watch();
-  /// The client is gone.
+  /// The client is gone, or we have given up on it.
   bool is_broken() const { return is_broken_; }
+  void give_up() { is_broken_ = true; }
 
   bool may_have_input() const { return may_have_input_ && !input_ended_; }
   bool input_ended() const { return input_ended_; }

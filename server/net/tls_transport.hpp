@@ -20,7 +20,7 @@ struct TlsWorkspace {
 class TlsTransport final : public Transport {
  public:
   /// All of these must outlive this.
-  TlsTransport(Socket& socket, TlsWorkspace& workspace, const tls::Context& context,
+  TlsTransport(Socket& socket, TlsWorkspace& workspace, tls::Context& context,
                const http::HostTable& hosts, tls::Buffers buffers)
       : socket_(socket), workspace_(workspace), stream_(context, hosts, buffers) {}
 

@@ -11,7 +11,8 @@ namespace baton::net {
 /// Makes a worker's transports, and holds what they share.
 class Transports : Pinned {
  public:
-  explicit Transports(EventLoop& loop) : loop_(loop) {}
+  /// Both must outlive this.
+  Transports(EventLoop& loop, tls::Context& context) : loop_(loop), context_(context) {}
 
   /// For one read, by any socket.
   std::span<char> read_buffer() { return read_buffer_; }
@@ -25,14 +26,14 @@ class Transports : Pinned {
     constexpr std::size_t max_with_buffers = 256;
     const auto buffers =
         connection_count_ <= max_with_buffers ? tls::Buffers::kept : tls::Buffers::released;
-    return std::make_unique<TlsTransport>(socket, workspace_, *endpoint.tls, endpoint.hosts,
-                                          buffers);
+    return std::make_unique<TlsTransport>(socket, workspace_, context_, endpoint.hosts, buffers);
   }
 
   void note_connection_count(std::size_t count) { connection_count_ = count; }
 
  private:
   EventLoop& loop_;
+  tls::Context& context_;
   std::array<char, read_size> read_buffer_{};
   TlsWorkspace workspace_;
   DeepQueues deep_queues_;

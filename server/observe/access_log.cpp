@@ -100,8 +100,10 @@ void AccessLog::add_client(const IpAddress& client) {
   }
 }
 
-void AccessLog::switch_to(UniqueFd file) {
+void AccessLog::switch_to(UniqueFd file, config::LogFormat format) {
   flush();
+  format_ = format;
+  second_ = -1;
   writer_.switch_to(std::move(file));
 }
 

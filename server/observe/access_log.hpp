@@ -25,7 +25,7 @@ class AccessLog : Pinned {
   ~AccessLog();
 
   void add(const Entry& entry);
-  void switch_to(UniqueFd file);
+  void switch_to(UniqueFd file, config::LogFormat format);
 
  private:
   void add_combined(const Entry& entry);

@@ -13,7 +13,7 @@ constexpr int master_timeout_ms = 5000;
 /// Blocks. Empty if the master does not answer.
 std::string fetch_metrics(int master) try {
   auto [ours, theirs] = make_channel();
-  send_packet(master, ipc::encode({ipc::Message::Kind::wants_metrics}), std::array{theirs.get()});
+  ipc::send_short(master, {ipc::Message::Kind::wants_metrics}, std::array{theirs.get()});
   theirs.reset();
   pollfd readable{.fd = ours.get(), .events = POLLIN};
   ::poll(&readable, 1, master_timeout_ms);
@@ -37,7 +37,9 @@ http::Response* StatusPages::respond(const http::Request& request, std::time_t n
   if (!parse_target(request.target, target)) return reply(400);
   if (request.method == http::Method::other) return reply(405);
   if (target.path == "/healthz") return reply(200, "ok\n");
-  if (target.path == "/readyz") return is_ready_ ? reply(200, "ok\n") : reply(503, "stopping\n");
+  if (target.path == "/readyz") {
+    return why_unready_.empty() ? reply(200, "ok\n") : reply(503, why_unready_ + "\n");
+  }
   if (target.path != "/metrics") return reply(404);
 
   if (const auto text = wait.result<std::string>("metrics")) {

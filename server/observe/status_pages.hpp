@@ -14,13 +14,14 @@ class StatusPages : Pinned {
 
   /// Null if `wait` was parked.
   http::Response* respond(const http::Request& request, std::time_t now, Wait& wait);
-  void become_unready() { is_ready_ = false; }
+  /// Empty makes it ready.
+  void set_why_unready(std::string reason) { why_unready_ = std::move(reason); }
 
  private:
   http::Responder& responder_;
   int master_;
   SharedJobs jobs_;
-  bool is_ready_ = true;
+  std::string why_unready_;
 };
 
 }  // namespace baton::observe

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/address.hpp"
 #include "core/text.hpp"
 
 namespace baton::tls {
@@ -56,7 +57,7 @@ int no_password(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/)
   return -1;  // The default would ask at the terminal.
 }
 
-std::vector<Owned<X509>> read_chain(const config::PemFile& file) {
+std::vector<Owned<X509>> read_chain(const ipc::Credential::File& file) {
   std::vector<Owned<X509>> chain;
   const std::string text = tidy_pem(file.text);
   const Owned<BIO> bio = open_pem(text);
@@ -70,7 +71,7 @@ std::vector<Owned<X509>> read_chain(const config::PemFile& file) {
   return chain;
 }
 
-Owned<EVP_PKEY> read_key(const config::PemFile& file) {
+Owned<EVP_PKEY> read_key(const ipc::Credential::File& file) {
   const std::string text = tidy_pem(file.text);
   Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, no_password, nullptr));
   if (key) return key;
@@ -128,28 +129,31 @@ void Free::operator()(SSL_CTX* context) const {
   SSL_CTX_free(context);
 }
 
-std::shared_ptr<const Certificate> Certificate::load(const config::Tls& files,
-                                                     config::Diagnostics& diagnostics) {
-  auto loaded = std::make_shared<Certificate>();
+Certificate::Parsed Certificate::parse(const ipc::Credential& pair) {
+  const ipc::Credential::File& chain_file = pair.files.at(0);
+  const ipc::Credential::File& key_file = pair.files.at(1);
+  auto made = std::make_shared<Certificate>();
+  Parsed parsed;
   try {
-    loaded->chain_ = read_chain(files.certificate);
+    made->chain_ = read_chain(chain_file);
   } catch (const std::invalid_argument& error) {
-    diagnostics.add(files.certificate.where, fmt::format("certificate: {}", error.what()));
+    parsed.certificate_fault = error.what();
   }
   try {
-    loaded->key_ = read_key(files.key);
+    made->key_ = read_key(key_file);
   } catch (const std::invalid_argument& error) {
-    diagnostics.add(files.key.where, fmt::format("key: {}", error.what()));
+    parsed.key_fault = error.what();
   }
-  if (loaded->chain_.empty() || !loaded->key_) {
-    loaded.reset();
-  } else if (!sort_chain(loaded->chain_, loaded->key_.get())) {
-    diagnostics.add(files.key.where, fmt::format("key: {} does not match any certificate in {}",
-                                                 files.key.path, files.certificate.path));
-    loaded.reset();
+  if (!made->chain_.empty() && made->key_) {
+    if (sort_chain(made->chain_, made->key_.get())) {
+      parsed.certificate = std::move(made);
+    } else {
+      parsed.key_fault =
+          fmt::format("{} does not match any certificate in {}", key_file.path, chain_file.path);
+    }
   }
   ERR_clear_error();
-  return loaded;
+  return parsed;
 }
 
 bool Certificate::install(SSL* connection) const {
@@ -169,6 +173,23 @@ bool Certificate::covers(std::string_view name) const {
   if (IpAddress::parse(bare)) return X509_check_ip_asc(own, bare.c_str(), 0) == 1;
   return X509_check_host(own, name.data(), name.size(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS,
                          nullptr) == 1;
+}
+
+std::set<std::string, std::less<>> Certificate::names() const {
+  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> listed(
+      static_cast<GENERAL_NAMES*>(
+          X509_get_ext_d2i(chain_.front().get(), NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  std::set<std::string, std::less<>> names;
+  for (int i = 0; i < sk_GENERAL_NAME_num(listed.get()); ++i) {
+    int type = 0;
+    const auto* name = static_cast<const ASN1_STRING*>(
+        GENERAL_NAME_get0_value(sk_GENERAL_NAME_value(listed.get(), i), &type));
+    if (type != GEN_DNS) continue;
+    names.emplace(reinterpret_cast<const char*>(ASN1_STRING_get0_data(name)),
+                  static_cast<std::size_t>(ASN1_STRING_length(name)));
+  }
+  return names;
 }
 
 std::time_t Certificate::not_before() const {

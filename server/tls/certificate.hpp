@@ -4,11 +4,12 @@
 
 #include <ctime>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "config/config.hpp"
+#include "server/ipc/credential.hpp"
 
 namespace baton::tls {
 
@@ -27,14 +28,20 @@ using Owned = std::unique_ptr<T, Free>;
 /// A certificate chain and its private key.
 class Certificate {
  public:
-  /// Null if anything is wrong, which `diagnostics` then has.
-  static std::shared_ptr<const Certificate> load(const config::Tls& files,
-                                                 config::Diagnostics& diagnostics);
+  struct Parsed {
+    std::shared_ptr<const Certificate> certificate;  // Null if either file has a fault.
+    std::string certificate_fault;
+    std::string key_fault;
+  };
+
+  static Parsed parse(const ipc::Credential& pair);
 
   /// Makes `connection` present this certificate.
   bool install(SSL* connection) const;
   /// `name` is a host name or an IP address, as in a URL.
   bool covers(std::string_view name) const;
+  /// The host names that it lists, as they are written.
+  std::set<std::string, std::less<>> names() const;
   std::time_t not_before() const;
   std::time_t not_after() const;
 

@@ -1,13 +1,11 @@
 #include "server/tls/context.hpp"
 
-#include <fmt/core.h>
 #include <openssl/core_names.h>
 #include <openssl/rand.h>
 #include <openssl/ssl.h>
 
 #include <algorithm>
 
-#include "server/http/date.hpp"
 #include "server/tls/stream.hpp"
 
 namespace baton::tls {
@@ -94,55 +92,13 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
 
 }  // namespace
 
-std::shared_ptr<const Context> Context::make(const config::Config& config,
-                                             const TicketKeys& tickets) {
-  const auto uses_tls = [](const config::Site& site) { return site.tls.has_value(); };
-  if (std::none_of(config.sites.begin(), config.sites.end(), uses_tls)) return nullptr;
-  return std::make_shared<Context>(config, tickets);
+SSL_CTX* Context::native() {
+  if (!native_) native_ = make_native(tickets_);
+  return native_.get();
 }
 
-Context::Context(const config::Config& config, const TicketKeys& tickets)
-    : native_(make_native(tickets)) {
-  load_certificates(config);
-  for (std::size_t i = 0; i < config.sites.size(); ++i) {
-    if (by_site_[i]) check(config.sites[i], *by_site_[i]);
-  }
-}
-
-void Context::load_certificates(const config::Config& config) {
-  config::Diagnostics diagnostics;
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<const Certificate>> by_paths;
-  for (const config::Site& site : config.sites) {
-    by_site_.emplace_back();
-    if (!site.tls) continue;
-    const config::PemFile& file = site.tls->certificate;
-    const auto [entry, is_new] = by_paths.try_emplace({file.path, site.tls->key.path});
-    if (is_new) entry->second = Certificate::load(*site.tls, diagnostics);
-    if (is_new && entry->second && !entry->second->install(Owned<SSL>(SSL_new(native())).get())) {
-      diagnostics.add(file.where,
-                      fmt::format("certificate: {} cannot be used: {}", file.path, take_error()));
-    }
-    by_site_.back() = entry->second;
-  }
-  diagnostics.throw_if_any();
-}
-
-void Context::check(const config::Site& site, const Certificate& certificate) {
-  const auto warn = [&](const std::string& fault) {
-    warnings_.push_back(fmt::format("the certificate {} of the site {} {}",
-                                    site.tls->certificate.path, site.name(), fault));
-  };
-  const std::time_t now = std::time(nullptr);
-  if (certificate.not_after() < now)
-    warn("expired on " + http::format_date(certificate.not_after()));
-  if (certificate.not_before() > now) {
-    warn("is not valid until " + http::format_date(certificate.not_before()));
-  }
-  for (const config::Host& host : site.hosts) {
-    const std::string example =
-        host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
-    if (!certificate.covers(example)) warn("does not cover " + host.name);
-  }
+std::string Context::why_unusable(const Certificate& certificate) {
+  return certificate.install(Owned<SSL>(SSL_new(native())).get()) ? "" : take_error();
 }
 
 }  // namespace baton::tls

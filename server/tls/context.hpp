@@ -1,40 +1,38 @@
 #pragma once
 
-#include <memory>
+#include <functional>
 #include <string>
-#include <vector>
 
+#include "config/config.hpp"
 #include "core/pinned.hpp"
 #include "server/tls/certificate.hpp"
 #include "server/tls/ticket_keys.hpp"
 
 namespace baton::tls {
 
-/// The TLS settings and certificates of one config. The master makes it before it forks, so the
-/// workers never open a key file.
+/// The TLS settings of a process. They do not depend on the config, so connections outlast reloads.
 class Context : Pinned {
  public:
-  /// Null if no site uses TLS. Throws ConfigError. `tickets` must outlive the result.
-  static std::shared_ptr<const Context> make(const config::Config& config,
-                                             const TicketKeys& tickets);
+  /// Gives the certificate now in force for a site's files, or null.
+  using FindCertificate = std::function<const Certificate*(const config::Tls&)>;
 
-  Context(const config::Config& config, const TicketKeys& tickets);
+  /// `tickets` must outlive this.
+  Context(const TicketKeys& tickets, FindCertificate find)
+      : tickets_(tickets), find_(std::move(find)) {}
 
-  SSL_CTX* native() const { return native_.get(); }
-  /// Null for a site without TLS.
-  const Certificate* certificate_of(std::size_t site_number) const {
-    return by_site_.at(site_number).get();
+  /// OpenSSL is set up on first use, so a server without TLS pays nothing for it. Throws if that
+  /// fails.
+  SSL_CTX* native();
+  const Certificate* certificate_of(const config::Site& site) const {
+    return find_(site.tls.value());
   }
-  /// What will make browsers refuse a site, but is no reason to take the other sites down.
-  const std::vector<std::string>& warnings() const { return warnings_; }
+  /// Why OpenSSL would not present it, such as for a short key. Empty if it would.
+  std::string why_unusable(const Certificate& certificate);
 
  private:
-  void load_certificates(const config::Config& config);
-  void check(const config::Site& site, const Certificate& certificate);
-
+  const TicketKeys& tickets_;
+  FindCertificate find_;
   Owned<SSL_CTX> native_;
-  std::vector<std::shared_ptr<const Certificate>> by_site_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace baton::tls

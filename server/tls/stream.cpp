@@ -42,8 +42,8 @@ const BIO_METHOD* Stream::bio_method() {
   return method;
 }
 
-Stream::Stream(const Context& context, const http::HostTable& hosts, Buffers buffers)
-    : context_(context), hosts_(hosts), native_(SSL_new(context.native())) {
+Stream::Stream(Context& context, const http::HostTable& hosts, Buffers buffers)
+    : context_(context), hosts_(&hosts), native_(SSL_new(context.native())) {
   BIO* bio = native_ ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) throw std::bad_alloc();
   BIO_set_data(bio, this);
@@ -56,13 +56,14 @@ Stream::Stream(const Context& context, const http::HostTable& hosts, Buffers buf
 
 const http::Site& Stream::site() const {
   const char* name = SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name);
-  const http::Site* site = hosts_.find(name != nullptr ? name : "");
-  return site != nullptr ? *site : hosts_.first();
+  const http::Site* site = hosts_->find(name != nullptr ? name : "");
+  return site != nullptr ? *site : hosts_->first();
 }
 
 int Stream::choose_certificate(SSL* connection, void* /*data*/) {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
-  return stream.context_.certificate_of(stream.site().number)->install(connection) ? 1 : 0;
+  const Certificate* certificate = stream.context_.certificate_of(stream.site().config);
+  return certificate != nullptr && certificate->install(connection) ? 1 : 0;
 }
 
 Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,

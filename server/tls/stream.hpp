@@ -20,8 +20,9 @@ enum class Buffers { kept, released };
 /// Whatever it has to send, it appends to the `wire` of the call.
 class Stream : Pinned {
  public:
-  /// `context` and `hosts` must outlive this.
-  Stream(const Context& context, const http::HostTable& hosts, Buffers buffers);
+  /// `context` must outlive this, and `hosts` must stay until others are given.
+  Stream(Context& context, const http::HostTable& hosts, Buffers buffers);
+  void use_hosts(const http::HostTable& hosts) { hosts_ = &hosts; }
 
   struct Decrypted {
     std::size_t size = 0;
@@ -50,7 +51,7 @@ class Stream : Pinned {
   static const BIO_METHOD* bio_method();
 
   const Context& context_;
-  const http::HostTable& hosts_;
+  const http::HostTable* hosts_;
   Owned<SSL> native_;
   bool is_established_ = false;
   bool failed_ = false;

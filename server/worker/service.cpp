@@ -1,36 +1,66 @@
 #include "server/worker/service.hpp"
 
-#include <malloc.h>
-
+#include "core/resources.hpp"
 #include "server/access/client_address.hpp"
 
 namespace baton::worker {
-Service::Service(EventLoop& loop, Setup& setup, std::size_t max_open_files)
+
+Service::Service(EventLoop& loop, Resources resources)
     : loop_(loop),
-      setup_(setup),
-      memory_(setup.buffer_memory),
+      resources_(std::move(resources)),
+      tls_(resources_.ticket_keys.as<tls::TicketKeys>().front(),
+           [this](const config::Tls& files) { return keyring_.certificate(files); }),
+      rates_(resources_.rates),
       disks_(loop),
       body_reader_(loop, disks_, memory_),
-      cache_(setup.config.limits.cache_size, memory_),
-      files_(loop, file_system_, disks_, cache_, files::Policy::of(setup.config), max_open_files),
+      cache_(0, memory_),
+      files_(loop, file_system_, disks_, cache_, {}, resources_.max_open_files),
       encoder_(loop, files_, cache_),
       lister_(loop, file_system_, disks_, files_, cache_),
       passwords_(loop),
       responder_(*this),
-      status_pages_(loop, responder_, setup.channel.get()) {
-  if (!setup.access_log) return;
-  access_log_.emplace(loop, std::move(setup.access_log), setup.config.log.format,
-                      stats()[ipc::Total::lost_log_lines]);
+      status_pages_(loop, responder_, resources_.master) {}
+
+void Service::use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_stats) {
+  snapshot->credentials = keyring_.hold_only(snapshot->config);
+  responder_.forget_rules();
+  snapshot_ = snapshot;
+  site_stats_ = std::move(site_stats);
+  memory_.set_limit(snapshot->buffer_memory);
+  cache_.set_capacity(config().limits.cache_size);
+  update_policy();
+}
+
+void Service::update_credentials(const ipc::Credentials& changed) {
+  keyring_.update(changed);
+  if (snapshot_) update_policy();
+}
+
+void Service::update_policy() {
+  files_.set_policy(files::Policy::of(config(), files::Secrets(keyring_.versions())));
+}
+
+void Service::use_access_log(UniqueFd file) {
+  const config::Log& settings = config().log;
+  if (settings.access == "off") {
+    access_log_.reset();
+  } else if (file && access_log_) {
+    access_log_->switch_to(std::move(file), settings.format);
+  } else if (file) {
+    access_log_.emplace(loop_, std::move(file), settings.format,
+                        resources_.stats[ipc::Total::lost_log_lines]);
+  }
 }
 
 void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
+  exchange.context.hosts = {client.endpoint, &client.endpoint->hosts};
   exchange.context.tls_site = client.tls_site;
   exchange.context.sent_sni = client.sent_sni;
   exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
-                                                   setup_.config.trusted_proxies);
+                                                   config().trusted_proxies);
   exchange.context.forwarded_https = access::is_forwarded_https(
-      client.address, exchange.request.forwarded_proto, setup_.config.trusted_proxies);
+      client.address, exchange.request.forwarded_proto, config().trusted_proxies);
 }
 
 http::Response* Service::respond(http::Exchange& exchange, const Client& client, Waker& waker) {
@@ -57,7 +87,7 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
   }
-  return responder_.respond(exchange.request, client.endpoint->hosts, now, exchange.context);
+  return responder_.respond(exchange.request, *exchange.context.hosts, now, exchange.context);
 }
 
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {
@@ -72,31 +102,28 @@ void Service::finish(const http::Exchange& exchange, const Client& client,
   if (client.endpoint->purpose == config::Purpose::status) return;
   const auto duration =
       std::chrono::ceil<std::chrono::microseconds>(steady_now() - exchange.started);
-  const std::span<ipc::SiteStats> sites = setup_.stats.sites;
+  const http::Site* served = exchange.context.site;
   ipc::SiteStats& site =
-      exchange.context.site ? sites[exchange.context.site->number] : sites.back();
+      site_stats_
+          ->as<ipc::SiteStats>()[served != nullptr ? served->counter_slot : ipc::no_site_slot];
   site.count(exchange.status);
   site.bytes.add(bytes_sent);
-  stats().count_duration(duration);
+  resources_.stats.count_duration(duration);
   if (access_log_) access_log_->add({exchange, bytes_sent, duration});
 }
 
 void Service::publish_stats() {
-  stats()[ipc::Total::cache_hits].set(files_.hits());
-  stats()[ipc::Total::cache_misses].set(files_.misses());
-  stats()[ipc::Total::compressions].set(encoder_.compressions());
-  stats().cache_bytes.set(cache_.size());
-}
-
-void Service::switch_access_log(UniqueFd file) {
-  if (access_log_) access_log_->switch_to(std::move(file));
+  resources_.stats[ipc::Total::cache_hits].set(files_.hits());
+  resources_.stats[ipc::Total::cache_misses].set(files_.misses());
+  resources_.stats[ipc::Total::compressions].set(encoder_.compressions());
+  resources_.stats.cache_bytes.set(cache_.size());
 }
 
 void Service::free_caches() {
   // Replies may still hold cached bodies, which must not now count as a shortage and be evicted.
   memory_.set_limit(memory_.limit() + cache_.capacity());
   cache_.set_capacity(0);
-  ::malloc_trim(0);
+  return_free_memory();
 }
 
 }  // namespace baton::worker

@@ -3,7 +3,9 @@
 #include <optional>
 
 #include "core/memory_budget.hpp"
+#include "core/shared_memory.hpp"
 #include "server/access/passwords.hpp"
+#include "server/access/rate_table.hpp"
 #include "server/files/body_reader.hpp"
 #include "server/files/encoder.hpp"
 #include "server/files/linux_file_system.hpp"
@@ -12,7 +14,9 @@
 #include "server/net/application.hpp"
 #include "server/observe/access_log.hpp"
 #include "server/observe/status_pages.hpp"
-#include "server/worker/setup.hpp"
+#include "server/tls/context.hpp"
+#include "server/worker/keyring.hpp"
+#include "server/worker/snapshot.hpp"
 
 namespace baton::worker {
 
@@ -21,8 +25,22 @@ class Service final : Pinned, public net::Application, http::Backend {
  public:
   using Client = net::Client;
 
-  /// `setup` must outlive this.
-  Service(EventLoop& loop, Setup& setup, std::size_t max_open_files);
+  /// What it keeps through all configs.
+  struct Resources {
+    ipc::WorkerStats& stats;
+    SharedMemory rates;
+    SharedMemory ticket_keys;
+    int master;  // The channel to it.
+    std::size_t max_open_files;
+  };
+
+  /// It serves nothing until use() is called.
+  Service(EventLoop& loop, Resources resources);
+
+  /// Its credentials must have come. `site_stats` has room for the sites of all configs so far.
+  void use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_stats);
+  const config::Config& config() const { return snapshot_->config; }
+  void update_credentials(const ipc::Credentials& changed);
 
   http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) override;
   http::Response& refuse(http::Exchange& exchange, const Client& client, int status) override;
@@ -32,14 +50,14 @@ class Service final : Pinned, public net::Application, http::Backend {
     return body_reader_.open(piece.content, waker);
   }
 
-  const tls::Context& tls() const { return *setup_.tls; }
+  tls::Context& tls() { return tls_; }
   const MemoryBudget& memory() const { return memory_; }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
-  ipc::WorkerStats& stats() { return setup_.stats.worker; }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
-  void become_unready() { status_pages_.become_unready(); }
-  void switch_access_log(UniqueFd file);
+  void set_why_unready(std::string reason) { status_pages_.set_why_unready(std::move(reason)); }
+  /// A `file` that is not open keeps the one in use, unless the config turns the log off.
+  void use_access_log(UniqueFd file);
   /// Writes out the access log, and logs no more.
   void close_access_log() { access_log_.reset(); }
   void free_caches();
@@ -55,24 +73,31 @@ class Service final : Pinned, public net::Application, http::Backend {
                      std::span<const http::Coding> accepted, Wait& wait) override {
     return encoder_.encode(lookup, original, accepted, wait);
   }
-  http::Login log_in(const config::Users& users, std::string_view authorization,
+  http::Login log_in(const config::SecretFile& users, std::string_view authorization,
                      Wait& wait) override {
-    return passwords_.log_in(users, authorization, wait);
+    return passwords_.log_in(keyring_.users(users), authorization, wait);
   }
   bool certificate_covers(const http::Site& site, std::string_view host) override {
-    return tls().certificate_of(site.number)->covers(host);
+    const tls::Certificate* certificate = tls_.certificate_of(site.config);
+    return certificate != nullptr && certificate->covers(host);
   }
   Duration charge(std::uint64_t rule_id, const config::Rate& rate,
                   const IpAddress& client) override {
-    return setup_.rates.charge(rule_id, rate, client, steady_now());
+    return rates_.charge(rule_id, rate, client, steady_now());
   }
 
   http::Response* decide(http::Exchange& exchange, const Client& client);
+  void update_policy();
   void start(http::Exchange& exchange, const Client& client) const;
 
   EventLoop& loop_;
-  Setup& setup_;
-  MemoryBudget memory_;
+  Resources resources_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::optional<SharedMemory> site_stats_;
+  Keyring keyring_;
+  tls::Context tls_;
+  access::RateTable rates_;
+  MemoryBudget memory_{0};
   files::LinuxFileSystem file_system_;
   files::Disks disks_;
   files::BodyReader body_reader_;

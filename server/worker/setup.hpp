@@ -3,31 +3,35 @@
 #include <optional>
 #include <vector>
 
-#include "config/config.hpp"
-#include "core/address.hpp"
 #include "core/fd.hpp"
+#include "core/shared_memory.hpp"
 #include "core/user.hpp"
-#include "server/access/rate_table.hpp"
-#include "server/ipc/stats.hpp"
-#include "server/net/endpoints.hpp"
+#include "server/ipc/configuration.hpp"
+#include "server/ipc/credential.hpp"
 
 namespace baton::worker {
 
+/// One that is not open is off.
+struct LogFiles {
+  UniqueFd access;
+  UniqueFd error;
+};
+
 /// All that a worker inherits from the master.
 struct Setup {
-  const config::Config& config;
-  std::vector<net::Binding> bindings;
+  ipc::Configuration configuration;
+  ipc::Credentials credentials;
   std::optional<User> user;
-  std::size_t buffer_memory = 0;  // The setting, with "auto" worked out.
-  ipc::Stats stats;
-  access::RateTable rates;
-  const tls::Context* tls = nullptr;  // Null if no site uses TLS.
+
+  SharedMemory stats;
+  SharedMemory site_stats;
+  SharedMemory rates;
+  SharedMemory ticket_keys;
 
   UniqueFd channel;
   std::vector<UniqueFd> listeners;
   std::vector<UniqueFd> inboxes;  // Where older workers put their connections.
-  UniqueFd access_log;            // Not open if the log is off.
-  UniqueFd error_log;
+  LogFiles logs;
 };
 
 }  // namespace baton::worker

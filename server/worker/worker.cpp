@@ -1,6 +1,5 @@
 #include "server/worker/worker.hpp"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,110 +9,141 @@
 #include "core/thread_pool.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/net/acceptor.hpp"
+#include "server/worker/error_log.hpp"
+#include "server/worker/reloader.hpp"
 #include "server/worker/sandbox.hpp"
 #include "server/worker/service.hpp"
 
 namespace baton::worker {
 namespace {
 
-constexpr std::size_t max_waiting_error_bytes = 1024 * 1024;
+using Kind = ipc::Message::Kind;
+using Received = ipc::MessageReader::Received;
 
-/// How the descriptors are divided. What connections leave is for files, logs and hand-overs.
-struct Budget {
-  std::size_t connections;
-  std::size_t cached_files;
-};
-
-Budget divide_descriptors(const Setup& setup) {
-  const std::size_t limit = descriptor_limit();
-  const std::size_t own = 20 + setup.listeners.size() + setup.inboxes.size();
-  const std::size_t free = limit > own + 4 ? limit - own : 4;
-  const std::size_t most = free - free / 8;
-  const std::size_t connections = setup.config.limits.connections.value_or(free - free / 4);
-  if (connections > most) {
-    log::warn("limits.connections is {}, but the descriptor limit of {} allows only {}",
-              connections, limit, most);
-  }
-  return {std::min(connections, most), std::min<std::size_t>(free / 16, 4096)};
+/// The descriptors that are left for connections, files and hand-overs.
+std::size_t free_descriptors(std::size_t socket_count) {
+  const std::size_t own = 20 + socket_count;
+  return std::max(descriptor_limit(), own + 4) - own;
 }
 
-/// Null if the log is off. Nothing may be logged once the result is destroyed.
-std::unique_ptr<LogWriter> start_error_log(Setup& setup) {
-  std::unique_ptr<LogWriter> writer;
-  if (setup.error_log) {
-    writer = std::make_unique<LogWriter>(std::move(setup.error_log), max_waiting_error_bytes);
+std::size_t max_cached_files(const Setup& setup) {
+  return std::min<std::size_t>(free_descriptors(setup.listeners.size() + setup.inboxes.size()) / 16,
+                               4096);
+}
+
+std::size_t max_connections(const config::Limits& limits, std::size_t socket_count) {
+  const std::size_t free = free_descriptors(socket_count);
+  const std::size_t most = free - free / 8;
+  const std::size_t wanted = limits.connections.value_or(free - free / 4);
+  if (wanted > most) {
+    log::warn("limits.connections is {}, but the descriptor limit of {} allows only {}", wanted,
+              descriptor_limit(), most);
   }
-  log::configure(setup.config.log.level, [output = writer.get()](std::string_view line) {
-    if (output != nullptr) output->write(line);
-  });
-  return writer;
+  return std::min(wanted, most);
+}
+
+LogFiles take_logs(Received& received) {
+  if (received.lost_fds) log::error("the old log files stay in use: no descriptor is free");
+  LogFiles logs;
+  for (std::size_t i = 0; i < std::min(received.fds.size(), received.message.items.size()); ++i) {
+    (received.message.items[i] == "access" ? logs.access : logs.error) = std::move(received.fds[i]);
+  }
+  return logs;
 }
 
 class Worker : Pinned {
  public:
-  explicit Worker(Setup& setup);
+  explicit Worker(Setup setup);
   /// Exits the process, without waiting for pool threads that a dead disk may hold.
   [[noreturn]] void run(const std::string& confinement);
 
  private:
+  void apply(Reloader::Prepared next, LogFiles logs);
+  void use_logs(LogFiles logs);
   void after_poll();
   void read_messages();
-  void handle(const ipc::Message& message, std::vector<UniqueFd> fds);
+  void handle(Received received);
   void retire(const ipc::Message& message, std::vector<UniqueFd> inboxes);
   void stop();
   void start_draining(bool has_successors);
-  void reopen(const ipc::Message& message, std::vector<UniqueFd> files);
-  void tell(ipc::Message::Kind kind) { send_packet(setup_.channel.get(), ipc::encode({kind})); }
+  void tell(const ipc::Message& message) { ipc::send_short(channel_.get(), message); }
 
-  Setup& setup_;
+  UniqueFd channel_;
+  ipc::MessageReader messages_;
   EventLoop loop_;
   SignalWatch signals_;  // The master's other signals stay blocked: it decides what they mean.
-  std::unique_ptr<LogWriter> error_log_;
-  Budget budget_;
-  net::Endpoints endpoints_;
+  ErrorLog error_log_;
+  SharedMemory stats_memory_;
+  ipc::WorkerStats& stats_;
   Service service_;
   net::Connections connections_;
   net::Overload overload_;
   net::Acceptor acceptor_;
+  Reloader reloader_;
   std::optional<Watch> channel_watch_;
   Timer drain_deadline_;
   bool draining_ = false;
 };
 
-Worker::Worker(Setup& setup)
-    : setup_(setup),
-      signals_(loop_, {SIGTERM}, [this](int) { tell(ipc::Message::Kind::wants_to_leave); }),
-      error_log_(start_error_log(setup)),
-      budget_(divide_descriptors(setup)),
-      endpoints_(setup.config, setup.bindings, setup.tls),
-      service_(loop_, setup, budget_.cached_files),
-      connections_(loop_, service_, setup.config.limits, endpoints_, service_.memory(),
-                   service_.stats()),
-      overload_(loop_, connections_, service_.memory(), budget_.connections),
-      acceptor_(loop_, connections_, overload_, endpoints_, std::move(setup.listeners),
-                std::move(setup.inboxes)),
+Worker::Worker(Setup setup)
+    : channel_(std::move(setup.channel)),
+      signals_(loop_, {SIGTERM}, [this](int) { tell({Kind::wants_to_leave}); }),
+      stats_memory_(std::move(setup.stats)),
+      stats_(stats_memory_.as<ipc::WorkerStats>().front()),
+      service_(loop_, {.stats = stats_,
+                       .rates = std::move(setup.rates),
+                       .ticket_keys = std::move(setup.ticket_keys),
+                       .master = channel_.get(),
+                       .max_open_files = max_cached_files(setup)}),
+      connections_(loop_, service_, service_.tls(), service_.memory(), stats_),
+      overload_(loop_, connections_, service_.memory()),
+      acceptor_(loop_, connections_, overload_, std::move(setup.inboxes)),
+      reloader_(loop_, [this](const ipc::Message& answer) { tell(answer); }),
       drain_deadline_(loop_.timers(), [this] {
         log::warn("drain_timeout has passed; closing {} connections", connections_.size());
         loop_.stop();
       }) {
-  channel_watch_.emplace(loop_, setup.channel.get(), [this] { read_messages(); });
+  service_.update_credentials(setup.credentials);
+  apply({std::make_shared<Snapshot>(std::move(setup.configuration)), std::move(setup.site_stats),
+         std::move(setup.listeners)},
+        std::move(setup.logs));
+  channel_watch_.emplace(loop_, channel_.get(), [this] { read_messages(); });
   loop_.set_after_poll([this] { after_poll(); });
+}
+
+/// The one way in which a config takes effect, at the start and in every reload.
+void Worker::apply(Reloader::Prepared next, LogFiles logs) {
+  const config::Limits& limits = next.snapshot->config.limits;
+  service_.use(next.snapshot, std::move(next.site_stats));
+  use_logs(std::move(logs));
+  acceptor_.take_queued_elsewhere(next.listeners);
+  connections_.use({next.snapshot, &next.snapshot->endpoints}, limits);
+  acceptor_.use(std::move(next.listeners));
+  overload_.set_max_connections(max_connections(limits, acceptor_.socket_count()));
+  return_free_memory();
+}
+
+void Worker::use_logs(LogFiles logs) {
+  const config::Log& settings = service_.config().log;
+  if (settings.error == "off") error_log_.turn_off();
+  error_log_.use(std::move(logs.error), settings.level);
+  service_.use_access_log(std::move(logs.access));
 }
 
 void Worker::run(const std::string& confinement) {
   int status = 0;
   try {
-    send_packet(setup_.channel.get(), ipc::encode({ipc::Message::Kind::ready, {confinement}}));
+    tell({Kind::ready, confinement});
     loop_.run();
   } catch (const std::exception& error) {
     log::error("the worker cannot go on: {}", error.what());
     status = 1;
   }
-  service_.stats().turns.set(ipc::WorkerStats::exiting);
+  stats_.turns.set(ipc::WorkerStats::exiting);
   connections_.close_all(status == 0 ? ipc::CloseReason::drain_timeout
                                      : ipc::CloseReason::system_error);
   service_.close_access_log();
-  error_log_.reset();
+  error_log_.turn_off();
   ::_exit(status);
 }
 
@@ -121,34 +151,45 @@ void Worker::after_poll() {
   connections_.run_batch();
   if (service_.take_descriptor_shortage()) overload_.free_descriptors();
   overload_.keep_to_memory_budget();
-  service_.stats().open_connections.set(connections_.size());
-  service_.stats().turns.set(loop_.turn_number());
+  stats_.open_connections.set(connections_.size());
+  stats_.turns.set(loop_.turn_number());
+  stats_[ipc::Total::lost_log_lines].add(error_log_.take_lost_count());
   service_.publish_stats();
-  if (error_log_) service_.stats()[ipc::Total::lost_log_lines].add(error_log_->take_lost_count());
   if (draining_ && connections_.size() == 0) loop_.stop();
 }
 
 void Worker::read_messages() {
-  Packet packet;
-  const Transfer result = receive_packet(setup_.channel.get(), packet);
-  if (result == Transfer::closed) {
-    log::warn("the master is gone; finishing the responses under way");
-    channel_watch_.reset();
-    stop();
-  } else if (const auto message = ipc::decode(packet.bytes)) {
-    handle(*message, std::move(packet.fds));
-  }
+  while (auto received = messages_.receive(channel_.get())) handle(std::move(*received));
+  if (!messages_.is_closed()) return;
+  log::warn("the master is gone; finishing the responses under way");
+  channel_watch_.reset();
+  stop();
 }
 
-void Worker::handle(const ipc::Message& message, std::vector<UniqueFd> fds) {
-  if (message.kind == ipc::Message::Kind::serve) acceptor_.start();
-  if (message.kind == ipc::Message::Kind::stop) stop();
-
-  if (message.kind == ipc::Message::Kind::unready) service_.become_unready();
-  if (message.kind == ipc::Message::Kind::retire) {
-    retire(message, std::move(fds));
-  } else if (message.kind == ipc::Message::Kind::reopen) {
-    reopen(message, std::move(fds));
+void Worker::handle(Received received) {
+  switch (const ipc::Message& message = received.message; message.kind) {
+    case Kind::serve:
+      return acceptor_.start();
+    case Kind::credentials:
+      return service_.update_credentials(ipc::decode_credentials(message.text));
+    case Kind::prepare:
+      return reloader_.prepare(std::move(received));
+    case Kind::switch_over:
+      apply(reloader_.take(), take_logs(received));
+      return tell({Kind::switched});
+    case Kind::discard:
+      return reloader_.discard();
+    case Kind::retire:
+      return retire(message, std::move(received.fds));
+    case Kind::stop:
+      return stop();
+    case Kind::reopen:
+      use_logs(take_logs(received));
+      return tell({Kind::reopened});
+    case Kind::readiness:
+      return service_.set_why_unready(message.text);
+    default:
+      return;
   }
 }
 
@@ -157,43 +198,34 @@ void Worker::retire(const ipc::Message& message, std::vector<UniqueFd> inboxes) 
   for (const std::string& text : message.items) still_served.push_back(resolve_address(text).at(0));
   connections_.hand_over(std::move(inboxes), std::move(still_served));
   start_draining(true);
-  tell(ipc::Message::Kind::retired);
+  tell({Kind::retired});
   service_.free_caches();
 }
 
 void Worker::stop() {
-  service_.become_unready();
+  service_.set_why_unready("stopping");
   connections_.wind_down();
   start_draining(false);
 }
 
 void Worker::start_draining(bool has_successors) {
   if (std::exchange(draining_, true)) return;
+  reloader_.discard();
   acceptor_.close(has_successors);
-  drain_deadline_.start(setup_.config.limits.drain_timeout);
-}
-
-void Worker::reopen(const ipc::Message& message, std::vector<UniqueFd> files) {
-  for (std::size_t i = 0; i < std::min(files.size(), message.items.size()); ++i) {
-    if (message.items[i] == "access") {
-      service_.switch_access_log(std::move(files[i]));
-    } else if (error_log_) {
-      error_log_->switch_to(std::move(files[i]));
-    }
-  }
-  tell(ipc::Message::Kind::reopened);
+  drain_deadline_.start(service_.config().limits.drain_timeout);
 }
 
 }  // namespace
 
 void run(Setup setup) {
+  const UniqueFd channel = duplicate(setup.channel.get());
   try {
     if (setup.user) become(*setup.user);
     limit_thread_memory();
     const std::string confinement = confine();
-    Worker(setup).run(confinement);
+    Worker(std::move(setup)).run(confinement);
   } catch (const std::exception& error) {
-    send_packet(setup.channel.get(), ipc::encode({ipc::Message::Kind::failed, {error.what()}}));
+    ipc::send_short(channel.get(), {Kind::failed, error.what()});
   }
   ::_exit(1);
 }

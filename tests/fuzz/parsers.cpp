@@ -100,9 +100,9 @@ void check_config(std::string_view input) try {
   for (const char* key : {"include", "users", "certificate", "key"}) {
     if (has(input, key) && input.find_first_of("/\\$") != input.npos) return;
   }
-  const config::Config config = config::load({"fuzz.toml", "/nonexistent", std::string(input)});
+  const config::Config config = config::parse({"fuzz.toml", "/nonexistent", std::string(input)});
   try {
-    require(config::load({"effective", "", config.effective}).effective == config.effective,
+    require(config::parse({"effective", "", config.effective}).effective == config.effective,
             "the effective config loads to itself");
   } catch (const config::ConfigError& error) {
     require(false, error.what());

@@ -8,7 +8,7 @@ namespace {
 using test::has;
 
 Config load_text(const std::string& text) {
-  return load({.name = "b.toml", .folder = "/etc/baton", .text = text});
+  return config::parse(Source{.name = "b.toml", .folder = "/etc/baton", .text = text});
 }
 
 std::string errors_of(const std::string& text) {
@@ -61,8 +61,9 @@ TEST_CASE("a key in the wrong table is pointed to the right one") {
 
 TEST_CASE("the effective config loads to itself from any folder") {
   const Config config = load_text("pid_file = 'a \"é\\\t.pid'\n" + site + "listen = \":80\"\n");
-  CHECK(load({.name = "x", .folder = "/other", .text = config.effective}).effective ==
-        config.effective);
+  CHECK(
+      config::parse(Source{.name = "x", .folder = "/other", .text = config.effective}).effective ==
+      config.effective);
 }
 
 TEST_CASE("deeply nested keys are refused wherever they hide") {

@@ -35,13 +35,16 @@ TEST_CASE("a wildcard covers the addresses of its family and port") {
   CHECK_FALSE(address("127.0.0.1:80").covers(address("0.0.0.0:80")));
 }
 
-TEST_CASE("a record reads back, and no truncation of it does") {
-  const std::string awkward("1:,\0", 4);
+TEST_CASE("a record reads back in any order, past unknown fields, and no truncation of it does") {
+  const std::string odd("1:,\0", 4);
   RecordWriter writer;
-  writer.text(awkward).number(-5).time(TimePoint::max());
+  writer.text("text", odd).text("from a later version", odd).count("list", UINT64_MAX);
+  writer.count("list", 0).number("number", -5).time("time", TimePoint::max());
   const auto read = [&](std::string_view bytes) {
-    RecordReader reader(bytes);
-    return reader.text() == awkward && reader.number() == -5 && reader.time() == TimePoint::max();
+    const RecordReader reader(bytes);
+    return reader.time("time") == TimePoint::max() && reader.text("text") == odd &&
+           reader.number("number") == -5 && !reader.flag("absent") &&
+           reader.counts("list") == std::vector<std::uint64_t>{UINT64_MAX, 0};
   };
   CHECK(read(writer.bytes()));
   for (std::size_t size = 0; size < writer.bytes().size(); ++size) {

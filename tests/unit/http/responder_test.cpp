@@ -38,7 +38,7 @@ struct Fixture : Backend {
                Wait&) override {
     throw std::logic_error("encode");
   }
-  Login log_in(const config::Users&, std::string_view, Wait&) override {
+  Login log_in(const config::SecretFile&, std::string_view, Wait&) override {
     throw std::logic_error("log_in");
   }
   bool certificate_covers(const Site&, std::string_view) override {
@@ -67,7 +67,7 @@ struct Fixture : Backend {
     return answer->status;
   }
 
-  config::Config config = config::load({.text = "[[site]]\nroot = '/r'\nindex = ['a', 'b']"});
+  config::Config config = config::parse({.text = "[[site]]\nroot = '/r'\nindex = ['a', 'b']"});
   Site site{config.sites[0], 0};
   std::map<std::string, Found> files;
   Responder responder{*this};

@@ -80,7 +80,7 @@ TEST_CASE("a glob that could be meant differently is refused") {
 }
 
 TEST_CASE("an exact host beats the longest wildcard, which beats the catch-all") {
-  const config::Config config = config::load({.text = R"(site = [
+  const config::Config config = config::parse({.text = R"(site = [
       { root = "/", hosts = "*.a.test" }, { root = "/", hosts = "*.b.a.test" },
       { root = "/", hosts = ["X.b.a.test.", "[::1]"] }, { root = "/" }])"});
   std::deque<Site> sites;

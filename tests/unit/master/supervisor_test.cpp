@@ -1,6 +1,7 @@
 #include "server/master/supervisor.hpp"
 
 #include <algorithm>
+#include <deque>
 
 #include "tests/unit/support.hpp"
 
@@ -19,6 +20,11 @@ struct World {
     bool owes_retired = false;
     bool leaving = false;
     bool killed = false;
+    // For changes that are made under it.
+    std::deque<std::uint64_t> offers;  // Those that it has yet to answer, in order.
+    std::uint64_t wanted = 0;          // The change that it is building or has built.
+    bool is_prepared = false;
+    bool owes_switched = false;
   };
 
   explicit World(std::uint64_t seed, bool with_faults = true) : random(seed), faults(with_faults) {}
@@ -35,13 +41,15 @@ struct World {
     if (action.kind == Kind::upgrade) on_trial = true;
     if (action.kind == Kind::commit) commit();
     if (action.kind == Kind::succeed) succeed();
-    if (action.kind == Kind::fail) changing = on_trial = false;
+    if (action.kind == Kind::fail) fail();
+    if (processes.contains(id)) perform_under(processes.at(id), action.kind);
     if (action.kind == Kind::spawn) spawn(id);
     if (action.kind == Kind::serve) serve(processes.at(id));
     if (action.kind == Kind::retire || action.kind == Kind::stop) {
       Process& process = processes.at(id);
       process.accepting = false;
       process.leaving = true;
+      process.wanted = 0;
       process.owes_retired = action.kind == Kind::retire;
     }
     if (action.kind == Kind::kill && processes.contains(id)) {
@@ -56,14 +64,41 @@ struct World {
     }
   }
 
+  void perform_under(Process& process, Kind kind) {
+    if (kind == Kind::offer) {
+      REQUIRE_FALSE((process.leaving || process.killed || replaces_workers));
+      process.wanted = process.offers.emplace_back(supervisor->change_number());
+      process.is_prepared = false;
+    }
+    if (kind == Kind::discard) process.wanted = 0;
+    if (kind == Kind::switch_over) {
+      REQUIRE((process.is_prepared && process.wanted == supervisor->change_number()));
+      process.wanted = 0;
+      process.owes_switched = true;
+      ++switches;
+    }
+  }
+
+  /// Whether it is, or is about to be, one of those that serve.
+  static bool stays(const Process& process) { return !process.leaving && !process.killed; }
+
+  void fail() {
+    changing = on_trial = false;
+    if (supervisor->stopping()) return;
+    for (const auto& [id, process] : processes) {
+      REQUIRE_FALSE((stays(process) && (process.wanted != 0 || process.generation > generation)));
+    }
+  }
+
   void prepare() {
     REQUIRE_FALSE((changing || on_trial));
     changing = true;
     reload_owed = false;
     ++prepares;
     if (one_in(6)) return supervisor->change_failed("bad config", now);
-    pending_count = faults ? 1 + random.below(4) : 1;
-    supervisor->prepared({pending_count, 1h}, now);
+    replaces_workers = generation == 0 || runs_old_binary || one_in(3);
+    pending_count = !replaces_workers ? worker_count : faults ? 1 + random.below(4) : 1;
+    supervisor->prepared({pending_count, 1h, replaces_workers}, now);
   }
 
   void commit() {
@@ -71,11 +106,16 @@ struct World {
       return entry.second.generation > generation && entry.second.said_ready &&
              !entry.second.killed;
     };
-    REQUIRE(std::count_if(processes.begin(), processes.end(), is_ready) == pending_count);
+    REQUIRE(std::count_if(processes.begin(), processes.end(), is_ready) ==
+            (replaces_workers ? pending_count : 0));
+    for (const auto& [id, process] : processes) {
+      REQUIRE((replaces_workers || !stays(process) || process.is_prepared));
+    }
     if (one_in(10)) return supervisor->change_failed("port taken", now);
     ++generation;
     worker_count = pending_count;
     listening = true;
+    runs_old_binary = false;
     supervisor->committed(now);
   }
 
@@ -83,6 +123,7 @@ struct World {
     changing = false;
     for (const auto& [id, process] : processes) {
       REQUIRE_FALSE((process.accepting && process.generation != generation));
+      REQUIRE_FALSE((stays(process) && process.owes_switched));
     }
   }
 
@@ -93,7 +134,8 @@ struct World {
   }
 
   void serve(Process& process) const {
-    REQUIRE((process.said_ready && !process.killed && process.generation == generation));
+    REQUIRE((process.said_ready && !process.killed));
+    REQUIRE((process.generation == generation || process.owes_switched));
     process.accepting = true;
   }
 
@@ -107,6 +149,11 @@ struct World {
     Process& process = processes.at(id);
     if (!std::exchange(process.said_ready, true)) {
       supervisor->worker_ready(id);
+    } else if (!process.offers.empty()) {
+      answer_offer(id, process);
+    } else if (std::exchange(process.owes_switched, false)) {
+      process.generation = generation;
+      supervisor->worker_switched(id);
     } else if (std::exchange(process.owes_retired, false)) {
       supervisor->worker_retired(id, now);
     } else if (process.killed || process.leaving) {
@@ -115,11 +162,22 @@ struct World {
     settle();
   }
 
+  /// It may answer one that has long been given up.
+  void answer_offer(WorkerId id, Process& process) {
+    const std::uint64_t change = process.offers.front();
+    process.offers.pop_front();
+    if (one_in(10)) return supervisor->worker_refused(id, change, "out of memory", now);
+    process.is_prepared = change == process.wanted;
+    supervisor->worker_prepared(id, change);
+  }
+
   void conclude_trial() {
     on_trial = false;
     if (one_in(2)) return supervisor->change_failed("bad binary", now);
     const auto workers = supervisor->workers();
     supervisor.emplace().restore(generation, {worker_count, 1h}, workers, now);
+    runs_old_binary = true;
+    for (auto& [id, process] : processes) process.offers.clear();
     supervisor->request_reload();
   }
 
@@ -155,8 +213,8 @@ struct World {
     REQUIRE(supervisor->workers().size() == processes.size());
     for (std::size_t slot = 0; listening && slot < worker_count; ++slot) {
       const auto owners = std::count_if(processes.begin(), processes.end(), [&](const auto& entry) {
-        return entry.second.generation == generation && entry.second.slot == slot &&
-               supervisor->workers().at(entry.first).owns_slot;
+        const Supervisor::Worker& worker = supervisor->workers().at(entry.first);
+        return worker.generation == generation && entry.second.slot == slot && worker.owns_slot;
       });
       REQUIRE(owners <= 1);
       if (owners == 0) REQUIRE((supervisor->next_deadline() <= now + 5s));
@@ -166,7 +224,7 @@ struct World {
   /// With no more faults, lets everything that is under way finish.
   void calm_down() {
     faults = false;
-    for (int round = 0; round < 12; ++round) {
+    for (int round = 0; round < 20; ++round) {
       if (on_trial) conclude_trial();
       pass(1s);
       for (const auto& [id, process] : std::map(processes)) step(id);
@@ -183,6 +241,9 @@ struct World {
   std::size_t worker_count = 0;
   std::size_t pending_count = 0;
   int prepares = 0;
+  int switches = 0;
+  bool replaces_workers = true;
+  bool runs_old_binary = false;
   bool listening = false;
   bool changing = false;
   bool on_trial = false;
@@ -195,12 +256,14 @@ void check_all_is_served(World& world) {
   if (world.exited) return;  // The start itself failed.
   REQUIRE_FALSE((world.reload_owed || world.changing));
   REQUIRE(world.processes.size() == world.worker_count);
-  for (const auto& [id, process] : world.processes) REQUIRE(process.accepting);
+  for (const auto& [id, process] : world.processes)
+    REQUIRE((process.accepting && process.generation == world.generation));
 }
 
 TEST_CASE("in any order of events every slot has a worker or awaits one, and none is forgotten") {
   std::uint64_t generations = 0;
-  for (std::uint64_t seed = 0; seed < 500; ++seed) {
+  int switches = 0;
+  for (std::uint64_t seed = 0; seed < 2000; ++seed) {
     CAPTURE(seed);
     World world(seed);
     world.reload();
@@ -216,8 +279,10 @@ TEST_CASE("in any order of events every slot has a worker or awaits one, and non
     world.calm_down();
     REQUIRE(world.exited);
     generations += world.generation;
+    switches += world.switches;
   }
-  CHECK(generations > 500);
+  CHECK(generations > 2000);
+  CHECK(switches > 1000);
 }
 
 TEST_CASE("reloads that arrive during a reload become one more") {

@@ -46,32 +46,31 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
   const test::TempFolder root;
   root.write("a/rather/long/path/to/index.html", std::string(1000, 'x'));
   wait_until_cache_trusts(root.write("medium-sized-file.bin", std::string(20'000, 'x')));
-  const config::Config config = config::load({.folder = root.path, .text = R"(
+  const config::Config config = config::parse({.folder = root.path, .text = R"(
       [[site]]
       root = "."
       [[site.route]]
       path = "/**/*.html"
       headers = { X-Frame-Options = "DENY" })"});
   const SocketAddress address = config.sites[0].listen[0].addresses[0];
-  const SharedMemory stats = ipc::Stats::make_memory(1);
-  const SharedMemory rates = access::RateTable::make_memory();
-  Setup setup{.config = config,
-              .bindings = {{address, address}},
-              .buffer_memory = 1 << 24,
-              .stats = ipc::Stats(stats),
-              .rates = access::RateTable(rates)};
-  setup.access_log = memory_file();
+  const auto snapshot = std::make_shared<Snapshot>(
+      ipc::Configuration{config.effective, {{address, address}}, {1}, 1 << 24});
+  ipc::WorkerStats stats{};
   EventLoop loop;
-  const net::Endpoints endpoints(config, setup.bindings, nullptr);
-  Service service(loop, setup, 16);
-  net::Connections connections(loop, service, config.limits, endpoints, service.memory(),
-                               service.stats());
+  Service service(loop, {.stats = stats,
+                         .rates = access::RateTable::make_memory(),
+                         .ticket_keys = SharedMemory(sizeof(tls::TicketKeys)),
+                         .max_open_files = 16});
+  service.use(snapshot, SharedMemory(2 * sizeof(ipc::SiteStats)));
+  service.use_access_log(memory_file());
+  net::Connections connections(loop, service, service.tls(), service.memory(), stats);
+  connections.use({snapshot, &snapshot->endpoints}, config.limits);
   loop.set_after_poll([&] { connections.run_batch(); });
 
   std::array<int, 2> ends{};
   REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);
   const UniqueFd client(ends[0]);
-  connections.add(UniqueFd(ends[1]), {.endpoint = endpoints.find(address)});
+  connections.add(UniqueFd(ends[1]), {.endpoint = {snapshot, snapshot->endpoints.find(address)}});
   const auto fetch = [&](std::string_view request) {
     std::array<char, 65536> reply{};
     write_all(client.get(), request);

@@ -1,0 +1,18 @@
+#include "config/config.hpp"
+
+namespace baton::config {
+
+std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config) {
+  std::map<std::string, std::vector<const SecretFile*>> named;
+  for (const Site& site : config.sites) {
+    if (site.tls)
+      named.try_emplace(site.tls->name(), std::vector{&site.tls->certificate, &site.tls->key});
+    for (const Route& route : site.routes) {
+      if (!route.auth || !route.auth->users) continue;
+      named.try_emplace(route.auth->users->path, std::vector{&*route.auth->users});
+    }
+  }
+  return named;
+}
+
+}  // namespace baton::config

@@ -1,0 +1,35 @@
+#include "server/ipc/configuration.hpp"
+
+namespace baton::ipc {
+
+RecordWriter Binding::to_record() const {
+  RecordWriter record;
+  record.text("configured", configured.text()).text("bound", bound.text());
+  return record.count("purpose", static_cast<std::uint64_t>(purpose));
+}
+
+Binding Binding::from_record(const RecordReader& record) {
+  return {resolve_address(record.text("configured")).at(0),
+          resolve_address(record.text("bound")).at(0),
+          static_cast<config::Purpose>(record.count("purpose"))};
+}
+
+RecordWriter Configuration::to_record() const {
+  RecordWriter record;
+  record.text("config", text).count("buffer memory", buffer_memory);
+  for (const Binding& binding : bindings) record.record("binding", binding.to_record());
+  for (const std::uint64_t slot : site_slots) record.count("site slot", slot);
+  return record;
+}
+
+Configuration Configuration::from_record(const RecordReader& record) {
+  Configuration made{.text = std::string(record.text("config")),
+                     .site_slots = record.counts("site slot"),
+                     .buffer_memory = record.count("buffer memory")};
+  for (const RecordReader& binding : record.records("binding")) {
+    made.bindings.push_back(Binding::from_record(binding));
+  }
+  return made;
+}
+
+}  // namespace baton::ipc

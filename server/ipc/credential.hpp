@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/file_version.hpp"
+#include "core/record.hpp"
+
+namespace baton::ipc {
+
+/// A password file, or a certificate and its key, as the master has read them. Workers cannot open
+/// these files themselves.
+struct Credential {
+  struct File {
+    std::string path;
+    FileVersion version;  // As last seen, even if `text` is from an earlier one that was good.
+    std::string text;
+
+    bool operator==(const File&) const = default;
+  };
+
+  std::string name;  // As config::Auth::users or config::Tls::name().
+  std::vector<File> files;
+
+  bool is_certificate() const { return files.size() == 2; }
+  bool operator==(const Credential&) const = default;
+
+  RecordWriter to_record() const;
+  static Credential from_record(const RecordReader& record);
+};
+
+using Credentials = std::vector<std::shared_ptr<const Credential>>;
+
+std::string encode(const Credentials& credentials);
+Credentials decode_credentials(std::string_view bytes);
+
+}  // namespace baton::ipc

@@ -1,0 +1,272 @@
+#include "server/master/changes.hpp"
+
+#include <sys/socket.h>
+#include <systemd/sd-daemon.h>
+
+#include <algorithm>
+
+#include "core/resources.hpp"
+#include "core/text.hpp"
+#include "server/version.hpp"
+
+namespace baton::master {
+namespace {
+
+// `-s` clients wait under their verb until a change takes them on, and then under this name.
+constexpr std::string_view change_under_way = "change";
+
+void log_lines(std::string_view text) {
+  while (!text.empty()) log::error("{}", take_until(text, '\n'));
+}
+
+}  // namespace
+
+Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
+                 WorkerPool& workers, ControlServer& control, ErrorLog& error_log)
+    : loop_(loop),
+      invocation_(invocation),
+      supervisor_(supervisor),
+      workers_(workers),
+      control_(control),
+      error_log_(error_log),
+      credential_watch_(loop, disk_,
+                        [this](const auto& paths) { return apply_credentials(paths); }),
+      root_watch_(loop, disk_, [this] { publish_health(); }),
+      ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
+      history_{.started = loop.now()} {}
+
+void Changes::attempt(void (Changes::*step)()) {
+  try {
+    (this->*step)();
+  } catch (const std::exception& error) {
+    if (supervisor_.generation() == 0) startup_error_ = std::current_exception();
+    supervisor_.change_failed(error.what(), loop_.now());
+  }
+}
+
+Loaded Changes::load() {
+  if (auto loaded = std::exchange(loaded_on_trial_, std::nullopt)) return std::move(*loaded);
+  Loader loader(disk_, credentials_);
+  const std::vector<std::string> default_listen = current_.listeners.systemd_addresses();
+  if (supervisor_.generation() == 0) return loader.start(invocation_.read_config(), default_listen);
+  return loader.reload(invocation_.read_config(), default_listen, current_);
+}
+
+void Changes::load_next() {
+  control_.rename(verbs::reload, change_under_way);
+  if (supervisor_.generation() > 0) {
+    const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
+    ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
+  }
+  const Generation& next = pending_.emplace(current_.prepare_next(load()));
+  // Before the start there is no worker to tell, and no log to write to.
+  if (supervisor_.generation() > 0) publish_credentials();
+  return_free_memory();
+  supervisor_.prepared(
+      {.worker_count = next.worker_count,
+       .drain_timeout = next.config.limits.drain_timeout,
+       .needs_new_workers = workers_run_old_binary_ || !next.suits_workers_of(current_)},
+      steady_now());
+}
+
+void Changes::spawn(WorkerId id) {
+  const bool is_current = supervisor_.workers().at(id).generation == supervisor_.generation();
+  workers_.spawn(id, is_current ? current_ : pending_.value(), credentials_.all());
+}
+
+void Changes::make_current() {
+  Generation& next = pending_.value();
+  next.listeners.start();
+  // This is the last step that can fail, so a failed change never removes the live file.
+  next.write_pid_file(current_);
+  const std::vector<std::string> known = current_.listeners.announcements();
+  current_ = std::move(next);
+  pending_.reset();
+  workers_run_old_binary_ = false;
+  credentials_.keep_only(current_.config);
+  adopt_current();
+  workers_.log_confinement();
+  for (const std::string& warning : credentials_.check_certificates(current_.config)) {
+    log::warn("{}", warning);
+  }
+  for (const std::string& line : current_.listeners.announcements()) {
+    if (std::find(known.begin(), known.end(), line) != known.end()) continue;
+    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
+  }
+  supervisor_.committed(steady_now());
+}
+
+/// Puts the master's own parts of the current generation into effect.
+void Changes::adopt_current() {
+  error_log_.use(current_.error_log, current_.config.log.level);
+  rotate_ticket_keys();
+  credential_watch_.watch(credentials_.versions());
+  root_watch_.watch(current_.config, current_.user, current_.root_faults);
+  publish_credentials();
+  publish_health();
+}
+
+void Changes::rotate_ticket_keys() {
+  ticket_rotation_.start_at(current_.ticket_keys().rotate_if_due(loop_.now()));
+}
+
+void Changes::succeed() {
+  std::string outcome = fmt::format("{} done: baton {}, generation {}, {} worker{}", name_, version,
+                                    supervisor_.generation(), current_.worker_count,
+                                    current_.worker_count == 1 ? "" : "s");
+  log::info("{}", outcome);
+  if (std::exchange(name_, "reload") != "start") {
+    history_.record("ok", loop_.now());
+    ++workers_.metrics().reloads;
+  }
+  // These have been logged, but whoever asked may have expected the reload to mend them.
+  for (const std::string& fault : credentials_.faults()) outcome += "\nwarning: " + fault;
+  for (const auto& [root, fault] : root_watch_.faults()) outcome += "\nwarning: " + fault;
+  return_free_memory();
+  ::sd_notify(0, "READY=1\nSTATUS=Serving");
+  control_.answer(change_under_way, {true, outcome});
+}
+
+void Changes::fail(const std::string& cause) {
+  pending_.reset();
+  trial_.reset();
+  const std::string outcome = fmt::format(
+      "{} failed: {}{}", std::exchange(name_, "reload"), cause,
+      workers_run_old_binary_ ? "\nthe master runs the new binary, and the old workers serve on"
+                              : "");
+  control_.answer(change_under_way, {false, outcome});
+  if (supervisor_.generation() == 0) {
+    if (!startup_error_ && cause != Supervisor::stopping_cause) {
+      startup_error_ = std::make_exception_ptr(std::runtime_error(cause));
+    }
+    return;
+  }
+  log_lines(outcome);
+  // The credentials that are in use have been read anew, and apply whatever the config's fate.
+  credentials_.keep_only(current_.config);
+  publish_credentials();
+  publish_health();
+  ++workers_.metrics().failed_reloads;
+  history_.record("failed: " + cause, loop_.now());
+  // systemd waits for this after a failed reload too.
+  if (!supervisor_.stopping()) ::sd_notify(0, "READY=1\nSTATUS=Serving; the last reload failed");
+}
+
+std::vector<std::string> Changes::apply_credentials(const std::set<std::string>& paths) {
+  std::vector<std::string> unread = credentials_.refresh(paths);
+  const Credentials::News news = publish_credentials();
+  if (news.changed.empty() && news.faults.empty()) return unread;
+  for (const std::string& warning :
+       credentials_.check_certificates(current_.config, &news.changed)) {
+    log::warn("{}", warning);
+  }
+  publish_health();
+  return unread;
+}
+
+Credentials::News Changes::publish_credentials() {
+  Credentials::News news = credentials_.take_news();
+  // The first workers were born with theirs.
+  if (supervisor_.generation() > 0) workers_.send_credentials(news.changed);
+  for (const std::string& path : news.applied) log::info("applied the change to {}", path);
+  for (const std::string& fault : news.faults) log::error("{}", fault);
+  for (const std::string& warning : news.warnings) log::warn("{}", warning);
+  workers_.metrics().credential_updates += news.applied.size();
+  return news;
+}
+
+void Changes::publish_health() {
+  Metrics::Health health{.faulty_credentials = credentials_.faults().size()};
+  for (const config::Site& site : current_.config.sites) {
+    if (site.tls) {
+      health.certificate_expiries[{site.name(), site.tls->certificate.path}] =
+          credentials_.expiry_of(*site.tls);
+    }
+    for (const config::Route& route : site.routes) {
+      if (!route.root || !root_watch_.faults().contains(*route.root)) continue;
+      health.missing_roots.emplace(site.name(), *route.root);
+    }
+  }
+  workers_.metrics().health = std::move(health);
+  workers_.set_has_lost_all_roots(root_watch_.has_lost_all());
+}
+
+void Changes::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
+  for (Generation* generation : {&current_, pending_ ? &*pending_ : nullptr}) {
+    if (generation == nullptr || generation->worker_count == 0) continue;
+    if (SharedFd file = open(generation->config.log.access)) generation->access_log = file;
+    if (SharedFd file = open(generation->config.log.error)) generation->error_log = file;
+  }
+  if (supervisor_.generation() > 0) error_log_.use(current_.error_log, current_.config.log.level);
+}
+
+void Changes::close_listeners() {
+  current_.listeners = {};
+  // From here on old workers keep their connections, and none can be left behind in an inbox.
+  for (const Generation::Inbox& inbox : current_.inboxes) {
+    ::shutdown(inbox.read_end->get(), SHUT_RD);
+  }
+}
+
+void Changes::finish() {
+  current_ = {};
+  if (startup_error_) std::rethrow_exception(startup_error_);
+}
+
+void Changes::run_trial() {
+  name_ = "upgrade";
+  control_.rename(verbs::upgrade, change_under_way);
+  trial_.emplace(loop_, invocation_, save());
+}
+
+void Changes::conclude_trial(int status) {
+  try {
+    const std::string findings = trial_.value().conclude(status);
+    if (supervisor_.stopping() || workers_.is_stopping()) {
+      throw std::runtime_error(Supervisor::stopping_cause);
+    }
+    // exec waits for every thread to end, and FUSE lets none end while it waits for an answer.
+    if (const auto path = disk_.stuck_path()) {
+      throw std::runtime_error(*path + " is on a disk that does not answer; unmount it first");
+    }
+    log::info("switching to {}", invocation_.binary);
+    // The binary is still the one that they asked for, or the trial would have failed.
+    control_.rename(verbs::upgrade, change_under_way);
+    StateWriter state = save();
+    state.text("trial", findings);
+    become_new_binary(invocation_, state);
+  } catch (const std::runtime_error& error) {
+    supervisor_.change_failed(error.what(), loop_.now());
+  }
+}
+
+StateWriter Changes::save() const {
+  StateWriter state;
+  state.text("config path", invocation_.config_path);
+  state.part("generation", current_.save());
+  state.record("credentials", credentials_.save());
+  state.part("workers", workers_.save());
+  state.part("control", control_.save());
+  state.record("history", history_.save());
+  return state;
+}
+
+void Changes::restore(const std::string& bytes) {
+  const StateReader state = StateReader::open(bytes, true);
+  current_ = Generation::restore(state.part("generation"));
+  if (!current_.config.pid_file.empty()) {
+    current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
+  }
+  credentials_.restore(state.record("credentials"));
+  workers_.restore(state.part("workers"), current_);
+  control_.restore(state.part("control"));
+  history_ = History::restore(state.record("history"));
+  adopt_current();
+  const RecordReader findings = state.record("trial");
+  loaded_on_trial_ = Loaded::restore(findings.record("loaded"));
+  credentials_.restore(findings.record("credentials"));
+  workers_run_old_binary_ = true;
+  name_ = "upgrade";
+}
+
+}  // namespace baton::master

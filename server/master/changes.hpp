@@ -1,0 +1,86 @@
+#pragma once
+
+#include <exception>
+#include <optional>
+
+#include "server/master/control.hpp"
+#include "server/master/credential_watch.hpp"
+#include "server/master/error_log.hpp"
+#include "server/master/root_watch.hpp"
+#include "server/master/upgrade.hpp"
+#include "server/master/worker_pool.hpp"
+
+namespace baton::master {
+
+/// Owns what is served, and changes it: by the steps of a start, reload or upgrade that the
+/// supervisor orders, and by itself when a credential or a root changes on disk.
+class Changes : Pinned {
+ public:
+  /// All of these must outlive this.
+  Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
+          WorkerPool& workers, ControlServer& control, ErrorLog& error_log);
+
+  /// For a first start.
+  void take_sockets_from_systemd() { current_.listeners = Listeners::from_systemd(); }
+  /// Takes over from the master that ran before an upgrade.
+  void restore(const std::string& bytes);
+
+  // The supervisor's actions. A step that fails tells the supervisor so.
+  void prepare() { attempt(&Changes::load_next); }
+  void commit() { attempt(&Changes::make_current); }
+  void succeed();
+  void fail(const std::string& cause);
+  void start_trial() { attempt(&Changes::run_trial); }
+  void spawn(WorkerId id);
+  void offer(WorkerId id) { workers_.offer(id, pending_.value()); }
+
+  bool is_trial(pid_t pid) const { return trial_ && trial_->pid() == pid; }
+  /// Given the trial's exit status, becomes the new binary or fails the upgrade.
+  void conclude_trial(int status);
+
+  const Generation& current() const { return current_; }
+  const History& history() const { return history_; }
+  /// `open` returns null for a log that it cannot open.
+  void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
+  void close_listeners();
+  /// Lets go of everything. Throws if the start has failed.
+  void finish();
+
+ private:
+  void attempt(void (Changes::*step)());
+  void load_next();
+  Loaded load();
+  void make_current();
+  void adopt_current();
+  void run_trial();
+  StateWriter save() const;
+
+  std::vector<std::string> apply_credentials(const std::set<std::string>& paths);
+  Credentials::News publish_credentials();
+  void publish_health();
+  void rotate_ticket_keys();
+
+  EventLoop& loop_;
+  const Invocation& invocation_;
+  Supervisor& supervisor_;
+  WorkerPool& workers_;
+  ControlServer& control_;
+  ErrorLog& error_log_;
+
+  DiskGuard disk_;
+  Credentials credentials_{disk_};
+  CredentialWatch credential_watch_;
+  RootWatch root_watch_;
+  Timer ticket_rotation_;
+
+  Generation current_;
+  std::optional<Generation> pending_;
+  std::optional<Trial> trial_;
+  std::optional<Loaded> loaded_on_trial_;  // What the first reload after an upgrade applies.
+  bool workers_run_old_binary_ = false;
+  History history_;
+  std::string_view name_ = "start";  // Of the change under way.
+  std::exception_ptr startup_error_;
+};
+
+}  // namespace baton::master

@@ -1,0 +1,253 @@
+#include "server/master/credentials.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/htpasswd.hpp"
+#include "core/fd.hpp"
+#include "server/http/date.hpp"
+
+namespace baton::master {
+namespace {
+
+constexpr std::size_t max_file_size = 16 * 1024 * 1024;  // Some 200,000 users.
+
+/// The setting that names a credential's file.
+std::string_view key_of(const ipc::Credential& credential, std::size_t file) {
+  if (!credential.is_certificate()) return "users";
+  return file == 0 ? "certificate" : "key";
+}
+
+/// The paths and versions, which is all that a reading starts from.
+ipc::Credential without_texts(const ipc::Credential& credential) {
+  ipc::Credential bare{credential.name};
+  for (const auto& file : credential.files) bare.files.push_back({file.path, file.version});
+  return bare;
+}
+
+std::shared_ptr<const tls::Certificate> parse(const ipc::Credential& credential) {
+  return tls::Certificate::parse(credential).certificate;
+}
+
+}  // namespace
+
+std::vector<std::optional<Credentials::Reading>> Credentials::read(
+    std::vector<ipc::Credential> wanted, Duration patience) {
+  std::vector<std::string> paths;
+  std::vector<bool> must_read;
+  for (const ipc::Credential& credential : wanted) {
+    const auto known = entries_.find(credential.name);
+    paths.push_back(credential.files.front().path);
+    must_read.push_back(known == entries_.end() || known->second.was_unreadable);
+  }
+  return disk_.for_each(paths, patience, [must_read, wanted = std::move(wanted)](std::size_t i) {
+    Reading reading{wanted[i]};
+    // The version comes first, so that a change during the read shows as a later one.
+    for (auto& file : reading.found.files) file.version = FileVersion::of(file.path);
+    if (!must_read[i] && reading.found == wanted[i]) return reading;
+    for (auto& file : reading.found.files) {
+      std::string& error = reading.errors.emplace_back();
+      try {
+        file.text = read_file(file.path, max_file_size);
+      } catch (const std::exception& cause) {
+        error = cause.what();
+      }
+    }
+    return reading;
+  });
+}
+
+void Credentials::load(const config::Config& config, config::Diagnostics& diagnostics) {
+  const auto named = config::credentials_of(config);
+  std::vector<ipc::Credential> wanted;
+  for (const auto& [name, files] : named) {
+    if (const auto known = entries_.find(name); known != entries_.end()) {
+      wanted.push_back(without_texts(*known->second.value));
+      continue;
+    }
+    ipc::Credential& credential = wanted.emplace_back(ipc::Credential{name});
+    for (const config::SecretFile* file : files) credential.files.push_back({file->path});
+  }
+  const auto readings = read(std::move(wanted), DiskGuard::long_patience);
+  auto reading = readings.begin();
+  for (const auto& [name, files] : named) {
+    const std::optional<Reading>& result = *reading++;
+    if (const auto known = entries_.find(name); known != entries_.end()) {
+      if (result) update(*result, known->second);
+    } else if (!result) {
+      diagnostics.add(files[0]->where, files[0]->path + " is on a disk that does not answer");
+    } else {
+      Entry entry;
+      const std::vector<Fault> faults = accept(*result, entry);
+      for (const Fault& fault : faults) diagnostics.add(files[fault.file]->where, fault.message);
+      if (!faults.empty()) continue;
+      entry.value = news_.changed.emplace_back(std::make_shared<ipc::Credential>(result->found));
+      entries_.emplace(name, std::move(entry));
+    }
+  }
+}
+
+std::vector<std::string> Credentials::refresh(const std::set<std::string>& paths) {
+  std::vector<ipc::Credential> wanted;
+  for (const auto& [name, entry] : entries_) {
+    const auto is_meant = [&](const auto& file) { return paths.contains(file.path); };
+    if (std::any_of(entry.value->files.begin(), entry.value->files.end(), is_meant)) {
+      wanted.push_back(without_texts(*entry.value));
+    }
+  }
+  const auto readings = read(wanted, DiskGuard::short_patience);
+  std::vector<std::string> unread;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    Entry& entry = entries_.at(wanted[i].name);
+    if (const auto& reading = readings[i]) update(*reading, entry);
+    if (!readings[i] || entry.was_unreadable) unread.push_back(wanted[i].files.front().path);
+  }
+  return unread;
+}
+
+/// Returns what is wrong with the files. If nothing is, `entry` learns what they say.
+std::vector<Credentials::Fault> Credentials::accept(const Reading& reading, Entry& entry) {
+  const ipc::Credential& found = reading.found;
+  std::vector<Fault> faults;
+  for (std::size_t i = 0; i < reading.errors.size(); ++i) {
+    if (!reading.errors[i].empty()) faults.push_back({i, reading.errors[i]});
+  }
+  entry.was_unreadable = !faults.empty();
+  if (faults.empty() && found.is_certificate()) faults = accept_certificate(found, entry);
+  if (faults.empty() && !found.is_certificate()) {
+    const config::Htpasswd parsed = config::parse_htpasswd(found.name, found.files[0].text);
+    news_.warnings.insert(news_.warnings.end(), parsed.warnings.begin(), parsed.warnings.end());
+    if (!parsed.error.empty()) faults.push_back({0, parsed.error});
+  }
+  for (Fault& fault : faults) {
+    fault.message = fmt::format("{}: {}", key_of(found, fault.file), fault.message);
+  }
+  return faults;
+}
+
+std::vector<Credentials::Fault> Credentials::accept_certificate(const ipc::Credential& found,
+                                                                Entry& entry) {
+  const auto [certificate, certificate_fault, key_fault] = tls::Certificate::parse(found);
+  std::vector<Fault> faults;
+  if (!certificate_fault.empty()) faults.push_back({0, certificate_fault});
+  if (!key_fault.empty()) faults.push_back({1, key_fault});
+  if (!certificate) return faults;
+  if (const std::string cause = context_.why_unusable(*certificate); !cause.empty()) {
+    return {{0, fmt::format("{} cannot be used: {}", found.files[0].path, cause)}};
+  }
+  entry.not_before = certificate->not_before();
+  entry.not_after = certificate->not_after();
+  entry.covered_hosts = certificate->names();
+  return {};
+}
+
+void Credentials::update(const Reading& reading, Entry& entry) {
+  if (reading.errors.empty()) return;
+  ipc::Credential next = reading.found;
+  const std::vector<Fault> faults = accept(reading, entry);
+  std::string fault;
+  if (faults.empty()) {
+    news_.applied.push_back(next.files[0].path);
+  } else if (next.is_certificate()) {
+    fault = faults.front().message + "; the last good certificate stays in use";
+    for (std::size_t i = 0; i < 2; ++i) next.files[i].text = entry.value->files[i].text;
+  } else {
+    fault = faults.front().message + "; it admits nobody until that is mended";
+    next.files[0].text.clear();
+  }
+  if (std::exchange(entry.fault, fault) != fault && !fault.empty()) news_.faults.push_back(fault);
+  if (next == *entry.value) return;
+  entry.value = news_.changed.emplace_back(std::make_shared<ipc::Credential>(std::move(next)));
+}
+
+void Credentials::keep_only(const config::Config& config) {
+  const auto named = config::credentials_of(config);
+  std::erase_if(entries_, [&](const auto& entry) { return !named.contains(entry.first); });
+  std::erase_if(news_.changed, [&](const auto& value) { return !named.contains(value->name); });
+}
+
+std::vector<std::string> Credentials::check_certificates(const config::Config& config,
+                                                         const ipc::Credentials* only) {
+  std::set<const ipc::Credential*> chosen;
+  for (const auto& value : only != nullptr ? *only : ipc::Credentials()) chosen.insert(value.get());
+  std::map<const Entry*, std::shared_ptr<const tls::Certificate>> parsed;
+  std::vector<std::string> warnings;
+  const std::time_t now = std::time(nullptr);
+  for (const config::Site& site : config.sites) {
+    if (!site.tls) continue;
+    Entry& entry = entries_.at(site.tls->name());
+    if (only != nullptr && !chosen.contains(entry.value.get())) continue;
+    const auto warn = [&](const std::string& fault) {
+      warnings.push_back(fmt::format("the certificate {} of the site {} {}",
+                                     site.tls->certificate.path, site.name(), fault));
+    };
+    if (entry.not_after < now) warn("expired on " + http::format_date(entry.not_after));
+    if (entry.not_before > now) warn("is not valid until " + http::format_date(entry.not_before));
+    for (const config::Host& host : site.hosts) {
+      if (entry.covered_hosts.contains(host.name)) continue;
+      auto& certificate = parsed[&entry];
+      if (!certificate) certificate = parse(*entry.value);
+      const std::string example =
+          host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
+      if (certificate && certificate->covers(example)) {
+        entry.covered_hosts.insert(host.name);
+      } else {
+        warn("does not cover " + host.name);
+      }
+    }
+  }
+  return warnings;
+}
+
+std::vector<std::string> Credentials::faults() const {
+  std::vector<std::string> all;
+  for (const auto& [name, entry] : entries_) {
+    if (!entry.fault.empty()) all.push_back(entry.fault);
+  }
+  return all;
+}
+
+ipc::Credentials Credentials::all() const {
+  ipc::Credentials values;
+  for (const auto& [name, entry] : entries_) values.push_back(entry.value);
+  return values;
+}
+
+std::map<std::string, FileVersion> Credentials::versions() const {
+  std::map<std::string, FileVersion> by_path;
+  for (const auto& [name, entry] : entries_) {
+    // One that could not be read counts as unseen, so that it is tried again.
+    for (const auto& file : entry.value->files) {
+      by_path[file.path] = entry.was_unreadable ? FileVersion() : file.version;
+    }
+  }
+  return by_path;
+}
+
+RecordWriter Credentials::save() const {
+  RecordWriter state;
+  for (const auto& [name, entry] : entries_) {
+    RecordWriter record = entry.value->to_record();
+    record.text("fault", entry.fault).flag("unreadable", entry.was_unreadable);
+    record.number("not before", entry.not_before).number("not after", entry.not_after);
+    for (const std::string& host : entry.covered_hosts) record.text("covers", host);
+    state.record("credential", record);
+  }
+  return state;
+}
+
+void Credentials::restore(const RecordReader& state) {
+  for (const RecordReader& record : state.records("credential")) {
+    const std::vector<std::string_view> hosts = record.texts("covers");
+    Entry entry{.value = std::make_shared<ipc::Credential>(ipc::Credential::from_record(record)),
+                .fault = std::string(record.text("fault")),
+                .was_unreadable = record.flag("unreadable"),
+                .not_before = record.number("not before"),
+                .not_after = record.number("not after"),
+                .covered_hosts = {hosts.begin(), hosts.end()}};
+    entries_.try_emplace(std::string(record.text("name")), std::move(entry));
+  }
+}
+
+}  // namespace baton::master

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "config/config.hpp"
+#include "server/ipc/credential.hpp"
+#include "server/master/disk_guard.hpp"
+#include "server/tls/context.hpp"
+
+namespace baton::master {
+
+/// The password files and certificates in use. Each has a life of its own, apart from the config
+/// and from the others: a certificate that turns bad keeps its last good value, and a password file
+/// that cannot be read admits nobody.
+class Credentials : Pinned {
+ public:
+  /// What has happened since the last call to take_news().
+  struct News {
+    ipc::Credentials changed;  // For the workers.
+    std::vector<std::string> applied;
+    std::vector<std::string> faults;
+    std::vector<std::string> warnings;
+  };
+
+  /// `disk` must outlive this.
+  explicit Credentials(DiskGuard& disk) : disk_(disk) {}
+
+  /// Reads those that `config` names. A fault in one that is new goes to `diagnostics`.
+  void load(const config::Config& config, config::Diagnostics& diagnostics);
+  /// Reads anew those that have a file among `paths`. Returns the paths that could not be read.
+  std::vector<std::string> refresh(const std::set<std::string>& paths);
+  void keep_only(const config::Config& config);
+  News take_news() { return std::exchange(news_, {}); }
+
+  /// What will make browsers refuse the sites of `config`, but is no reason not to serve them.
+  /// With `only`, just for those credentials.
+  std::vector<std::string> check_certificates(const config::Config& config,
+                                              const ipc::Credentials* only = nullptr);
+  /// Why some are not as their files now say.
+  std::vector<std::string> faults() const;
+  std::time_t expiry_of(const config::Tls& tls) const { return entries_.at(tls.name()).not_after; }
+  ipc::Credentials all() const;
+  std::map<std::string, FileVersion> versions() const;
+
+  RecordWriter save() const;
+  /// Adds those that it does not have. It needs neither the disk nor OpenSSL.
+  void restore(const RecordReader& state);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const ipc::Credential> value;
+    std::string fault;
+    bool was_unreadable = false;
+    // What a certificate says, since parsing one takes a millisecond.
+    std::time_t not_before = 0;
+    std::time_t not_after = 0;
+    std::set<std::string, std::less<>> covered_hosts;
+  };
+
+  /// A credential's files as they are now.
+  struct Reading {
+    ipc::Credential found;
+    std::vector<std::string> errors;  // For each file, or none at all if nothing has changed.
+  };
+
+  struct Fault {
+    std::size_t file;
+    std::string message;
+  };
+
+  std::vector<std::optional<Reading>> read(std::vector<ipc::Credential> wanted, Duration patience);
+  std::vector<Fault> accept(const Reading& reading, Entry& entry);
+  std::vector<Fault> accept_certificate(const ipc::Credential& found, Entry& entry);
+  void update(const Reading& reading, Entry& entry);
+
+  DiskGuard& disk_;
+  const tls::TicketKeys no_keys_{};
+  tls::Context context_{no_keys_, nullptr};  // To try certificates on.
+  std::map<std::string, Entry> entries_;
+  News news_;
+};
+
+}  // namespace baton::master

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+
+#include "core/event_loop.hpp"
+#include "server/master/checks.hpp"
+
+namespace baton::master {
+
+/// Keeps an eye on the roots of the running config, so that one that goes missing is logged and
+/// shows in the metrics and in /readyz. Workers need no word of it: they look for every file anew.
+class RootWatch : Pinned {
+ public:
+  /// `disk` must outlive this.
+  RootWatch(EventLoop& loop, DiskGuard& disk, std::function<void()> on_change);
+
+  /// `known` are faults that the load has found and let pass.
+  void watch(const config::Config& config, std::optional<User> user, const RootFaults& known);
+
+  /// By root.
+  const RootFaults& faults() const { return faults_; }
+  bool has_lost_all() const { return !faults_.empty() && faults_.size() == roots_.size(); }
+
+ private:
+  void poll();
+  bool note(const std::string& root, const std::optional<std::string>& fault);
+
+  EventLoop& loop_;
+  DiskGuard& disk_;
+  std::function<void()> on_change_;
+  Timer timer_;
+  std::optional<User> user_;
+  std::map<std::string, std::optional<TimePoint>> roots_;  // With since when each has been silent.
+  RootFaults faults_;
+  std::string last_in_rotation_;
+};
+
+}  // namespace baton::master

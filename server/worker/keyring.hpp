@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "config/config.hpp"
+#include "core/pinned.hpp"
+#include "server/ipc/credential.hpp"
+#include "server/tls/certificate.hpp"
+
+namespace baton::worker {
+
+/// A worker's passwords and certificates. They change one by one, apart from the config. Each is
+/// parsed when it is first used, so thousands of quiet sites cost little.
+class Keyring : Pinned {
+ public:
+  void update(const ipc::Credentials& changed);
+  /// Drops those that nobody holds, but for the ones that `config` names, and returns holds on
+  /// them.
+  std::vector<std::shared_ptr<const void>> hold_only(const config::Config& config);
+
+  // These results last until the next update.
+  const config::Users& users(const config::SecretFile& file);
+  /// Null if this binary cannot parse what the master could.
+  const tls::Certificate* certificate(const config::Tls& files);
+
+  /// By path.
+  std::map<std::string, FileVersion> versions() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<const ipc::Credential> value;
+    std::optional<config::Users> users;
+    std::shared_ptr<const tls::Certificate> certificate;
+  };
+
+  Entry& entry(const std::string& name);
+
+  std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+};
+
+}  // namespace baton::worker

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/shared_memory.hpp"
+#include "core/thread_pool.hpp"
+#include "server/ipc/messages.hpp"
+#include "server/worker/snapshot.hpp"
+
+namespace baton::worker {
+
+/// A worker's half of a reload. It builds what the master offers, off the loop, and keeps it until
+/// the master says whether all workers switch or none.
+class Reloader : Pinned {
+ public:
+  struct Prepared {
+    std::shared_ptr<Snapshot> snapshot;
+    SharedMemory site_stats;
+    std::vector<UniqueFd> listeners;
+  };
+
+  /// `answer` sends a message to the master.
+  Reloader(EventLoop& loop, std::function<void(const ipc::Message&)> answer)
+      : answer_(std::move(answer)), pool_(loop, {.threads = 1}) {}
+
+  /// Takes the place of any earlier offer.
+  void prepare(ipc::MessageReader::Received offer);
+  /// Only after it has answered that it is prepared.
+  Prepared take();
+  void discard();
+
+ private:
+  struct Build;
+
+  void start_build();
+  void finish_build(const std::shared_ptr<Build>& build);
+
+  std::function<void(const ipc::Message&)> answer_;
+  ThreadPool pool_;
+  std::shared_ptr<Build> wanted_;
+  std::optional<Prepared> prepared_;
+};
+
+}  // namespace baton::worker

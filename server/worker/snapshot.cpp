@@ -1,0 +1,21 @@
+#include "server/worker/snapshot.hpp"
+
+#include "config/load.hpp"
+
+namespace baton::worker {
+namespace {
+
+config::Config parse(std::string text) {
+  config::Config config = config::parse_effective(std::move(text));
+  std::string().swap(config.effective);  // Only the master has a use for it.
+  return config;
+}
+
+}  // namespace
+
+Snapshot::Snapshot(ipc::Configuration configuration)
+    : config(parse(std::move(configuration.text))),
+      endpoints(config, configuration.bindings, configuration.site_slots),
+      buffer_memory(configuration.buffer_memory) {}
+
+}  // namespace baton::worker

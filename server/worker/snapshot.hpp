@@ -1,0 +1,24 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "core/pinned.hpp"
+#include "server/net/endpoints.hpp"
+
+namespace baton::worker {
+
+/// One config, compiled. A reload makes a new one, and each request holds the one that it began
+/// with, so a snapshot lives until its last reply has left. Any thread may build one.
+struct Snapshot : Pinned {
+  /// Throws if the text does not parse.
+  explicit Snapshot(ipc::Configuration configuration);
+
+  const config::Config config;
+  const net::Endpoints endpoints;
+  const std::size_t buffer_memory;
+  /// Keeps the credentials that the config names, after a later config has dropped them.
+  std::vector<std::shared_ptr<const void>> credentials;
+};
+
+}  // namespace baton::worker
