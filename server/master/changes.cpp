@@ -258,7 +258,7 @@ void Changes::restore(const std::string& bytes) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
   credentials_.restore(state.record("credentials"));
-  workers_.restore(state.part("workers"), current_);
+  workers_.restore(WorkerPool::Saved::read(state.part("workers")), current_);
   control_.restore(state.part("control"));
   history_ = History::restore(state.record("history"));
   adopt_current();

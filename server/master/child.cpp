@@ -58,13 +58,19 @@ void Child::become_worker(Start start, int channel) try {
   ::_exit(1);
 }
 
-Child::Child(EventLoop& loop, const StateReader& state, OnMessage on_message)
-    : access_log(state.text("access log")),
-      error_log(state.text("error log")),
-      stats_(state.descriptor("stats")),
-      site_stats_(state.descriptor("site stats")),
-      pid_(static_cast<pid_t>(state.number("pid"))),
-      channel_(state.descriptor("channel")),
+Child::Saved Child::Saved::read(const StateReader& state) {
+  return {std::string(state.text("access log")),   std::string(state.text("error log")),
+          static_cast<pid_t>(state.number("pid")), state.descriptor("stats"),
+          state.descriptor("site stats"),          state.descriptor("channel")};
+}
+
+Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
+    : access_log(std::move(saved.access_log)),
+      error_log(std::move(saved.error_log)),
+      stats_(std::move(saved.stats)),
+      site_stats_(std::move(saved.site_stats)),
+      pid_(saved.pid),
+      channel_(std::move(saved.channel)),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });

@@ -26,10 +26,21 @@ class Child : Pinned {
     ipc::Credentials credentials;
   };
 
+  /// What the master that ran before an upgrade knew of a worker.
+  struct Saved {
+    std::string access_log;
+    std::string error_log;
+    pid_t pid = 0;
+    UniqueFd stats;
+    UniqueFd site_stats;
+    UniqueFd channel;
+
+    static Saved read(const StateReader& state);
+  };
+
   /// Forks a worker. Throws if it cannot.
   Child(EventLoop& loop, Start start, OnMessage on_message);
-  /// Takes over a worker from the master that ran before an upgrade.
-  Child(EventLoop& loop, const StateReader& state, OnMessage on_message);
+  Child(EventLoop& loop, Saved saved, OnMessage on_message);
   StateWriter save() const;
 
   pid_t pid() const { return pid_; }

@@ -203,7 +203,8 @@ void ControlServer::restore(const StateReader& state) {
   listener_ = state.descriptor("listener");
   if (listener_) watch_listener();
   for (const StateReader& client : state.parts("client")) {
-    add(client.descriptor("socket"), client.text("waits for"));
+    const std::string_view waits_for = client.text("waits for");
+    if (UniqueFd socket = client.descriptor("socket")) add(std::move(socket), waits_for);
   }
 }
 

@@ -10,7 +10,8 @@
 
 #include "core/text.hpp"
 #include "server/master/child.hpp"
-#include "server/master/metrics.hpp"
+#include "server/master/control.hpp"
+#include "server/master/worker_pool.hpp"
 
 namespace baton::master {
 namespace {
@@ -50,6 +51,14 @@ UniqueFd take_state_file(const char* variable) {
   const auto number = parse_number(value != nullptr ? value : "");
   ::unsetenv(variable);
   return number ? UniqueFd(static_cast<int>(*number)) : UniqueFd();
+}
+
+/// The trial has no use for these, but after the exec it would be too late to find one unreadable.
+void read_other_parts(const StateReader& state) {
+  EventLoop loop;
+  ControlServer(loop, nullptr).restore(state.part("control"));
+  WorkerPool::Saved::read(state.part("workers"));
+  History::restore(state.record("history"));
 }
 
 /// The master that we may become forks its workers from this binary, so one must come up.
@@ -147,6 +156,7 @@ bool stand_trial(Invocation invocation) {
   // With no arguments at all, `-t` would mean the installed config, which the server does not use.
   invocation.config_path = state.text("config path");
   const Generation running = Generation::restore(state.part("generation"));
+  read_other_parts(state);
   DiskGuard disk;
   Credentials credentials(disk);
   credentials.restore(state.record("credentials"));

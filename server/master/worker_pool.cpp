@@ -241,28 +241,33 @@ StateWriter WorkerPool::save() const {
   return state;
 }
 
-Supervisor::Worker restore_worker(const RecordReader& state) {
-  return {.generation = state.count("generation"),
-          .slot = state.count("slot"),
-          .state = static_cast<State>(state.count("state")),
-          .started = state.time("started"),
-          .deadline = state.time("deadline"),
-          .drain_timeout = Duration(state.number("drain ms")),
-          .owns_slot = state.flag("owns slot")};
-}
-
-void WorkerPool::restore(const StateReader& state, const Generation& generation) {
-  metrics_.restore(state.record("metrics"));
-  has_lost_all_roots_ = state.flag("lost all roots");
-  std::map<WorkerId, Supervisor::Worker> workers;
+WorkerPool::Saved WorkerPool::Saved::read(const StateReader& state) {
+  Saved saved{.generation = state.count("generation"),
+              .has_lost_all_roots = state.flag("lost all roots")};
+  saved.metrics.restore(state.record("metrics"));
   for (const StateReader& part : state.parts("worker")) {
     const WorkerId id = part.count("id");
-    workers[id] = restore_worker(part);
-    children_[id] = std::make_unique<Child>(loop_, part, listener_for(id));
+    saved.workers[id] = {.generation = part.count("generation"),
+                         .slot = part.count("slot"),
+                         .state = static_cast<State>(part.count("state")),
+                         .started = part.time("started"),
+                         .deadline = part.time("deadline"),
+                         .drain_timeout = Duration(part.number("drain ms")),
+                         .owns_slot = part.flag("owns slot")};
+    saved.children[id] = Child::Saved::read(part);
   }
-  supervisor_.restore(state.count("generation"),
+  return saved;
+}
+
+void WorkerPool::restore(Saved saved, const Generation& generation) {
+  metrics_ = std::move(saved.metrics);
+  has_lost_all_roots_ = saved.has_lost_all_roots;
+  for (auto& [id, child] : saved.children) {
+    children_[id] = std::make_unique<Child>(loop_, std::move(child), listener_for(id));
+  }
+  supervisor_.restore(saved.generation,
                       {generation.worker_count, generation.config.limits.drain_timeout},
-                      std::move(workers), loop_.now());
+                      std::move(saved.workers), loop_.now());
 }
 
 }  // namespace baton::master

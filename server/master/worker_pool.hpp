@@ -44,8 +44,19 @@ class WorkerPool : Pinned {
   Metrics& metrics() { return metrics_; }
   const Children& children() const { return children_; }
 
+  /// The pool as it was before an upgrade.
+  struct Saved {
+    Metrics metrics;
+    std::uint64_t generation = 0;
+    bool has_lost_all_roots = false;
+    std::map<WorkerId, Supervisor::Worker> workers;
+    std::map<WorkerId, Child::Saved> children;
+
+    static Saved read(const StateReader& state);
+  };
+
   StateWriter save() const;
-  void restore(const StateReader& state, const Generation& generation);
+  void restore(Saved saved, const Generation& generation);
 
  private:
   Child::OnMessage listener_for(WorkerId id);
@@ -69,8 +80,5 @@ class WorkerPool : Pinned {
   std::string confinement_;
   std::string logged_confinement_;
 };
-
-/// The supervisor's part of one worker in the saved state.
-Supervisor::Worker restore_worker(const RecordReader& state);
 
 }  // namespace baton::master

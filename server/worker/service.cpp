@@ -27,7 +27,7 @@ void Service::use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_s
   snapshot_ = snapshot;
   site_stats_ = std::move(site_stats);
   memory_.set_limit(snapshot->buffer_memory);
-  cache_.set_capacity(config().limits.cache_size);
+  resize_cache(config().limits.cache_size);
   update_policy();
 }
 
@@ -119,10 +119,14 @@ void Service::publish_stats() {
   resources_.stats.cache_bytes.set(cache_.size());
 }
 
-void Service::free_caches() {
+void Service::resize_cache(std::size_t capacity) {
   // Replies may still hold cached bodies, which must not now count as a shortage and be evicted.
-  memory_.set_limit(memory_.limit() + cache_.capacity());
-  cache_.set_capacity(0);
+  memory_.set_limit(memory_.limit() + cache_.size() - std::min(cache_.size(), capacity));
+  cache_.set_capacity(capacity);
+}
+
+void Service::free_caches() {
+  resize_cache(0);
   return_free_memory();
 }
 

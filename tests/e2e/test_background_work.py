@@ -101,14 +101,15 @@ def test_a_growing_log_is_neither_hashed_nor_compressed_again(baton, root):
     assert baton.serve().connect().request("HEAD", "/app.log.txt").headers["etag"] in tags
 
 
-def test_a_reload_does_not_evict_downloads_that_the_cache_paid_for(baton, root):
+@pytest.mark.parametrize("verb", ["reload", "upgrade"])
+def test_a_smaller_cache_does_not_evict_downloads_that_it_paid_for(baton, root, verb):
     link_all(write(root / "data", bytes(120 * KIB)), map(str, range(200)))
     server = baton.serve(limits={"buffer_memory": "8MiB"})
     paused = [server.connect(receive_buffer=4096, segment_size=1400) for _ in range(200)]
     for number, connection in enumerate(paused):
         connection.send(request(f"/{number}"))
         assert connection.read_head().status == 200
-    server.reload()
+    getattr(server, verb)(limits={"cache_size": "0B"})
     assert all(connection.read(120 * KIB) for connection in paused)
 
 

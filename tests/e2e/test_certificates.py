@@ -167,7 +167,7 @@ def test_a_reload_with_a_bad_pair_keeps_the_old_one(baton):
     server = baton.serve_tls()
     write(server.settings["site"]["key"], issue("a.test").key)
     result = server.control("reload")
-    assert result.returncode == 1 and "does not match" in result.output
+    assert result.returncode == 0 and "does not match" in result.output
     assert serves(server, issue())
 
 

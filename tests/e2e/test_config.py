@@ -128,8 +128,14 @@ def test_a_config_saved_on_windows_works(baton):
 
 def test_errors_in_a_config_saved_on_windows_keep_their_place(baton):
     config = baton.configure("\ufeffwokers = 1\r\n[[site]]\r\nroot = 'public'\r\nhiden = true\r\n")
-    found = errors(baton.run("-c", config, "-t"))
+    found = errors(baton.run("-c", config, "-T"))
     assert sorted((line, column) for line, column, _ in found) == [(1, 1), (4, 1)]
+
+
+def test_one_run_reports_errors_in_the_text_the_credentials_and_the_roots(baton):
+    config = baton.configure(wokers=1, site={"root": "absent", "auth": {"users": "nothing"}})
+    messages = baton.run("-c", config, "-t").stderr
+    assert all(cause in messages for cause in ("unknown key", "does not exist", "cannot read"))
 
 
 def test_relative_paths_start_at_the_config(baton):

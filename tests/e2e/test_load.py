@@ -5,8 +5,8 @@ import signal
 
 import pytest
 
-from harness.load import wrk
-from harness.server import no_leak_check
+from harness.load import h2load, wrk
+from harness.status import metrics, status_listener
 from harness.system import SANITIZED, descriptors, needs, proc_status, wait_for
 from harness.wire import request
 
@@ -15,11 +15,10 @@ pytestmark = pytest.mark.slow
 QUIET = {"access": "off"}
 
 
-def test_a_thousand_reloads_leave_the_master_as_it_was(baton):
-    # A leak check as each worker exits would take most of the time.
-    server = baton.serve(log=QUIET, launch={"env": no_leak_check()})
+def test_a_thousand_reloads_leave_the_master_and_the_worker_as_they_were(baton):
+    server = baton.serve_tls(log=QUIET)
     roots = [(baton.second_root(), b"second"), (baton.root, b"first")]
-    connection = server.connect()
+    connection, idle = server.connect_tls(), server.connect_http2()
 
     def reload_repeatedly(count):
         for n in range(count):
@@ -32,24 +31,34 @@ def test_a_thousand_reloads_leave_the_master_as_it_was(baton):
             wait_for(lambda: connection.get("/f.txt").body == content, f"reload {n}")
         server.workers(1)
 
-    def kibibytes():
-        return int(proc_status(server.pid, "RssAnon")[0])
+    def kibibytes(pid):
+        return int(proc_status(pid, "RssAnon")[0])
 
     reload_repeatedly(20)
-    descriptors_before, memory_before = descriptors(server.pid), kibibytes()
+    before = {pid: (descriptors(pid), kibibytes(pid)) for pid in (server.pid, server.worker())}
     reload_repeatedly(1000)
-    wait_for(lambda: descriptors(server.pid) <= descriptors_before, "descriptors to be closed")
-    if not SANITIZED:  # AddressSanitizer holds on to freed memory.
-        assert kibibytes() <= memory_before + 512
+    for pid, (descriptors_before, memory_before) in before.items():
+        wait_for(lambda: descriptors(pid) <= descriptors_before, "descriptors to be closed")
+        if not SANITIZED:  # AddressSanitizer holds on to freed memory.
+            assert kibibytes(pid) <= memory_before + 512
+    assert idle.get("/f.txt").body == b"first"
 
 
 @needs("wrk")
-def test_a_hundred_reloads_under_keep_alive_clients(baton):
-    server = baton.serve(workers=2, log=QUIET)
-    with wrk(server, "/f.txt"):
-        for _ in range(100):
-            server.must("reload")
-    server.workers(2)
+@needs("h2load")
+def test_a_hundred_reloads_close_no_connection_and_fail_no_request(baton, clients):
+    server = baton.serve_tls(workers=2, log=QUIET, status=status_listener())
+    workers = server.workers(2)
+    with (wrk(server, "/f.txt", "-c8"), wrk(server, "/f.txt", "-c8", secure=True),
+          h2load(server, "/f.txt"), clients.java_repeating(server, "/f.txt") as java):
+        watched = server.connect_http2()
+        for number in range(100):
+            server.reload(site={"headers": {"X-Number": str(number)}})
+            assert watched.get("/f.txt").headers["x-number"] == str(number)
+        counts = metrics(server)
+    assert java.successes > 0 and java.failures == 0
+    assert not any(count for name, count in counts.items() if name.startswith("baton_closed_"))
+    assert server.workers() == workers
 
 
 @needs("wrk")
@@ -101,6 +110,8 @@ def test_one_worker_holds_ten_thousand_connections_and_hands_them_over(baton, ma
 
     server.reload(site={"root": baton.second_root()})
     assert bodies(connections) == {b"second"}
+    server.upgrade(site={"root": baton.root})
+    assert bodies(connections) == {b"first"}
     assert server.worker() != old
     wait_for(lambda: server.connections() == 10_000, "status to count the connections")
     for connection in connections:

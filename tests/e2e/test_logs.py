@@ -126,7 +126,7 @@ def test_a_closed_log_pipe_does_not_stop_the_server(baton):
     os.close(reader)
     assert server.get("/f.txt").status == 200
     old = server.worker()
-    server.reload()  # The old worker flushes as it exits.
+    server.upgrade()  # The old worker flushes as it exits.
     wait_for(lambda: old not in server.workers(), "the old worker to exit")
     assert server.get("/f.txt").status == 200
 
@@ -159,7 +159,7 @@ def test_rotation_loses_no_line(unprivileged, how):
     big = write(unprivileged.root / "big.bin", noise(Download.SIZE)).read_bytes()
     server = unprivileged.serve(workers=2, log={"access": logs / "access", "error": logs / "error"})
     download = server.download("/big.bin")
-    server.reload()
+    server.reload(workers=3)
     numbers = itertools.count()
 
     def fetch():
@@ -209,3 +209,26 @@ def test_a_reload_may_move_the_log(baton):
     assert paths((baton.folder / "one.log").read_text()) == ["/one"]
     [entry] = entries((baton.folder / "two.log").read_text())
     assert (entry["client"], entry["request"]) == ("127.0.0.1", "GET /two HTTP/1.1")
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="needs root")
+@pytest.mark.parametrize("link, target", [("logs/access.log", "../precious/access.log"),
+                                          ("logs", "precious")], ids=["file", "folder"])
+def test_root_follows_only_its_own_links_to_a_log(baton, folder, link, target):
+    precious = write(folder / "precious" / "access.log", "")
+    (folder / link).parent.mkdir(exist_ok=True)
+    (folder / link).symlink_to(target)
+    server = baton.serve(log={"access": "logs/access.log"})
+    server.get("/f.txt")
+    wait_for(precious.read_text, "a line through root's own link")
+    os.chown(folder / link, 65534, 65534, follow_symlinks=False)
+    for verb in ("reopen", "reload"):
+        result = server.control(verb)
+        assert result.returncode == 1 and "a link that root does not own" in result.output
+
+
+def test_a_log_may_be_a_link_to_standard_output(baton, folder):
+    (folder / "access.log").symlink_to("/dev/stdout")
+    server = baton.serve(log={"access": "access.log"})
+    server.get("/f.txt")
+    assert "GET /f.txt" in wait_for(server.stdout, "the access log")

@@ -77,7 +77,7 @@ def test_a_crash_loop_is_reported_and_survived(server):
 def test_a_draining_worker_that_dies_is_not_replaced(server, big):
     old = server.worker()
     server.download("/big.bin")
-    server.reload()
+    server.upgrade()
     server.kill_worker(old)
     wait_for(lambda: old not in server.workers(), "the master to reap it")
     assert [worker.state for worker in server.status().workers] == ["serving"]

@@ -1,13 +1,18 @@
 """A reload applies whole or not at all, and connections carry on through it."""
 
+import os
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.certificates import issue
 from harness.load import repeating
-from harness.system import MIB, alive, free_port, refuses, relink, wait_for, write
+from harness.slow_disk import SlowDisk
+from harness.status import metrics, status_listener
+from harness.system import (KIB, MIB, alive, descriptors, free_port, refuses, relink, wait_for,
+                            write)
 from harness.wire import request
 
 
@@ -21,11 +26,11 @@ def listen(*ports, host="127.0.0.1"):
     return {"listen": [f"{host}:{port}" for port in ports]}
 
 
-def test_a_reload_replaces_the_workers(server, second):
+def test_a_reload_keeps_the_workers(server, second):
     [old] = server.status().workers
     server.reload(**second)
     assert server.get("/f.txt").body == b"second"
-    assert server.worker() != old.pid
+    assert server.worker() == old.pid
     fields, [new] = server.status()
     assert fields["last reload"].startswith("ok")
     assert (new.generation > old.generation, new.state) == (True, "serving")
@@ -49,72 +54,119 @@ def test_a_config_behind_a_swapped_link_is_read_anew(baton, second):
 
 def test_hup_without_a_config_keeps_serving(baton, root):
     server = baton.start(root, "--listen", "127.0.0.1:0", "--workers", "1", "--user", baton.user)
-    old = server.worker()
     server.signal(signal.SIGHUP)
-    wait_for(lambda: not alive(old), "a new worker")
+    server.wait_for_error("reload done")
     assert server.get("/f.txt").body == b"first"
 
 
-def test_open_connections_get_the_new_config_on_their_next_request(baton, second):
-    server = baton.serve(workers=2)
-    old = server.workers()
-    used = [server.connect() for _ in range(20)]
-    unused = [server.connect() for _ in range(5)]
-    for connection in used:
-        assert connection.get("/f.txt").body == b"first"
+@pytest.mark.parametrize("connect", ["connect", "connect_tls", "connect_http2"])
+def test_the_next_request_on_every_open_connection_gets_the_new_config(baton, second, connect):
+    server = baton.serve_tls(workers=2)
+    used = [getattr(server, connect)() for _ in range(10)]
+    unused = [getattr(server, connect)() for _ in range(3)]
+    assert {connection.get("/f.txt").body for connection in used} == {b"first"}
     server.reload(**second)
     for connection in used + unused:
         response = connection.get("/f.txt")
         assert (response.body, response.headers.get("connection")) == (b"second", None)
-    wait_for(lambda: not old & server.workers(), "the old workers to exit")
+        assert not getattr(connection, "goaways", None)
 
 
-def test_a_connection_moves_to_the_site_of_its_address(baton):
-    sites = [listen(free_port()), {"root": baton.second_root()}]
-    server = baton.serve(site=sites)
-    connections = [server.connect(port) for port in server.ports(2)]
-    before = [connection.get("/f.txt").body for connection in connections]
-    server.reload(site=sites[::-1])
-    assert sorted(before) == [b"first", b"second"]
-    assert [connection.get("/f.txt").body for connection in connections] == before
+def test_a_download_keeps_its_config_while_its_connection_gets_the_new_one(baton, big):
+    server = baton.serve_tls(status=status_listener(), site={"hosts": ["localhost"]})
+    secure = server.connect_tls(receive_buffer=64 * KIB)
+    secure.send(request("/big.bin"))
+    assert secure.read_head().status == 200
+    connection = server.connect_http2(window=KIB)
+    download = connection.start("/big.bin")
+    connection.until(lambda: download.body)
+
+    server.reload(site={"hosts": ["other.test", "localhost"],
+                        "route": [{"path": ["/f.txt", "/big.bin"], "status": 403}]})
+    assert connection.get("/f.txt").status == 403
+    connection.grant(len(big), download)
+    assert connection.finish(download).body == big and secure.read(len(big)) == big, "one differs"
+    assert secure.get("/f.txt").status == 403
+    counts = metrics(server)
+    assert counts['baton_requests_total{site="localhost",status="200"}'] == 2
+    assert counts['baton_requests_total{site="other.test",status="403"}'] == 2
 
 
-def test_half_a_request_moves_with_its_connection(server, second):
-    old = server.worker()
-    connection = server.connect()
-    head = request("/f.txt", {"Range": "bytes=0-2"})
-    connection.send(request("/f.txt") + head[:-7])
-    assert connection.read_response().body == b"first"
+def test_a_request_that_waits_for_the_disk_keeps_its_config(baton, folder, second):
+    with SlowDisk(folder / "disk").mounted() as disk:
+        write(disk.files / "f.txt", "slow")
+        server = baton.serve(site={"root": disk.root, "headers": {"X-Config": "old"}})
+        connection = server.connect()
+        with disk.stalled():
+            connection.send(request("/f.txt"))
+            disk.wait_for_readers()
+            for _ in range(2):
+                server.reload(site={**second["site"], "headers": {"X-Config": "new"}})
+                assert server.get("/f.txt").headers["x-config"] == "new"
+        response = connection.read_response()
+        assert (response.body, response.headers["x-config"]) == (b"slow", "old")
+
+
+def test_caches_stay_warm_but_answer_by_no_old_rule(baton, aged_tree):
+    server = baton.serve(status=status_listener(), site={"root": aged_tree / "r1", "listing": True})
+    client = server.connect()
+    assert client.get("/docs/page.txt").status == 200
+    misses = wait_for(lambda: metrics(server)["baton_cache_misses_total"], "the first miss")
+    server.reload(site={"headers": {"X-New": "1"}})
+    assert client.get("/docs/page.txt").headers["x-new"] == "1"
+    assert metrics(server)["baton_cache_misses_total"] == misses
+
+    server.reload(media_types={"txt": "text/x-other"})
+    assert client.get("/docs/page.txt").headers["content-type"].startswith("text/x-other")
+    write(aged_tree / "r1" / "list" / "secret.txt", "")
+    assert b"secret.txt" in client.get("/list/").body
+    server.reload(site={"route": [{"path": "/list/secret.txt", "status": 403}]})
+    assert b"secret.txt" not in client.get("/list/").body
+    server.reload(site={"route": [{"path": "/a", "auth": {"users": aged_tree / "r1/docs/page.txt"}}]})
+    assert client.get("/docs/page.txt").status == 404, "it is a password file now"
+
+
+def test_addresses_and_tls_come_and_go_under_open_connections(baton, server):
+    worker, connection = server.worker(), server.connect()
+    ports = [free_port() for _ in range(300)]  # More than one message can carry.
+    server.tls_port = free_port()
+    secure = {"listen_tls": [f"127.0.0.1:{server.tls_port}"], **issue().save(baton.folder / "tls")}
+    server.reload(site={**listen(0, *ports), **secure})
+    assert server.connect_http2().get("/f.txt").body == b"first"
+    assert {server.get("/f.txt", port=port).status for port in ports} == {200}
+    server.reload(site={**listen(0), **dict.fromkeys(secure)})
+    assert refuses(server.tls_port) and refuses(ports[-1])
+    assert connection.get("/f.txt").headers.get("connection") is None
+    assert server.worker() == worker
+
+
+def fail_a_reload_late(server):
+    """Kills one of two workers after the master has made its offer."""
+    victim = min(server.workers(2))
+    os.kill(victim, signal.SIGSTOP)
+    server.configure(site=listen(0, free_port()))
+    before = descriptors(server.pid)
+    with ThreadPoolExecutor() as pool:
+        reload = pool.submit(server.control, "reload")
+        wait_for(lambda: descriptors(server.pid) >= before + 3, "the master to bind")
+        server.kill_worker(victim)
+        assert "died" in reload.result().output and reload.result().returncode == 1
+
+
+def test_a_worker_that_dies_before_it_is_prepared_fails_the_reload_for_all(baton, second):
+    server = baton.serve(workers=2)
+    server.configure(**second)
+    fail_a_reload_late(server)
+    assert {server.get("/f.txt").body for _ in range(20)} == {b"first"}
     server.reload()
-    server.reload(**second)
-    wait_for(lambda: not alive(old), "the old worker to exit")
-    connection.send(head[-7:])
-    assert connection.read_response().body == b"sec"
+    assert {server.get("/f.txt").body for _ in range(20)} == {b"second"}
 
 
-def test_half_a_body_is_not_taken_for_a_request(server, second):
-    connection = server.connect()
-    body = b"x" * 10 + request("/missing")
-    connection.send(request("/f.txt", {"Content-Length": len(body)}, "POST") + body[:10])
-    wait_for(lambda: server.connections() == 1, "the connection to be accepted")
-    server.reload(**second)
-    connection.send(body[10:])
-    assert connection.read_response().status == 405
-    assert connection.get("/f.txt").body == b"second"
-
-
-def test_a_download_finishes_on_the_old_worker_and_then_moves(server, big, second):
-    old = server.worker()
-    download = server.download("/big.bin", queued=request("/f.txt"))
-    server.reload(**second)
-    states = {worker.pid: (worker.state, worker.connections) for worker in server.status().workers}
-    assert states.pop(old) == ("draining", 1)
-    assert list(states.values()) == [("serving", 0)]
-
-    assert download.arrives_as(big)
-    assert download.read_response().body in (b"first", b"second")
-    assert download.get("/f.txt").body == b"second"
-    wait_for(lambda: not alive(old), "the old worker to exit")
+def test_a_failed_reload_leaves_the_pid_file(baton):
+    server = baton.serve(pid_file="baton.pid", workers=2)
+    os.utime(baton.folder / "baton.pid", (1, 1))
+    fail_a_reload_late(server)
+    assert int((baton.folder / "baton.pid").read_text()) == server.pid
 
 
 def test_a_slow_download_outlives_reloads_an_upgrade_and_a_quit(server, big):
@@ -128,15 +180,6 @@ def test_a_slow_download_outlives_reloads_an_upgrade_and_a_quit(server, big):
     assert download.arrives_as(big)
     download.close()
     assert server.wait() == 0
-
-
-def test_drain_timeout_bounds_an_old_worker(baton, big):
-    server = baton.serve(limits={"drain_timeout": "300ms"})
-    old = server.worker()
-    download = server.download("/big.bin")
-    server.reload()
-    wait_for(lambda: not alive(old), "the old worker to give up")
-    assert download.is_cut_short()
 
 
 def test_new_limits_reach_old_connections(server):
@@ -227,23 +270,6 @@ def test_changing_the_worker_count_under_new_connections(baton):
             server.workers(count)
             for _ in range(30):
                 fetch()
-
-
-def test_pipelining_clients_lose_nothing(baton, root):
-    for n in range(10):
-        write(root / str(n), str(n) * 10**(n % 6))
-    server = baton.serve(workers=2, log={"access": "off"})
-
-    def batches(connection):
-        def batch():
-            connection.send(b"".join(request(f"/{n}") for n in range(10)))
-            for n in range(10):
-                assert connection.read_response().body.count(b"%d" % n) == 10**(n % 6)
-        return batch
-
-    with repeating(*(batches(server.connect()) for _ in range(3))):
-        for _ in range(10):
-            server.must("reload")
 
 
 def test_the_last_of_a_burst_of_reloads_is_not_lost(baton, server):

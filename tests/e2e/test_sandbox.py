@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from pathlib import Path
 
 import pytest
 
@@ -90,3 +91,16 @@ def test_logs_are_reopened(confined):
     server.must("reopen")
     assert server.get("/f.txt?after").status == 200
     wait_for(lambda: "?after" in log.read_text(), "a line in the new file")
+
+
+def test_a_worker_maps_no_memory_that_is_another_workers(baton):
+    server = baton.serve(workers=3)
+
+    def shared_by(pid):
+        rows = (line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines())
+        return {row[4] for row in rows if row[1] == "rw-s"}
+
+    maps = [shared_by(pid) for pid in server.workers(3)]
+    common = set.intersection(*maps)  # The rates and the ticket keys.
+    assert [len(each - common) for each in maps] == [2, 2, 2]
+    assert len(set.union(*maps) - common) == 6

@@ -102,7 +102,7 @@ def test_a_download_that_baton_cuts_short_leaves_nothing_queued(server, baton, r
     elif cause == "truncation":
         os.truncate(root / "big.bin", MIB)
     else:
-        server.reload()
+        server.upgrade()
     logged = logged_bytes(baton)
     wait_for(lambda: send_queue(server, download) is None, "the kernel to let go")
     assert download.is_cut_short()

@@ -65,11 +65,11 @@ def test_every_line_for_an_unread_pipe_is_delivered_later_or_counted(baton, fold
 
 
 @pytest.mark.slow
-def test_a_reload_ends_a_worker_whose_log_is_stalled_and_counts_its_lines(baton):
+def test_a_worker_ends_though_its_log_is_stalled_and_counts_its_lines(baton):
     server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
     connection = server.connect()
     send_a_batch(connection)
-    server.reload(log={"access": "off"})
+    server.upgrade(log={"access": "off"})
     assert connection.get("/f.txt").body == b"first"
     server.workers(1)
     assert metrics(server)[LOST] == BATCH

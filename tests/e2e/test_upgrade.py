@@ -3,10 +3,16 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 
-from harness.system import alive, replace, wait_for
+from harness.certificates import issue
+from harness.passwords import entry, login
+from harness.system import alive, free_port, replace, unshare, wait_for, write
+
+# The state that each release hands to its successor. Keys are blanked.
+SAMPLES = Path(__file__).parent / "samples"
 
 
 @pytest.fixture
@@ -115,6 +121,61 @@ def test_an_upgrade_to_a_taken_port_keeps_serving(baton, server):
     for worker in server.workers(2):
         server.kill_worker(worker)
     assert server.get("/f.txt").body == b"first"
+
+
+def test_a_server_started_with_no_arguments_upgrades(baton):
+    server = baton.start(prefix=unshare("--net", setup="ip link set lo up"), cwd="/usr")
+    server.signal(signal.SIGUSR2)
+    server.wait_for_error("upgrade done")
+
+
+def test_credentials_that_are_being_rewritten_do_not_stop_an_upgrade(baton):
+    users = write(baton.folder / "users", entry("ann", "pw"))
+    server = baton.serve_tls(site={"route": [{"path": "/private", "auth": {"users": users}}]})
+    write(server.settings["site"]["key"], "-----BEGIN PRIV")
+    users.unlink()
+    server.upgrade()
+    assert server.connect_tls().certificate == issue().der
+    assert server.get("/private", login("ann", "pw")).status == 401
+
+
+def test_nothing_is_read_again_once_the_trial_has_passed(baton, server):
+    """The new binary is a script that takes the files away when it is run for real."""
+    server.tls_port = free_port()
+    server.configure(site={"listen_tls": [f"127.0.0.1:{server.tls_port}"],
+                           **issue().save(baton.folder / "tls")})
+    script = (f'#!/bin/sh\n[ "$1" = -t ] || rm -r "{baton.folder}/tls" "{baton.config}"\n'
+              f'exec "{baton.binary}" "$@"\n')
+    replace(server.binary, script).chmod(0o755)
+    server.must("upgrade")
+    assert not baton.config.exists()
+    assert server.connect_tls().get("/f.txt").body == b"first"
+
+
+def test_an_upgrade_takes_a_certificate_that_was_renamed(baton):
+    server = baton.serve_tls()
+    moved = (baton.folder / "tls").rename(baton.folder / "moved")
+    server.upgrade(site={"certificate": moved / "fullchain.pem", "key": moved / "privkey.pem"})
+    assert server.connect_tls().certificate == issue().der
+
+
+def stand_trial(baton, state):
+    baton.configure()
+    with open(write(baton.folder / "state", state), "r+b") as file:
+        return baton.run("-t", pass_fds=[file.fileno()],
+                         env={"BATON_TRIAL_STATE": str(file.fileno())})
+
+
+@pytest.mark.parametrize("sample", sorted(SAMPLES.glob("*.state")), ids=lambda path: path.stem)
+def test_it_can_take_over_from_the_state_of_each_release(baton, sample):
+    state = sample.read_bytes()
+    assert stand_trial(baton, state).stdout == "baton can take over\n"
+    assert "lacks the field pid" in stand_trial(baton, state.replace(b"3:pid,", b"3:xyz,")).stderr
+
+
+def test_the_state_of_the_first_release_is_refused(baton):
+    result = stand_trial(baton, b"1:1,11:workers = 1,1:1,")
+    assert result.returncode == 1 and "restart it instead" in result.stderr
 
 
 def test_signals_during_an_upgrade_are_not_fatal(baton, server):

@@ -70,11 +70,11 @@ class Baton:
             raw = to_toml({"workers": 1, "user": self.user, **settings, "site": sites})
         return replace(path or self.config, raw)
 
-    def run(self, *args, **options):
+    def run(self, *args, env=None, **options):
         """Runs a command that should end by itself."""
         result = subprocess.run(
             [self.binary, *args], capture_output=True, text=True, errors="replace",
-            stdin=subprocess.DEVNULL, timeout=DEADLINE, env=environment(),
+            stdin=subprocess.DEVNULL, timeout=DEADLINE, env=environment(env),
             **{"cwd": self.folder, **options})
         assert not SANITIZER_REPORT.search(result.stderr), result.stderr
         result.output = result.stdout + result.stderr
@@ -225,6 +225,11 @@ class Server:
     def reload(self, **changes):
         self.configure(**changes)
         self.must("reload")
+
+    def upgrade(self, **changes):
+        """To the binary that it runs already, which is the way to get new workers."""
+        self.configure(**changes)
+        self.must("upgrade")
 
     def status(self):
         lines = [line for line in self.must("status").stdout.splitlines() if line.strip()]

@@ -3,6 +3,7 @@
 #include "core/log.hpp"
 #include "core/record.hpp"
 #include "core/resources.hpp"
+#include "server/ipc/messages.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton {
@@ -50,6 +51,33 @@ TEST_CASE("a record reads back in any order, past unknown fields, and no truncat
   for (std::size_t size = 0; size < writer.bytes().size(); ++size) {
     CHECK_THROWS_AS(read(writer.bytes().substr(0, size)), std::runtime_error);
   }
+}
+
+TEST_CASE("a message reads as release 0.2.0 wrote it, and one from a later release is skipped") {
+  const std::string sample = "4:kind,6:retire,4:text,1:t,6:change,1:7,4:item,4::443,";
+  const ipc::Message message{ipc::Message::Kind::retire, "t", {":443"}, 7};
+  CHECK(ipc::encode(message) == sample);
+  CHECK(ipc::encode(ipc::decode(sample + "5:later,1:x,").value()) == sample);
+  CHECK_FALSE(ipc::decode("4:kind,5:later,4:text,0:,6:change,1:0,"));
+}
+
+TEST_CASE("a message of any size arrives whole, even after one that was cut short") {
+  auto [near, far] = make_channel();
+  const ipc::Message large{ipc::Message::Kind::prepare, std::string(1'000'000, 'x')};
+  const auto encoded = std::make_shared<const std::string>(ipc::encode(large));
+  ipc::MessageQueue cut_short;
+  cut_short.add(encoded, {});
+  REQUIRE_FALSE(cut_short.flush(near.get()));
+  ipc::MessageQueue queue;
+  queue.add(encoded, std::vector<SharedFd>(300, share(memory_file())));
+  ipc::MessageReader reader;
+  std::optional<ipc::MessageReader::Received> received;
+  for (int round = 0; round < 100 && !received; ++round) {
+    queue.flush(near.get());
+    received = reader.receive(far.get());
+  }
+  CHECK((received.value().message.text == large.text));
+  CHECK(received.value().fds.size() == 300);
 }
 
 TEST_CASE("a channel carries descriptors, and delivers what was sent before a close") {
