@@ -245,6 +245,9 @@ StateWriter Changes::save() const {
   state.text("config path", invocation_.config_path);
   state.part("generation", current_.save());
   state.record("credentials", credentials_.save());
+  for (const auto& [root, fault] : root_watch_.faults()) {
+    state.record("missing root", RecordWriter().text("path", root).text("fault", fault));
+  }
   state.part("workers", workers_.save());
   state.part("control", control_.save());
   state.record("history", history_.save());
@@ -258,6 +261,9 @@ void Changes::restore(const std::string& bytes) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
   credentials_.restore(state.record("credentials"));
+  for (const RecordReader& root : state.records("missing root")) {
+    current_.root_faults.emplace(root.text("path"), root.text("fault"));
+  }
   workers_.restore(WorkerPool::Saved::read(state.part("workers")), current_);
   control_.restore(state.part("control"));
   history_ = History::restore(state.record("history"));

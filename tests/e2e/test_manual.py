@@ -112,9 +112,9 @@ def test_every_link_leads_somewhere(page):
             assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
 
 
-def test_the_version_is_the_changelogs_newest_release(baton):
-    newest = re.search(r"^## (\S+)$", (TOP / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
-    assert baton.run("--version").stdout == f"baton {newest}\n"
+def test_the_version_is_the_changelogs_newest(baton):
+    newest, remark = re.search(r"(?m)^## (\S+)(.*)", (TOP / "CHANGELOG.md").read_text()).groups()
+    assert baton.run("--version").stdout == f"baton {newest}{'~dev' if remark else ''}\n"
 
 
 def test_bash_completes_verbs():

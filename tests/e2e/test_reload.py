@@ -122,20 +122,21 @@ def test_caches_stay_warm_but_answer_by_no_old_rule(baton, aged_tree):
     assert b"secret.txt" in client.get("/list/").body
     server.reload(site={"route": [{"path": "/list/secret.txt", "status": 403}]})
     assert b"secret.txt" not in client.get("/list/").body
-    server.reload(site={"route": [{"path": "/a", "auth": {"users": aged_tree / "r1/docs/page.txt"}}]})
+    auth = {"users": aged_tree / "r1" / "docs" / "page.txt"}
+    server.reload(site={"route": [{"path": "/a", "auth": auth}]})
     assert client.get("/docs/page.txt").status == 404, "it is a password file now"
 
 
 def test_addresses_and_tls_come_and_go_under_open_connections(baton, server):
     worker, connection = server.worker(), server.connect()
-    ports = [free_port() for _ in range(300)]  # More than one message can carry.
-    server.tls_port = free_port()
+    port = server.tls_port = free_port()
+    hosts = [f"127.1.{n // 200}.{n % 200 + 1}" for n in range(300)]  # More than a packet carries.
     secure = {"listen_tls": [f"127.0.0.1:{server.tls_port}"], **issue().save(baton.folder / "tls")}
-    server.reload(site={**listen(0, *ports), **secure})
+    server.reload(site={"listen": ["127.0.0.1:0", *(f"{host}:{port}" for host in hosts)], **secure})
     assert server.connect_http2().get("/f.txt").body == b"first"
-    assert {server.get("/f.txt", port=port).status for port in ports} == {200}
+    assert {server.get("/f.txt", port=port, host=host).status for host in hosts} == {200}
     server.reload(site={**listen(0), **dict.fromkeys(secure)})
-    assert refuses(server.tls_port) and refuses(ports[-1])
+    assert refuses(port) and refuses(port, hosts[-1])
     assert connection.get("/f.txt").headers.get("connection") is None
     assert server.worker() == worker
 

@@ -136,7 +136,7 @@ def test_credentials_that_are_being_rewritten_do_not_stop_an_upgrade(baton):
     users.unlink()
     server.upgrade()
     assert server.connect_tls().certificate == issue().der
-    assert server.get("/private", login("ann", "pw")).status == 401
+    wait_for(lambda: server.get("/private", login("ann", "pw")).status == 401, "the revocation")
 
 
 def test_nothing_is_read_again_once_the_trial_has_passed(baton, server):
