@@ -69,10 +69,35 @@ Position to_position(const SourcePointer& source, const toml::source_region& reg
   return {source, region.begin.line, region.begin.column};
 }
 
+/// An effective config has paths from the file system and the environment, which need not be UTF-8
+/// as TOML must be. So each byte past ASCII goes through the parser as a character of its own.
+std::string escape_high_bytes(std::string_view text) {
+  std::string escaped;
+  for (const char c : text) {
+    if (static_cast<unsigned char>(c) < 0x80) {
+      escaped += c;
+    } else {
+      append_hex_byte(escaped, "\\u00", c);
+    }
+  }
+  return escaped;
+}
+
+/// Undoes escape_high_bytes(), whose characters the parser gives as two bytes of UTF-8.
+std::string text_of(std::string_view parsed, const Source& source) {
+  if (!source.is_effective) return std::string(parsed);
+  std::string bytes;
+  for (std::size_t i = 0; i < parsed.size(); ++i) {
+    const auto lead = static_cast<unsigned char>(parsed[i]);
+    bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6 | (parsed[++i] & 0x3f));
+  }
+  return bytes;
+}
+
 Node convert(const toml::node& from, const SourcePointer& source) {
   Node node{.kind = Node::Kind::other};
   if (const auto* text = from.as_string()) {
-    node = string_node(text->get());
+    node = string_node(text_of(text->get(), *source));
   } else if (const auto* boolean = from.as_boolean()) {
     node = boolean_node(boolean->get());
   } else if (const auto* integer = from.as_integer()) {
@@ -84,7 +109,7 @@ Node convert(const toml::node& from, const SourcePointer& source) {
     node.kind = Node::Kind::table;
     for (const auto& [key, value] : *table) {
       Node& child = node.children.emplace_back(convert(value, source));
-      child.key = key.str();
+      child.key = text_of(key.str(), *source);
       child.key_where = to_position(source, key.source());
     }
     node.children.sort([](const Node& a, const Node& b) {
@@ -177,7 +202,8 @@ Node parse_document(const SourcePointer& source, std::size_t& item_count,
     diagnostics.add({source}, "the file is UTF-16 or not text; save it as UTF-8");
   } else if (source->is_effective || check_size(source, item_count, diagnostics)) {
     try {
-      return convert(toml::parse(source->text), source);
+      const std::string& text = source->text;
+      return convert(toml::parse(source->is_effective ? escape_high_bytes(text) : text), source);
     } catch (const toml::parse_error& error) {
       diagnostics.add(to_position(source, error.source()), explain(error.description(), *source));
     }

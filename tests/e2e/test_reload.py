@@ -52,6 +52,16 @@ def test_a_config_behind_a_swapped_link_is_read_anew(baton, second):
     assert server.get("/f.txt").body == b"second"
 
 
+@pytest.mark.parametrize("name", [b"caf\xe9", "b\u00fccher\u0085\u20ac".encode(), b'${A}\\"\t'])
+def test_a_config_in_a_folder_of_any_name_reaches_the_workers(baton, name):
+    place = baton.folder / os.fsdecode(name)
+    write(place / "www" / "f.txt", "found")
+    server = baton.serve(path=place / "baton.toml", site={"root": "www"})
+    for verb in ("reload", "upgrade"):
+        server.must(verb)
+        assert server.get("/f.txt").body == b"found"
+
+
 def test_hup_without_a_config_keeps_serving(baton, root):
     server = baton.start(root, "--listen", "127.0.0.1:0", "--workers", "1", "--user", baton.user)
     server.signal(signal.SIGHUP)
