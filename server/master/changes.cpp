@@ -53,7 +53,8 @@ Loaded Changes::load() {
 }
 
 void Changes::load_next() {
-  control_.rename(verbs::reload, change_under_way);
+  // The trial may have read the config before the edit that they are waiting for.
+  if (!loaded_on_trial_) control_.rename(verbs::reload, change_under_way);
   if (supervisor_.generation() > 0) {
     const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
     ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
@@ -144,6 +145,7 @@ void Changes::fail(const std::string& cause) {
   log_lines(outcome);
   // The credentials that are in use have been read anew, and apply whatever the config's fate.
   credentials_.keep_only(current_.config);
+  credential_watch_.watch(credentials_.versions());
   publish_credentials();
   publish_health();
   ++workers_.metrics().failed_reloads;
@@ -230,10 +232,10 @@ void Changes::conclude_trial(int status) {
       throw std::runtime_error(*path + " is on a disk that does not answer; unmount it first");
     }
     log::info("switching to {}", invocation_.binary);
-    // The binary is still the one that they asked for, or the trial would have failed.
-    control_.rename(verbs::upgrade, change_under_way);
     StateWriter state = save();
     state.text("trial", findings);
+    state.flag("reload wanted", supervisor_.reload_wanted());
+    state.flag("upgrade wanted", supervisor_.upgrade_wanted());
     become_new_binary(invocation_, state);
   } catch (const std::runtime_error& error) {
     supervisor_.change_failed(error.what(), loop_.now());
@@ -273,6 +275,10 @@ void Changes::restore(const std::string& bytes) {
   credentials_.restore(findings.record("credentials"));
   workers_run_old_binary_ = true;
   name_ = "upgrade";
+  supervisor_.request_reload();
+  // These came during the trial, and wait for the change that has just begun.
+  if (state.flag("reload wanted")) supervisor_.request_reload();
+  if (state.flag("upgrade wanted")) supervisor_.request_upgrade();
 }
 
 }  // namespace baton::master

@@ -22,7 +22,7 @@ class Changes : Pinned {
 
   /// For a first start.
   void take_sockets_from_systemd() { current_.listeners = Listeners::from_systemd(); }
-  /// Takes over from the master that ran before an upgrade.
+  /// Takes over from the master that ran before an upgrade, and asks for the rest of it.
   void restore(const std::string& bytes);
 
   // The supervisor's actions. A step that fails tells the supervisor so.

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "core/channel.hpp"
 #include "core/resources.hpp"
@@ -11,9 +12,24 @@
 #include "server/master/log_files.hpp"
 
 namespace baton::master {
+namespace {
+
+/// The file is written last, which for an upgrade is too late to turn back.
+void check_pid_file(const std::string& path) {
+  const std::string folder = path.substr(0, path.rfind('/') + 1);
+  const auto may_write = [](const std::string& place) {
+    return ::faccessat(AT_FDCWD, place.c_str(), W_OK, AT_EACCESS) == 0;
+  };
+  if (!path.empty() && !may_write(path) && (errno != ENOENT || !may_write(folder))) {
+    throw_errno("cannot write the pid_file " + path);
+  }
+}
+
+}  // namespace
 
 Generation Generation::prepare_next(Loaded loaded) const {
   Generation next{std::move(loaded)};
+  if (next.config.pid_file != config.pid_file) check_pid_file(next.config.pid_file);
   next.ticket_memory =
       ticket_memory ? ticket_memory : std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
   next.worker_count =

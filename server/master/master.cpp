@@ -69,8 +69,8 @@ void Master::run() {
   } else {
     changes_.take_sockets_from_systemd();
     if (!invocation_.config_path.empty()) control_.listen(invocation_.config_path);
+    supervisor_.request_reload();
   }
-  supervisor_.request_reload();
   settle();
   loop_.run();
   changes_.finish();

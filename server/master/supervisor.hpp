@@ -117,6 +117,9 @@ class Supervisor {
   /// Counts the changes that were prepared, failed ones too.
   std::uint64_t change_number() const { return change_number_; }
   bool stopping() const { return stopping_; }
+  // Whether one has been asked for since the change under way began.
+  bool reload_wanted() const { return reload_wanted_; }
+  bool upgrade_wanted() const { return upgrade_wanted_; }
 
  private:
   enum class Phase { idle, preparing, upgrading, starting, offering, committing, finishing };

@@ -88,6 +88,18 @@ def test_a_new_credential_that_is_bad_fails_a_reload(server, folder):
     assert status_for(server, B, "ann") == 200
 
 
+def test_a_deploy_that_fails_its_reload_and_is_rolled_back_leaves_no_user_behind(baton, folder):
+    good = write(folder / "good" / "users", entry("ann", "pw")).parent
+    bad = write(folder / "bad" / "users", BOTH).parent
+    relink(folder / "current", good)
+    server = baton.serve(site={"auth": {"users": folder / "current" / "users"}})
+    server.configure(wokers=1)
+    relink(folder / "current", bad)
+    assert server.control("reload").returncode == 1
+    relink(folder / "current", good)
+    wait_for(lambda: status_for(server, {}, "bob") == 401, "the rollback")
+
+
 def test_a_replaced_password_file_in_the_root_is_still_not_served(baton, root):
     users = write(root / "users.txt", BOTH)
     server = baton.serve(site={"route": [{"path": "/f.txt", "auth": {"users": users}}]})
@@ -164,3 +176,20 @@ def test_a_dead_mount_does_not_hang_the_master(baton, folder):
             assert "slow2 is on a disk that does not answer" in server.control("reload").stderr
         server.wait_for_error("slow is back")
         assert status_for(server, B, "bob") == 200
+
+
+@pytest.mark.slow
+def test_many_roots_on_a_dead_mount_do_not_add_up(baton, folder):
+    """Waiting for each in turn would keep the master from answering for 20 s."""
+    users = write(folder / "users", BOTH)
+    with SlowDisk(folder / "disk").mounted() as disk:
+        sites = [{"auth": {"users": users}}]
+        for name in (f"slow{number}" for number in range(99)):
+            (disk.files / name).mkdir()
+            sites.append({"hosts": [f"{name}.test"], "root": disk.root / name})
+        server = baton.serve(site=sites)
+        with disk.stalled():
+            disk.wait_for_readers()
+            server.status()
+            write(users, entry("ann", "pw"))
+            wait_for(lambda: status_for(server, {}, "bob") == 401, "the user to be removed")

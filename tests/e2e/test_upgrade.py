@@ -3,13 +3,15 @@
 import os
 import shutil
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from harness.certificates import issue
 from harness.passwords import entry, login
-from harness.system import alive, free_port, replace, unshare, wait_for, write
+from harness.system import (IS_ROOT, alive, descriptors, free_port, replace, unshare, wait_for,
+                            write)
 
 # The state that each release hands to its successor. Keys are blanked.
 SAMPLES = Path(__file__).parent / "samples"
@@ -150,6 +152,41 @@ def test_nothing_is_read_again_once_the_trial_has_passed(baton, server):
     server.must("upgrade")
     assert not baton.config.exists()
     assert server.connect_tls().get("/f.txt").body == b"first"
+
+
+@pytest.mark.parametrize("how", ["reload", "upgrade", signal.SIGHUP, signal.SIGUSR2])
+def test_an_edit_that_comes_after_the_trial_has_read_the_config_is_not_lost(baton, server, how):
+    tried, gate = baton.folder / "tried", write(baton.folder / "gate", "")
+    script = (f'#!/bin/sh\n[ "$1" = -t ] || exec "{baton.binary}" "$@"\n"{baton.binary}" "$@"\n'
+              f'touch "{tried}"\nwhile [ -e "{gate}" ]; do sleep 0.01; done\n')
+    replace(server.binary, script).chmod(0o755)
+    server.signal(signal.SIGUSR2)
+    wait_for(tried.exists, "the trial")
+    server.configure(site={"root": baton.second_root()})
+    if isinstance(how, str):
+        before = descriptors(server.pid)
+        with ThreadPoolExecutor() as pool:
+            answer = pool.submit(server.must, how)
+            wait_for(lambda: descriptors(server.pid) > before, "the command to arrive")
+            server.status()
+            gate.unlink()
+            answer.result()
+        assert server.get("/f.txt").body == b"second"
+    else:
+        server.signal(how)
+        server.status()  # The master has now taken the signal.
+        gate.unlink()
+        wait_for(lambda: server.get("/f.txt").body == b"second", "the edit")
+
+
+def test_a_pid_file_that_cannot_be_written_fails_the_trial(unprivileged):
+    unprivileged.copy_binary()
+    if IS_ROOT:
+        unprivileged.prefix = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    server = unprivileged.serve()
+    server.configure(pid_file="/usr/baton.pid")
+    result = server.control("upgrade")
+    assert "cannot take over" in result.stderr and "cannot write the pid_file" in result.stderr
 
 
 def test_an_upgrade_takes_a_certificate_that_was_renamed(baton):
