@@ -52,6 +52,11 @@ class Wait {
     return nullptr;
   }
 
+  /// Makes room for the result of a later job of this key.
+  void forget_result(std::string_view key) {
+    if (state_) std::erase_if(state_->results, [&](auto& result) { return result.first == key; });
+  }
+
   /// Says that the caller can do without the job that it has just begun to wait for. It is woken
   /// at the latest `limit` after the first such call. From then on, this gives up the place at
   /// once and returns false.

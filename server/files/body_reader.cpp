@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "server/files/file_facts.hpp"
+#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
@@ -28,13 +29,68 @@ Status read_at(const Content& content, std::uint64_t offset, std::span<char> buf
   return Status::ready;
 }
 
+/// Tells whether a local file keeps its bytes while a reply is sent from it. Timestamps cannot
+/// tell `touch` from a write, nor `cp -p` from a rename, but events can.
+class WriteGuard : Pinned {
+ public:
+  WriteGuard(EventLoop& loop, WatchTree& watches, const Piece& piece)
+      : watches_(watches), content_(*piece.content), timer_(loop.timers(), [this] { watch(); }) {
+    // A short reply has mostly left by the end of the turn, and then needs no watch.
+    piece.size > max_short_reply ? watch() : timer_.start(0ms);
+  }
+
+  bool is_intact() const {
+    if (is_refused_) return file_is_intact(content_);
+    const Difference difference = difference_of(content_);
+    if (difference == Difference::appended) return true;
+    if (!watch_.is_empty()) watches_.look();
+    if (!watch_.is_in_place()) {
+      if (difference != Difference::ctime) {
+        return difference == Difference::none || difference == Difference::links;
+      }
+      wait_for_inode_lock(content_.file.get());  // An append may have only just begun.
+      return difference_of(content_) == Difference::appended;
+    }
+    if (watch_.was_written()) {
+      // The event of an append can come after the load that saw its bytes.
+      const Difference now = difference_of(content_);
+      return now == Difference::appended || now == Difference::none;
+    }
+    if (difference == Difference::content) return false;
+    // A write through mmap moves the mtime with no event at all.
+    return difference != Difference::mtime || watch_.had_attributes_set();
+  }
+
+ private:
+  static constexpr std::uint64_t max_short_reply = 128 * 1024;
+
+  void watch() {
+    watch_ = watches_.watch_open_file(content_.file.get());
+    is_refused_ = watch_.is_empty();
+    // Events say nothing of what happened before the watch.
+    if (!is_refused_ && difference_of(content_) != Difference::none) watch_ = {};
+  }
+
+  WatchTree& watches_;
+  const Content& content_;
+  PathWatch watch_;
+  bool is_refused_ = false;
+  Timer timer_;
+};
+
 /// A file on a local disk. The loop reads only chunks that are warm, which means in the page cache:
 /// RWF_NOWAIT has found them there or, where that flag is missing, as on overlayfs, a thread has
 /// read them lately. A thread reads a cold chunk just to warm it.
 class LocalSource final : public http::BodySource {
  public:
-  LocalSource(EventLoop& loop, Disks& disks, std::shared_ptr<const Content> content, Waker& waker)
-      : loop_(loop), disks_(disks), content_(std::move(content)), waker_(waker) {}
+  LocalSource(EventLoop& loop, Disks& disks, WatchTree& watches, const Piece& piece, Waker& waker,
+              const IpAddress& client)
+      : loop_(loop),
+        disks_(disks),
+        content_(piece.content),
+        guard_(loop, watches, piece),
+        waker_(waker),
+        client_(client) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
     if (wait_.waiting()) return {Status::waiting};
@@ -55,7 +111,7 @@ class LocalSource final : public http::BodySource {
   Status read(std::uint64_t offset, std::span<char> buffer) override {
     return read_at(*content_, offset, buffer);
   }
-  bool is_intact() const override { return file_is_intact(*content_); }
+  bool is_intact() const override { return guard_.is_intact(); }
   int descriptor() const override { return content_->file.get(); }
 
  private:
@@ -112,7 +168,7 @@ class LocalSource final : public http::BodySource {
   void fetch(std::uint64_t chunk) {
     fetched_chunk_ = chunk;
     job_ = fmt::format("warm {} {}", static_cast<const void*>(content_.get()), chunk);
-    wait_ = Wait(waker_, 0);  // Any read of this version will do, however early it began.
+    wait_ = Wait(waker_, 0, client_);  // Any read of this version will do, however early it began.
     const auto work = [content = content_, offset = chunk * chunk_size, size = size_of(chunk)] {
       std::string bytes(size, '\0');
       return std::make_shared<Warmed>(Warmed{read_at(*content, offset, bytes)});
@@ -123,7 +179,9 @@ class LocalSource final : public http::BodySource {
   EventLoop& loop_;
   Disks& disks_;
   std::shared_ptr<const Content> content_;
+  WriteGuard guard_;
   Waker& waker_;
+  IpAddress client_;
   Wait wait_;
   std::string job_;
   std::uint64_t fetched_chunk_ = 0;
@@ -135,11 +193,12 @@ class LocalSource final : public http::BodySource {
 class RemoteSource final : public http::BodySource {
  public:
   RemoteSource(EventLoop& loop, Disks& disks, MemoryBudget memory,
-               std::shared_ptr<const Content> content, Waker& waker)
+               std::shared_ptr<const Content> content, Waker& waker, const IpAddress& client)
       : disks_(disks),
         memory_(std::move(memory)),
         content_(std::move(content)),
         waker_(waker),
+        client_(client),
         expiry_(loop.timers(), [this] { chunk_.reset(); }) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
@@ -179,7 +238,7 @@ class RemoteSource final : public http::BodySource {
 
   void fetch(std::uint64_t offset, std::uint64_t size) {
     job_ = fmt::format("read {} {} {}", static_cast<const void*>(content_.get()), offset, size);
-    wait_ = Wait(waker_, 0);
+    wait_ = Wait(waker_, 0, client_);
     const auto work = [content = content_, memory = memory_, offset, size] {
       auto chunk = std::make_shared<Chunk>();
       chunk->charge = memory.charge(size);
@@ -198,6 +257,7 @@ class RemoteSource final : public http::BodySource {
   MemoryBudget memory_;
   std::shared_ptr<const Content> content_;
   Waker& waker_;
+  IpAddress client_;
   Wait wait_;
   std::string job_;
   std::shared_ptr<const Chunk> chunk_;
@@ -206,12 +266,12 @@ class RemoteSource final : public http::BodySource {
 
 }  // namespace
 
-std::unique_ptr<http::BodySource> BodyReader::open(std::shared_ptr<const Content> content,
-                                                   Waker& waker) {
-  if (content->facts->is_remote) {
-    return std::make_unique<RemoteSource>(loop_, disks_, memory_, std::move(content), waker);
+std::unique_ptr<http::BodySource> BodyReader::open(const Piece& piece, Waker& waker,
+                                                   const IpAddress& client) {
+  if (piece.content->facts->is_remote) {
+    return std::make_unique<RemoteSource>(loop_, disks_, memory_, piece.content, waker, client);
   }
-  return std::make_unique<LocalSource>(loop_, disks_, std::move(content), waker);
+  return std::make_unique<LocalSource>(loop_, disks_, watches_, piece, waker, client);
 }
 
 }  // namespace baton::files

@@ -4,6 +4,7 @@
 
 #include "core/memory_budget.hpp"
 #include "server/files/disks.hpp"
+#include "server/files/watch_tree.hpp"
 #include "server/http/body_source.hpp"
 #include "server/http/content.hpp"
 
@@ -12,15 +13,16 @@ namespace baton::files {
 /// Makes the sources from which replies read large files.
 class BodyReader {
  public:
-  BodyReader(EventLoop& loop, Disks& disks, MemoryBudget memory)
-      : loop_(loop), disks_(disks), memory_(std::move(memory)) {}
+  BodyReader(EventLoop& loop, Disks& disks, WatchTree& watches, MemoryBudget memory)
+      : loop_(loop), disks_(disks), watches_(watches), memory_(std::move(memory)) {}
 
-  /// `content` must be in a file. This and `waker` must outlive the result.
-  std::unique_ptr<http::BodySource> open(std::shared_ptr<const Content> content, Waker& waker);
+  /// `piece` must be in a file. This and `waker` must outlive the result.
+  std::unique_ptr<http::BodySource> open(const Piece& piece, Waker& waker, const IpAddress& client);
 
  private:
   EventLoop& loop_;
   Disks& disks_;
+  WatchTree& watches_;
   MemoryBudget memory_;
 };
 

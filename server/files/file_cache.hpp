@@ -12,7 +12,7 @@ namespace baton::files {
 struct CachedFile {
   Snapshot snapshot;
   Check checked;
-  std::uint64_t generation = 0;  // Of the policy that it was loaded under.
+  std::uint64_t policy_number = 0;  // Of the latest policy that it is known to obey.
 };
 
 /// Files, and what is derived from them, within one size. It checks nothing.

@@ -1,39 +1,48 @@
 #include "server/files/file_facts.hpp"
 
 #include <sys/stat.h>
-#include <unistd.h>
+
+#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
 
-/// All zeros on failure.
-FileVersion version_of(int fd) {
+Status status_of(int fd) {
   struct stat status {};
-  return ::fstat(fd, &status) == 0 ? FileVersion(status) : FileVersion();
+  return status_from(::fstat(fd, &status), status);
 }
 
 bool holds(int fd, std::uint64_t offset, const std::string& expected) {
   std::string found(expected.size(), '\0');
-  const ssize_t count = ::pread(fd, found.data(), found.size(), static_cast<off_t>(offset));
-  return count == std::ssize(found) && found == expected;
+  return !read_exactly(fd, offset, found) && found == expected;
+}
+
+bool has_same_ends(int fd, const FileFacts& facts) {
+  return holds(fd, 0, facts.head) && holds(fd, facts.size - facts.tail.size(), facts.tail);
 }
 
 }  // namespace
 
-bool file_is_intact(const Content& content) {
+Difference difference_of(const Content& content) {
   const int fd = content.file.get();
   const FileFacts& facts = *content.facts;
-  const FileVersion now = version_of(fd);
-  // Not ctime: that also moves when a new version is renamed over this one, which harms nothing.
-  if (now.size == facts.size && now.modified == facts.modified) return true;
-  if (!holds(fd, 0, facts.head) || !holds(fd, facts.size - facts.tail.size(), facts.tail)) {
-    return false;
+  const Status now = status_of(fd);
+  if (now.version.size == facts.size && now.version.modified == facts.modified) {
+    if (now.version.changed == facts.changed) return Difference::none;
+    return now.links != facts.links || now.links == 0 ? Difference::links : Difference::ctime;
   }
-  if (now.size > facts.size) return true;
-  // An append moves the mtime before the size, under the inode's lock. Reading waits for that lock
-  // on XFS, and this seek does on the others, so an append that was under way has ended after it.
-  ::lseek(fd, 0, SEEK_DATA);
-  return version_of(fd).size > facts.size;
+  if (!has_same_ends(fd, facts)) return Difference::content;
+  if (now.version.size > facts.size) return Difference::appended;
+  wait_for_inode_lock(fd);  // An append moves the mtime before the size.
+  const std::uint64_t size = status_of(fd).version.size;
+  if (size == facts.size) return Difference::mtime;
+  return size > facts.size ? Difference::appended : Difference::content;
+}
+
+bool file_is_intact(const Content& content) {
+  const Difference difference = difference_of(content);
+  if (difference == Difference::ctime) return has_same_ends(content.file.get(), *content.facts);
+  return difference != Difference::mtime && difference != Difference::content;
 }
 
 }  // namespace baton::files

@@ -20,6 +20,8 @@ struct FileFacts {
 
   std::uint64_t size = 0;
   FileVersion::Time modified;
+  FileVersion::Time changed;
+  std::uint64_t links = 0;
   std::string head;  // Its first and last few bytes.
   std::string tail;
   /// Any call on the file may wait for a network or another process, even if it is cached.
@@ -32,7 +34,20 @@ struct FileFacts {
   bool can_probe = true;               // Whether its file system has RWF_NOWAIT.
 };
 
-/// Whether an open file still holds the bytes that it was opened with. Appending leaves them so.
+/// How an open file differs from its facts, as far as stat and its two ends can tell.
+enum class Difference : std::uint8_t {
+  none,
+  links,     // It has gained or lost a name, as when a new version is renamed over it.
+  ctime,     // A chmod or a rename, or a write after which the mtime was put back.
+  mtime,     // A touch, or a write between its ends.
+  appended,  // It has grown, and what were its ends are as they were.
+  content,
+};
+
+Difference difference_of(const Content& content);
+
+/// Without events: whether an open file still holds the bytes that it was opened with. Appending
+/// leaves them so.
 bool file_is_intact(const Content& content);
 
 }  // namespace baton::files

@@ -26,6 +26,7 @@ struct Status {
   Error error;
   Type type = Type::other;
   FileVersion version;
+  std::uint64_t links = 0;
 };
 
 /// A path below a root, with a leading slash, or why there is none.
@@ -59,12 +60,13 @@ struct Opened {
 enum class OpenFor { reading, listing, stat };
 
 /// All that the store asks of the kernel. Any thread may call it. A `path` that comes with a root
-/// is normalised, and the root is looked up afresh each time, so a swapped link is seen at once.
+/// is normalised, and the root is looked up afresh, so a swapped link is seen at once.
 class FileSystem : Pinned {
  public:
   /// Opens `path` by the root's rule for links. It may wait for a disk.
   virtual Opened open(const config::Root& root, const std::string& path, OpenFor purpose) = 0;
-  /// Fails with `would_block` rather than wait, and so do reads from the result.
+  /// Fails with `would_block` rather than wait, and so do reads from the result. It is for the
+  /// loop while it answers requests, and may look up a root only once for all those of a turn.
   virtual Opened try_open(const config::Root& root, const std::string& path, OpenFor purpose) = 0;
   /// A short cut to a file that was last found on a local mount, with no link even in its root.
   /// Whatever goes wrong, the other two have the real answer.
@@ -72,6 +74,8 @@ class FileSystem : Pinned {
 
   /// Fills `buffer`. A file that ends too soon has `changed`.
   virtual Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) = 0;
+  /// Waits until a write or truncation that is under way has ended.
+  virtual void wait_for_write(int fd) = 0;
   virtual Status fstat(int fd) = 0;
   virtual Status stat(const char* full_path) = 0;
   virtual Status lstat(const char* full_path) = 0;

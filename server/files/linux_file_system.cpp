@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -19,25 +18,18 @@ namespace baton::files {
 namespace {
 
 constexpr std::uint64_t no_links = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS;
-constexpr int folder_flags = O_PATH | O_DIRECTORY | O_CLOEXEC;
+constexpr int folder_flags = static_cast<int>(OpenFlags::folder);
 
-int flags_for(OpenFor purpose) {
-  if (purpose == OpenFor::stat) return O_PATH | O_CLOEXEC;
-  if (purpose == OpenFor::listing) return O_RDONLY | O_DIRECTORY | O_CLOEXEC;
-  // O_NONBLOCK, or opening a FIFO would wait for a writer.
-  return O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+OpenFlags flags_for(OpenFor purpose) {
+  if (purpose == OpenFor::stat) return OpenFlags::stat;
+  return purpose == OpenFor::listing ? OpenFlags::listing : OpenFlags::reading;
 }
 
 const char* relative(const std::string& path) {
   return path.size() > 1 ? &path[1] : ".";
 }
 
-UniqueFd openat2(int folder, const char* path, int flags, std::uint64_t resolve) {
-  const open_how how{.flags = static_cast<std::uint64_t>(flags), .resolve = resolve};
-  return UniqueFd(static_cast<int>(::syscall(SYS_openat2, folder, path, &how, sizeof how)));
-}
-
-/// Our own sandbox, systemd's RestrictSUIDSGID and older container profiles can take it away.
+/// systemd's RestrictSUIDSGID and older container profiles can take it away.
 bool means_no_openat2(int error) {
   return error == ENOSYS || error == EPERM;
 }
@@ -61,9 +53,10 @@ UniqueFd walk_without_links(int folder, std::string_view path, int flags) {
   return current;
 }
 
-UniqueFd open_without_links(int folder, const char* path, int flags) {
+UniqueFd open_without_links(int folder, const char* path, OpenFlags flags) {
   UniqueFd fd = openat2(folder, path, flags, no_links);
-  return fd || !means_no_openat2(errno) ? std::move(fd) : walk_without_links(folder, path, flags);
+  return fd || !means_no_openat2(errno) ? std::move(fd)
+                                        : walk_without_links(folder, path, static_cast<int>(flags));
 }
 
 Opened outcome(UniqueFd fd) {
@@ -93,19 +86,44 @@ Status status_from(int result, const struct stat& status) {
   if (result != 0) return {Error::from_errno(errno)};
   using Type = Status::Type;
   const Type other = S_ISDIR(status.st_mode) ? Type::folder : Type::other;
-  return {.type = S_ISREG(status.st_mode) ? Type::file : other, .version = FileVersion(status)};
+  return {.type = S_ISREG(status.st_mode) ? Type::file : other,
+          .version = FileVersion(status),
+          .links = status.st_nlink};
+}
+
+void wait_for_inode_lock(int fd) {
+  // A write holds the inode's lock. Reading waits for it on XFS, and this seek does on the others.
+  char byte = 0;
+  read_exactly(fd, 0, {&byte, 1});
+  ::lseek(fd, 0, SEEK_DATA);
+}
+
+/// The first root of a turn stays open until the turn ends. Any other is given to `owner`.
+LinuxFileSystem::OpenRoot LinuxFileSystem::try_open_root(const std::string& path, UniqueFd& owner) {
+  const bool has_kept_root = kept_in_turn_ == loop_.turn_number();
+  if (has_kept_root && kept_path_ == path) return kept_root_;
+  owner = openat2(AT_FDCWD, path.c_str(), OpenFlags::folder, RESOLVE_CACHED);
+  if (!owner) return {};
+  const OpenRoot root{owner.get(), mounts_.known(owner.get())};
+  if (has_kept_root) return root;
+  kept_root_ = root;
+  kept_path_ = path;
+  kept_in_turn_ = loop_.turn_number();
+  loop_.close_later(std::move(owner));
+  return root;
 }
 
 /// Only the simplest case: no links, no other mount, and a file system whose open cannot wait.
 Opened LinuxFileSystem::try_open(const config::Root& root, const std::string& path,
                                  OpenFor purpose) {
-  const UniqueFd base = openat2(AT_FDCWD, root.path.c_str(), folder_flags, RESOLVE_CACHED);
-  const MountKind mount = base ? mounts_.known(base.get()) : MountKind::remote;
+  UniqueFd owner;
+  const OpenRoot base = try_open_root(root.path, owner);
+  const MountKind mount = base.mount;
   if (mount == MountKind::remote) return {{Error::Kind::would_block}};
   // In memory there is nothing to wait for, even for a name that is not cached.
   const std::uint64_t cached = mount == MountKind::memory ? 0 : RESOLVE_CACHED;
-  const int flags = flags_for(mount == MountKind::layered ? OpenFor::stat : purpose);
-  UniqueFd fd = openat2(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV | cached);
+  const OpenFlags flags = flags_for(mount == MountKind::layered ? OpenFor::stat : purpose);
+  UniqueFd fd = openat2(base.fd, relative(path), flags, no_links | RESOLVE_NO_XDEV | cached);
   if (!fd && (errno == ELOOP || errno == EXDEV)) return {{Error::Kind::would_block}};
   Opened opened = outcome(std::move(fd));
   opened.origin.mount = mount;
@@ -118,7 +136,7 @@ Opened LinuxFileSystem::open(const config::Root& root, const std::string& path, 
   const UniqueFd base(::open(root.path.c_str(), folder_flags));
   if (!base) return {Error::from_errno(errno)};
   const Mounts::Mount root_mount = mounts_.learn(base.get());
-  const int flags = flags_for(purpose);
+  const OpenFlags flags = flags_for(purpose);
 
   UniqueFd fd = openat2(base.get(), relative(path), flags, no_links | RESOLVE_NO_XDEV);
   const bool stayed_on_mount = fd || (errno != EXDEV && errno != ELOOP && !means_no_openat2(errno));
@@ -141,10 +159,10 @@ Opened LinuxFileSystem::open(const config::Root& root, const std::string& path, 
 /// RESOLVE_BENEATH alone would refuse absolute links that end inside the root. Opening the result
 /// without links means that one swapped in meanwhile cannot lead out.
 Opened LinuxFileSystem::open_through_links(int base, const config::Root& root,
-                                           const std::string& path, int flags) {
+                                           const std::string& path, OpenFlags flags) {
   Resolved target = follow_links(root.path, path);
   if (target.error.kind == Error::Kind::outside_root && root.symlinks == config::Symlinks::any) {
-    Opened outside = outcome(UniqueFd(::openat(base, relative(path), flags)));
+    Opened outside = outcome(UniqueFd(::openat(base, relative(path), static_cast<int>(flags))));
     outside.origin.left_root = true;
     return outside;
   }
@@ -180,6 +198,10 @@ Error LinuxFileSystem::read(const Opened& file, std::uint64_t offset, std::span<
   if (file.reading == Opened::Reading::impossible) return {Error::Kind::would_block};
   return read_with_flags(file.fd.get(), offset, buffer,
                          file.reading == Opened::Reading::cached_only ? RWF_NOWAIT : 0);
+}
+
+void LinuxFileSystem::wait_for_write(int fd) {
+  wait_for_inode_lock(fd);
 }
 
 Status LinuxFileSystem::fstat(int fd) {

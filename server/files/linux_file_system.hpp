@@ -1,16 +1,21 @@
 #pragma once
 
+#include "core/event_loop.hpp"
 #include "server/files/file_system.hpp"
 #include "server/files/mounts.hpp"
+#include "server/files/openat2.hpp"
 
 namespace baton::files {
 
 class LinuxFileSystem final : public FileSystem {
  public:
+  explicit LinuxFileSystem(EventLoop& loop) : loop_(loop) {}
+
   Opened open(const config::Root& root, const std::string& path, OpenFor purpose) override;
   Opened try_open(const config::Root& root, const std::string& path, OpenFor purpose) override;
   UniqueFd try_reopen(const char* full_path) override;
   Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) override;
+  void wait_for_write(int fd) override;
   Status fstat(int fd) override;
   Status stat(const char* full_path) override;
   Status lstat(const char* full_path) override;
@@ -19,14 +24,28 @@ class LinuxFileSystem final : public FileSystem {
   timespec now() override;
 
  private:
-  Opened open_through_links(int base, const config::Root& root, const std::string& path, int flags);
+  struct OpenRoot {
+    int fd = -1;
+    MountKind mount = MountKind::remote;
+  };
+
+  OpenRoot try_open_root(const std::string& path, UniqueFd& owner);
+  Opened open_through_links(int base, const config::Root& root, const std::string& path,
+                            OpenFlags flags);
   MountKind slowest_mount_along(int base, std::string_view path);
 
+  EventLoop& loop_;
+  OpenRoot kept_root_;
+  std::string kept_path_;
+  std::optional<std::uint64_t> kept_in_turn_;
   Mounts mounts_;
 };
 
 /// Fills `buffer` from `offset`. It may wait for the disk. A file that ends too soon has `changed`.
 Error read_exactly(int fd, std::uint64_t offset, std::span<char> buffer);
+
+/// As FileSystem::wait_for_write.
+void wait_for_inode_lock(int fd);
 
 /// For the result of a call of the stat family.
 Status status_from(int result, const struct stat& status);

@@ -71,11 +71,13 @@ class Loader {
     if (status.error) return Loaded::failure(status.error);
     if (status.type == Status::Type::folder) return {{Kind::folder}};
     version_ = status.version;
+    links_ = status.links;
     const std::string& target = opened_.origin.link_target;
     if (status.type != Status::Type::file || is_secret(target.empty() ? request_.path : target)) {
       return Loaded::failure({Error::Kind::not_servable});
     }
-    return is_unchanged() ? renew() : read_anew();
+    return is_unchanged() && (!request_.doubts_previous || has_same_bytes()) ? renew()
+                                                                             : read_anew();
   }
 
   /// Something that we may not read can still be a folder that we may pass through.
@@ -106,6 +108,11 @@ class Loader {
            previous_.is_spelling_checked == needs_true_spelling(request_, opened_.origin);
   }
 
+  bool has_same_bytes() const {
+    return !previous_.is_on_disk() && opened_.reading != Opened::Reading::impossible &&
+           has_at(0, previous_.file->content->bytes);
+  }
+
   Loaded renew() {
     if (request_.previous_open) return {{Kind::file, request_.previous_open}, {}, previous_};
     if (previous_.is_on_disk() && opened_.reading == Opened::Reading::impossible) {
@@ -126,8 +133,16 @@ class Loader {
                       .is_settled = is_settled(version_, started_),
                       .is_spelling_checked = needs_true_spelling(request_, opened_.origin)};
     const bool stays_on_disk = version_.size > max_size_in_memory(snapshot);
-    if (opened_.reading == Opened::Reading::impossible || (stays_on_disk && !may_block_)) {
+    const bool was_emptied = version_.size == 0 && previous_.version.size != 0;
+    if (opened_.reading == Opened::Reading::impossible ||
+        ((stays_on_disk || was_emptied) && !may_block_)) {
       return Loaded::failure({Error::Kind::would_block});
+    }
+    // A write moves the timestamps only as it begins, however long it takes. And a truncation
+    // shows in the size before its event is queued.
+    if (may_block_ && opened_.origin.mount != MountKind::remote) {
+      file_system_.wait_for_write(opened_.fd.get());
+      snapshot.waited_for_write = true;
     }
     Resolved real = real_path_of(file_system_, request_, opened_.origin);
     if (real.error) return Loaded::failure(real.error);
@@ -191,6 +206,8 @@ class Loader {
     FileFacts& facts = *content.facts;
     facts.size = version_.size;
     facts.modified = version_.modified;
+    facts.changed = version_.changed;
+    facts.links = links_;
     facts.is_remote = opened_.origin.mount == MountKind::remote;
     facts.is_in_memory = opened_.origin.mount == MountKind::memory;
     facts.disk = version_.device;
@@ -269,6 +286,7 @@ class Loader {
   timespec started_;
   Opened opened_;
   FileVersion version_;
+  std::uint64_t links_ = 0;
   Utf8Check utf8_;
 };
 

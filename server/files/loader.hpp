@@ -23,6 +23,8 @@ struct LoadRequest {
   /// From an earlier load, if any. What is still the same is not read again.
   Snapshot previous;
   FilePointer previous_open;  // Its file with a descriptor, if that is still open.
+  /// Events give reason to think that its bytes may have changed under the same timestamps.
+  bool doubts_previous = false;
 };
 
 struct Loaded {

@@ -7,6 +7,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include <charconv>
 #include <stdexcept>
 
 #include "core/text.hpp"
@@ -46,18 +47,29 @@ MountKind kind_of_magic(std::uint32_t magic) {
   }
 }
 
+struct MountLine {
+  std::string_view id;
+  std::string_view device;
+  std::string_view type;
+};
+
 /// The lines are "ID PARENT MAJOR:MINOR ... - TYPE ...", with spaces in paths escaped (proc(5)).
+MountLine take_mount(std::string_view& mountinfo) {
+  std::string_view line = take_line(mountinfo);
+  MountLine mount{.id = take_until(line, ' ')};
+  take_until(line, ' ');
+  mount.device = take_until(line, ' ');
+  const std::size_t separator = line.find(" - ");
+  if (separator == std::string_view::npos) return {};
+  line.remove_prefix(separator + 3);
+  mount.type = take_until(line, ' ');
+  return mount;
+}
+
 std::string_view type_of_device(std::uint64_t device, std::string_view mountinfo) {
   const std::string wanted = fmt::format("{}:{}", major(device), minor(device));
   while (!mountinfo.empty()) {
-    std::string_view line = take_line(mountinfo);
-    take_until(line, ' ');
-    take_until(line, ' ');
-    const bool is_wanted = take_until(line, ' ') == wanted;
-    const std::size_t separator = line.find(" - ");
-    if (!is_wanted || separator == std::string_view::npos) continue;
-    line.remove_prefix(separator + 3);
-    return take_until(line, ' ');
+    if (const MountLine mount = take_mount(mountinfo); mount.device == wanted) return mount.type;
   }
   return {};
 }
@@ -73,6 +85,19 @@ std::string read_mountinfo() try {
 MountKind classify_mount(std::uint32_t magic, std::uint64_t device, std::string_view mountinfo) {
   // 9p passes statfs on to its host, and so reports the host's type.
   return type_of_device(device, mountinfo) == "9p" ? MountKind::remote : kind_of_magic(magic);
+}
+
+std::unordered_map<std::uint64_t, std::string> mount_types_by_id() {
+  std::unordered_map<std::uint64_t, std::string> types;
+  const std::string text = read_mountinfo();
+  for (std::string_view rest = text; !rest.empty();) {
+    const MountLine mount = take_mount(rest);
+    std::uint64_t id = 0;
+    if (std::from_chars(mount.id.begin(), mount.id.end(), id).ec == std::errc()) {
+      types.emplace(id, mount.type);
+    }
+  }
+  return types;
 }
 
 std::optional<Mounts::Known> Mounts::find(std::uint64_t device) const {

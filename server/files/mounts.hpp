@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <mutex>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <unordered_map>
 
@@ -36,5 +37,8 @@ class Mounts {
 
 /// `magic` is from statfs, and `mountinfo` is the text of /proc/self/mountinfo.
 MountKind classify_mount(std::uint32_t magic, std::uint64_t device, std::string_view mountinfo);
+
+/// The types that mounts give for themselves, such as "ext4". Empty if there is no /proc.
+std::unordered_map<std::uint64_t, std::string> mount_types_by_id();
 
 }  // namespace baton::files

@@ -26,6 +26,10 @@ Secrets::Secrets(const std::map<std::string, FileVersion>& files) {
   }
 }
 
+bool Secrets::may_have(std::string_view path, const FileVersion& file) const {
+  return by_inode_.contains(file.inode) || paths_by_name_.contains(name_of(path));
+}
+
 bool Secrets::has(std::string_view path, const FileVersion& file, FileSystem& file_system) const {
   if (by_inode_.empty()) return false;
   // An inode's number alone proves nothing: once a secret is replaced, a new page may get it.

@@ -18,6 +18,9 @@ class Secrets {
 
   /// Whether the file that was found at `path` is one of them, by any name.
   bool has(std::string_view path, const FileVersion& file, FileSystem& file_system) const;
+  /// Whether has() could be true. It asks no file system.
+  bool may_have(std::string_view path, const FileVersion& file) const;
+  bool has_same_paths(const Secrets& other) const { return paths_by_name_ == other.paths_by_name_; }
 
  private:
   std::multimap<std::string, std::string> paths_by_name_;  // In lower case.

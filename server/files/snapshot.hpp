@@ -25,6 +25,8 @@ struct Snapshot {
   Origin origin;
   /// False if the file had just changed: it could change again and keep the same timestamps.
   bool is_settled = false;
+  /// Whether it was made sure that no slow write was under way, which only a thread can do.
+  bool waited_for_write = false;
   bool lost_charset = false;  // Its media type said UTF-8, and its bytes are not.
   bool is_spelling_checked = false;
   std::shared_ptr<const Digest> digest;  // Null if it is in memory, or too large to hash.

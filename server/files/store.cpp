@@ -15,39 +15,89 @@ constexpr std::uint64_t max_size_in_crowded_cache = 32 * 1024;
 constexpr std::uint64_t max_size_in_low_memory = 4096;
 // A file that is wanted less often is not worth a descriptor of its own.
 constexpr Duration max_interval_to_keep_open = 50ms;
+// There, many a file is asked for once more by chance, and pushed out before a watch has paid.
+constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 
 }  // namespace
 
-Store::Store(EventLoop& loop, FileSystem& file_system, Disks& disks, FileCache& cache,
-             Policy policy, std::size_t max_open_files)
+Store::Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks& disks,
+             FileCache& cache, Policy policy, std::size_t max_open_files)
     : loop_(loop),
       file_system_(file_system),
+      watches_(watches),
       disks_(disks),
       cache_(cache),
       missing_(bytes_for_missing_paths),
-      freshness_(loop, file_system),
+      freshness_(loop, file_system, watches),
       open_files_(loop, *disks.closer, max_open_files),
+      pause_(loop, watches),
       policy_(std::make_shared<Policy>(std::move(policy))) {}
 
 void Store::set_policy(Policy policy) {
+  ++policy_number_;
+  if (policy.has_guards != policy_->has_guards || policy.media_types != policy_->media_types ||
+      !policy.secrets.has_same_paths(policy_->secrets)) {
+    generation_ = policy_number_;
+  }
   policy_ = std::make_shared<Policy>(std::move(policy));
-  ++generation_;
 }
 
 http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   invariant(wait.turn() != 0, "a lookup knows the turn of its request");
   make_key(lookup);
   if (wait.has_waited()) {
-    if (const auto awaited = wait.result<Loaded>(job_key())) return awaited->found;
+    const std::string job = job_key();
+    const auto awaited = wait.result<JobResult>(job);
+    if (awaited && is_usable(*awaited, lookup.path, wait)) return awaited->loaded.found;
+    wait.forget_result(job);
+    if (awaited && awaited->may_be_torn && pause_.is_allowed(wait)) return pause(wait);
   }
-  const Freshness::Question question{lookup.root.path, lookup.path, key_.c_str(), wait.turn()};
+  const Freshness::Question question{
+      lookup.root.path, lookup.path, key_.c_str(), wait.turn(),
+      is_crowded() ? repeats_to_watch_in_crowded_cache : std::uint8_t{1}};
   CachedFile* cached = cache_.find(key_);
-  if (cached == nullptr && is_still_missing(question)) return {};
-  if (cached != nullptr && cached->generation == generation_) {
+  Check* last = cached != nullptr ? &cached->checked : missing_.find(key_);
+  if (cached == nullptr) {
+    if (last != nullptr && freshness_.is_still_missing(*last, question)) return {};
+  } else if (obeys_policy(cached->snapshot, lookup.path, cached->policy_number)) {
+    cached->policy_number = policy_number_;
     if (FilePointer file = reuse(*cached, question, wait)) return {Kind::file, std::move(file)};
   }
-  return load_or_park(request_for(lookup, cached), wait);
+  Check check = freshness_.begin_load(last, question);
+  if (freshness_.meets_writer(check, Pause::limit) && pause_.is_allowed(wait)) return pause(wait);
+  return load_or_park(request_for(lookup, cached), std::move(check), wait);
+}
+
+/// Whether a load under that policy would have found the same under the present one.
+bool Store::obeys_policy(const Snapshot& snapshot, std::string_view path,
+                         std::uint64_t policy_number) const {
+  if (policy_number == policy_number_) return true;
+  if (policy_number < generation_) return false;
+  const std::string& real_path = snapshot.file->real_path;
+  return !policy_->secrets.may_have(path, snapshot.version) &&
+         !policy_->secrets.may_have(real_path, snapshot.version);
+}
+
+bool Store::is_usable(const JobResult& result, std::string_view path, const Wait& wait) const {
+  if (result.may_be_torn && pause_.is_allowed(wait)) return false;
+  const Loaded& loaded = result.loaded;
+  if (loaded.snapshot.file) return obeys_policy(loaded.snapshot, path, result.policy_number);
+  // It may have been refused as a secret, and be none now.
+  return loaded.error.kind != Error::Kind::not_servable || result.policy_number == policy_number_;
+}
+
+/// `cp` empties a file and then fills it. What was read in between is no version of that file.
+bool Store::may_be_torn(const Loaded& loaded, const Check& check) {
+  if (!check.watch.was_granted() || check.watch.is_for_missing_path()) return false;
+  if (loaded.snapshot.file && loaded.snapshot.file->is_growing) return false;
+  watches_.look();
+  return freshness_.meets_writer(check, Pause::limit);
+}
+
+http::Found Store::pause(Wait& wait) {
+  pause_.park(wait);
+  return {Kind::not_yet};
 }
 
 /// Up to its NUL the key is the file's full path. The rest tells apart roots that share the file,
@@ -90,55 +140,50 @@ FilePointer Store::reopen(CachedFile& cached, const Freshness::Question& questio
   return file;
 }
 
-bool Store::is_still_missing(const Freshness::Question& question) {
-  Check* checked = missing_.find(key_);
-  if (checked == nullptr) return false;
-  if (freshness_.is_still_missing(*checked, question)) return true;
-  missing_.erase(key_);
-  return false;
-}
-
 LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cached) {
   const std::uint64_t most = cache_.memory().has_room_for(max_size_in_memory)
                                  ? max_size_in_memory
                                  : max_size_in_low_memory;
-  const bool is_crowded = cache_.size() > cache_.capacity() / 2;
-  return {.root = lookup.root,
-          .path = std::string(lookup.path),
-          .policy = policy_,
-          .media_type = lookup.media_type.empty() ? policy_->media_types.of(lookup.path)
-                                                  : std::string(lookup.media_type),
-          .coding = lookup.coding,
-          .max_size_in_memory = most,
-          .max_local_size_in_memory = is_crowded ? std::min(most, max_size_in_crowded_cache) : most,
-          .previous = cached != nullptr ? cached->snapshot : Snapshot{},
-          .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr};
+  return {
+      .root = lookup.root,
+      .path = std::string(lookup.path),
+      .policy = policy_,
+      .media_type = lookup.media_type.empty() ? policy_->media_types.of(lookup.path)
+                                              : std::string(lookup.media_type),
+      .coding = lookup.coding,
+      .max_size_in_memory = most,
+      .max_local_size_in_memory = is_crowded() ? std::min(most, max_size_in_crowded_cache) : most,
+      .previous = cached != nullptr ? cached->snapshot : Snapshot{},
+      .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr,
+      .doubts_previous = cached != nullptr && Freshness::doubts(cached->snapshot, cached->checked)};
 }
 
-http::Found Store::load_or_park(LoadRequest request, Wait& wait) {
+http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
   Loaded loaded = try_load(file_system_, request);
   if (loaded.error.kind == Error::Kind::no_descriptors && open_files_.clear()) {
     loaded = try_load(file_system_, request);
   }
+  if (may_be_torn(loaded, check) && pause_.is_allowed(wait)) return pause(wait);
   if (loaded.error.kind == Error::Kind::would_block) {
-    park(std::move(request), wait);
+    park(std::move(request), std::move(check), wait);
     return {Kind::not_yet};
   }
-  remember(key_, loaded, freshness_.begin_check(), generation_);
-  return loaded.found;
+  remember(key_, loaded, std::move(check), policy_number_);
+  return std::move(loaded.found);
 }
 
-void Store::park(LoadRequest request, Wait& wait) {
+void Store::park(LoadRequest request, Check check, Wait& wait) {
   const bool is_check =
       request.previous.is_settled && request.previous.origin.mount == MountKind::remote;
   const std::uint64_t disk = disk_of(request.root, request.path);
   auto done = [this, key = key_, root_size = request.root.path.size(),
-               checked = freshness_.begin_check(), generation = generation_](const Loaded& loaded) {
-    remember(key, loaded, checked, generation);
-    learn_disks(key.c_str(), root_size, loaded);
+               check = std::move(check)](const JobResult& result) {
+    result.may_be_torn = may_be_torn(result.loaded, check);
+    if (!result.may_be_torn) remember(key, result.loaded, check, result.policy_number);
+    learn_disks(key.c_str(), root_size, result.loaded);
   };
-  auto work = [&file_system = file_system_, request = std::move(request)] {
-    return std::make_shared<Loaded>(load(file_system, request));
+  auto work = [&file_system = file_system_, request = std::move(request), number = policy_number_] {
+    return std::make_shared<JobResult>(JobResult{load(file_system, request), number});
   };
   (is_check ? disks_.checks : disks_.reads)
       .run(job_key(), wait, std::move(work), std::move(done), disk);
@@ -162,8 +207,10 @@ std::uint64_t Store::disk_of(const config::Root& root, std::string_view path) co
 }
 
 void Store::remember(const std::string& key, const Loaded& loaded, Check checked,
-                     std::uint64_t generation) {
+                     std::uint64_t policy_number) {
   const Snapshot& snapshot = loaded.snapshot;
+  freshness_.end_load(checked, snapshot);
+  missing_.erase(key);
   if (snapshot.file && snapshot.is_on_disk()) {
     open_files_.add(key, loaded.found.file);
   } else {
@@ -172,11 +219,11 @@ void Store::remember(const std::string& key, const Loaded& loaded, Check checked
   if (snapshot.file) {
     const CachedFile* before = cache_.peek(key);
     ++(before != nullptr && before->snapshot.file == snapshot.file ? hits_ : misses_);
-    return cache_.put(key, {snapshot, checked, generation});
+    return cache_.put(key, {snapshot, std::move(checked), policy_number});
   }
   cache_.erase(key);
   if (loaded.error.kind == Error::Kind::not_found && snapshot.origin.mount != MountKind::remote) {
-    missing_.put(key, checked, 0);
+    missing_.put(key, std::move(checked), 0);
   }
   if (loaded.error) report(key.c_str(), loaded.error);
 }

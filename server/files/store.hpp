@@ -8,6 +8,7 @@
 #include "server/files/file_cache.hpp"
 #include "server/files/loader.hpp"
 #include "server/files/open_files.hpp"
+#include "server/files/pause.hpp"
 #include "server/http/backend.hpp"
 
 namespace baton::files {
@@ -17,14 +18,14 @@ namespace baton::files {
 class Store : Pinned {
  public:
   /// Jobs use `file_system`, so it must outlive `disks`.
-  Store(EventLoop& loop, FileSystem& file_system, Disks& disks, FileCache& cache, Policy policy,
-        std::size_t max_open_files);
+  Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks& disks,
+        FileCache& cache, Policy policy, std::size_t max_open_files);
 
   /// As http::Backend::find.
   http::Found find(const http::Lookup& lookup, Wait& wait);
 
   /// From now on no answer goes by the old policy, even for a request that is parked. Files that
-  /// it does not affect stay cached.
+  /// it does not affect stay cached, and if only the content of secrets has changed, jobs go on.
   void set_policy(Policy policy);
 
   /// Whether a load has run out of descriptors since the last call.
@@ -34,7 +35,8 @@ class Store : Pinned {
 
   // For others who read the roots.
   const std::shared_ptr<const Policy>& policy() const { return policy_; }
-  /// Counts the policies. The key of a job that depends on one must include this.
+  /// Moves with each new policy, unless only the content of secrets is new. The key of a job that
+  /// depends on the policy must include this.
   std::uint64_t generation() const { return generation_; }
   /// The group of jobs for that path.
   std::uint64_t disk_of(const config::Root& root, std::string_view path) const;
@@ -42,27 +44,41 @@ class Store : Pinned {
   void report(std::string_view full_path, const Error& error);
 
  private:
+  struct JobResult {
+    Loaded loaded;
+    std::uint64_t policy_number = 0;
+    mutable bool may_be_torn = false;  // Known only once the job has ended.
+  };
+
+  bool obeys_policy(const Snapshot& snapshot, std::string_view path,
+                    std::uint64_t policy_number) const;
+  bool is_usable(const JobResult& result, std::string_view path, const Wait& wait) const;
+  bool may_be_torn(const Loaded& loaded, const Check& check);
+  http::Found pause(Wait& wait);
+  bool is_crowded() const { return cache_.size() > cache_.capacity() / 2; }
   void make_key(const http::Lookup& lookup);
   std::string job_key() const;
   FilePointer reuse(CachedFile& cached, const Freshness::Question& question, const Wait& wait);
   FilePointer reopen(CachedFile& cached, const Freshness::Question& question);
-  bool is_still_missing(const Freshness::Question& question);
   LoadRequest request_for(const http::Lookup& lookup, const CachedFile* cached);
-  http::Found load_or_park(LoadRequest request, Wait& wait);
-  void park(LoadRequest request, Wait& wait);
+  http::Found load_or_park(LoadRequest request, Check check, Wait& wait);
+  void park(LoadRequest request, Check check, Wait& wait);
   void learn_disks(std::string_view full_path, std::size_t root_size, const Loaded& loaded);
   void remember(const std::string& key, const Loaded& loaded, Check checked,
-                std::uint64_t generation);
+                std::uint64_t policy_number);
 
   EventLoop& loop_;
   FileSystem& file_system_;
+  WatchTree& watches_;
   Disks& disks_;
   FileCache& cache_;
   Cache<Check> missing_;  // Clean URLs and apps ask for missing paths all the time.
   Freshness freshness_;
   OpenFiles open_files_;
+  Pause pause_;
   std::shared_ptr<const Policy> policy_;
-  std::uint64_t generation_ = 0;
+  std::uint64_t policy_number_ = 0;
+  std::uint64_t generation_ = 0;  // The number of the policy that began it.
   std::unordered_map<std::string, std::uint64_t> disks_by_path_;
   std::string key_;  // Of the lookup in hand.
 

@@ -31,7 +31,8 @@ class Application {
   virtual http::Response& refuse(http::Exchange& exchange, const Client& client, int status) = 0;
   virtual void finish(const http::Exchange& exchange, const Client& client,
                       std::uint64_t bytes_sent) = 0;
-  virtual std::unique_ptr<http::BodySource> open_body(const Piece& piece, Waker& waker) = 0;
+  virtual std::unique_ptr<http::BodySource> open_body(const Piece& piece, const Client& client,
+                                                      Waker& waker) = 0;
 
  protected:
   ~Application() = default;

@@ -85,7 +85,7 @@ void Connection::finish(const http::Exchange& exchange, std::uint64_t body_bytes
 }
 
 std::unique_ptr<http::BodySource> Connection::open_body(const Piece& piece) {
-  return worker_.application.open_body(piece, *this);
+  return worker_.application.open_body(piece, client_, *this);
 }
 
 void Connection::report_close(Closed what, CloseReason reason, std::string_view detail) {

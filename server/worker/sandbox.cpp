@@ -3,13 +3,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <linux/landlock.h>
-#include <linux/openat2.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -24,9 +24,12 @@
 #include "core/fd.hpp"
 #include "core/text.hpp"
 #include "core/user.hpp"
+#include "server/files/openat2.hpp"
 
 namespace baton::worker {
 namespace {
+
+using files::OpenHowTable;
 
 // A name that this architecture lacks is skipped.
 constexpr std::string_view harmless_calls =
@@ -35,7 +38,7 @@ constexpr std::string_view harmless_calls =
     "getsockopt lseek _llseek poll ppoll ppoll_time64 pread64 preadv2 read recv recvfrom recvmsg "
     "send sendfile sendfile64 sendmsg sendto signalfd4 write writev "
     // Looking at files.
-    "access faccessat faccessat2 "
+    "access faccessat faccessat2 inotify_add_watch inotify_init1 inotify_rm_watch "
     "fstat fstat64 fstatat64 fstatfs fstatfs64 getcwd getdents64 lstat lstat64 newfstatat readlink "
     "readlinkat stat stat64 statx "
     // Memory, threads and time.
@@ -79,20 +82,26 @@ long apply_landlock() {
   return abi;
 }
 
-/// Our own filter may have taken it away, or a service manager's, or a container's.
+/// A service manager's filter may have taken it away, or a container's.
 bool has_openat2() {
-  const open_how how{.flags = O_PATH | O_CLOEXEC};
-  return static_cast<bool>(
-      UniqueFd(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, "/", &how, sizeof how))));
+  return static_cast<bool>(files::openat2(AT_FDCWD, "/", files::OpenFlags::stat, 0));
 }
+
+// A C library tries the newest call first, and falls back on an older one only after ENOSYS.
+constexpr std::uint32_t unknown_call = SCMP_ACT_ERRNO(ENOSYS);
 
 class Filter {
  public:
-  void allow(const char* name, std::initializer_list<scmp_arg_cmp> conditions = {}) {
-    const int call = ::seccomp_syscall_resolve_name(name);
-    if (call == __NR_SCMP_ERROR) return;
-    check(::seccomp_rule_add_array(context_.get(), SCMP_ACT_ALLOW, call,
-                                   static_cast<unsigned>(conditions.size()), conditions.begin()));
+  using Conditions = std::initializer_list<scmp_arg_cmp>;
+
+  explicit Filter(std::uint32_t default_action)
+      : context_(::seccomp_init(default_action), ::seccomp_release) {}
+
+  void allow(const char* name, Conditions conditions = {}) {
+    add(SCMP_ACT_ALLOW, name, conditions);
+  }
+  void refuse(const char* name, Conditions conditions) {
+    add(SCMP_ACT_ERRNO(EPERM), name, conditions);
   }
 
   void load() {
@@ -107,9 +116,14 @@ class Filter {
     checked(result, "cannot apply the seccomp filter");
   }
 
-  // A C library tries the newest call first, and falls back on an older one only after ENOSYS.
-  std::unique_ptr<void, decltype(&::seccomp_release)> context_{
-      ::seccomp_init(SCMP_ACT_ERRNO(ENOSYS)), ::seccomp_release};
+  void add(std::uint32_t action, const char* name, Conditions conditions) {
+    const int call = ::seccomp_syscall_resolve_name(name);
+    if (call == __NR_SCMP_ERROR) return;
+    check(::seccomp_rule_add_array(context_.get(), action, call,
+                                   static_cast<unsigned>(conditions.size()), conditions.begin()));
+  }
+
+  std::unique_ptr<void, decltype(&::seccomp_release)> context_;
 };
 
 scmp_arg_cmp equals(unsigned argument, scmp_datum_t value) {
@@ -120,16 +134,46 @@ scmp_arg_cmp masked(unsigned argument, scmp_datum_t mask, scmp_datum_t value) {
   return {argument, SCMP_CMP_MASKED_EQ, mask, value};
 }
 
+/// Refuses every allowed call that could unmap, replace, clear or unprotect the table. It is a
+/// filter of its own, because one filter cannot allow a call within a range of an argument.
+void seal_open_how_table() {
+  Filter filter(SCMP_ACT_ALLOW);
+  const auto refuse_at = [&](const char* name, unsigned address, auto... conditions) {
+    filter.refuse(name, {{address, SCMP_CMP_LT, OpenHowTable::end, 0}, conditions...});
+    // On arm64 the kernel ignores an address's top byte, which would make a low one look high.
+    if (sizeof(void*) == 8) {
+      filter.refuse(name, {{address, SCMP_CMP_GE, 1ULL << 56, 0}, conditions...});
+    }
+  };
+  for (const char* name : {"madvise", "mprotect", "mremap", "munmap"}) refuse_at(name, 0);
+  for (const char* name : {"mmap", "mmap2"}) refuse_at(name, 0, masked(3, MAP_FIXED, MAP_FIXED));
+  filter.refuse("mremap", {masked(3, MREMAP_FIXED, MREMAP_FIXED)});
+  filter.load();
+}
+
+/// A filter cannot see the flags of openat2, which are behind a pointer. So either Landlock refuses
+/// those that write, or the pointer must be to flags that cannot be changed.
+void allow_openat2(Filter& filter, bool landlock_guards_writes) {
+  if (landlock_guards_writes) return filter.allow("openat2");
+  // These have a form of mmap whose arguments are behind a pointer too.
+  const std::uint32_t arch = ::seccomp_arch_native();
+  if (arch == SCMP_ARCH_X86 || arch == SCMP_ARCH_S390 || arch == SCMP_ARCH_S390X) return;
+  if (!OpenHowTable::install()) return;
+  seal_open_how_table();
+  constexpr scmp_datum_t row_bits = OpenHowTable::size - OpenHowTable::row_size;
+  filter.allow("openat2", {masked(2, ~row_bits, OpenHowTable::address)});
+}
+
 void apply_seccomp(bool landlock_guards_writes) {
-  Filter filter;
+  Filter filter(unknown_call);
   for (std::string_view names = harmless_calls; !names.empty();) {
     filter.allow(std::string(take_until(names, ' ')).c_str());
   }
   constexpr scmp_datum_t writing = O_ACCMODE | O_CREAT | O_TRUNC;
   filter.allow("open", {masked(1, writing, 0)});
   filter.allow("openat", {masked(2, writing, 0)});
-  // A filter cannot see the flags of openat2 or clone3, which are behind a pointer.
-  if (landlock_guards_writes) filter.allow("openat2");
+  allow_openat2(filter, landlock_guards_writes);
+  // Not clone3, whose flags are behind a pointer.
   filter.allow("clone", {masked(0, CLONE_THREAD, CLONE_THREAD)});
   for (const char* name : {"fcntl", "fcntl64"}) {
     filter.allow(name, {equals(1, F_GETFL)});

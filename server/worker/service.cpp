@@ -11,10 +11,12 @@ Service::Service(EventLoop& loop, Resources resources)
       tls_(resources_.ticket_keys.as<tls::TicketKeys>().front(),
            [this](const config::Tls& files) { return keyring_.certificate(files); }),
       rates_(resources_.rates),
+      watches_(loop, changes_),
+      file_system_(loop),
       disks_(loop),
-      body_reader_(loop, disks_, memory_),
+      body_reader_(loop, disks_, watches_, memory_),
       cache_(0, memory_),
-      files_(loop, file_system_, disks_, cache_, {}, resources_.max_open_files),
+      files_(loop, file_system_, watches_, disks_, cache_, {}, resources_.max_open_files),
       encoder_(loop, files_, cache_),
       lister_(loop, file_system_, disks_, files_, cache_),
       passwords_(loop),
@@ -28,6 +30,7 @@ void Service::use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_s
   site_stats_ = std::move(site_stats);
   memory_.set_limit(snapshot->buffer_memory);
   resize_cache(config().limits.cache_size);
+  changes_.take_share(config().workers.value_or(usable_cpu_count()));
   update_policy();
 }
 

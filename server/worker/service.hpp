@@ -46,11 +46,13 @@ class Service final : Pinned, public net::Application, http::Backend {
   http::Response& refuse(http::Exchange& exchange, const Client& client, int status) override;
   void finish(const http::Exchange& exchange, const Client& client,
               std::uint64_t bytes_sent) override;
-  std::unique_ptr<http::BodySource> open_body(const Piece& piece, Waker& waker) override {
-    return body_reader_.open(piece.content, waker);
+  std::unique_ptr<http::BodySource> open_body(const Piece& piece, const Client& client,
+                                              Waker& waker) override {
+    return body_reader_.open(piece, waker, client.address);
   }
 
   tls::Context& tls() { return tls_; }
+  const files::ChangeQueue& changes() const { return changes_; }
   const MemoryBudget& memory() const { return memory_; }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
   /// Copies the figures that are kept elsewhere to where the master sees them.
@@ -99,6 +101,8 @@ class Service final : Pinned, public net::Application, http::Backend {
   tls::Context tls_;
   access::RateTable rates_;
   MemoryBudget memory_{0};
+  files::ChangeQueue changes_;
+  files::WatchTree watches_;
   files::LinuxFileSystem file_system_;
   files::Disks disks_;
   files::BodyReader body_reader_;

@@ -133,7 +133,7 @@ void Worker::use_logs(LogFiles logs) {
 void Worker::run(const std::string& confinement) {
   int status = 0;
   try {
-    tell({Kind::ready, confinement});
+    tell({Kind::ready, confinement + service_.changes().remark()});
     loop_.run();
   } catch (const std::exception& error) {
     log::error("the worker cannot go on: {}", error.what());

@@ -59,9 +59,9 @@ def baton(folder):
 
 @pytest.fixture(params=["this kernel", "old kernel"])
 def any_kernel(request, baton):
-    """Runs a test again as on a kernel without Landlock, where workers also give up openat2."""
+    """Runs a test again without the calls that the fast paths need."""
     if request.param == "old kernel":
-        baton.prefix = without("landlock")
+        baton.prefix = without("landlock,openat2,inotify")
 
 
 @pytest.fixture

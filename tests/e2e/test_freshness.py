@@ -21,14 +21,20 @@ def site(tree):
 
 @pytest.fixture
 def warm(client_for, tree):
-    """A client that has fetched every file, twice in case the cache admits on second use."""
+    """A client that has fetched every file, often enough for it to be watched."""
     client = client_for(site={"root": tree / "current"})
     client.tags = {}
-    for path in 2 * ["", "docs/", "docs/page.txt", "link.txt", *SIZES]:
+    for path in 3 * ["", "docs/", "docs/page.txt", "link.txt", *SIZES]:
         response = client.get(f"/{path}")
         assert (response.status, response.body[:1]) == (200, b"1")
         client.tags[path] = response.headers["etag"]
     return client
+
+
+def overwrite_the_middle(path):
+    with open(path, "r+b") as file:
+        file.seek(path.stat().st_size - 1000)
+        file.write(b"changed")
 
 
 def assert_serves(client, name, content):
@@ -148,8 +154,8 @@ def test_truncating_a_download_closes_the_connection(server, root):
     assert server.get("/f.txt").body == b"first"
 
 
-@pytest.mark.parametrize("change", [lambda path: os.truncate(path, 0), os.utime],
-                         ids=["truncated", "touched"])
+@pytest.mark.parametrize("change", [lambda path: os.truncate(path, 0), overwrite_the_middle],
+                         ids=["truncated", "overwritten"])
 def test_a_reply_arrives_whole_though_the_next_is_cut_short(baton, aged_tree, change):
     server = baton.serve(site={"root": aged_tree / "r1"})
     first, second = (server.get(path).body for path in ("/photo.bin", "/medium.bin"))

@@ -54,10 +54,15 @@ def test_the_confinement_is_logged_once(baton):
     assert len(confinement_lines(server)) == 1
 
 
-@pytest.mark.parametrize("feature, says", [("landlock", "without Landlock"), ("openat2", "")])
-def test_the_log_says_when_the_slower_path_is_in_use(baton, feature, says):
+@pytest.mark.parametrize("feature", ["inotify", "openat2"])
+def test_the_log_says_when_a_slower_path_is_in_use(baton, feature):
     [line] = confinement_lines(baton.serve(launch={"prefix": without(feature)}))
-    assert says in line and line.endswith("which is slower")
+    assert f"{feature} is not" in line and line.endswith("which is slower")
+
+
+def test_no_path_is_slower_without_landlock(baton):
+    [line] = confinement_lines(baton.serve(launch={"prefix": without("landlock")}))
+    assert line == "seccomp, without Landlock; files are opened on the fast path"
 
 
 @needs("strace")

@@ -1,4 +1,4 @@
-"""Runs a command as if the kernel lacked a feature: without.py FEATURE COMMAND..."""
+"""Runs a command as if the kernel lacked features: without.py FEATURE[,...] COMMAND..."""
 
 import ctypes
 import errno
@@ -10,6 +10,7 @@ import sys
 
 SOCKET_CALL = {"x86_64": 41, "aarch64": 198}
 SENDFILE_CALL = {"x86_64": 40, "aarch64": 71}
+INOTIFY_INIT1_CALL = {"x86_64": 294, "aarch64": 26}
 OPENAT2_CALL, LANDLOCK_CREATE_RULESET_CALL = 437, 444
 
 # From linux/filter.h, linux/seccomp.h and linux/prctl.h.
@@ -41,7 +42,7 @@ def fail_calls(conditions, error):
         raise OSError(ctypes.get_errno(), "cannot install a seccomp filter")
 
 
-def main(feature, *command):
+def hide(feature):
     if feature == "ipv6":
         call = SOCKET_CALL[platform.machine()]
         fail_calls([(CALL_NUMBER, call), (FIRST_ARGUMENT, socket.AF_INET6)], errno.EAFNOSUPPORT)
@@ -49,10 +50,17 @@ def main(feature, *command):
         fail_calls([(CALL_NUMBER, SENDFILE_CALL[platform.machine()])], errno.EINVAL)
     elif feature == "openat2":
         fail_calls([(CALL_NUMBER, OPENAT2_CALL)], errno.ENOSYS)
+    elif feature == "inotify":
+        fail_calls([(CALL_NUMBER, INOTIFY_INIT1_CALL[platform.machine()])], errno.EMFILE)
     elif feature == "landlock":
         fail_calls([(CALL_NUMBER, LANDLOCK_CREATE_RULESET_CALL)], errno.ENOSYS)
     else:
         sys.exit(__doc__)
+
+
+def main(features, *command):
+    for feature in features.split(","):
+        hide(feature)
     os.execvp(command[0], command)
 
 

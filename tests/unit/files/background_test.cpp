@@ -86,10 +86,12 @@ struct Worker {
   const config::Root root{folder.path};
   EventLoop loop;
   MemoryBudget memory{1 << 28};
-  LinuxFileSystem file_system;
+  LinuxFileSystem file_system{loop};
   Disks disks{loop};
   FileCache cache{1 << 21, memory};
-  Store store{loop, file_system, disks, cache, {}, 4};
+  ChangeQueue no_events;
+  WatchTree watches{loop, no_events};
+  Store store{loop, file_system, watches, disks, cache, {}, 4};
   Encoder encoder{loop, store, cache, 1min};
   Lister lister{loop, file_system, disks, store, cache};
   access::Passwords passwords{loop};

@@ -83,6 +83,7 @@ class FakeFileSystem final : public FileSystem {
     return {};
   }
 
+  void wait_for_write(int /*fd*/) override { CHECK(on_thread); }
   Status fstat(int fd) override { return status_of(open_.at(fd)); }
 
   Status stat(const char* full_path) override {

@@ -89,7 +89,9 @@ struct Rig {
   Disks disks{loop, [this](std::size_t) { return std::make_unique<FakeExecutor>(tasks); }};
   MemoryBudget memory{1 << 24};
   FileCache cache{1 << 24, memory};
-  Store store{loop, disk, disks, cache, {}, 2};
+  ChangeQueue no_events;
+  WatchTree watches{loop, no_events};
+  Store store{loop, disk, watches, disks, cache, {}, 2};
 };
 
 /// Changes files, links, the clock and the config at random, while requests come and go.
@@ -173,7 +175,11 @@ class Model : Rig {
     store.set_policy(std::move(policy));
     cache.set_capacity(random_.pick(std::array<std::size_t, 4>{0, 3000, 1 << 20, 1 << 20}));
     for (Request& request : requests_) {
-      std::erase_if(request.true_answers, [](const auto& answer) { return answer != "missing"; });
+      const bool may_be_secret =
+          secret_ != "/key" && (request.path == "/a.x" || request.path == "/link.x");
+      std::erase_if(request.true_answers, [&](const auto& answer) {
+        return answer != "missing" && (may_be_secret || !test::has(answer, type_));
+      });
     }
   }
 
@@ -265,6 +271,31 @@ TEST_CASE_FIXTURE(Rig, "a parked request is not answered by the policy that it c
   store.set_policy(policy);
   ask_and_load();
   CHECK(store.find({root, "/nfs/a.x"}, request.wait).file->media_type == "image/new");
+}
+
+TEST_CASE_FIXTURE(Rig, "new credentials restart only the load of a file that they concern") {
+  const auto renew_key = [&] {
+    disk.replace("/key", {.bytes = "key"});
+    store.set_policy({.secrets = Secrets({{"/key", disk.node_at("/key")->version}})});
+  };
+  renew_key();
+  disk.replace("/r/nfs/a.x", {.bytes = "a"});
+  loop.run_without_waiting();
+  Request request;
+  request.wait = Wait(request, loop.turn_number());
+  for (int i = 0; i < 3; ++i) {
+    CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::not_yet);
+    renew_key();
+  }
+  REQUIRE(tasks.size() == 1);
+  while (!tasks.empty()) step(tasks.begin());
+  CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::file);
+
+  disk.nodes["/key"] = disk.node_at("/r/nfs/a.x");
+  store.set_policy({.secrets = Secrets({{"/key", disk.node_at("/key")->version}})});
+  CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::not_yet);
+  while (!tasks.empty()) step(tasks.begin());
+  CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::missing);
 }
 
 TEST_CASE_FIXTURE(Rig, "a new policy leaves the cache warm, and a cached body is not charged") {

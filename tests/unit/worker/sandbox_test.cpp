@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <seccomp.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -13,6 +15,7 @@
 #include <thread>
 
 #include "core/address.hpp"
+#include "server/files/openat2.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton::worker {
@@ -29,6 +32,21 @@ bool works(bool confined, const std::function<long()>& action) {
   ::waitpid(child, &status, 0);
   REQUIRE(WIFEXITED(status));
   return WEXITSTATUS(status) == 0;
+}
+
+void hide_landlock() {
+  scmp_filter_ctx filter = ::seccomp_init(SCMP_ACT_ALLOW);
+  ::seccomp_rule_add(filter, SCMP_ACT_ERRNO(ENOSYS), SYS_landlock_create_ruleset, 0);
+  ::seccomp_load(filter);
+  ::seccomp_release(filter);
+}
+
+bool works_without_landlock(const std::function<long()>& action) {
+  return works(false, [&] {
+    hide_landlock();
+    confine();
+    return action();
+  });
 }
 
 bool is_refused(const std::function<long()>& action) {
@@ -67,6 +85,49 @@ TEST_CASE("a confined worker cannot write, create or remove files") {
   CHECK(is_refused([&] { return ::rename(file.c_str(), other.c_str()); }));
   CHECK(is_refused([&] { return ::unlink(other.c_str()); }));
   CHECK(is_refused([&] { return ::mkdir(other.c_str(), 0700); }));
+}
+
+TEST_CASE("without Landlock, openat2 works only with flags that cannot be changed") {
+  using Table = files::OpenHowTable;
+  const test::TempFolder folder;
+  const std::string file = folder.write("f", "content");
+  const auto open_at = [&](std::uintptr_t how) {
+    return ::syscall(SYS_openat2, AT_FDCWD, file.c_str(), how, sizeof(open_how));
+  };
+  CHECK(works_without_landlock([&] {
+    return files::openat2(AT_FDCWD, file.c_str(), files::OpenFlags::reading, 0).release();
+  }));
+  CHECK(works_without_landlock([&] { return open_at(Table::address); }));
+  CHECK(!works_without_landlock([&] { return open_at(Table::address + 8); }));
+  CHECK(!works_without_landlock([&] { return open_at(Table::address + Table::size); }));
+  for (const std::uint64_t flags : {O_RDWR, O_RDONLY | O_TRUNC, O_RDONLY | O_CREAT}) {
+    CHECK(!works_without_landlock([&] { return open2(file, flags); }));
+  }
+
+  const long page = ::sysconf(_SC_PAGESIZE);
+  const auto new_pages = [&] {
+    return reinterpret_cast<std::uintptr_t>(
+        ::mmap(nullptr, 1 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  };
+  constexpr int fixed = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED;
+  const std::array<std::function<long(std::uintptr_t)>, 5> changes{
+      [&](auto at) { return ::syscall(SYS_mprotect, at, page, PROT_READ | PROT_WRITE); },
+      [&](auto at) { return ::syscall(SYS_munmap, at, page); },
+      [&](auto at) { return ::syscall(SYS_madvise, at, page, MADV_DONTNEED); },
+      [&](auto at) { return ::syscall(SYS_mremap, at, page, 2 * page, MREMAP_MAYMOVE); },
+      [&](auto at) { return ::syscall(SYS_mmap, at, page, PROT_WRITE, fixed, -1, 0L); }};
+  for (const auto& change : changes) {
+    CHECK(works_without_landlock([&] { return change(new_pages()); }));
+    CHECK(!works_without_landlock([&] { return change(Table::address); }));
+  }
+  CHECK(!works_without_landlock([&] { return ::syscall(SYS_munmap, 0L, Table::end); }));
+  CHECK(!works_without_landlock([&] {
+    return ::syscall(SYS_mremap, new_pages(), page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+                     Table::address);
+  }));
+  CHECK(!works_without_landlock(
+      [&] { return ::syscall(SYS_read, ::open(file.c_str(), O_RDONLY), Table::address, 1); }));
+  CHECK(read_file(file, 100) == "content");
 }
 
 TEST_CASE("a confined worker cannot run programs, fork or signal others") {

@@ -1,0 +1,149 @@
+#include "server/files/change_queue.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/inotify.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+#include <cstring>
+#include <stdexcept>
+
+#include "server/files/mounts.hpp"
+
+namespace baton::files {
+namespace {
+
+using Type = ChangeQueue::Inode::Type;
+
+// Only this kernel changes these, and only by calls that raise events. ZFS is not among them,
+// because a rollback or a received snapshot raises none.
+constexpr std::array<std::string_view, 12> reporting_types{
+    "ext2",  "ext3",  "ext4",   "xfs",   "btrfs",    "f2fs",
+    "tmpfs", "ramfs", "rootfs", "erofs", "squashfs", "overlay"};
+
+constexpr std::uint32_t inode_events = IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF | IN_MASK_ADD;
+constexpr std::uint32_t file_events = inode_events | IN_MODIFY | IN_CLOSE_WRITE;
+constexpr std::uint32_t folder_events = inode_events | IN_CREATE | IN_DELETE | IN_MOVE;
+
+// Enough to empty a full queue of the default size. A writer that outruns that must not hold us.
+constexpr int max_reads = 64;
+
+std::size_t read_limit(const std::string& name) {
+  return std::stoul(read_file("/proc/sys/fs/inotify/" + name, 64));
+}
+
+}  // namespace
+
+void ChangeQueue::take_share(std::size_t processes) try {
+  const std::size_t share = read_limit("max_user_watches") / 4 / processes;
+  if (share == 0) throw std::runtime_error("fs.inotify.max_user_watches is too low");
+  if (!inotify_) open(processes);
+  max_watches_ = share;
+} catch (const std::exception& error) {
+  why_unusable_ = error.what();
+}
+
+void ChangeQueue::open(std::size_t processes) {
+  if (processes > read_limit("max_user_instances") / 2) {
+    throw std::runtime_error("the workers would take over half of fs.inotify.max_user_instances");
+  }
+  mountinfo_.reset(checked(::open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC),
+                           "cannot open /proc/self/mountinfo"));
+  mount_types_.reset();
+  if (examine("/").type != Type::folder) {
+    throw std::runtime_error("/ is not known to be on a file system that reports all changes");
+  }
+  inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "cannot make an instance"));
+}
+
+std::string ChangeQueue::remark() const {
+  if (inotify_) return {};
+  return fmt::format(
+      "; inotify is not in use ({}), so cached files are checked with stat, which is slower",
+      why_unusable_);
+}
+
+ChangeQueue::Inode ChangeQueue::examine(const std::string& path) {
+  return examine(AT_FDCWD, path.c_str(), AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT);
+}
+
+ChangeQueue::Inode ChangeQueue::examine(int fd) {
+  return examine(fd, "", AT_EMPTY_PATH);
+}
+
+ChangeQueue::Inode ChangeQueue::examine(int folder, const char* path, int flags) {
+  struct statx status {};
+  if (::statx(folder, path, flags | AT_STATX_DONT_SYNC,
+              STATX_TYPE | STATX_INO | STATX_NLINK | STATX_MNT_ID, &status) != 0) {
+    return {errno == ENOENT ? Type::missing : Type::unwatchable};
+  }
+  if ((status.stx_mask & STATX_MNT_ID) == 0) return {};
+  const std::string_view mount = type_of_mount(status.stx_mnt_id);
+  if (std::ranges::find(reporting_types, mount) == reporting_types.end()) return {};
+  if (S_ISDIR(status.stx_mode)) return {Type::folder};
+  if (S_ISLNK(status.stx_mode)) return {Type::link};
+  // For a hard link in a lower layer, overlayfs makes a new inode at each lookup from the disk,
+  // and a watch on the old one hears nothing.
+  if (!S_ISREG(status.stx_mode) || (mount == "overlay" && status.stx_nlink > 1)) return {};
+  return {Type::file, makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
+}
+
+std::string_view ChangeQueue::type_of_mount(std::uint64_t id) {
+  if (!mount_types_ || mount_types_->empty()) mount_types_ = mount_types_by_id();
+  const auto found = mount_types_->find(id);
+  return found != mount_types_->end() ? std::string_view(found->second) : "";
+}
+
+int ChangeQueue::add_watch(const std::string& path, Type type) {
+  return ::inotify_add_watch(inotify_.get(), path.c_str(),
+                             (type == Type::folder ? folder_events : file_events) | IN_DONT_FOLLOW);
+}
+
+int ChangeQueue::add_watch(int fd) {
+  const std::string path = fmt::format("/proc/self/fd/{}", fd);
+  return ::inotify_add_watch(inotify_.get(), path.c_str(), file_events);
+}
+
+void ChangeQueue::remove_watch(int watch) {
+  ::inotify_rm_watch(inotify_.get(), watch);
+}
+
+ChangeQueue::Losses ChangeQueue::take(const std::function<void(const Event&)>& handle) {
+  std::array<pollfd, 2> sources{{{inotify_.get(), POLLIN, 0}, {mountinfo_.get(), POLLPRI, 0}}};
+  const bool failed = ::poll(sources.data(), sources.size(), 0) < 0;
+  const Losses losses{.events = failed || (sources[0].revents != 0 && !read_events(handle)),
+                      .mounts = failed || sources[1].revents != 0};
+  if (losses.mounts) mount_types_.reset();
+  return losses;
+}
+
+/// Returns false if any may have been lost.
+bool ChangeQueue::read_events(const std::function<void(const Event&)>& handle) {
+  std::array<char, 16 * 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  bool overflowed = false;
+  for (int round = 0; round < max_reads; ++round) {
+    const ssize_t count = ::read(inotify_.get(), buffer.data(), buffer.size());
+    if (count < 0) return errno == EAGAIN && !overflowed;
+    const auto size = static_cast<std::size_t>(count);
+    for (std::size_t at = 0; at < size;) {
+      inotify_event event{};
+      std::memcpy(&event, &buffer[at], sizeof event);
+      at += sizeof event;
+      overflowed = overflowed || (event.mask & IN_Q_OVERFLOW) != 0;
+      handle({event.wd, event.mask, event.len > 0 ? &buffer[at] : ""});
+      at += event.len;
+    }
+    // There was room for the longest event, so the queue was empty.
+    if (size + 2 * sizeof(inotify_event) + NAME_MAX < buffer.size()) return !overflowed;
+  }
+  return false;
+}
+
+}  // namespace baton::files

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "core/fd.hpp"
+#include "core/pinned.hpp"
+
+namespace baton::files {
+
+/// The kernel's reports of changes: inotify for files and folders, and /proc/self/mountinfo for
+/// mounts. The kernel queues a report before the call that made the change returns.
+class ChangeQueue : Pinned {
+ public:
+  struct Event {
+    int watch = 0;
+    std::uint32_t mask = 0;  // inotify's flags.
+    std::string_view name;   // In a watched folder. Empty if it is about the watched inode.
+  };
+
+  /// What take() found besides events.
+  struct Losses {
+    bool events = false;  // The queue overflowed.
+    bool mounts = false;  // Something was mounted or unmounted, so any path may lead elsewhere.
+  };
+
+  struct Inode {
+    enum class Type : std::uint8_t { missing, unwatchable, file, folder, link };
+
+    Type type = Type::unwatchable;
+    std::uint64_t device = 0;
+    std::uint64_t number = 0;
+  };
+
+  /// It is usable once this has succeeded. The share of the user's inotify limits leaves enough
+  /// for other programs if that many processes each take one.
+  void take_share(std::size_t processes);
+
+  /// For the end of the start-up line. Empty if it is usable.
+  std::string remark() const;
+  /// Readable while events are queued.
+  int descriptor() const { return inotify_.get(); }
+  std::size_t max_watches() const { return max_watches_; }
+
+  /// Does not follow a last link. Whatever could change without an event is `unwatchable`.
+  Inode examine(const std::string& path);
+  Inode examine(int fd);
+  /// Returns -1 on failure. All paths to one inode get the same number.
+  int add_watch(const std::string& path, Inode::Type type);
+  int add_watch(int fd);
+  void remove_watch(int watch);
+
+  /// Passes on all that was queued before this call. With nothing queued, it is one system call.
+  Losses take(const std::function<void(const Event&)>& handle);
+
+ private:
+  void open(std::size_t processes);
+  Inode examine(int folder, const char* path, int flags);
+  std::string_view type_of_mount(std::uint64_t id);
+  bool read_events(const std::function<void(const Event&)>& handle);
+
+  std::string why_unusable_;
+  std::size_t max_watches_ = 0;
+  UniqueFd inotify_;
+  UniqueFd mountinfo_;
+  std::optional<std::unordered_map<std::uint64_t, std::string>> mount_types_;
+};
+
+}  // namespace baton::files
