@@ -396,6 +396,7 @@ TEST_CASE_FIXTURE(Rig, "a request waits for a writer's close, but not for long")
     write_all(writer.get(), part);
     pass(Pause::step);
   }
+  CHECK(answer("/f", wait).kind == Kind::not_yet);
   writer.reset();
   pass(0ms);
   const http::Found found = answer("/f", wait);
