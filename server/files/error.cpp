@@ -59,6 +59,12 @@ http::Found::Kind Error::outcome() const {
   fail_invariant("only an error has an outcome");
 }
 
+std::string_view Error::reason() const {
+  if (kind == Kind::outside_root) return "link out of the root";
+  if (kind != Kind::not_servable) return {};
+  return number == 0 ? "special or secret file" : "path cannot name a file";
+}
+
 std::string Error::text() const {
   if (number != 0) return error_text(number);
   return kind == Kind::changed ? "it changed while it was being read"

@@ -27,6 +27,8 @@ struct Error {
   explicit operator bool() const { return kind != Kind::none; }
   /// What a request for the file is told.
   http::Found::Kind outcome() const;
+  /// As http::Found::reason.
+  std::string_view reason() const;
   /// For the log.
   std::string text() const;
 

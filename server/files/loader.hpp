@@ -28,7 +28,7 @@ struct LoadRequest {
 };
 
 struct Loaded {
-  static Loaded failure(Error error) { return {{error.outcome()}, error}; }
+  static Loaded failure(Error error) { return {{error.outcome(), nullptr, error.reason()}, error}; }
 
   http::Found found{http::Found::Kind::unavailable};  // A file here is ready to be sent.
   Error error;

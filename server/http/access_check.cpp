@@ -70,7 +70,9 @@ bool AccessCheck::may_see_error_page(std::string_view path) const {
 
 Verdict AccessCheck::check_address(const Guard& guard) {
   if (guard.allow == nullptr || guard.allow == passed_.allow) return Verdict::passed;
-  if (!any_contains(guard.allow->allow->ranges, context_.client)) return refuse({403}, guard);
+  if (!any_contains(guard.allow->allow->ranges, context_.client)) {
+    return refuse({403, "address is not in allow"}, guard);
+  }
   passed_.allow = guard.allow;
   return Verdict::passed;
 }
@@ -83,7 +85,8 @@ Verdict AccessCheck::check_rate(const config::Route* rate, const Guard& guard) {
     context_.hold_off = backend_.charge(site.number << 32 | route, *rate->rate, context_.client);
   }
   if (*context_.hold_off <= 0s) return Verdict::passed;
-  return refuse({.status = 429, .retry_after = *context_.hold_off}, guard);
+  return refuse({.status = 429, .reason = "over the rate", .retry_after = *context_.hold_off},
+                guard);
 }
 
 Verdict AccessCheck::check_password(const Guard& guard) {
@@ -91,7 +94,11 @@ Verdict AccessCheck::check_password(const Guard& guard) {
   const config::Auth& auth = *guard.auth->auth;
   const Login login = backend_.log_in(*auth.users, request_.authorization, context_.wait);
   if (login.kind == Login::Kind::not_yet) return Verdict::parked;
-  if (login.kind == Login::Kind::denied) return refuse({401, auth.challenge}, guard);
+  if (login.kind == Login::Kind::denied) {
+    const bool has_tried = was_sent(request_.authorization);
+    return refuse({401, has_tried ? "wrong user or password" : "no password", auth.challenge},
+                  guard);
+  }
   context_.user = login.user;
   passed_.auth = guard.auth;
   return Verdict::passed;
@@ -100,7 +107,7 @@ Verdict AccessCheck::check_password(const Guard& guard) {
 /// A status can be set on a path that is open to all, so its page stays behind auth and allow.
 Verdict AccessCheck::check_status(const Guard& guard) {
   if (guard.refusal == nullptr) return Verdict::passed;
-  refusal_ = {guard.refusal->answer->status};
+  refusal_ = {guard.refusal->answer->status, "status in the config"};
   waived_for_page_ = {Guard{.refusal = guard.refusal}, Guard{.refusal = site_guard().refusal}};
   return Verdict::refused;
 }

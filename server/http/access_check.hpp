@@ -13,6 +13,7 @@ namespace baton::http {
 /// An error reply, before its page is chosen.
 struct Error {
   int status = 0;
+  std::string_view reason;     // See RequestContext.
   std::string_view challenge;  // For WWW-Authenticate.
   Duration retry_after{};      // Set by a rate limit.
 };

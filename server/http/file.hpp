@@ -54,6 +54,7 @@ struct Found {
 
   Kind kind = Kind::missing;
   std::shared_ptr<const File> file;
+  std::string_view reason;  // A fixed phrase, if there is more to say than `kind` does.
 };
 
 }  // namespace baton::http

@@ -9,21 +9,25 @@ namespace {
 using Kind = Resolution::Kind;
 using Verdict = AccessCheck::Verdict;
 
+Resolution missing(std::string_view reason) {
+  return {.error = {404, reason}};
+}
+
 /// For all that is not a file.
-Resolution without_file(Found::Kind kind) {
-  switch (kind) {
+Resolution without_file(const Found& found) {
+  switch (found.kind) {
     case Found::Kind::missing:
-      return {};
+      return found.reason.empty() ? Resolution{} : missing(found.reason);
     case Found::Kind::folder:
       return {Kind::folder};
     case Found::Kind::not_yet:
       return {Kind::parked};
     case Found::Kind::forbidden:
-      return {.kind = Kind::error, .error = {403}};
+      return {.kind = Kind::error, .error = {403, "file permissions"}};
     case Found::Kind::unavailable:
-      return {.kind = Kind::error, .error = {503}};
+      return {.kind = Kind::error, .error = {503, "short of memory or descriptors"}};
     default:
-      return {.kind = Kind::error, .error = {500}};
+      return {.kind = Kind::error, .error = {500, "file cannot be read"}};
   }
 }
 
@@ -31,6 +35,13 @@ Resolution without_file(Found::Kind kind) {
 Resolution unless_folder(Resolution resolution) {
   if (resolution.kind == Kind::folder) resolution.kind = Kind::missing;
   return resolution;
+}
+
+/// Why no file is looked for at all, or empty.
+std::string_view why_unserved(const Target& target, const Rules& rules) {
+  if (rules.root.path.empty()) return "no root for this path";
+  if (target.has_encoded_slash) return "encoded slash in the path";
+  return !rules.hidden && is_hidden(target.path) ? "hidden path" : "";
 }
 
 /// The start of `path` that `rest` was cut from.
@@ -54,8 +65,8 @@ bool asks_for_page(const Request& request, std::string_view path) {
 
 Resolution FileResolver::resolve(const Target& target, const Rules& rules) {
   const std::string_view path = target.path;
-  Resolution result;
-  if (!rules.root.path.empty() && !target.has_encoded_slash && (rules.hidden || !is_hidden(path))) {
+  Resolution result = missing(why_unserved(target, rules));
+  if (result.error.reason.empty()) {
     const bool is_folder = path.ends_with('/');
     result = is_folder ? try_index(rules, path) : try_name(rules, path);
     if (result.kind == Kind::missing && is_folder && rules.listing) {
@@ -74,9 +85,11 @@ Resolution FileResolver::resolve_challenge(const Target& target, const Rules& ru
   const Lookup lookup{is_guarded ? confined : rules.root, rules.in_root(target.path),
                       rules.media_type};
   Found found = backend_.find(lookup, context_.wait);
-  if (found.kind != Found::Kind::file) return unless_folder(without_file(found.kind));
+  if (found.kind != Found::Kind::file) return unless_folder(without_file(found));
   const std::string_view real = real_path(*found.file, target.path, lookup.path);
-  if (!real.empty() && (is_guarded || !access_.is_open(real))) return {};
+  if (!real.empty() && (is_guarded || !access_.is_open(real))) {
+    return missing("link behind a guard");
+  }
   return {Kind::file, std::move(found.file), &rules};
 }
 
@@ -108,7 +121,7 @@ Resolution FileResolver::try_index(const Rules& rules, std::string_view folder) 
         unless_folder(try_file(rules, folder, scratch_.candidate.assign(folder).append(name)));
     if (index.kind != Kind::missing) return index;
   }
-  return {};
+  return missing("no index file");
 }
 
 Resolution FileResolver::try_listing(const Rules& rules, const Target& target) {
@@ -122,7 +135,7 @@ Resolution FileResolver::try_listing(const Rules& rules, const Target& target) {
 
 Resolution FileResolver::try_app(const Rules& rules, std::string_view path) {
   vary_.accept = vary_.fetch_destination = true;
-  if (!asks_for_page(request_, path)) return {};
+  if (!asks_for_page(request_, path)) return missing("no such file, and not a request for a page");
   if (const std::string_view page = rules.spa_page; !page.empty()) {
     return unless_folder(try_file(router_.rules(*context_.site, page), page, page));
   }
@@ -140,7 +153,7 @@ Resolution FileResolver::try_file(const Rules& rules, std::string_view asked,
   const Lookup lookup{rules.root, rules.in_root(path), both.media_type};
   Found found = backend_.find(lookup, context_.wait);
   if (found.kind == Found::Kind::missing || found.kind == Found::Kind::folder) {
-    return without_file(found.kind);
+    return without_file(found);
   }
   return check(std::move(found), lookup, path, both);
 }
@@ -160,7 +173,7 @@ Resolution FileResolver::check(Found found, const Lookup& lookup, std::string_vi
   }
   if (verdict == Verdict::parked) return {Kind::parked};
   if (verdict == Verdict::refused) return {.kind = Kind::error, .error = access_.refusal()};
-  if (found.kind != Found::Kind::file) return without_file(found.kind);
+  if (found.kind != Found::Kind::file) return without_file(found);
 
   const bool is_gzipped = !rules.is_encoded && is_svgz(path, found.file->media_type);
   vary_.accept_encoding =

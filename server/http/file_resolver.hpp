@@ -21,9 +21,9 @@ struct Resolution {
 
   Kind kind = Kind::missing;
   std::shared_ptr<const File> file;
-  const Rules* rules = nullptr;  // Those of the file, under both its names.
-  bool is_svgz = false;          // Whether the file needs gzip declared as its coding.
-  Error error;
+  const Rules* rules = nullptr;         // Those of the file, under both its names.
+  bool is_svgz = false;                 // Whether the file needs gzip declared as its coding.
+  Error error = {404, "no such file"};  // Also for `missing`.
 };
 
 /// Chooses the file for one request: by its name, an index, a clean URL, a listing or an app's

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/address.hpp"
 #include "core/clock.hpp"
@@ -12,6 +13,7 @@
 namespace baton::http {
 
 class HostTable;
+class Rules;
 struct Site;
 
 /// What is known about a request besides its bytes. It lasts through all tries at an answer.
@@ -26,6 +28,11 @@ struct RequestContext {
 
   // The responder fills these in.
   const Site* site = nullptr;
+  /// Those of the path that was asked for, or null outside any site. They last only until the
+  /// responder's next call, but the routes that they point to last as long as `hosts`.
+  const Rules* rules = nullptr;
+  /// Why the request got its status: a fixed phrase. Empty for a file that was simply found.
+  std::string_view reason;
   std::string user;
   Coding coding = Coding::identity;
   std::optional<Duration> hold_off;  // A rate's verdict, kept so that a second try is not counted.

@@ -41,7 +41,8 @@ class Responder {
                             RequestContext& context);
   Response* send(const Resolution& resolution, const Rules& rules, FileResolver& files,
                  RequestContext& context);
-  Response* fail(const Error& error, const Rules& rules, FileResolver& files);
+  Response* fail(const Error& error, const Rules& rules, FileResolver& files,
+                 RequestContext& context);
 
   Backend& backend_;
   Router router_;
