@@ -1,9 +1,14 @@
 #include "server/files/file_cache.hpp"
 
 #include "core/invariant.hpp"
+#include "core/text.hpp"
 
 namespace baton::files {
 namespace {
+
+// Ample for all that an entry holds besides its body.
+constexpr std::size_t room_for_entry = 4096;
+constexpr std::size_t memory_of_watch = 400;
 
 std::size_t memory_of(const http::File& file) {
   const Content& content = *file.content;
@@ -36,6 +41,13 @@ void FileCache::put(std::string_view key, CachedFile file) {
   insert(key, std::move(file), false);
 }
 
+bool FileCache::admits(std::string_view key, std::size_t size) {
+  if (entries_.size() + size + room_for_entry <= entries_.capacity()) return true;
+  const std::size_t hash = StringHash()(key);
+  const auto mark = static_cast<std::uint32_t>(hash / turned_away_.size());
+  return std::exchange(turned_away_[hash % turned_away_.size()], mark) == mark;
+}
+
 void FileCache::put_derived(std::string_view key, const http::Found& found) {
   invariant(!key.starts_with('/'), "a derived key is no file's key");
   insert(key, found, true);
@@ -43,7 +55,10 @@ void FileCache::put_derived(std::string_view key, const http::Found& found) {
 
 void FileCache::insert(std::string_view key, Entry entry, bool was_dear) {
   const http::File* file = file_of(entry);
-  const std::size_t size = file != nullptr ? memory_of(*file) : 0;
+  const auto* cached = std::get_if<CachedFile>(&entry);
+  const bool is_watched = cached != nullptr && cached->checked.watch.was_granted();
+  const std::size_t size =
+      (file != nullptr ? memory_of(*file) : 0) + (is_watched ? memory_of_watch : 0);
   if (entries_.put(key, std::move(entry), size, was_dear) && file != nullptr) {
     file->content->charge = {};
   }

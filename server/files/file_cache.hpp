@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <variant>
 
@@ -28,6 +29,9 @@ class FileCache : Pinned {
   /// Like find(), but does not count as a use.
   CachedFile* peek(std::string_view key) { return std::get_if<CachedFile>(entries_.peek(key)); }
   void put(std::string_view key, CachedFile file);
+  /// Whether a new file that is cheap to read again is worth a put(). In a full cache, it must have
+  /// been asked about a short while ago too. So a scan evicts nothing, and reuses warm memory.
+  bool admits(std::string_view key, std::size_t size);
   void erase(std::string_view key) { entries_.erase(key); }
 
   /// The key of a derived result starts otherwise, and names the version that it was made from.
@@ -49,6 +53,7 @@ class FileCache : Pinned {
 
   MemoryBudget memory_;
   Cache<Entry> entries_;
+  std::array<std::uint32_t, 8192> turned_away_{};  // Hashes of keys, each in the slot it names.
 };
 
 /// A file that exists only in memory. It counts against `memory` until a cache takes it.

@@ -31,6 +31,7 @@ struct FileFacts {
 
   // For the loop's thread only.
   std::vector<WarmChunk> warm_chunks;  // Those believed to be in the page cache.
+  std::uint64_t current_in_turn = 0;   // The last in which the store found the file unchanged.
   bool can_probe = true;               // Whether its file system has RWF_NOWAIT.
 };
 

@@ -97,7 +97,8 @@ Freshness::Verdict Freshness::ask_watch(Check& last, const Question& question) {
     if (loop_.now() - last.time < max_age_for_events) return Verdict::holds;
     last.watch.keep();
   } else if (last.repeats + 1 < question.repeats_to_watch) {
-    ++last.repeats;
+    // At longer intervals, a watched file would need its stat each time too.
+    last.repeats = loop_.now() - last.time < max_age_for_events ? last.repeats + 1 : 0;
   } else if (watches_.is_usable() && !last.watch.is_in_place()) {
     update_watch(last, question);
     if (last.watch.was_granted()) return Verdict::needs_load;

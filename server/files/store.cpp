@@ -127,7 +127,9 @@ FilePointer Store::reuse(CachedFile& cached, const Freshness::Question& question
   } else if (!freshness_.is_current(snapshot, cached.checked, question)) {
     return nullptr;
   }
-  if (file && !wait.has_waited()) ++hits_;
+  if (!file || wait.has_waited()) return file;
+  ++hits_;
+  if (FileFacts* facts = file->content->facts.get()) facts->current_in_turn = question.turn;
   return file;
 }
 
@@ -168,7 +170,13 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
     park(std::move(request), std::move(check), wait);
     return {Kind::not_yet};
   }
-  remember(key_, loaded, std::move(check), policy_number_);
+  if (loaded.snapshot.file && !request.previous.file && !loaded.snapshot.is_on_disk() &&
+      !cache_.admits(key_, loaded.snapshot.file->size)) {
+    ++misses_;
+    missing_.erase(key_);
+  } else {
+    remember(key_, loaded, std::move(check), policy_number_);
+  }
   return std::move(loaded.found);
 }
 

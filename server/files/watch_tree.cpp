@@ -135,7 +135,7 @@ PathWatch WatchTree::watch(std::string_view full_path) {
 
 PathWatch WatchTree::watch_open_file(int fd) {
   PathWatch watch;
-  if (!has_room()) return watch;
+  if (watch_count() >= limit()) return watch;
   const ChangeQueue::Inode inode = queue_.examine(fd);
   if (inode.type != Type::file) return watch;
   look();  // If its path is watched too, earlier events may be waiting under the same number.
@@ -177,7 +177,8 @@ WatchTree::Node WatchTree::child_of(const Node& folder, std::string_view name) {
 WatchTree::Node WatchTree::make_node(const std::string& path, const ChangeQueue::Inode& inode) {
   auto node = std::make_shared<WatchedNode>(*this, inode);
   if (inode.type == Type::link) node->link_target = read_link(path);
-  const bool can_watch = inode.type != Type::unwatchable && has_room() &&
+  const bool has_room = watch_count() < limit() - limit() / 8;  // The rest is for downloads.
+  const bool can_watch = inode.type != Type::unwatchable && has_room &&
                          (inode.type != Type::link || !node->link_target.empty());
   const int watch = can_watch ? queue_.add_watch(path, inode.type) : -1;
   if (watch < 0) {

@@ -101,7 +101,7 @@ class WatchTree : Pinned {
   friend struct WatchedNode;
   using Node = std::shared_ptr<WatchedNode>;
 
-  bool has_room() const { return watch_count() < std::min(max_watches_, queue_.max_watches()); }
+  std::size_t limit() const { return std::min(max_watches_, queue_.max_watches()); }
   Node top();
   Node child_of(const Node& folder, std::string_view name);
   Node make_node(const std::string& path, const ChangeQueue::Inode& inode);

@@ -84,7 +84,7 @@ def test_a_write_that_takes_over_two_seconds_is_seen_to_its_end(server, root, fo
     assert tag == server.get("/same.bin").headers["etag"]
 
 
-def test_workers_take_a_quarter_of_the_users_watches_at_most(baton, root, folder):
+def test_workers_take_a_quarter_of_the_users_watches_at_most(baton, root, folder, big):
     limit = write(folder / "limit", "80\n")
     server = baton.serve(launch={"prefix": unshare(
         "--mount", setup=f"mount --bind {limit} /proc/sys/fs/inotify/max_user_watches")})
@@ -92,7 +92,10 @@ def test_workers_take_a_quarter_of_the_users_watches_at_most(baton, root, folder
         for number in range(40):
             write(root / str(number), content)
             assert [server.get(f"/{number}").body for _ in range(3)] == [content] * 3
-    assert watch_count(server) == 20
+    assert watch_count(server) == 18
+    download = server.download("/big.bin")
+    os.utime(root / "big.bin")
+    assert download.arrives_as(big), "some watches are kept for downloads"
 
 
 def test_without_its_limits_in_proc_files_are_checked_with_stat(baton, root):

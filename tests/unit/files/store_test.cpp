@@ -307,6 +307,22 @@ TEST_CASE_FIXTURE(Rig, "a new policy leaves the cache warm, and a cached body is
   CHECK(memory.used() == 0);
 }
 
+TEST_CASE_FIXTURE(Rig, "a scan evicts nothing, but a full cache takes what is asked for twice") {
+  cache.set_capacity(30'000);
+  const auto path = [](int number) { return fmt::format("/{}", number); };
+  for (int i = 0; i < 100; ++i) disk.replace("/r" + path(i), {.bytes = std::string(1000, 'x')});
+  advance(3s);
+  const auto is_read = [&](int number) {
+    disk.bytes_read = 0;
+    CHECK(fetch(path(number)).kind == Kind::file);
+    return disk.bytes_read > 0;
+  };
+  for (int i = 0; i < 100; ++i) CHECK(is_read(i));
+  CHECK(!is_read(0));
+  CHECK(is_read(99));
+  CHECK(!is_read(99));
+}
+
 TEST_CASE_FIXTURE(Rig, "a tag comes from content up to 16 MiB, and from real times beyond") {
   const auto tag = [&](std::size_t size, FileVersion::Time modified) {
     disk.replace("/r/f", {.bytes = std::string(size, 'x')});
