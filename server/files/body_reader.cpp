@@ -124,7 +124,7 @@ class LocalSource final : public http::BodySource {
   static constexpr std::uint64_t probe_step = 64 * 1024;
   static constexpr std::uint64_t max_marks = 4096;
   // How long pages are trusted to stay cached. Without a probe, asking again costs a thread hop.
-  static constexpr Duration trust_with_probe = 1s;
+  static constexpr Duration trust_with_probe = 5s;
   static constexpr Duration trust_without_probe = 30s;
 
   struct Warmed {

@@ -8,13 +8,14 @@ namespace {
 
 // Ample for all that an entry holds besides its body.
 constexpr std::size_t room_for_entry = 4096;
+constexpr std::size_t memory_of_digest = 700;
 constexpr std::size_t memory_of_watch = 400;
 
 std::size_t memory_of(const http::File& file) {
   const Content& content = *file.content;
-  // Samples of both ends, the state of its hash, and the marks of its warm chunks.
+  // Samples of both ends, and the marks of its warm chunks.
   const std::size_t facts =
-      content.facts ? 1920 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
+      content.facts ? 1280 + std::min<std::size_t>(file.size >> 14, 65536) : 0;
   return sizeof file + sizeof content + file.fields.memory_size() + file.validators.memory_size() +
          160 + content.bytes.size() + facts;
 }
@@ -56,9 +57,9 @@ void FileCache::put_derived(std::string_view key, const http::Found& found) {
 void FileCache::insert(std::string_view key, Entry entry, bool was_dear) {
   const http::File* file = file_of(entry);
   const auto* cached = std::get_if<CachedFile>(&entry);
-  const bool is_watched = cached != nullptr && cached->checked.watch.was_granted();
-  const std::size_t size =
-      (file != nullptr ? memory_of(*file) : 0) + (is_watched ? memory_of_watch : 0);
+  std::size_t size = file != nullptr ? memory_of(*file) : 0;
+  if (cached != nullptr && cached->checked.watch.was_granted()) size += memory_of_watch;
+  if (cached != nullptr && cached->snapshot.digest) size += memory_of_digest;
   if (entries_.put(key, std::move(entry), size, was_dear) && file != nullptr) {
     file->content->charge = {};
   }

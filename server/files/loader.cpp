@@ -129,13 +129,14 @@ class Loader {
   }
 
   Loaded read_anew() {
-    Snapshot snapshot{.version = version_,
-                      .is_settled = is_settled(version_, started_),
-                      .is_spelling_checked = needs_true_spelling(request_, opened_.origin)};
+    Snapshot snapshot;
+    snapshot.version = version_;
+    snapshot.is_settled = is_settled(version_, started_);
+    snapshot.is_spelling_checked = needs_true_spelling(request_, opened_.origin);
     const bool stays_on_disk = version_.size > max_size_in_memory(snapshot);
     const bool was_emptied = version_.size == 0 && previous_.version.size != 0;
     if (opened_.reading == Opened::Reading::impossible ||
-        ((stays_on_disk || was_emptied) && !may_block_)) {
+        ((!is_small() || was_emptied) && !may_block_)) {
       return Loaded::failure({Error::Kind::would_block});
     }
     // A write moves the timestamps only as it begins, however long it takes. And a truncation
@@ -163,6 +164,9 @@ class Loader {
     snapshot.file = std::move(file);
     return ready_to_send(std::move(snapshot));
   }
+
+  /// Quick enough to read on the loop, and to read again in full when it has grown.
+  bool is_small() const { return version_.size <= request_.max_size_in_memory; }
 
   std::uint64_t max_size_in_memory(const Snapshot& snapshot) const {
     const MountKind mount = opened_.origin.mount;
@@ -243,7 +247,7 @@ class Loader {
     }
     file.tag = digest->hasher.tag();
     utf8_ = digest->utf8;
-    snapshot.digest = std::move(digest);
+    if (!is_small()) snapshot.digest = std::move(digest);
     return {};
   }
 

@@ -29,7 +29,7 @@ struct Snapshot {
   bool waited_for_write = false;
   bool lost_charset = false;  // Its media type said UTF-8, and its bytes are not.
   bool is_spelling_checked = false;
-  std::shared_ptr<const Digest> digest;  // Null if it is in memory, or too large to hash.
+  std::shared_ptr<const Digest> digest;  // Null if it is small, or too large to hash.
 
   bool is_on_disk() const { return file->content->facts != nullptr; }
 };
