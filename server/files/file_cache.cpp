@@ -49,6 +49,10 @@ bool FileCache::admits(std::string_view key, std::size_t size) {
   return std::exchange(turned_away_[hash % turned_away_.size()], mark) == mark;
 }
 
+void FileCache::charge_uncached(const http::File& file) const {
+  charge_body(*file.content, memory_);
+}
+
 void FileCache::put_derived(std::string_view key, const http::Found& found) {
   invariant(!key.starts_with('/'), "a derived key is no file's key");
   insert(key, found, true);

@@ -32,6 +32,8 @@ class FileCache : Pinned {
   /// Whether a new file that is cheap to read again is worth a put(). In a full cache, it must have
   /// been asked about a short while ago too. So a scan evicts nothing, and reuses warm memory.
   bool admits(std::string_view key, std::size_t size);
+  /// For a file that replies will use, and that is not given to put().
+  void charge_uncached(const http::File& file) const;
   void erase(std::string_view key) { entries_.erase(key); }
 
   /// The key of a derived result starts otherwise, and names the version that it was made from.

@@ -172,6 +172,7 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
   }
   if (loaded.snapshot.file && !request.previous.file && !loaded.snapshot.is_on_disk() &&
       !cache_.admits(key_, loaded.snapshot.file->size)) {
+    cache_.charge_uncached(*loaded.snapshot.file);
     ++misses_;
     missing_.erase(key_);
   } else {
@@ -188,6 +189,9 @@ void Store::park(LoadRequest request, Check check, Wait& wait) {
                check = std::move(check)](const JobResult& result) {
     result.may_be_torn = may_be_torn(result.loaded, check);
     if (!result.may_be_torn) remember(key, result.loaded, check, result.policy_number);
+    const FilePointer& file = result.loaded.snapshot.file;
+    const CachedFile* cached = cache_.peek(key);
+    if (file && (cached == nullptr || cached->snapshot.file != file)) cache_.charge_uncached(*file);
     learn_disks(key.c_str(), root_size, result.loaded);
   };
   auto work = [&file_system = file_system_, request = std::move(request), number = policy_number_] {
