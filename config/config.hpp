@@ -9,6 +9,7 @@
 
 #include "config/diagnostics.hpp"
 #include "config/glob.hpp"
+#include "config/regex.hpp"
 #include "core/address.hpp"
 #include "core/cidr.hpp"
 #include "core/clock.hpp"
@@ -76,7 +77,8 @@ struct Auth {
   std::optional<SecretFile> users;  // Nothing for `auth = false`.
 };
 
-struct Allow {
+/// The clients that `allow` or `deny` names.
+struct Clients {
   bool everyone = false;
   std::vector<Cidr> ranges;
 };
@@ -85,6 +87,7 @@ struct Allow {
 struct Answer {
   int status = 0;  // 0 for `redirect = false` and `status = false`.
   std::string redirect;
+  Position where;
 };
 
 /// What a single-page app sends for a path that has no file.
@@ -96,14 +99,28 @@ struct Spa {
 struct Rate {
   std::uint64_t requests = 0;  // 0 for "off".
   Duration period{};
+  std::uint64_t burst = 0;  // How many may come at once; 0 for all those of a period.
+};
+
+/// Holds if a field of the request matches. One that was not sent counts as empty.
+struct Condition {
+  std::string name;
+  Regex value;
 };
 
 /// Settings for the paths, or media types, that match. Those that it leaves out stay as they were.
 struct Route {
-  std::vector<Glob> paths;
+  Position where;
+  std::string label;  // What it matches, as written. A reload that keeps the route keeps this.
+  std::vector<Glob> paths;  // With a regex, just "/**".
+  std::optional<Regex> regex;
+  std::vector<Condition> conditions;
   std::vector<std::string> types;  // "text/html", or "text/" for "text/*".
 
-  std::optional<std::string> root;
+  bool reset = false;       // Whether it drops the routes between the site's keys and itself.
+  bool rule_files = false;  // Only in a site's own settings.
+  std::optional<std::string> root;  // With {host}, the fixed folder above it.
+  std::string tenant_folder;        // The rest of such a root, as in "/{host}/public".
   Position root_where;
   std::optional<Symlinks> symlinks;
   std::optional<std::vector<std::string>> index;
@@ -112,13 +129,20 @@ struct Route {
   std::optional<bool> clean_urls;
   std::optional<bool> listing;
   std::optional<bool> compress;
+  std::optional<bool> encoded_slashes;
+  std::optional<std::string> default_type;
+  std::optional<std::vector<std::string>> tries;
+  std::optional<std::vector<std::string>> variants;  // Extensions, without the dot.
   std::vector<std::pair<int, std::string>> error_pages;
   std::vector<Header> headers;
   std::optional<Auth> auth;
-  std::optional<Allow> allow;
+  std::optional<Clients> allow;
+  std::optional<Clients> deny;
   std::optional<Answer> answer;
   std::optional<Rate> rate;
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
+
+  bool can_refuse() const { return auth || allow || deny || (answer && answer->status >= 400); }
 };
 
 struct Host {

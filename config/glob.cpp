@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <stdexcept>
 
 #include "core/text.hpp"
@@ -13,17 +14,29 @@ namespace {
 /// Other tools give these a meaning, and a guard that silently matched nothing would be a leak.
 void refuse_foreign_syntax(std::string_view rest) {
   if (contains("?[]{}", rest.front())) {
-    throw std::invalid_argument(
-        fmt::format("a glob has only * and **, so use a list for alternatives; for a literal {0}, "
-                    "write '\\{0}' in single quotes",
-                    rest.front()));
+    throw std::invalid_argument(fmt::format(
+        "a glob has only *, ** and {{name}}, so use a list for alternatives; for a literal {0}, "
+        "write '\\{0}' in single quotes",
+        rest.front()));
   }
   if (rest.size() >= 3 && rest.front() == '%' && parse_number(rest.substr(1, 2), 16)) {
     throw std::invalid_argument("globs match the decoded path, so write the character itself");
   }
 }
 
-Glob::Segment parse_segment(std::string_view text) {
+/// The name in the `{name}` that `text` starts with, or empty.
+std::string_view name_at(std::string_view text) {
+  if (!text.starts_with('{') || !contains(text, '}')) return {};
+  const std::string_view name = text.substr(1, text.find('}') - 1);
+  const auto is_in_name = [](char c) { return is_alphanumeric(c) || c == '_'; };
+  return std::all_of(name.begin(), name.end(), is_in_name) ? name : "";
+}
+
+bool has_name_in(const Glob::Segment& segment, std::string_view name) {
+  return std::count(segment.names.begin(), segment.names.end(), name) > 0;
+}
+
+Glob::Segment parse_segment(std::string_view text, bool ignore_case) {
   if (text == "**") return {};
   if (text == "." || text == "..") throw std::invalid_argument("a glob cannot have . or ..");
   Glob::Segment segment{{""}};
@@ -31,41 +44,88 @@ Glob::Segment parse_segment(std::string_view text) {
     if (text.starts_with("**")) {
       throw std::invalid_argument(R"(** must be a whole segment, as in "/a/**" or "/**/*.css")");
     }
-    if (text.front() == '*') {
+    if (const std::string_view name = name_at(text); text.front() == '*' || !name.empty()) {
       segment.literals.emplace_back();
+      segment.names.emplace_back(name);
+      if (!name.empty()) text.remove_prefix(name.size() + 1);
       continue;
     }
     refuse_foreign_syntax(text);
     if (text.front() == '\\' && text.size() > 1) text.remove_prefix(1);
-    segment.literals.back() += text.front();
+    segment.literals.back() += ignore_case ? to_lower(text.front()) : text.front();
   }
   return segment;
 }
 
 }  // namespace
 
-bool Glob::Segment::matches(std::string_view name) const {
+bool Glob::Segment::matches(std::string_view name, std::string_view wanted,
+                            std::string_view* captured) const {
   if (literals.size() == 1) return name == literals.front();
   if (!name.starts_with(literals.front())) return false;
   name.remove_prefix(literals.front().size());
-  for (std::size_t i = 1; i + 1 < literals.size(); ++i) {
-    const std::size_t at = name.find(literals[i]);
-    if (at == std::string_view::npos) return false;
-    name.remove_prefix(at + literals[i].size());
+  if (!name.ends_with(literals.back())) return false;
+  name.remove_suffix(literals.back().size());
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::size_t least = names[i].empty() ? 0 : 1;
+    const bool is_last = i + 1 == names.size();
+    const std::size_t size = is_last ? name.size() : name.find(literals[i + 1], least);
+    if (size == name.npos || size < least) return false;
+    if (captured != nullptr && names[i] == wanted) *captured = name.substr(0, size);
+    if (!is_last) name.remove_prefix(size + literals[i + 1].size());
   }
-  return name.ends_with(literals.back());
+  return true;
 }
 
-Glob::Glob(std::string_view text) {
+Glob::Glob(std::string_view text, bool ignore_case) : ignores_case_(ignore_case) {
   if (!text.starts_with('/')) {
     throw std::invalid_argument(R"(a glob starts with a slash, as in "/a/**" or "/**/*.css")");
   }
   if (text.find("//") != text.npos) throw std::invalid_argument("a glob cannot have //");
   const bool ends_in_slash = text.ends_with('/');
   for (text.remove_prefix(1); !text.empty();) {
-    segments_.push_back(parse_segment(take_until(text, '/')));
+    segments_.push_back(parse_segment(take_until(text, '/'), ignore_case));
   }
   if (ends_in_slash) segments_.push_back({{""}});
+  check_names();
+}
+
+void Glob::check_names() const {
+  std::set<std::string_view> taken{"host", "path", "rest"};
+  for (auto segment = segments_.begin(); segment != segments_.end(); ++segment) {
+    for (const std::string& name : segment->names) {
+      if (name.empty()) continue;
+      if (!taken.insert(name).second) {
+        throw std::invalid_argument(fmt::format("the name {{{}}} is taken; choose another", name));
+      }
+      if (std::count(segments_.begin(), segment, Segment{}) > 0 &&
+          std::count(segment, segments_.end(), Segment{}) > 0) {
+        throw std::invalid_argument("a {name} cannot stand between two **; use a regex");
+      }
+    }
+  }
+}
+
+bool Glob::has_name(std::string_view name) const {
+  return !name.empty() &&
+         std::any_of(segments_.begin(), segments_.end(),
+                     [&](const Segment& segment) { return has_name_in(segment, name); });
+}
+
+std::string_view Glob::capture(std::string_view path, std::string_view name) const {
+  const auto segment = std::find_if(segments_.begin(), segments_.end(),
+                                    [&](const Segment& each) { return has_name_in(each, name); });
+  // After a `**`, a segment's place is known only from the end.
+  const bool is_from_end = std::count(segments_.begin(), segment, Segment{}) > 0;
+  const auto depth = is_from_end
+                         ? std::count(path.begin(), path.end(), '/') - (segments_.end() - segment)
+                         : segment - segments_.begin();
+  path = below_depth(path, static_cast<std::size_t>(depth));
+  const std::string_view text = path.substr(1, path.find('/', 1) - 1);
+  const std::string compared = ignores_case_ ? lower_case(text) : std::string(text);
+  std::string_view captured = compared;
+  segment->matches(compared, name, &captured);
+  return text.substr(static_cast<std::size_t>(captured.data() - compared.data()), captured.size());
 }
 
 bool Glob::has_any_depth() const {

@@ -57,6 +57,26 @@ std::string to_ascii_name(const std::string& name) {
   return wildcard + converted;
 }
 
+/// Other servers' variables would be sent as they are.
+void refuse_foreign_variables(std::string_view text) {
+  constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"$host", "{host}"},
+      {"$http_host", "{host}"},
+      {"$server_name", "{host}"},
+      {"$request_uri", "{path}, and the query is kept"},
+      {"$uri", "{path}"},
+      {"$scheme", "http or https"},
+      {"$args", "nothing: the query is kept"},
+      {"$1", "{1}, with a regex"},
+      {"$2", "{2}, with a regex"},
+      {":splat", "{rest}, with ** in the path"},
+  });
+  for (const auto& [foreign, own] : spellings) {
+    if (text.find(foreign) == text.npos) continue;
+    throw std::invalid_argument(fmt::format("in place of {}, write {}", foreign, own));
+  }
+}
+
 }  // namespace
 
 std::string as_file_name(Node& node) {
@@ -69,6 +89,7 @@ std::string as_file_name(Node& node) {
 
 Host as_host(Node& node) {
   std::string name = to_ascii_name(lower_case(trim(as_text(node))));
+  if (name == "_") throw std::invalid_argument("leave hosts out to take every other name");
   if (name.ends_with('.')) name.pop_back();
   const std::string_view base = std::string_view(name).substr(name.starts_with("*.") ? 2 : 0);
   const bool is_v6 = name.starts_with('[') && name.ends_with(']') &&
@@ -136,23 +157,62 @@ std::string as_type_pattern(Node& node) {
 std::string as_redirect(Node& node) {
   if (is_false(node)) return {};
   std::string url = as_field_value(node);
+  refuse_foreign_variables(url);
   const std::size_t scheme_end = url.find("://");
   const bool is_absolute = scheme_end != url.npos && is_token(url.substr(0, scheme_end));
-  const std::size_t path_start = is_absolute ? url.find('/', scheme_end + 3) : 0;
-  if ((!is_absolute && (!url.starts_with('/') || url.starts_with("//"))) || contains(url, ' ')) {
+  const std::size_t host_start = is_absolute ? scheme_end + 3 : 0;
+  const std::size_t path_start = std::min(url.find('/', host_start), url.find("{path}"));
+  if ((!is_absolute && (path_start != 0 || url.starts_with("//"))) || contains(url, ' ')) {
     throw std::invalid_argument(
         R"(expected a URL or a path, such as "/new/{rest}", without spaces)");
   }
-  for (std::size_t at = url.find('{'); at != url.npos; at = url.find('{', at + 1)) {
-    if (url.compare(at, 6, "{rest}") != 0) throw std::invalid_argument("only {rest} is replaced");
-    // Or a client could choose the host.
-    if (at < path_start) throw std::invalid_argument("{rest} must follow a slash after the host");
+  // Or a client could choose the host.
+  for (std::size_t at = url.find('{'); at < path_start; at = url.find('{', at + 1)) {
+    if (url.compare(at, 6, "{host}") == 0) continue;
+    throw std::invalid_argument("{rest} and captures must follow a slash after the host");
   }
   return url;
 }
 
+std::string as_try(Node& node) {
+  std::string path(trim(as_text(node)));
+  refuse_foreign_variables(path);
+  if (!is_file_path((path.starts_with("{path}") ? "/" : "") + path +
+                    (path.ends_with('/') ? "index" : ""))) {
+    throw std::invalid_argument(
+        R"(expected a path in the site, such as "{path}.html" or "/index.html"; 404 comes last by itself)");
+  }
+  return path;
+}
+
+std::string as_variant(Node& node) {
+  std::string extension = lower_case(trim(as_text(node)));
+  if (extension.starts_with('.')) extension.erase(0, 1);
+  if (extension.empty() || !std::all_of(extension.begin(), extension.end(), is_alphanumeric)) {
+    throw std::invalid_argument(R"(expected an image format, such as "avif" or "webp")");
+  }
+  return extension;
+}
+
+std::string as_default_type(Node& node) {
+  const std::string type = as_field_value(node);
+  if (!is_media_type(type)) {
+    throw std::invalid_argument(R"(expected a media type, such as "text/plain")");
+  }
+  return type.starts_with("text/") && !contains(type, ';') ? type + "; charset=utf-8" : type;
+}
+
+Condition as_condition(Node& entry) {
+  if (!is_token(entry.key)) throw std::invalid_argument(quote(entry.key) + " is no header name");
+  return {entry.key, Regex(as_text(entry))};
+}
+
 int as_status(Node& node) {
-  return is_false(node) ? 0 : static_cast<int>(as_integer(node, 200, 599));
+  const int status = is_false(node) ? 0 : static_cast<int>(as_integer(node, 200, 599));
+  if (status == 444) {
+    throw std::invalid_argument("only nginx takes 444 to mean no reply; write status = 403");
+  }
+  return status;
 }
 
 Spa as_spa(Node& node) {

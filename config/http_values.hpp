@@ -17,6 +17,12 @@ std::pair<std::string, std::string> as_media_type(Node& entry);
 std::string as_type_pattern(Node& node);
 /// Empty for `false`.
 std::string as_redirect(Node& node);
+/// A path in the site, with placeholders.
+std::string as_try(Node& node);
+/// An extension, without its dot.
+std::string as_variant(Node& node);
+std::string as_default_type(Node& node);
+Condition as_condition(Node& entry);
 /// 0 for `false`.
 int as_status(Node& node);
 Spa as_spa(Node& node);

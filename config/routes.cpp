@@ -4,6 +4,7 @@
 #include <array>
 
 #include "config/http_values.hpp"
+#include "config/placeholders.hpp"
 #include "config/values.hpp"
 
 #include "core/text.hpp"
@@ -33,21 +34,66 @@ std::optional<Auth> read_auth(Table& table) {
   return auth;
 }
 
-std::optional<Allow> read_allow(Table& table) {
-  Allow allow;
+std::optional<Clients> read_clients(Table& table, std::string_view key) {
+  Clients clients;
   const auto add = [&](Node& node) {
-    if (trim(node.text) == "all") return allow.everyone = true;
-    allow.ranges.push_back(as_cidr(node));
+    if (trim(node.text) == "all") return clients.everyone = true;
+    clients.ranges.push_back(as_cidr(node));
     return true;
   };
-  return table.list("allow", add) ? std::optional(allow) : std::nullopt;
+  return table.list(key, add) ? std::optional(clients) : std::nullopt;
 }
 
-std::optional<Answer> read_answer(Table& table, const std::vector<Glob>& paths) {
+bool defines(const Route& route, std::string_view name) {
+  if (name == "path" || name == "host") return true;
+  if (route.regex) return name != "rest" && route.regex->has_group(name);
+  return std::all_of(route.paths.begin(), route.paths.end(), [&](const Glob& glob) {
+    return name == "rest" ? glob.has_any_depth() : glob.has_name(name);
+  });
+}
+
+void check_placeholders(Table& table, const std::string& key, std::string_view pattern,
+                        const Route& route) {
+  if (contains(pattern.substr(pattern.rfind('}') + 1), '{')) {
+    return table.error(key, key + ": a { has no }");
+  }
+  std::string unused;
+  expand(pattern, unused, [&](std::string_view name) {
+    if (defines(route, name)) return;
+    table.error(key, name == "rest" ? key + ": {rest} is what ** matched, so each path needs a **"
+                                    : fmt::format("{}: {{{}}} is not {{rest}}, {{path}}, {{host}}, "
+                                                  "or a capture of the regex or of each path",
+                                                  key, name));
+  });
+}
+
+void read_root(Table& table, Route& route) {
+  route.root = table.find("root", as_path);
+  route.root_where = table.where("root");
+  if (!route.root) return;
+  const std::size_t host = route.root->find("{host}");
+  if (host == std::string::npos) return;
+  const std::size_t slash = route.root->rfind('/', host);
+  route.tenant_folder = route.root->substr(slash);
+  route.root->resize(std::max<std::size_t>(slash, 1));
+  if ((route.tenant_folder + '/').find("/../") != std::string::npos) {
+    table.error("root", "root: .. cannot follow {host}");
+  }
+}
+
+std::optional<Rate> read_rate(Table& table) {
+  std::optional<Rate> rate = table.find("rate", as_rate);
+  const auto burst = table.find("burst", [](Node& node) { return as_integer(node, 1, 1'000'000); });
+  if (burst && !table.has("rate")) table.error("burst", "burst needs a rate beside it");
+  if (burst && rate) rate->burst = static_cast<std::uint64_t>(*burst);
+  return rate;
+}
+
+std::optional<Answer> read_answer(Table& table, const Route& route) {
   const auto redirect = table.find("redirect", as_redirect);
   const auto status = table.find("status", as_status);
   if (!redirect && (!status || table.has("redirect"))) return std::nullopt;
-  Answer answer{.redirect = redirect.value_or("")};
+  Answer answer{.redirect = redirect.value_or(""), .where = table.where("redirect")};
   answer.status = status.value_or(answer.redirect.empty() ? 0 : 308);
   constexpr std::array redirect_statuses{301, 302, 303, 307, 308};
   if (answer.redirect.empty()
@@ -57,16 +103,12 @@ std::optional<Answer> read_answer(Table& table, const std::vector<Glob>& paths) 
                 "status: 301, 302, 303, 307 and 308 go with a redirect, and no other status does; "
                 "206 and other 3xx cannot be set");
   }
-  if (answer.redirect.find("{rest}") != std::string::npos &&
-      !std::all_of(paths.begin(), paths.end(), std::mem_fn(&Glob::has_any_depth))) {
-    table.error("redirect", "redirect: {rest} is what ** matched, so each path needs a **");
-  }
+  check_placeholders(table, "redirect", answer.redirect, route);
   return answer;
 }
 
 void read_settings(Table& table, Route& route) {
-  route.root = table.find("root", as_path);
-  route.root_where = table.where("root");
+  read_root(table, route);
   route.index = table.list("index", as_file_name);
   route.symlinks = table.find("symlinks", one_of<Symlinks>({"inside", "any"}));
   route.hidden = table.find("hidden", as_boolean);
@@ -74,19 +116,57 @@ void read_settings(Table& table, Route& route) {
   route.clean_urls = table.find("clean_urls", as_boolean);
   route.listing = table.find("listing", as_boolean);
   route.compress = table.find("compress", as_boolean);
+  route.encoded_slashes = table.find("encoded_slashes", as_boolean);
+  route.default_type = table.find("default_type", as_default_type);
+  route.variants = table.list("variants", as_variant);
+  route.tries = table.list("try", as_try);
+  for (const std::string& path : route.tries.value_or(std::vector<std::string>())) {
+    check_placeholders(table, "try", path, route);
+  }
   route.error_pages = table.entries("error_pages", as_error_page);
   route.headers = table.entries("headers", as_header);
   route.auth = read_auth(table);
-  route.allow = read_allow(table);
-  route.answer = read_answer(table, route.paths);
-  route.rate = table.find("rate", as_rate);
+  route.allow = read_clients(table, "allow");
+  route.deny = read_clients(table, "deny");
+  route.answer = read_answer(table, route);
+  route.rate = read_rate(table);
   route.bandwidth = table.find("bandwidth", as_bandwidth);
+}
+
+void read_match(Table& table, Route& route) {
+  const bool ignore_case = table.find("ignore_case", as_boolean).value_or(false);
+  const auto as_glob = [&](Node& node) {
+    route.label += (route.label.empty() ? "" : ", ") + as_text(node);
+    return Glob(trim(node.text), ignore_case);
+  };
+  route.paths = table.list("path", as_glob).value_or(std::vector{Glob("/**")});
+  route.regex = table.find("regex", [&](Node& node) {
+    route.label = as_text(node);
+    return Regex(node.text, ignore_case);
+  });
+  route.conditions = table.entries("header", [&](Node& entry) {
+    route.label +=
+        fmt::format("{}if {} matches {}", route.label.empty() ? "" : " ", entry.key, entry.text);
+    return as_condition(entry);
+  });
+  route.types = table.list("type", as_type_pattern).value_or(route.types);
+  if (table.has("path") && table.has("regex")) {
+    table.error("regex", "a route has a path or a regex, not both");
+  }
+  if (table.has("regex") && !route.regex) route.paths.clear();  // Its captures are not known.
+  if ((!table.has("path") && !table.has("regex") && !table.has("header") && !table.has("type")) ||
+      table.is_empty_list("path") || table.is_empty_list("type")) {
+    table.error(
+        "path",
+        R"(a route needs a path, such as path = "/assets/**", or a type, a regex or a header)");
+  }
 }
 
 /// The media type is known only once the file is chosen, and the other keys do the choosing.
 void check_typed_route(Table& table, const Route& route) {
   for (const std::string& key : table.keys_taken()) {
-    if (key == "path" || key == "type" || key == "headers") continue;
+    constexpr std::array allowed{"path", "regex", "ignore_case", "header", "type", "headers"};
+    if (std::count(allowed.begin(), allowed.end(), key) > 0) continue;
     table.error(key, key + ": a route with a type can set only headers");
   }
   for (const Header& header : route.headers) {
@@ -100,13 +180,18 @@ void check_typed_route(Table& table, const Route& route) {
 }  // namespace
 
 Route read_site_settings(Table& table) {
+  Route route{.where = table.where(), .paths = {Glob("/**")}};
+  route.rule_files = table.find("rule_files", as_boolean).value_or(false);
+  // The hosts that define those files also find about.html for /about, and send 404.html.
+  if (route.rule_files) table.fill("clean_urls", boolean_node(true));
   table.fill("index", array_node({string_node("index.html")})).fill("symlinks", "inside");
   for (const char* key : {"hidden", "spa", "clean_urls", "listing"}) {
     table.fill(key, boolean_node(false));
   }
   table.fill("compress", boolean_node(true));
-  Route route{.paths = {Glob("/**")}};
   read_settings(table, route);
+  if (route.rule_files) route.error_pages.emplace(route.error_pages.begin(), 404, "/404.html");
+  if (route.rule_files && !table.has("root")) table.error("rule_files", "rule_files needs a root");
   if (!table.has("root") && !table.has("redirect") && !table.has("status")) {
     table.error("root", R"(a [[site]] needs a root, such as root = "public", or a redirect)");
   }
@@ -114,14 +199,9 @@ Route read_site_settings(Table& table) {
 }
 
 Route read_route(Table& table) {
-  Route route;
-  const auto as_glob = [](Node& node) { return Glob(trim(as_text(node))); };
-  route.paths = table.list("path", as_glob).value_or(std::vector{Glob("/**")});
-  route.types = table.list("type", as_type_pattern).value_or(route.types);
-  if ((!table.has("path") && !table.has("type")) || table.is_empty_list("path") ||
-      table.is_empty_list("type")) {
-    table.error("path", R"(a route needs a path, such as path = "/assets/**", or a type)");
-  }
+  Route route{.where = table.where()};
+  read_match(table, route);
+  route.reset = table.find("reset", as_boolean).value_or(false);
   read_settings(table, route);
   if (table.has("type")) check_typed_route(table, route);
   return route;

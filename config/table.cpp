@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -38,12 +39,45 @@ std::string suggest(std::string_view key, const std::vector<std::string>& known)
   return "the keys here are " + all;
 }
 
+/// What to write for a directive of nginx, or empty.
+std::string_view own_spelling(std::string_view key) {
+  constexpr auto spellings = std::to_array<std::pair<std::string_view, std::string_view>>({
+      {"add_header", "headers"},
+      {"alias", "root, in a [[site.route]]"},
+      {"auth_basic", "auth"},
+      {"auth_basic_user_file", "auth"},
+      {"autoindex", "listing"},
+      {"error_page", "error_pages"},
+      {"expires", "headers, with Cache-Control"},
+      {"gzip", "compress"},
+      {"keepalive_timeout", "idle_timeout, under [limits]"},
+      {"limit_rate", "bandwidth"},
+      {"limit_req", "rate"},
+      {"location", "path or regex, in a [[site.route]]"},
+      {"return", "redirect or status"},
+      {"rewrite", "redirect or try, with a regex"},
+      {"server", "[[site]]"},
+      {"server_name", "hosts"},
+      {"ssl_certificate", "certificate"},
+      {"ssl_certificate_key", "key"},
+      {"try_files", "try, spa or clean_urls"},
+      {"worker_processes", "workers"},
+  });
+  for (const auto& [foreign, own] : spellings) {
+    if (key == foreign) return own;
+  }
+  return {};
+}
+
 std::string advise(const Reading& reading, const Reading::UnknownKey& unknown) {
   const std::string& key = unknown.node->key;
   for (const auto& [section, keys] : reading.keys_by_section) {
     if (std::find(keys.begin(), keys.end(), key) == keys.end()) continue;
     if (section.empty()) return "it belongs at the top of the main file, before any [table]";
     return "it belongs under " + section;
+  }
+  if (const std::string_view own = own_spelling(key); !own.empty()) {
+    return fmt::format("baton calls it {}", own);
   }
   return suggest(key, reading.keys_by_section.at(unknown.section));
 }

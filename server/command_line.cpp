@@ -18,6 +18,7 @@ using Task = CommandLine::Task;
 
 enum LongOption {
   listen_option = 256,
+  explain_option,
   workers_option,
   user_option,
   symlinks_option,
@@ -32,6 +33,7 @@ constexpr auto long_options = std::to_array<option>({
     {"symlinks", required_argument, nullptr, symlinks_option},
     {"spa", no_argument, nullptr, spa_option},
     {"listing", no_argument, nullptr, listing_option},
+    {"explain", required_argument, nullptr, explain_option},
     {"version", no_argument, nullptr, 'v'},
     {"help", no_argument, nullptr, 'h'},
     {},
@@ -81,7 +83,7 @@ void set_task(CommandLine& line, Task task) {
   const bool is_query = task == Task::help || task == Task::version;
   if (line.task == Task::help || line.task == Task::version) return;
   if (!is_query && line.task != Task::serve && line.task != task) {
-    throw UsageError("-t, -T and -s do not go together");
+    throw UsageError("-t, -T, -s and --explain do not go together");
   }
   line.task = task;
 }
@@ -108,6 +110,9 @@ void apply_option(int option, const std::string& value, const std::string& word,
   if (option == 'h') set_task(line, Task::help);
   if (option == 's') set_task(line, Task::signal);
   if (option == 's') line.verb = checked_verb(value);
+  if (option == explain_option) set_task(line, Task::explain);
+  if (option == explain_option) line.url = value;
+  if (option == 'H') line.fields.push_back(value);
   if (option == listen_option) flags.listen.push_back(checked_address(value));
   if (option == workers_option) flags.workers = checked_workers(value);
   if (option == user_option) flags.user = value;
@@ -138,11 +143,12 @@ CommandLine parse_command_line(int argc, char** argv) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel passes it.
   line.invocation.binary = config::absolute_path(reinterpret_cast<char*>(::getauxval(AT_EXECFN)));
   for (int option = 0;
-       (option = ::getopt_long(argc, argv, ":c:s:tTvh", long_options.data(), nullptr)) != -1;) {
+       (option = ::getopt_long(argc, argv, ":c:s:H:tTvh", long_options.data(), nullptr)) != -1;) {
     apply_option(option, optarg != nullptr ? optarg : "", argv[optind - 1], line);
   }
   if (argc - optind > 1) throw UsageError("baton serves one folder; use a config file for more");
   if (optind < argc) line.invocation.flags.folder = checked_folder(argv[optind]);
+  if (!line.fields.empty() && line.url.empty()) throw UsageError("-H goes with --explain");
   choose_config(line);
   return line;
 }
@@ -163,6 +169,8 @@ std::string help_text() {
   -t              check the config and exit
   -T              print the effective config and exit
   -s VERB         reload, reopen, upgrade, quit, stop or status
+  --explain URL   say how a request would be answered, and why
+  -H 'NAME: TEXT' a header for that request; may be repeated
   -v, --version   print the version
   -h, --help      print this help
 )",

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 #include <string>
+#include <vector>
 
 #include "server/master/invocation.hpp"
 
@@ -13,10 +14,12 @@ class UsageError : public std::runtime_error {
 };
 
 struct CommandLine {
-  enum class Task { serve, check, print_config, signal, version, help };
+  enum class Task { serve, check, print_config, explain, signal, version, help };
 
   Task task = Task::serve;
   std::string verb;
+  std::string url;                  // For --explain.
+  std::vector<std::string> fields;  // The same.
   master::Invocation invocation;
 };
 

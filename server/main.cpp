@@ -2,6 +2,7 @@
 
 #include "core/fd.hpp"
 #include "server/command_line.hpp"
+#include "server/explain.hpp"
 #include "server/master/control.hpp"
 #include "server/master/loader.hpp"
 #include "server/master/master.hpp"
@@ -30,12 +31,22 @@ int check(const master::Invocation& invocation) {
   master::DiskGuard disk;
   master::Credentials credentials(disk);
   const master::Loaded loaded = master::Loader(disk, credentials).check(invocation.read_config());
-  for (const auto& warnings :
-       {credentials.take_news().warnings, credentials.check_certificates(loaded.config)}) {
+  for (const auto& warnings : {loaded.warnings, credentials.take_news().warnings,
+                               credentials.check_certificates(loaded.config)}) {
     for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
   }
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");
+}
+
+int explain_request(const CommandLine& line) {
+  master::DiskGuard disk;
+  master::Credentials credentials(disk);
+  const master::Loaded loaded =
+      master::Loader(disk, credentials).start(line.invocation.read_config(), {});
+  for (const std::string& warning : loaded.warnings)
+    complain("baton: warning: " + warning, exit_done);
+  return print(explain(loaded.config, credentials.all(), line.url, line.fields));
 }
 
 int send_verb(const CommandLine& line) {
@@ -48,6 +59,7 @@ int run(const CommandLine& line) {
   if (line.task == Task::help) return print(help_text());
   if (line.task == Task::version) return print(fmt::format("baton {}\n", version));
   if (line.task == Task::check) return check(line.invocation);
+  if (line.task == Task::explain) return explain_request(line);
   if (line.task == Task::signal) return send_verb(line);
   if (line.task == Task::print_config) {
     return print(config::parse(line.invocation.read_config()).effective);

@@ -42,6 +42,8 @@ Duration RateTable::charge(std::uint64_t rule_id, const config::Rate& rate, cons
   using std::chrono::nanoseconds;
   const std::int64_t period = nanoseconds(rate.period).count();
   const std::int64_t cost = period / static_cast<std::int64_t>(rate.requests);
+  const std::int64_t allowance =
+      rate.burst != 0 ? cost * static_cast<std::int64_t>(rate.burst) : period;
   const IpAddress network = client.is_v4() ? client : masked(client, 64);
   // With the cost in the key, a reload that changes a rate starts its counts afresh.
   const std::uint64_t seed =
@@ -52,7 +54,8 @@ Duration RateTable::charge(std::uint64_t rule_id, const config::Rate& rate, cons
   std::int64_t whole_at = place.whole_at;
   while (true) {
     const std::int64_t next = std::max(whole_at, time) + cost;
-    if (next - time > period) return std::chrono::ceil<Duration>(nanoseconds(next - time - period));
+    const std::int64_t excess = next - time - allowance;
+    if (excess > 0) return std::chrono::ceil<Duration>(nanoseconds(excess));
     if (place.whole_at.compare_exchange_weak(whole_at, next)) return 0ms;
   }
 }

@@ -19,6 +19,12 @@ constexpr Duration max_interval_to_keep_open = 50ms;
 constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 
+std::string_view type_for(const http::Lookup& lookup, const http::MediaTypes& types) {
+  if (!lookup.media_type.empty()) return lookup.media_type;
+  if (!lookup.default_type.empty() && !types.knows(lookup.path)) return lookup.default_type;
+  return types.of(lookup.path);
+}
+
 }  // namespace
 
 Store::Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks& disks,
@@ -108,6 +114,8 @@ void Store::make_key(const http::Lookup& lookup) {
   key_ += static_cast<char>(lookup.root.symlinks);
   append_number(key_, lookup.root.path.size());
   if (!lookup.media_type.empty()) key_.append(" ").append(lookup.media_type);
+  if (!lookup.default_type.empty()) key_.append("\n").append(lookup.default_type);
+  if (lookup.read_up_to != 0) append_number(key_.append("\r"), lookup.read_up_to);
 }
 
 std::string Store::job_key() const {
@@ -150,11 +158,11 @@ LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cac
       .root = lookup.root,
       .path = std::string(lookup.path),
       .policy = policy_,
-      .media_type = lookup.media_type.empty() ? policy_->media_types.of(lookup.path)
-                                              : std::string(lookup.media_type),
+      .media_type = std::string(type_for(lookup, policy_->media_types)),
       .coding = lookup.coding,
-      .max_size_in_memory = most,
-      .max_local_size_in_memory = is_crowded() ? std::min(most, max_size_in_crowded_cache) : most,
+      .max_size_in_memory = std::max(most, lookup.read_up_to),
+      .max_local_size_in_memory = std::max(
+          is_crowded() ? std::min(most, max_size_in_crowded_cache) : most, lookup.read_up_to),
       .previous = cached != nullptr ? cached->snapshot : Snapshot{},
       .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr,
       .doubts_previous = cached != nullptr && Freshness::doubts(cached->snapshot, cached->checked)};

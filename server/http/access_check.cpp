@@ -49,8 +49,8 @@ Verdict AccessCheck::admit_file(std::string_view path) {
 
 Verdict AccessCheck::admit_file_in_any_case(std::string_view path) {
   for (const auto& [route, glob] : context_.site->patterns) {
-    if (!route->auth && !route->allow && !route->answer) continue;
-    const std::string spelled = spelled_as(*glob, path);
+    if (!route->can_refuse()) continue;
+    const std::string spelled = route->regex ? lower_case(path) : spelled_as(*glob, path);
     const Verdict verdict = spelled == path ? Verdict::passed : admit_file(spelled);
     if (verdict != Verdict::passed) return verdict;
   }
@@ -69,6 +69,13 @@ bool AccessCheck::may_see_error_page(std::string_view path) const {
 }
 
 Verdict AccessCheck::check_address(const Guard& guard) {
+  if (guard.deny != nullptr && guard.deny != passed_.deny) {
+    const config::Clients& denied = *guard.deny->deny;
+    if (denied.everyone || any_contains(denied.ranges, context_.client)) {
+      return refuse({403, "address is in deny"}, guard);
+    }
+    passed_.deny = guard.deny;
+  }
   if (guard.allow == nullptr || guard.allow == passed_.allow) return Verdict::passed;
   if (!any_contains(guard.allow->allow->ranges, context_.client)) {
     return refuse({403, "address is not in allow"}, guard);
@@ -82,7 +89,7 @@ Verdict AccessCheck::check_rate(const config::Route* rate, const Guard& guard) {
   if (!context_.hold_off) {
     const Site& site = *context_.site;
     const auto route = static_cast<std::size_t>(rate - site.config.routes.data());
-    context_.hold_off = backend_.charge(site.number << 32 | route, *rate->rate, context_.client);
+    context_.hold_off = backend_.charge(site.rate_ids[route], *rate->rate, context_.client);
   }
   if (*context_.hold_off <= 0s) return Verdict::passed;
   return refuse({.status = 429, .reason = "over the rate", .retry_after = *context_.hold_off},

@@ -20,6 +20,8 @@ struct Lookup {
   std::string_view path;        // Normalised. It starts with a slash, or is empty for the root.
   std::string_view media_type;  // Empty to go by the extension.
   Coding coding = Coding::identity;  // What the file on disk is encoded with.
+  std::string_view default_type;     // For an extension that is not known.
+  std::uint64_t read_up_to = 0;      // A file of up to this size must have its bytes in memory.
 };
 
 struct Folder {

@@ -5,6 +5,7 @@
 
 #include "server/http/listing_page.hpp"
 #include "server/http/router.hpp"
+#include "server/http/rule_files.hpp"
 
 namespace baton::http {
 namespace {
@@ -32,6 +33,7 @@ void remove_unlisted(const Site& site, const std::string& path, std::vector<Entr
   };
   std::erase_if(entries, [&](const Entry& entry) {
     const std::string name = path + entry.name;
+    if (site.has_rule_files && is_rule_file(folder.in_root(name))) return true;
     if (entry.name.starts_with('.') && !router.rules(site, name).hidden) return true;
     return !is_open(name, entry) ||
            (!entry.real_path.empty() && !is_open(mount + entry.real_path, entry));

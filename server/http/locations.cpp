@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "config/placeholders.hpp"
 #include "core/text.hpp"
-#include "server/http/site.hpp"
 
 namespace baton::http {
 namespace {
@@ -31,27 +31,66 @@ std::string escaped(std::string_view text, std::string_view unsafe) {
 
 std::string folder_location(const Target& target) {
   const std::string_view name = std::string_view(target.path).substr(target.path.rfind('/') + 1);
-  return fmt::format("./{}/{}", escaped(as_sent(target, name), unsafe_in_path), target.query);
+  const std::string sent = target.last_sent_segment.empty() ? as_sent(target, name)
+                                                            : std::string(target.last_sent_segment);
+  return fmt::format("./{}/{}", escaped(sent, unsafe_in_path), target.query);
 }
 
-std::string configured_location(std::string_view pattern, const config::Glob& glob,
-                                const Target& target) {
-  constexpr std::string_view placeholder = "{rest}";
+std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,
+                            std::string_view name) {
+  if (name == "path") return path;
+  if (name == "rest") return pattern.glob->rest_of(path);
+  const std::optional<config::Regex>& regex = pattern.route->regex;
+  return regex ? regex->capture(path, name) : pattern.glob->capture(path, name);
+}
+
+std::string configured_location(std::string_view pattern, const Site::Pattern& from,
+                                const Target& target, std::string_view host) {
   std::string location;
-  for (auto at = pattern.find(placeholder); at != pattern.npos; at = pattern.find(placeholder)) {
-    location += pattern.substr(0, at);
-    location += escaped(as_sent(target, glob.rest_of(target.path)),
-                        contains(location, '?') ? unsafe_in_query : unsafe_in_path);
-    pattern.remove_prefix(at + placeholder.size());
+  config::expand(pattern, location, [&](std::string_view name) {
+    const std::string_view unsafe = contains(location, '?') ? unsafe_in_query : unsafe_in_path;
+    if (name == "host") {
+      location += escaped(lower_case(host), unsafe);
+    } else if (name == "path") {
+      location += '/' + escaped(as_sent(target, std::string_view(target.path).substr(1)), unsafe);
+    } else if (name == "rest") {
+      location += escaped(as_sent(target, capture_of(from, target.path, name)), unsafe);
+    } else {
+      append_captured(location, capture_of(from, target.path, name), target);
+    }
+  });
+  keep_on_site(location);
+  add_query(location, target);
+  return location;
+}
+
+void append_captured(std::string& url, std::string_view text, const Target& target) {
+  const std::string_view kept = contains(url, '?') ? "-._~/" : "-._~/!$&'()*+,;=:@";
+  for (; !text.empty(); text.remove_prefix(1)) {
+    const char c = text.front();
+    const bool is_encoded_slash = target.has_encoded_slash && text.starts_with("%2F");
+    if (is_alphanumeric(c) || contains(kept, c) || is_encoded_slash) {
+      url += c;
+    } else {
+      append_hex_byte(url, "%", c);
+    }
   }
-  location += pattern;
-  // "/{rest}/x" with an empty rest would name the host "x".
-  while (location.starts_with("//")) location.erase(0, 1);
-  if (target.query.size() <= 1) return location;
-  const std::size_t end = std::min(location.find('#'), location.size());
+}
+
+std::string escaped_url(std::string_view url) {
+  return escaped(url, unsafe_in_path);
+}
+
+void keep_on_site(std::string& url) {
+  while (url.starts_with("//")) url.erase(0, 1);
+}
+
+void add_query(std::string& url, const Target& target) {
+  if (target.query.size() <= 1) return;
+  const std::size_t end = std::min(url.find('#'), url.size());
   std::string query(target.query);
-  if (location.find('?') < end) query.front() = '&';
-  return location.insert(end, query);
+  if (url.find('?') < end) query.front() = '&';
+  url.insert(end, query);
 }
 
 /// A client that names no port came in by port 80, perhaps through a port mapping. Our own HTTPS

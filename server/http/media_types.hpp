@@ -14,6 +14,7 @@ class MediaTypes {
   /// Text types get "; charset=utf-8" unless they have a parameter.
   void add(std::string_view extension, std::string_view type);
   const std::string& of(std::string_view path) const;
+  bool knows(std::string_view path) const { return &of(path) != &unknown_; }
   bool operator==(const MediaTypes&) const = default;
 
  private:

@@ -8,6 +8,25 @@ namespace {
 
 constexpr std::string_view allowed_methods = "GET, HEAD, OPTIONS";
 constexpr std::string_view plain_text = "text/plain; charset=utf-8";
+constexpr std::string_view html = "text/html; charset=utf-8";
+
+/// It holds nothing of the request, and still reads well if a policy forbids its style.
+std::string error_page(int status) {
+  constexpr std::string_view style =
+      "body{font:16px/1.4 system-ui,sans-serif;margin:0;min-height:90vh;display:grid;"
+      "place-content:center;text-align:center}"
+      "h1{font-size:4rem;font-weight:300;margin:0}p{font-size:1.25rem;margin:0;opacity:.7}";
+  return fmt::format(R"(<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width,initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<title>{0} {1}</title>
+<style>{2}</style>
+<h1>{0}</h1>
+<p>{1}</p>
+)",
+                     status, reason_phrase(status), style);
+}
 
 const ConfiguredFields& fields_outside_sites() {
   static const ConfiguredFields fields(default_headers());
@@ -47,9 +66,14 @@ Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, 
   if (error.status == 405) response_.add_field("Allow", allowed_methods);
   if (!error.challenge.empty()) response_.add_field("WWW-Authenticate", error.challenge);
   response_.add_fields(no_store_);
-  const std::string_view type = page != nullptr ? page->media_type : plain_text;
+  // No cache may keep an error, so this choice needs no Vary.
+  const bool is_for_browser = weight_of_type(request_->accept, "text/html") > 0;
+  const std::string_view own_type = is_for_browser ? html : plain_text;
+  const std::string_view type = page != nullptr ? page->media_type : own_type;
   add_site_fields(rules != nullptr ? rules->fields_for(type) : fields_outside_sites(), vary, error);
-  if (page == nullptr) return finish_with_text(error.status);
+  if (page == nullptr) {
+    return finish_with_text(error.status, is_for_browser ? error_page(error.status) : "", type);
+  }
   // Whole, and without validators: conditions and ranges are about the file that was asked for.
   response_.status = error.status;
   response_.body.push_back({page->content, 0, page->size});

@@ -17,7 +17,7 @@ class ReplyWriter {
 
   /// A 200, 206 or 304. For 412 and 416 it sets only the status, and error() must follow.
   Response& file(const Resolution& resolution, Vary vary);
-  /// `rules` is null outside any site, and `page` is null for the built-in text.
+  /// `rules` is null outside any site, and `page` is null for the built-in page or text.
   Response& error(const Error& error, const Rules* rules, Vary vary = {},
                   const File* page = nullptr);
   /// A reply that the config asks for, below 400. `location` is empty unless it redirects.

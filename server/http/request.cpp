@@ -65,4 +65,17 @@ void Request::add_field(std::string_view name, std::string_view value) {
   *field = joined->append(", ").append(value);
 }
 
+std::string Request::field(std::string_view name) const {
+  if (const Field* known = find_field(name)) return std::string(this->*known->member);
+  // HTTP/2 may send each cookie as a field of its own (RFC 9113 §8.2.3).
+  const std::string_view separator = equals_ignoring_case(name, "cookie") ? "; " : ", ";
+  std::string value;
+  for (std::string_view lines = field_lines; !lines.empty();) {
+    std::string_view line = take_line(lines);
+    if (!equals_ignoring_case(take_until(line, ':'), name)) continue;
+    value.append(value.empty() ? "" : separator).append(trim(line));
+  }
+  return value;
+}
+
 }  // namespace baton::http

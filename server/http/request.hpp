@@ -19,6 +19,8 @@ class Request {
   static bool uses_field(std::string_view name);
   /// Keeps a field that we use and ignores any other. Repeats are joined (RFC 9110 §5.3).
   void add_field(std::string_view name, std::string_view value);
+  /// Any field, with its repeats joined. Empty if it was not sent. It is slower than the members.
+  std::string field(std::string_view name) const;
 
   Method method = Method::other;
   std::string_view method_name;
@@ -42,6 +44,8 @@ class Request {
   std::string_view if_unmodified_since;
   std::string_view referer;
   std::string_view user_agent;
+  /// Lines of "name:value", for at least the fields that have no member.
+  std::string_view field_lines;
 
  private:
   std::forward_list<std::string> joined_;

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/address.hpp"
 #include "core/clock.hpp"
@@ -25,6 +26,7 @@ struct RequestContext {
   bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
   bool forwarded_https = false;    // Whether a trusted proxy says that the client used HTTPS.
   Wait wait;
+  std::vector<std::string>* trace = nullptr;  // For --explain: the files and rules that were tried.
 
   // The responder fills these in.
   const Site* site = nullptr;

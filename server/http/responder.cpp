@@ -5,13 +5,17 @@
 namespace baton::http {
 namespace {
 
+bool is_read(const Request& request) {
+  return request.method == Method::get || request.method == Method::head;
+}
+
 bool needs_https(const RequestContext& context) {
   return context.site->config.redirect_to_https && context.tls_site == nullptr &&
          !context.forwarded_https;
 }
 
-/// A certificate authority has no password and no fixed address, so it gets past `auth` and
-/// `allow`. It gets only to a token's file, and never to a redirect that they guard.
+/// A certificate authority has no password and no fixed address, so it gets past `auth`,
+/// `allow` and `deny`. It gets only to a token's file, and never to a redirect that they guard.
 Guard guard_for(const Rules& rules, bool is_challenge) {
   const bool is_exempt = is_challenge && !rules.guards_challenges && rules.answer == nullptr;
   return is_exempt ? Guard{} : rules.guard;
@@ -21,7 +25,8 @@ Guard guard_for(const Rules& rules, bool is_challenge) {
 
 Response* Responder::respond(const Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
-  router_.trim();
+  router_.begin(request);
+  context.reason = {};
   writer_.begin(request, now);
   const bool is_about_server = request.method == Method::options && request.target == "*";
   const bool is_well_formed = parse_target(is_about_server ? "/" : request.target, target_);
@@ -53,16 +58,15 @@ bool Responder::is_misdirected(std::string_view host, const RequestContext& cont
 Response* Responder::respond_in_site(const Request& request, std::string_view host,
                                      bool is_well_formed, RequestContext& context) {
   const Site& site = *context.site;
-  const Rules& rules = is_well_formed ? router_.rules(site, target_.path) : router_.own_rules(site);
+  const Rules& rules = is_well_formed ? find_rules(site, request) : router_.own_rules(site);
   context.rules = &rules;
   AccessCheck access(backend_, router_, request, context);
-  FileResolver files(backend_, router_, scratch_, access, request, context);
+  FileResolver files(backend_, router_, scratch_, access, request, host_name(host), context);
   const bool is_unsupported = request.method == Method::other;
   if (!is_well_formed)
     return fail({is_unsupported ? 405 : 400, "malformed path"}, rules, files, context);
 
-  const bool is_read = request.method == Method::get || request.method == Method::head;
-  const bool is_challenge = is_read && is_acme_challenge(target_);
+  const bool is_challenge = is_read(request) && is_acme_challenge(target_);
   const Guard guard = guard_for(rules, is_challenge);
   // This comes before the guard, so that no password is asked for in the clear.
   if (needs_https(context) && (!is_challenge || guard.auth != nullptr)) {
@@ -80,18 +84,110 @@ Response* Responder::respond_in_site(const Request& request, std::string_view ho
     return fail(access.refusal(), rules, files, context);
   // OPTIONS gets here without a password.
   if (rules.answer != nullptr && access.has_passed(guard)) {
-    const std::string& pattern = rules.answer->redirect;
-    context.reason = pattern.empty() ? "status in the config" : "redirect in the config";
-    return &writer_.answer(
-        rules.answer->status,
-        pattern.empty() ? "" : configured_location(pattern, *rules.answer_glob, target_), rules);
+    return answer(rules, host_name(host), files, context);
   }
-  if (is_unsupported)
+  if (is_challenge) return send(files.resolve_challenge(target_, rules), rules, files, context);
+  if (!site.has_rule_files) return respond_with_file(request, rules, files, context);
+  const bool is_https = context.tls_site != nullptr || context.forwarded_https;
+  return respond_by_rule_files(request, {target_, host_name(host), is_https}, rules, files,
+                               context);
+}
+
+/// `encoded_slashes` counts where the path leads once it is separated, so it cannot be used to
+/// leave its route.
+const Rules& Responder::find_rules(const Site& site, const Request& request) {
+  Target separated;
+  if (target_.has_encoded_slash &&
+      parse_target_with_slashes(request.target, separated_, separated) &&
+      router_.rules(site, separated.path).encoded_slashes) {
+    separated.last_sent_segment = target_.sent_path.substr(target_.sent_path.rfind('/') + 1);
+    target_ = std::move(separated);
+  }
+  return router_.rules(site, target_.path);
+}
+
+Response* Responder::answer(const Rules& rules, std::string_view host, FileResolver& files,
+                            RequestContext& context) {
+  const std::string& pattern = rules.answer->redirect;
+  if (host.empty() && pattern.find("{host}") != pattern.npos) {
+    return fail({400, "no host to redirect to"}, rules, files, context);
+  }
+  context.reason = pattern.empty() ? "status in the config" : "redirect in the config";
+  return &writer_.answer(
+      rules.answer->status,
+      pattern.empty() ? "" : configured_location(pattern, rules.answer_from, target_, host), rules);
+}
+
+Response* Responder::respond_by_rule_files(const Request& request, const RuleQuery& query,
+                                           const Rules& rules, FileResolver& files,
+                                           RequestContext& context) {
+  const config::Root* root = files.root_of(router_.own_rules(*context.site));
+  const auto [kind, deployed] =
+      root != nullptr ? rule_files_.find(backend_, *root, context.wait) : RuleFileCache::Result{};
+  if (kind == Found::Kind::not_yet) return nullptr;
+  if (kind == Found::Kind::missing) return respond_with_file(request, rules, files, context);
+  if (deployed == nullptr) {
+    const int status = kind == Found::Kind::unavailable ? 503 : 500;
+    return fail({status, "rule file cannot be read"}, rules, files, context);
+  }
+  deployed_headers_.clear();
+  deployed->headers.rules.match(query, deployed_headers_);
+  files.set_deployed_headers(deployed_headers_);
+  const Rules& with_headers = router_.rules(*context.site, target_.path, {}, deployed_headers_);
+  const auto rule = is_read(request) ? deployed->redirects.rules.match(query) : std::nullopt;
+  if (!rule) return respond_with_file(request, with_headers, files, context);
+  if (context.trace != nullptr) {
+    context.trace->push_back(
+        fmt::format("{}{}:{}: matches", root->path, redirects_path, rule->line));
+  }
+  if (!rule->is_forced) {
+    // A file shadows the rule, and so does a folder if it has an index.
+    const Resolution own = files.resolve(target_, with_headers);
+    const Resolution shadow = own.kind == Resolution::Kind::folder
+                                  ? files.resolve_rewrite(target_.path, target_.path + '/')
+                                  : own;
+    if (shadow.kind == Resolution::Kind::parked) return nullptr;
+    if (shadow.kind != Resolution::Kind::missing) return send(own, with_headers, files, context);
+  }
+  return obey(*rule, with_headers, files, context);
+}
+
+Response* Responder::obey(const RedirectsFile::Match& rule, const Rules& rules, FileResolver& files,
+                          RequestContext& context) {
+  if (rule.status / 100 == 3) {
+    context.reason = "redirect in _redirects";
+    return &writer_.redirect(rule.status, rule.destination, rules);
+  }
+  Target page;
+  if (!parse_target(rule.destination, page) || page.has_encoded_slash) {
+    return fail({404, "rule in _redirects leads to no path"}, rules, files, context);
+  }
+  if (rule.status == 200) {
+    Resolution file = files.resolve_rewrite(target_.path, page.path);
+    if (file.kind == Resolution::Kind::folder)
+      file = files.resolve_rewrite(target_.path, page.path + '/');
+    context.reason = "rewrite in _redirects";
+    return send(file, rules, files, context);
+  }
+  const Error error{rule.status, "status in _redirects"};
+  const Found found = files.find_deployed_page(page.path);
+  if (found.kind == Found::Kind::not_yet) return nullptr;
+  if (!found.file) return fail(error, rules, files, context);
+  context.reason = error.reason;
+  return &writer_.error(error, &rules, files.vary(), found.file.get());
+}
+
+Response* Responder::respond_with_file(const Request& request, const Rules& rules,
+                                       FileResolver& files, RequestContext& context) {
+  if (request.method == Method::other) {
     return fail({405, "method is not GET, HEAD or OPTIONS"}, rules, files, context);
-  if (!is_read) return &writer_.answer(204, {}, rules);
-  return send(
-      is_challenge ? files.resolve_challenge(target_, rules) : files.resolve(target_, rules), rules,
-      files, context);
+  }
+  if (!is_read(request)) return &writer_.answer(204, {}, rules);
+  Resolution resolution = files.resolve(target_, rules);
+  if (resolution.kind == Resolution::Kind::missing && rules.spa) {
+    resolution = files.resolve_app(rules, target_.path);
+  }
+  return send(resolution, rules, files, context);
 }
 
 Response* Responder::send(const Resolution& resolution, const Rules& rules, FileResolver& files,

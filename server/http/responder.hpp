@@ -11,6 +11,7 @@
 #include "server/http/request_context.hpp"
 #include "server/http/response.hpp"
 #include "server/http/router.hpp"
+#include "server/http/rule_file_cache.hpp"
 #include "server/http/target.hpp"
 
 namespace baton::http {
@@ -39,6 +40,15 @@ class Responder {
   bool is_misdirected(std::string_view host, const RequestContext& context);
   Response* respond_in_site(const Request& request, std::string_view host, bool is_well_formed,
                             RequestContext& context);
+  const Rules& find_rules(const Site& site, const Request& request);
+  Response* answer(const Rules& rules, std::string_view host, FileResolver& files,
+                   RequestContext& context);
+  Response* respond_by_rule_files(const Request& request, const RuleQuery& query,
+                                  const Rules& rules, FileResolver& files, RequestContext& context);
+  Response* obey(const RedirectsFile::Match& rule, const Rules& rules, FileResolver& files,
+                 RequestContext& context);
+  Response* respond_with_file(const Request& request, const Rules& rules, FileResolver& files,
+                              RequestContext& context);
   Response* send(const Resolution& resolution, const Rules& rules, FileResolver& files,
                  RequestContext& context);
   Response* fail(const Error& error, const Rules& rules, FileResolver& files,
@@ -46,7 +56,10 @@ class Responder {
 
   Backend& backend_;
   Router router_;
+  RuleFileCache rule_files_;
   Target target_;
+  std::string separated_;  // What the target points into, if %2F separates in it.
+  std::string deployed_headers_;
   FileResolver::Scratch scratch_;
   ReplyWriter writer_;
 };

@@ -8,20 +8,39 @@
 
 namespace baton::http {
 
-const Rules& Router::rules(const Site& site, std::string_view path, std::string_view other_path) {
-  if (site.patterns.size() == 1) return own_rules(site);
+const Rules& Router::rules(const Site& site, std::string_view path, std::string_view other_path,
+                           std::string_view deployed_headers) {
+  if (site.patterns.size() == 1 && deployed_headers.empty()) return own_rules(site);
   ids_.clear();
-  site.globs.match(path, scratch_, ids_);
-  if (!other_path.empty() && other_path != path) site.globs.match(other_path, scratch_, ids_);
-  if (ids_.size() <= 1) return own_rules(site);
+  match(site, path);
+  if (!other_path.empty() && other_path != path) match(site, other_path);
+  if (ids_.size() <= 1 && deployed_headers.empty()) return own_rules(site);
   std::sort(ids_.begin(), ids_.end());
-  const std::size_t pattern_count = ids_.size();
-  for (const int shift : {0, 32}) ids_.push_back(static_cast<std::uint32_t>(site.serial >> shift));
-  const std::string_view key(reinterpret_cast<const char*>(ids_.data()),
-                             ids_.size() * sizeof ids_[0]);
-  if (const auto found = by_routes_.find(key); found != by_routes_.end()) return found->second;
-  const auto patterns = std::span(ids_).first(pattern_count);
-  return by_routes_.try_emplace(std::string(key), site, patterns).first->second;
+  for (std::uint32_t& id : ids_) {
+    if (site.has_conditions && !meets_conditions(*site.patterns[id].route)) id |= Rules::unmet;
+  }
+  const std::array<std::uint64_t, 2> head{site.serial, ids_.size()};
+  key_.assign(reinterpret_cast<const char*>(head.data()), sizeof head)
+      .append(reinterpret_cast<const char*>(ids_.data()), ids_.size() * sizeof ids_[0])
+      .append(deployed_headers);
+  const auto [entry, is_new] = by_routes_.try_emplace(key_, site, ids_, deployed_headers);
+  if (is_new) keys_size_ += key_.size();
+  return entry->second;
+}
+
+void Router::match(const Site& site, std::string_view path) {
+  site.globs.match(path, scratch_, ids_);
+  if (!site.regexes.empty()) site.regexes.match(path, regex_scratch_, ids_);
+  if (!site.has_caseless_globs) return;
+  lower_path_.resize(path.size());
+  std::transform(path.begin(), path.end(), lower_path_.begin(), to_lower);
+  site.caseless_globs.match(lower_path_, scratch_, ids_);
+}
+
+bool Router::meets_conditions(const config::Route& route) const {
+  return std::all_of(route.conditions.begin(), route.conditions.end(), [&](const auto& condition) {
+    return condition.value.matches(request_ != nullptr ? request_->field(condition.name) : "");
+  });
 }
 
 const Rules& Router::own_rules(const Site& site) {
@@ -39,7 +58,7 @@ std::span<const Guard> Router::guards_of_file(const Site& site, std::string_view
   const auto add_name = [&](std::string_view name) {
     Guard guard = rules(site, name).guard;
     // A route that matches the file itself has had its say, and may have been lifted on purpose.
-    for (const config::Route** route : {&guard.allow, &guard.auth, &guard.refusal}) {
+    for (const config::Route** route : {&guard.allow, &guard.deny, &guard.auth, &guard.refusal}) {
       if (own.has_route(*route)) *route = nullptr;
     }
     guards_.push_back(guard);
@@ -49,6 +68,7 @@ std::span<const Guard> Router::guards_of_file(const Site& site, std::string_view
     add_name(path = path.substr(0, path.rfind('.')));
     break;
   }
+  if (own.is_variant(path)) add_name(path.substr(0, path.rfind('.')));
   if (own.clean_urls && path.ends_with(".html")) add_name(path.substr(0, path.rfind('.')));
   const std::size_t slash = path.rfind('/');
   if (std::count(own.index.begin(), own.index.end(), path.substr(slash + 1)) > 0) {
@@ -64,9 +84,14 @@ bool Router::is_open(const Site& site, std::string_view path, const Guard& passe
                      [&](const Guard& guard) { return guard.is_within(passed); });
 }
 
-void Router::trim() {
+void Router::begin(const Request& request) {
+  request_ = &request;
+  // Routes, and the headers of rule files, can combine in very many ways.
   constexpr std::size_t max_combinations = 8192;
-  if (by_routes_.size() > max_combinations) by_routes_.clear();
+  constexpr std::size_t max_keys_size = 2 * 1024 * 1024;
+  if (by_routes_.size() <= max_combinations && keys_size_ <= max_keys_size) return;
+  by_routes_.clear();
+  keys_size_ = 0;
 }
 
 }  // namespace baton::http

@@ -20,6 +20,10 @@ std::string_view value_of(const std::vector<config::Header>& headers, std::strin
   return {};
 }
 
+void remove(std::vector<config::Header>& headers, std::string_view name) {
+  std::erase_if(headers, [&](auto& header) { return equals_ignoring_case(header.name, name); });
+}
+
 bool names_well_known(const config::Glob& glob) {
   return glob.segments().front().literals == std::vector<std::string>{".well-known"};
 }
@@ -28,19 +32,30 @@ bool names_well_known(const config::Glob& glob) {
 
 bool Guard::is_within(const Guard& other) const {
   return (allow == nullptr || allow == other.allow) && (auth == nullptr || auth == other.auth) &&
-         refusal == nullptr;
+         (deny == nullptr || deny == other.deny) && refusal == nullptr;
 }
 
 Guard Guard::without(const Guard& other) const {
   return {.allow = allow == other.allow ? nullptr : allow,
+          .deny = deny == other.deny ? nullptr : deny,
           .auth = auth == other.auth ? nullptr : auth,
           .refusal = refusal == other.refusal ? nullptr : refusal};
 }
 
-Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids) {
+Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
+             std::string_view deployed_headers) {
+  add_deployed_headers(deployed_headers);
+  const config::Route* last_reset = nullptr;
   for (const std::uint32_t id : pattern_ids) {
+    const config::Route* route = site.patterns[id & ~unmet].route;
+    add_to_vary(*route);
+    if (route->reset && (id & unmet) == 0) last_reset = route;
+  }
+  for (const std::uint32_t id : pattern_ids) {
+    if ((id & unmet) != 0) continue;
     const auto [route, glob] = site.patterns[id];
     if (!routes_.empty() && routes_.back() == route) continue;
+    if (id != 0 && last_reset != nullptr && route < last_reset) continue;
     routes_.push_back(route);
     apply_lookup(*route, *glob);
     apply_access(*route, *glob);
@@ -48,20 +63,59 @@ Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids) {
   is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
 }
 
+/// Values of one name are joined, as RFC 9110 §5.3 allows for all fields but Set-Cookie.
+void Rules::add_deployed_headers(std::string_view lines) {
+  while (!lines.empty()) {
+    std::string_view value = take_line(lines);
+    const std::string name(take_until(value, ':'));
+    const std::string_view earlier = value_of(deployed_headers_, name);
+    const bool stands_alone = equals_ignoring_case(name, "set-cookie");
+    const bool is_joined = !stands_alone && !value.empty() && !earlier.empty() &&
+                           earlier != value && !equals_ignoring_case(name, "content-type");
+    config::Header header{
+        name, is_joined ? std::string(earlier).append(", ").append(value) : std::string(value)};
+    if (!stands_alone || value.empty()) remove(deployed_headers_, name);
+    deployed_headers_.push_back(std::move(header));
+  }
+  media_type = value_of(deployed_headers_, "content-type");
+}
+
+void Rules::add_to_vary(const config::Route& route) {
+  for (const config::Condition& condition : route.conditions) {
+    const auto is_same = [&](auto name) { return equals_ignoring_case(name, condition.name); };
+    if (std::none_of(condition_names_.begin(), condition_names_.end(), is_same)) {
+      condition_names_.emplace_back(condition.name);
+    }
+  }
+}
+
+bool Rules::is_variant(std::string_view path) const {
+  return !variants.empty() && contains(path, '.') &&
+         std::count(variants.begin(), variants.end(), path.substr(path.rfind('.') + 1)) > 0;
+}
+
 void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
   if (route.root) {
     root.path = *route.root;
+    tenant_folder = route.tenant_folder;
     mount_depth = spa_depth = glob.base_depth();
     // Below a site that only redirects, a route with a root is there to serve it.
     if (answer != nullptr && !answer->redirect.empty()) answer = nullptr;
   }
   if (route.index) index = *route.index;
+  if (route.variants) variants = *route.variants;
+  if (route.default_type) default_type = *route.default_type;
+  if (route.tries) {
+    tries = *route.tries;
+    tries_from = {&route, &glob};
+  }
   if (route.spa) {
     spa = route.spa->enabled;
     spa_page = route.spa->page;
     spa_depth = std::max(mount_depth, glob.base_depth());
   }
   root.symlinks = route.symlinks.value_or(root.symlinks);
+  encoded_slashes = route.encoded_slashes.value_or(encoded_slashes);
   hidden = route.hidden.value_or(hidden);
   clean_urls = route.clean_urls.value_or(clean_urls);
   listing = route.listing.value_or(listing);
@@ -74,15 +128,18 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
 
 void Rules::apply_access(const config::Route& route, const config::Glob& glob) {
   if (route.allow) guard.allow = route.allow->everyone ? nullptr : &route;
+  if (route.deny)
+    guard.deny = route.deny->everyone || !route.deny->ranges.empty() ? &route : nullptr;
   if (route.auth) guard.auth = route.auth->users ? &route : nullptr;
-  if ((guard.allow == &route || guard.auth == &route) && names_well_known(glob)) {
+  if ((guard.allow == &route || guard.deny == &route || guard.auth == &route) &&
+      names_well_known(glob)) {
     guards_challenges = true;
   }
   if (route.rate) rate = route.rate->requests > 0 ? &route : nullptr;
   bandwidth = route.bandwidth.value_or(bandwidth);
   if (!route.answer) return;
   answer = route.answer->status != 0 ? &*route.answer : nullptr;
-  answer_glob = &glob;
+  answer_from = {&route, &glob};
   guard.refusal = route.answer->status >= 400 ? &route : nullptr;
 }
 
@@ -94,13 +151,21 @@ std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
   std::vector<config::Header> merged = default_headers();
   // A page is revalidated even where Expires lets other files be kept.
   if (type.starts_with("text/html")) merged.push_back({"Cache-Control", "no-cache"});
+  // The config comes after these, so that a deploy cannot undo it.
+  for (const config::Header& header : deployed_headers_) remove(merged, header.name);
+  merged.insert(merged.end(), deployed_headers_.begin(), deployed_headers_.end());
   for (const config::Route* route : routes_) {
     if (!applies_to(*route, type)) continue;
     for (const config::Header& header : route->headers) {
-      std::erase_if(merged, [&](auto& old) { return equals_ignoring_case(old.name, header.name); });
+      remove(merged, header.name);
       merged.push_back(header);
     }
   }
+  std::string vary(value_of(merged, "vary"));
+  for (const std::string_view name : condition_names_)
+    vary.append(vary.empty() ? "" : ", ") += name;
+  remove(merged, "vary");
+  merged.push_back({"Vary", vary});
   return merged;
 }
 

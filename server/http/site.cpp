@@ -9,17 +9,35 @@ namespace {
 
 std::atomic<std::uint64_t> last_serial = 0;
 
+/// No two sites have the same name on the same address.
+std::string identity_of(const config::Site& site) {
+  if (site.listen.empty()) return site.name();
+  return site.name() + ' ' + site.listen.front().addresses.front().text() + ' ';
+}
+
 }  // namespace
 
 Site::Site(const config::Site& site, std::size_t number_in_config)
     : config(site), number(number_in_config), serial(++last_serial) {
+  const std::string identity = identity_of(site);
+  std::vector<config::RegexSet::Member> expressions;
   for (const config::Route& route : site.routes) {
-    has_guards = has_guards || route.auth || route.allow || route.answer;
+    has_guards = has_guards || route.can_refuse() || route.answer;
+    has_conditions = has_conditions || !route.conditions.empty();
+    has_rule_files = has_rule_files || route.rule_files;
+    rate_ids.push_back(route.rate ? StringHash()(identity + route.label) : 0);
     for (const config::Glob& glob : route.paths) {
-      globs.add(glob, static_cast<std::uint32_t>(patterns.size()));
+      const auto id = static_cast<std::uint32_t>(patterns.size());
       patterns.push_back({&route, &glob});
+      if (route.regex) {
+        expressions.push_back({&*route.regex, id});
+      } else {
+        (glob.ignores_case() ? caseless_globs : globs).add(glob, id);
+        has_caseless_globs = has_caseless_globs || glob.ignores_case();
+      }
     }
   }
+  regexes = config::RegexSet(std::move(expressions));
 }
 
 void HostTable::add(const Site& site) {
@@ -46,6 +64,12 @@ const Site* HostTable::find(std::string_view host) const {
 std::string_view host_name(std::string_view host) {
   host = host.substr(0, host.starts_with('[') ? host.find(']') + 1 : host.find(':'));
   return host.ends_with('.') ? host.substr(0, host.size() - 1) : host;
+}
+
+bool is_folder_name(std::string_view name) {
+  return !name.empty() && !name.starts_with('.') &&
+         std::all_of(name.begin(), name.end(),
+                     [](char c) { return is_alphanumeric(c) || contains(".-_", c); });
 }
 
 }  // namespace baton::http

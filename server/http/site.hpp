@@ -26,7 +26,14 @@ struct Site {
   std::size_t counter_slot = 0;
   std::vector<Pattern> patterns;  // In the config's order. A glob's id is its place here.
   GlobSet globs;
+  GlobSet caseless_globs;  // For the path in lower case.
+  config::RegexSet regexes;
+  bool has_caseless_globs = false;
+  bool has_conditions = false;
   bool has_guards = false;
+  bool has_rule_files = false;
+  /// For each route, what its rate is counted under. Other sites and routes do not change it.
+  std::vector<std::uint64_t> rate_ids;
   std::uint16_t https_port = 443;  // For redirect_to_https.
 };
 
@@ -52,5 +59,8 @@ class HostTable {
 
 /// `host` without its port and final dot.
 std::string_view host_name(std::string_view host);
+
+/// Whether a host's name is safe as that of a folder: it is one segment, and is not hidden.
+bool is_folder_name(std::string_view name);
 
 }  // namespace baton::http

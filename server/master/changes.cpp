@@ -87,6 +87,7 @@ void Changes::make_current() {
   credentials_.keep_only(current_.config);
   adopt_current();
   workers_.log_confinement();
+  for (const std::string& warning : current_.warnings) log::warn("{}", warning);
   for (const std::string& warning : credentials_.check_certificates(current_.config)) {
     log::warn("{}", warning);
   }
@@ -122,6 +123,7 @@ void Changes::succeed() {
   }
   // These have been logged, but whoever asked may have expected the reload to mend them.
   for (const std::string& fault : credentials_.faults()) outcome += "\nwarning: " + fault;
+  for (const std::string& warning : current_.warnings) outcome += "\nwarning: " + warning;
   for (const auto& [root, fault] : root_watch_.faults()) outcome += "\nwarning: " + fault;
   return_free_memory();
   ::sd_notify(0, "READY=1\nSTATUS=Serving");

@@ -2,6 +2,10 @@
 
 #include <algorithm>
 
+#include "core/file_version.hpp"
+#include "server/http/route_warnings.hpp"
+#include "server/http/rule_files.hpp"
+
 namespace baton::master {
 namespace {
 
@@ -72,7 +76,36 @@ Loaded Loader::load(config::Source source, const std::vector<std::string>& defau
   }
   diagnostics.throw_if_any();
   check_output_paths(next.config);
+  http::warn_of_routes(next.config, diagnostics);
+  warn_of_rule_files(next, running, diagnostics);
+  next.warnings = diagnostics.warnings();
   return next;
+}
+
+/// Only new roots are looked at, so that a reload does not wait for a disk that has died.
+void Loader::warn_of_rule_files(const Loaded& next, const Loaded* running,
+                                config::Diagnostics& diagnostics) {
+  const auto known = running != nullptr ? roots_of(running->config) : std::set<std::string>();
+  std::vector<std::string> paths;
+  std::vector<const config::Route*> owners;
+  for (const config::Site& site : next.config.sites) {
+    const config::Route& own = site.routes.front();
+    if (own.rule_files || !own.root || known.contains(*own.root) ||
+        next.root_faults.contains(*own.root))
+      continue;
+    for (const std::string_view name : {http::redirects_path, http::headers_path}) {
+      paths.push_back(*own.root + std::string(name));
+      owners.push_back(&own);
+    }
+  }
+  const auto exist = disk_.for_each(paths, DiskGuard::short_patience,
+                                    [paths](std::size_t i) { return FileVersion::of(paths[i]); });
+  for (std::size_t i = 0; i < paths.size(); ++i) {
+    if (exist[i].value_or(FileVersion()) == FileVersion()) continue;
+    diagnostics.warn(
+        owners[i]->root_where,
+        paths[i] + " is served as a file; to obey it, set rule_files = true for the site");
+  }
 }
 
 /// A root that is in use already is left to RootWatch, unless another user is to read it.

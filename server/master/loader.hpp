@@ -11,6 +11,7 @@ struct Loaded {
   config::Config config;
   std::optional<User> user;
   RootFaults root_faults;  // Those that cost only their own sites.
+  std::vector<std::string> warnings;
 
   RecordWriter save() const;
   /// It needs no disk.
@@ -36,6 +37,8 @@ class Loader {
   Loaded load(config::Source source, const std::vector<std::string>& default_listen,
               const Loaded* running, bool may_lose_sites);
   RootFaults find_root_faults(const Loaded& next, const Loaded* running);
+  void warn_of_rule_files(const Loaded& next, const Loaded* running,
+                          config::Diagnostics& diagnostics);
 
   DiskGuard& disk_;
   Credentials& credentials_;

@@ -53,7 +53,7 @@ def test_nothing_else_is_opened(baton, folder, root, challenges, guard, symlinks
     headers = {"Accept": "text/html", "Accept-Encoding": "gzip"}
     for name in ("missing", "deep", "page", "packed", "inside", "beside", "outside", "up"):
         response = server.get(f"{FOLDER}/{name}", headers)
-        assert (response.status, response.body) == (404, b"404 Not Found\n"), name
+        assert response.status == 404 and b"404 Not Found" in response.body, name
     refusal = 301 if redirect_to_https else 401 if "auth" in guard else 403
     for rest in ("", "/", "/.", "/..", "/../other", "/../../secret", "/%2e%2e/other", "/..%2fother",
                  "/deep/", "/deep/token", "/deep%2Ftoken", "/notes.txt", "/.hidden", "/up/secret",

@@ -1,10 +1,7 @@
 """A real site, a real browser and curl."""
 
-import contextlib
 import hashlib
 import os
-import re
-import signal
 import subprocess
 import time
 from pathlib import Path
@@ -12,8 +9,9 @@ from urllib.parse import quote
 
 import pytest
 
+from harness.browser import chromium, report
 from harness.certificates import issue
-from harness.system import DEADLINE, IS_ROOT, MIB, needs, noise, relink, replace, wait_for, write
+from harness.system import DEADLINE, MIB, needs, noise, relink, replace, write
 
 PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
 
@@ -70,28 +68,6 @@ APP = {
         fetch('/report?' + new URLSearchParams({ word, wasm, style, range: await range.text() }));
     """,
 }
-
-
-@contextlib.contextmanager
-def chromium(server, url, flags=("--ignore-certificate-errors",)):
-    command = [
-        "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
-        "--disable-background-networking", "--disable-component-update", "--disable-sync",
-        "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        *flags, *(["--no-sandbox"] if IS_ROOT else []),
-        f"--user-data-dir={server.baton.folder / 'profile'}", url]
-    with subprocess.Popen(command, start_new_session=True) as browser:
-        try:
-            yield
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(browser.pid, signal.SIGKILL)
-
-
-def report(server, path="/report"):
-    """The query with which the page asks for `path`."""
-    return wait_for(lambda: re.search(rf"GET {path}\?(\S+) ", server.stdout()),
-                    "the page to report", timeout=3 * DEADLINE)[1]
 
 
 @pytest.mark.slow

@@ -1,20 +1,34 @@
 """Runs each config in docs/recipes.md, and checks what the page says of it."""
 
+import base64
+import gzip
 import json
 import re
 import signal
 from pathlib import Path
 
+import brotli
 import pytest
 
+from harness.browser import chromium, report
 from harness.codings import get_encoded
 from harness.passwords import entry, login
 from harness.status import status_listener, status_page
-from harness.system import relink, wait_for, write
+from harness.system import needs, relink, wait_for, write
 
 TEXT = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## (.+?)\n.*?```toml\n(.*?)```", TEXT, re.MULTILINE | re.DOTALL))
 PAGE = {"Accept": "text/html"}
+# Grey squares, 2, 4 and 6 pixels wide.
+PNG = ("iVBORw0KGgoAAAANSUhEUgAAAAIAAAACCAIAAAD91JpzAAAADklEQVR4nGNoAAMGCAUAKg4GARWeQtcAAAAASUVO"
+       "RK5CYII=")
+WEBP = "UklGRh4AAABXRUJQVlA4TBEAAAAvA8AAAAdQwAIWsP+BiOh/AAA="
+AVIF = ("AAAAIGZ0eXBhdmlmAAAAAGF2aWZtaWYxbWlhZk1BMUEAAADybWV0YQAAAAAAAAAoaGRscgAAAAAAAAAAcGljdAAA"
+        "AAAAAAAAAAAAAGxpYmF2aWYAAAAADnBpdG0AAAAAAAEAAAAeaWxvYwAAAABEAAABAAEAAAABAAABGgAAABcAAAAo"
+        "aWluZgAAAAAAAQAAABppbmZlAgAAAAABAABhdjAxQ29sb3IAAAAAamlwcnAAAABLaXBjbwAAABRpc3BlAAAAAAAA"
+        "AAYAAAAGAAAAEHBpeGkAAAAAAwgICAAAAAxhdjFDgSAAAAAAABNjb2xybmNseAABAA0ABoAAAAAXaXBtYQAAAAAA"
+        "AAABAAEEAQKDBAAAAB9tZGF0EgAKCDgIrWEBDQaQMgkWQAYYYYQABUg=")
+one_protocol = pytest.mark.parametrize("protocol", ["http1"])
 
 
 @pytest.fixture
@@ -57,6 +71,90 @@ def test_docs_site(cook, root):
     assert client.get("/guide/install").body == b"install"
     assert (client.get("/x").status, client.get("/x").body) == (404, b"lost")
     assert client.get("/manual/install?v=2").headers["location"] == "/guide/install?v=2"
+
+
+def test_a_site_built_for_netlify(cook, folder):
+    for name, content in {"_redirects": "/old/* /guide/:splat 302", "guide/a.html": "a",
+                          "_headers": "/guide/*\n  X-A: 1", "404.html": "lost"}.items():
+        write(folder / "dist" / name, content)
+    client = cook("A site built for Netlify")
+    page = client.get(client.get("/old/a").headers["location"])
+    assert (page.body, page.headers["x-a"]) == (b"a", "1")
+    assert (client.get("/_headers").status, client.get("/_headers").body) == (404, b"lost")
+
+
+@one_protocol
+def test_blog_with_old_urls(cook):
+    client = cook("Blog with old URLs")
+    for old, new in (("/2019/05/hello.html", "/posts/2019-hello/"),
+                     ("/2019/05/17/hello/", "/posts/2019-hello/"),
+                     ("/Category/cats/page/2", "/tags/cats/")):
+        assert (client.get(old).status, client.get(old).headers["location"]) == (301, new)
+
+
+def show(root, server, script):
+    """What `script` returns in Chromium."""
+    write(root / "index.html", f"""<script type="module">
+        fetch('/report?' + await (async () => {{ {script} }})().catch(e => e.name));</script>""")
+    with chromium(server, server.url("/")):
+        return report(server)
+
+
+@pytest.mark.slow
+@needs("chromium")
+@one_protocol
+def test_avif_and_webp(cook, root):
+    """Each format has its own width, which shows what Chromium has decoded."""
+    for name, image in (("a.png", PNG), ("a.avif", AVIF), ("a.webp", WEBP), ("b.png", PNG),
+                        ("b.png.webp", WEBP), ("c.png", PNG)):
+        write(root / name, base64.b64decode(image))
+    client = cook("AVIF and WebP")
+    assert show(root, client.server, """
+        return Promise.all([...'abc'].map(async name => {
+            const image = Object.assign(new Image(), { src: name + '.png' });
+            await image.decode();
+            return image.naturalWidth;
+        }));""") == "6,4,2"
+    assert client.get("/a.png").body == base64.b64decode(PNG)
+
+
+@pytest.mark.slow
+@needs("chromium")
+@one_protocol
+def test_unity_build(cook, root):
+    write(root / "Build" / "game.js.gz", gzip.compress(b"export const name = 'game';"))
+    write(root / "Build" / "game.data.gz", gzip.compress(b"data"))
+    write(root / "Build" / "game.wasm.br", brotli.compress(b"\0asm\1\0\0\0"))
+    client = cook("Unity build")
+    assert show(root, client.server, """
+        await WebAssembly.compileStreaming(fetch('/Build/game.wasm.br'));
+        const data = await fetch('/Build/game.data.gz');
+        return [(await import('/Build/game.js.gz')).name, await data.text()];""") == "game,data"
+
+
+@one_protocol
+def test_cors(cook, root):
+    write(root / "fonts" / "a.woff2", "font")
+    write(root / "data" / "a.bin", "data")
+    client = cook("CORS")
+    allowed, app = "access-control-allow-origin", "https://app.example.com"
+    assert client.get("/fonts/a.woff2").headers[allowed] == "*"
+    preflight = client.request("OPTIONS", "/data/a.bin", {"Origin": app})
+    assert (preflight.status, preflight.headers[allowed]) == (204, app)
+    assert client.get("/data/a.bin", {"Origin": app}).headers[allowed] == app
+    other = client.get("/data/a.bin", {"Origin": app + ".test"}).headers
+    assert allowed not in other and "Origin" in other["vary"]
+
+
+@one_protocol
+def test_a_folder_for_each_tenant(cook, folder):
+    write(folder / "sites" / "ann.pages.example" / "_redirects", "/ /ann")
+    client = cook("A folder for each tenant")
+    bob = {"Host": "bob.pages.example"}
+    assert client.get("/", {"Host": "ann.pages.example"}).headers["location"] == "/ann"
+    assert [client.get("/", bob).status for _ in range(3)] == [404] * 3
+    write(folder / "sites" / "bob.pages.example" / "index.html", "bob")
+    assert client.get("/", bob).body == b"bob"
 
 
 def test_download_mirror(cook, folder):

@@ -4,7 +4,10 @@
 #include "server/http/coding.hpp"
 #include "server/http/date.hpp"
 #include "server/http/glob_set.hpp"
+#include "server/http/locations.hpp"
 #include "server/http/ranges.hpp"
+#include "server/http/router.hpp"
+#include "server/http/rule_files.hpp"
 #include "server/http/target.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -87,12 +90,63 @@ void check_glob(std::string_view input) try {
   GlobSet::Ids ids;
   set.match(target.path, scratch, ids);
   require(ids.size() == (matched.back() ? 1 : 0), "the trie agrees with the definition");
+  if (!ids.empty() && glob.has_name("a")) {
+    const std::string_view captured = glob.capture(target.path, "a");
+    require(!captured.empty() && !contains(captured, '/'), "a capture is part of one segment");
+  }
   if (ids.empty() || !glob.has_any_depth()) return;
   const std::string_view rest = glob.rest_of(target.path);
   require(has(target.path, rest) && !rest.starts_with('/'),
           "the rest is a relative part of the path");
 } catch (const std::invalid_argument&) {
   // The glob was refused.
+}
+
+void check_location(std::string_view location) {
+  const auto is_unsafe = [](char c) { return is_control(c) || c == ' ' || c == '\\'; };
+  require(std::none_of(location.begin(), location.end(), is_unsafe), "a location is one word");
+  require(!location.starts_with("//"), "a path names no host");
+}
+
+/// The input is a target, whose parts go into redirects.
+void check_captures(std::string_view input) {
+  static const config::Config config = config::parse({"fuzz.toml", "/nonexistent", R"(
+      [[site]]
+      root = "."
+      route = [{ regex = '^/r(.*)', redirect = "/{1}?q={1}" },
+               { path = "/g/{a}-{b}/**/x{c}", ignore_case = true, redirect = "/{rest}/{a}{b}{c}" },
+               { path = "/p/**", redirect = "{path}/" }])"});
+  static const Site site(config.sites.front(), 0);
+  http::Target target;
+  if (!parse_target(input, target)) return;
+  Router router;
+  const Rules& rules = router.rules(site, target.path);
+  if (rules.answer == nullptr) return;
+  target.query = {};
+  check_location(configured_location(rules.answer->redirect, rules.answer_from, target, "a"));
+}
+
+/// The input is a target on one line, and then the file.
+void check_redirects_file(std::string_view input) {
+  http::Target target;
+  if (!parse_target(take_until(input, '\n'), target) || contains(target.query, '\\')) return;
+  std::vector<RuleFault> faults;
+  const auto match = RedirectsFile(input, faults).match({target, "a.test"});
+  if (match) check_location(match->destination);
+}
+
+void check_headers_file(std::string_view input) {
+  http::Target target;
+  if (!parse_target(take_until(input, '\n'), target)) return;
+  std::vector<RuleFault> faults;
+  std::string lines;
+  HeadersFile(input, faults).match({target, "a.test"}, lines);
+  for (std::string_view rest = lines; !rest.empty();) {
+    std::string_view value = take_until(rest, '\n');
+    const std::string name = lower_case(take_until(value, ':'));
+    require(is_token(name) && name != "content-length", "a field cannot frame the message");
+    require(!contains(value, '\r') && !contains(value, '\0'), "a value is one line");
+  }
 }
 
 void check_config(std::string_view input) try {
@@ -130,6 +184,12 @@ allow = "all"
 auth = false
 rate = "20/s"
 bandwidth = "1MiB/s"
+burst = 5
+[[site.route]]
+regex = '^/(?P<a>.+)\.[0-9]+$'
+header = { X-A = "(?i)b" }
+try = ["{path}", "/{a}"]
+variants = "avif"
 [[site.route]]
 type = "text/*"
 )";
@@ -145,7 +205,17 @@ std::vector<Target> parser_targets() {
        {"Sun, 06 Nov 1994 08:49:37 GMT", "Sunday, 06-Nov-94 08:49:37 GMT",
         "Sun Nov  6 08:49:37 1994"}},
       {"accept-encoding", check_accept_encoding, {"gzip;q=0.5, br, zstd;q=0, *;q=1.0, identity"}},
-      {"glob", check_glob, {"/a/**/*.b*c\n/a/x/y/z.bbc", "/**/\\[a\\]/**/\n/[a]/"}},
+      {"glob",
+       check_glob,
+       {"/a/**/*.b*c\n/a/x/y/z.bbc", "/**/\\[a\\]/**/\n/[a]/", "/**/{b}-{a}.c/*\n/x/1-2.c/"}},
+      {"captures", check_captures, {"/r/%5C%0d%0a/a%2Fb", "/G/a-b/c/d/Xe", "/p//./a%20b/"}},
+      {"_redirects",
+       check_redirects_file,
+       {"/a/b/c.js?id=%2F\n# note\n/x /y\n/a/:n/*.js id=:id /:id/:splat?n=:n 302!\n",
+        "/ab/c/d/\nhttp://a.test/a*/:n https://b.test/:splat#:n\n/* /404.html 404"}},
+      {"_headers",
+       check_headers_file,
+       {"/a/%0d%0a/bc\n/a/:n/b*c\n  X-A: :n :splat\n  ! X-B\n/*\r\n  X-A: 2\r\n"}},
       {"config",
        check_config,
        {config_seed, "include = '*'\n[[site]]\nauth.users = 'u'\nkey = 'k'"}},

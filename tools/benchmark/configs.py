@@ -57,6 +57,17 @@ def baton_route(number: int) -> str:
     return f'[[site.route]]\npath = "{path}"\nheaders = {{ X-Route = "{number}" }}'
 
 
+def baton_redirect(number: int) -> str:
+    return f'[[site.route]]\npath = "/{number % 20}/post-{number}"\nredirect = "/posts/{number}"'
+
+
+def baton_regex(number: int) -> str:
+    """Anchored at both ends, at the end only and not at all, in turn."""
+    regex = (rf"^/section{number}/(\d+)/([^/]+)$", rf"\.(type|kind){number}$",
+             rf"/old-{number}/.*")[number % 3]
+    return f"[[site.route]]\nregex = '{regex}'\nstatus = 410"
+
+
 def baton_extra_site(site: Site, number: int) -> str:
     return (f'[[site]]\nroot = "{site.root}"\nlisten = ["{HOST}:{site.port}"]\n'
             f'hosts = ["site{number}.example.com", "*.site{number}.example.com"]')
@@ -77,11 +88,14 @@ def baton(site: Site) -> str:
         row.tls and f'certificate = "{site.certificate}"',
         row.tls and f'key = "{site.key}"',
         *map(baton_route, range(row.routes)),
+        *map(baton_redirect, range(row.redirects)),
+        *map(baton_regex, range(row.regexes)),
     )
 
 
 def baton_one_site(site: Site) -> str:
-    return baton(replace(site, row=replace(site.row, extra_sites=0, routes=0)))
+    row = replace(site.row, extra_sites=0, routes=0, redirects=0, regexes=0)
+    return baton(replace(site, row=row))
 
 
 def nginx_with(site: Site, connections: int, settings: str, options: str = "") -> str:

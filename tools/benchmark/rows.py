@@ -47,6 +47,8 @@ class Row:
     landlock: bool = True  # whether the servers find it in the kernel
     extra_sites: int = 0  # for baton
     routes: int = 0  # for baton
+    redirects: int = 0  # for baton
+    regexes: int = 0  # for baton
     rivals: tuple[str, ...] = PEERS
     # Not where the kernel sends on for a paused server, or where connecting takes much of a run.
     sliced: bool = True
@@ -80,6 +82,10 @@ ROWS = (
         landlock=False, rivals=("nginx",), charted=False),
     Row("sites", "1 KiB, 1,000 sites and 1,000 routes", files.SMALL, extra_sites=999, routes=1000,
         headers=(f"Host: {SITE_NAME}",), rivals=(ONE_SITE,)),
+    Row("redirects", "1 KiB, beside 5,000 redirects", files.SMALL, redirects=5000,
+        rivals=(ONE_SITE,), charted=False),
+    Row("regexes", "1 KiB, beside 500 regular expressions", files.SMALL, regexes=500,
+        rivals=(ONE_SITE,), charted=False),
 
     # Compression
     Row("pages", "100 HTML pages, browser headers", files.PAGES, headers=BROWSER, compressed=True),

@@ -8,11 +8,11 @@ _baton() {
     -s) choices=(-W "reload reopen upgrade quit stop status") ;;
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
-    --listen | --workers) return ;;
+    --explain | -H | --listen | --workers) return ;;
     *)
       choices=(-d)
       if [[ $word == -* ]]; then
-        choices=(-W "--listen --workers --user --spa --listing --symlinks --version --help -c -t -T -s")
+        choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H --version --help -c -t -T -s")
       fi
       ;;
   esac

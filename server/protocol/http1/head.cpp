@@ -151,6 +151,7 @@ Framing parse_head(std::string_view head, http::Request& request) {
     return {.error = unknown_method ? 501 : 400};
   }
   if (!parse.complete || !is_acceptable(parse)) return {.error = 400};
+  request.field_lines = head.substr(head.find('\n') + 1);
   Framing& framing = parse.framing;
   framing.body_is_open_ended = http::was_sent(parse.transfer_coding) ||
                                (parse.expects && framing.body_size > 0) ||

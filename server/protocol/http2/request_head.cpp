@@ -74,7 +74,14 @@ void RequestHead::add_regular(std::string_view name, std::string_view value) {
     fault_ = "a field has a character that it may not";
   } else if (http::Request::uses_field(name)) {
     keep(Kind::regular, name, trim(value));
-  } else if (name == "priority") {
+  } else {
+    add_other(name, value);
+  }
+}
+
+void RequestHead::add_other(std::string_view name, std::string_view value) {
+  other_lines_.append(name).append(":").append(value) += '\n';
+  if (name == "priority") {
     priority_.read(value);
   } else if (name == "content-length") {
     const bool is_repeated = content_length_.has_value();
@@ -102,6 +109,7 @@ std::string_view RequestHead::fault() const {
 int RequestHead::fill(http::Request& request) const {
   request.version = "HTTP/2.0";
   request.reply_format = http::FieldFormat::hpack;
+  request.field_lines = other_lines_;
   std::string_view authority;
   const char* next = text_.data();
   for (const Kept& field : kept_) {
@@ -123,6 +131,7 @@ int RequestHead::fill(http::Request& request) const {
 void RequestHead::clear() {
   text_.clear();
   kept_.clear();
+  other_lines_.clear();
   fault_ = {};
   content_length_.reset();
   seen_ = 0;
@@ -131,7 +140,7 @@ void RequestHead::clear() {
 }
 
 std::size_t RequestHead::memory_size() const {
-  return text_.capacity() + kept_.capacity() * sizeof(Kept);
+  return text_.capacity() + other_lines_.capacity() + kept_.capacity() * sizeof(Kept);
 }
 
 }  // namespace baton::protocol::http2

@@ -19,7 +19,7 @@ struct Priority {
   void read(std::string_view value);
 };
 
-/// Checks the fields of one request (RFC 9113 §8.2 and §8.3), and keeps those that baton uses.
+/// Checks the fields of one request (RFC 9113 §8.2 and §8.3), and keeps them.
 class RequestHead {
  public:
   void add(std::string_view name, std::string_view value);
@@ -46,12 +46,14 @@ class RequestHead {
 
   void add_pseudo(std::string_view name, std::string_view value);
   void add_regular(std::string_view name, std::string_view value);
+  void add_other(std::string_view name, std::string_view value);
   void keep(Kind kind, std::string_view name, std::string_view value);
   bool has(Kind kind) const { return (seen_ >> static_cast<unsigned>(kind) & 1U) != 0; }
   void mark(Kind kind) { seen_ |= 1U << static_cast<unsigned>(kind); }
 
   std::string text_;  // Names and values, end to end.
   std::vector<Kept> kept_;
+  std::string other_lines_;  // As in http::Request::field_lines.
   std::string_view fault_;
   std::optional<std::uint64_t> content_length_;
   unsigned seen_ = 0;  // A bit for each Kind.

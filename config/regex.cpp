@@ -1,0 +1,81 @@
+#include "config/regex.hpp"
+
+#include <re2/re2.h>
+#include <re2/set.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "core/text.hpp"
+
+namespace baton::config {
+namespace {
+
+RE2::Options options() {
+  RE2::Options options;
+  options.set_encoding(RE2::Options::EncodingLatin1);
+  options.set_dot_nl(true);
+  options.set_log_errors(false);
+  return options;
+}
+
+}  // namespace
+
+Regex::Regex(std::string_view text, bool ignore_case)
+    : compiled_(std::make_shared<RE2>((ignore_case ? "(?i)" : "") + std::string(text), options())) {
+  if (compiled_->ok()) return;
+  const bool is_perl = compiled_->error_code() == RE2::ErrorBadPerlOp;
+  throw std::invalid_argument(
+      compiled_->error() +
+      (is_perl ? "; RE2 has no lookaround, and a group is named as in (?P<name>...)" : ""));
+}
+
+bool Regex::matches(std::string_view text) const {
+  return RE2::PartialMatch(text, *compiled_);
+}
+
+std::string_view Regex::capture(std::string_view text, std::string_view name) const {
+  std::vector<re2::StringPiece> groups(number_of(name).value_or(0) + 1);
+  compiled_->Match(text, 0, text.size(), RE2::UNANCHORED, groups.data(),
+                   static_cast<int>(groups.size()));
+  return {groups.back().data(), groups.back().size()};
+}
+
+std::optional<std::size_t> Regex::number_of(std::string_view name) const {
+  if (const auto number = parse_number(name)) {
+    const auto count = static_cast<std::size_t>(compiled_->NumberOfCapturingGroups());
+    return *number <= count ? number : std::nullopt;
+  }
+  const auto& names = compiled_->NamedCapturingGroups();
+  const auto found = names.find(std::string(name));
+  if (found == names.end()) return std::nullopt;
+  return static_cast<std::size_t>(found->second);
+}
+
+struct RegexSet::Automaton {
+  RE2::Set set{options(), RE2::UNANCHORED};
+};
+
+RegexSet::RegexSet(std::vector<Member> members) : members_(std::move(members)) {
+  if (members_.empty()) return;
+  auto automaton = std::make_shared<Automaton>();
+  for (const Member& member : members_) {
+    automaton->set.Add(member.regex->compiled_->pattern(), nullptr);
+  }
+  if (automaton->set.Compile()) automaton_ = std::move(automaton);
+}
+
+void RegexSet::match(std::string_view text, std::vector<int>& scratch,
+                     std::vector<std::uint32_t>& ids) const {
+  RE2::Set::ErrorInfo error{RE2::Set::kNotCompiled};
+  if (automaton_ && automaton_->set.Match(text, &scratch, &error)) {
+    for (const int place : scratch) ids.push_back(members_[static_cast<std::size_t>(place)].id);
+  } else if (error.kind != RE2::Set::kNoError) {
+    // A set can run out of memory, and that must not lift a guard. One expression alone cannot.
+    for (const Member& member : members_) {
+      if (member.regex->matches(text)) ids.push_back(member.id);
+    }
+  }
+}
+
+}  // namespace baton::config
