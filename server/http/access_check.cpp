@@ -23,6 +23,10 @@ std::string spelled_as(const config::Glob& glob, std::string_view path) {
   return spelled;
 }
 
+Error too_many(Duration hold_off) {
+  return {.status = 429, .reason = "over the rate", .retry_after = hold_off};
+}
+
 }  // namespace
 
 using Verdict = AccessCheck::Verdict;
@@ -35,6 +39,18 @@ Verdict AccessCheck::admit(const Guard& guard, const config::Route* rate) {
   if (request_.method == Method::options && guard.auth != nullptr) return verdict;
   if (verdict == Verdict::passed) verdict = check_password(guard);
   return verdict == Verdict::passed ? check_status(guard) : verdict;
+}
+
+Verdict AccessCheck::admit_rewrite(const config::Route* rate) {
+  if (rate == nullptr || rate == own_rate_) return Verdict::passed;
+  const std::uint64_t id = id_of(*rate);
+  auto& known = context_.rewrite_hold_offs;
+  auto entry =
+      std::find_if(known.begin(), known.end(), [&](auto& each) { return each.first == id; });
+  if (entry == known.end()) {
+    entry = known.emplace(known.end(), id, backend_.charge(id, *rate->rate, context_.client));
+  }
+  return entry->second <= 0s ? Verdict::passed : refuse(too_many(entry->second), {});
 }
 
 Verdict AccessCheck::admit_file(std::string_view path) {
@@ -86,14 +102,12 @@ Verdict AccessCheck::check_address(const Guard& guard) {
 
 Verdict AccessCheck::check_rate(const config::Route* rate, const Guard& guard) {
   if (rate == nullptr) return Verdict::passed;
+  own_rate_ = rate;
   if (!context_.hold_off) {
-    const Site& site = *context_.site;
-    const auto route = static_cast<std::size_t>(rate - site.config.routes.data());
-    context_.hold_off = backend_.charge(site.rate_ids[route], *rate->rate, context_.client);
+    context_.hold_off = backend_.charge(id_of(*rate), *rate->rate, context_.client);
   }
   if (*context_.hold_off <= 0s) return Verdict::passed;
-  return refuse({.status = 429, .reason = "over the rate", .retry_after = *context_.hold_off},
-                guard);
+  return refuse(too_many(*context_.hold_off), guard);
 }
 
 Verdict AccessCheck::check_password(const Guard& guard) {
@@ -123,6 +137,11 @@ Verdict AccessCheck::refuse(const Error& error, const Guard& guard) {
   refusal_ = error;
   waived_for_page_ = {guard, site_guard()};
   return Verdict::refused;
+}
+
+std::uint64_t AccessCheck::id_of(const config::Route& rate) const {
+  const Site& site = *context_.site;
+  return site.rate_ids[static_cast<std::size_t>(&rate - site.config.routes.data())];
 }
 
 const Guard& AccessCheck::site_guard() const {

@@ -29,6 +29,9 @@ class AccessCheck {
 
   /// Checks the path that was asked for. `rate` is the route that limits it, or null.
   Verdict admit(const Guard& guard, const config::Route* rate);
+  /// Counts the request under the rate of a path that it is rewritten to, which may be there to
+  /// slow the guessing of that path's password.
+  Verdict admit_rewrite(const config::Route* rate);
   /// Checks the file that is about to be sent, under each of its names.
   Verdict admit_file(std::string_view path);
   /// The same for a path that opens in any case, which a route may spell otherwise than the disk.
@@ -48,12 +51,14 @@ class AccessCheck {
   Verdict check_password(const Guard& guard);
   Verdict check_status(const Guard& guard);
   Verdict refuse(const Error& error, const Guard& guard);
+  std::uint64_t id_of(const config::Route& rate) const;
   const Guard& site_guard() const;
 
   Backend& backend_;
   Router& router_;
   const Request& request_;
   RequestContext& context_;
+  const config::Route* own_rate_ = nullptr;  // That of the path that was asked for.
   Guard passed_;
   Error refusal_;
   std::array<Guard, 2> waived_for_page_;  // Of the refused path, and of the site as a whole.

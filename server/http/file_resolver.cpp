@@ -88,6 +88,9 @@ Resolution FileResolver::resolve(const Target& target, const Rules& rules) {
 Resolution FileResolver::resolve_rewrite(std::string_view asked, std::string_view path) {
   const Rules& own = router_.rules(*context_.site, path);
   if (const std::string_view why = why_unserved(path, own); !why.empty()) return missing(why);
+  if (access_.admit_rewrite(own.rate) == Verdict::refused) {
+    return {.kind = Kind::error, .error = access_.refusal()};
+  }
   return path.ends_with('/') ? try_index(own, asked, path) : try_name(own, asked, path);
 }
 

@@ -38,6 +38,7 @@ struct RequestContext {
   std::string user;
   Coding coding = Coding::identity;
   std::optional<Duration> hold_off;  // A rate's verdict, kept so that a second try is not counted.
+  std::vector<std::pair<std::uint64_t, Duration>> rewrite_hold_offs;  // The same, by rate's id.
 };
 
 }  // namespace baton::http

@@ -79,22 +79,26 @@ void fill_in(std::string_view text, std::string& out, const Append& append_value
   out += text;
 }
 
-/// Decoded as a form's field is.
-std::optional<std::string> parameter_of(std::string_view query, std::string_view name) {
-  for (take_until(query, '?'); !query.empty();) {
-    std::string_view rest = take_until(query, '&');
-    if (take_until(rest, '=') != name) continue;
-    std::string value;
-    while (!rest.empty()) {
-      const bool is_escape = rest.size() >= 3 && rest.front() == '%';
-      const auto byte = is_escape ? parse_number(rest.substr(1, 2), 16) : std::nullopt;
-      const char plain = rest.front() == '+' ? ' ' : rest.front();
-      value += byte ? static_cast<char>(*byte) : plain;
-      rest.remove_prefix(byte ? 3 : 1);
-    }
-    return value;
+std::string decode_form_value(std::string_view text) {
+  std::string value;
+  while (!text.empty()) {
+    const bool is_escape = text.size() >= 3 && text.front() == '%';
+    const auto byte = is_escape ? parse_number(text.substr(1, 2), 16) : std::nullopt;
+    const char plain = text.front() == '+' ? ' ' : text.front();
+    value += byte ? static_cast<char>(*byte) : plain;
+    text.remove_prefix(byte ? 3 : 1);
   }
-  return std::nullopt;
+  return value;
+}
+
+std::map<std::string_view, std::string> parameters_of(std::string_view query) {
+  std::map<std::string_view, std::string> parameters;
+  for (take_until(query, '?'); !query.empty();) {
+    std::string_view value = take_until(query, '&');
+    const std::string_view name = take_until(value, '=');
+    parameters.emplace(name, decode_form_value(value));
+  }
+  return parameters;
 }
 
 config::Header parse_header(std::string_view line) {
@@ -120,18 +124,22 @@ bool is_rule_file(std::string_view path) {
 }
 
 void RuleIndex::add(RulePattern pattern) {
-  if (pattern.has_wildcards() && ++wildcard_count_ > max_wildcard_rules) {
+  const auto rule = static_cast<std::uint32_t>(patterns_.size());
+  if (!pattern.exact_path().empty()) {
+    by_exact_path_[pattern.exact_path()].push_back(rule);
+  } else if (++wildcard_count_ > max_wildcard_rules) {
     throw std::invalid_argument("only 1,000 rules may have a * or a placeholder");
   }
-  for (const config::Glob& glob : pattern.globs()) {
-    globs_.add(glob, static_cast<std::uint32_t>(patterns_.size()));
-  }
+  for (const config::Glob& glob : pattern.globs()) globs_.add(glob, rule);
   patterns_.push_back(std::move(pattern));
 }
 
 const GlobSet::Ids& RuleIndex::match(const RuleQuery& query) {
+  const std::string_view path = without_final_slash(query.target.path);
   ids_.clear();
-  globs_.match(without_final_slash(query.target.path), scratch_, ids_);
+  if (const auto exact = by_exact_path_.find(path); exact != by_exact_path_.end())
+    ids_ = exact->second;
+  globs_.match(path, scratch_, ids_);
   std::erase_if(ids_, [&](std::uint32_t rule) {
     return !patterns_[rule].takes_origin(query.host, query.is_https);
   });
@@ -177,15 +185,18 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number) {
 
 std::optional<RedirectsFile::Match> RedirectsFile::match(const RuleQuery& query) {
   const Target& target = query.target;
+  const GlobSet::Ids& numbers = index_.match(query);
+  const Parameters given = numbers.empty() ? Parameters() : parameters_of(target.query);
   const auto is_given = [&](const auto& parameter) {
-    const auto value = parameter_of(target.query, parameter.first);
-    return value && (parameter.second.starts_with(':') || *value == parameter.second);
+    const auto found = given.find(parameter.first);
+    return found != given.end() &&
+           (parameter.second.starts_with(':') || found->second == parameter.second);
   };
-  for (const std::uint32_t number : index_.match(query)) {
+  for (const std::uint32_t number : numbers) {
     const Rule& rule = rules_[number];
     if (!std::all_of(rule.parameters.begin(), rule.parameters.end(), is_given)) continue;
     Match match = rule.outcome;
-    match.destination = destination_of(number, target);
+    match.destination = destination_of(number, target, given);
     if (match.status / 100 != 3) {
       match.destination.resize(
           std::min(match.destination.find_first_of("?#"), match.destination.size()));
@@ -201,7 +212,8 @@ std::optional<RedirectsFile::Match> RedirectsFile::match(const RuleQuery& query)
   return std::nullopt;
 }
 
-std::string RedirectsFile::destination_of(std::uint32_t number, const Target& target) const {
+std::string RedirectsFile::destination_of(std::uint32_t number, const Target& target,
+                                          const Parameters& given) const {
   const Rule& rule = rules_[number];
   std::string url;
   fill_in(rule.outcome.destination, url, [&](std::string_view name) {
@@ -211,7 +223,7 @@ std::string RedirectsFile::destination_of(std::uint32_t number, const Target& ta
     }
     for (const auto& [parameter, value] : rule.parameters) {
       if (placeholder_at(value) != name) continue;
-      url += encode_path(parameter_of(target.query, parameter).value_or(""));
+      url += encode_path(given.at(parameter));
       return true;
     }
     return false;

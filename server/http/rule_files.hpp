@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "config/config.hpp"
@@ -44,6 +46,7 @@ class RuleIndex {
  private:
   std::vector<RulePattern> patterns_;
   std::size_t wildcard_count_ = 0;
+  std::unordered_map<std::string, GlobSet::Ids, StringHash, std::equal_to<>> by_exact_path_;
   GlobSet globs_;
   GlobSet::Scratch scratch_;
   GlobSet::Ids ids_;
@@ -65,13 +68,16 @@ class RedirectsFile {
   std::optional<Match> match(const RuleQuery& query);
 
  private:
+  using Parameters = std::map<std::string_view, std::string>;
+
   struct Rule {
     Match outcome;  // Its destination still has the placeholders.
     std::vector<std::pair<std::string, std::string>> parameters;  // A value may be a placeholder.
   };
 
   void add_line(std::string_view line, std::size_t number);
-  std::string destination_of(std::uint32_t number, const Target& target) const;
+  std::string destination_of(std::uint32_t number, const Target& target,
+                             const Parameters& given) const;
 
   RuleIndex index_;
   std::vector<Rule> rules_;

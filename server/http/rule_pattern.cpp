@@ -11,6 +11,8 @@
 namespace baton::http {
 namespace {
 
+constexpr std::size_t max_segments = 32;  // Each costs a node in a trie.
+
 std::size_t count_slashes(std::string_view text) {
   return static_cast<std::size_t>(std::count(text.begin(), text.end(), '/'));
 }
@@ -39,10 +41,13 @@ RulePattern::RulePattern(std::string_view text) {
   std::string_view after = path;
   const std::string_view before = take_until(after, '*');
   if (contains(after, '*')) throw std::invalid_argument("only one * is supported");
+  if (count_slashes(path) > max_segments) throw std::invalid_argument("the path is too deep");
   if (contains(path, '*')) {
     add_splat(before, after);
+  } else if (const std::string glob = to_glob(path); !names_.empty()) {
+    globs_.emplace_back(glob);
   } else {
-    globs_.emplace_back(to_glob(path));
+    exact_path_ = path;
   }
 }
 

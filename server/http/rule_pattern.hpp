@@ -16,9 +16,10 @@ class RulePattern {
   /// Throws std::invalid_argument.
   explicit RulePattern(std::string_view text);
 
-  /// A path matches if one of these matches it without its final slash.
+  /// Without wildcards, the one path that it matches, less its final slash. Otherwise empty.
+  const std::string& exact_path() const { return exact_path_; }
+  /// With wildcards, a path matches if one of these matches it without its final slash.
   const std::vector<config::Glob>& globs() const { return globs_; }
-  bool has_wildcards() const { return splat_ || !names_.empty(); }
   bool takes_origin(std::string_view host, bool is_https) const;
   /// What `:name` stands for in a path that matches. Nothing if the pattern has no such name.
   std::optional<std::string_view> capture(std::string_view path, std::string_view name) const;
@@ -38,6 +39,7 @@ class RulePattern {
 
   std::string host_;  // Empty for any.
   bool is_plain_only_ = false;
+  std::string exact_path_;
   std::vector<config::Glob> globs_;
   std::vector<std::string> names_;  // The globs call them p0, p1 and so on.
   std::optional<Splat> splat_;

@@ -90,6 +90,12 @@ def test_rules_lift_no_guard_and_are_never_served(baton, root):
     assert not {"_headers", "_redirects"} & {item["name"] for item in listing}
 
 
+def test_a_rewrite_counts_once_under_the_rate_of_its_target(baton, root):
+    write(root / "_redirects", "/w /f.txt 200")
+    server = baton.serve(site={**ON, "route": [{"path": "/f.txt", "rate": "2/h"}]})
+    assert [server.get("/w").status for _ in range(3)] == [200, 200, 429]
+
+
 def test_rules_are_as_fresh_as_the_deploy(baton, folder):
     for n in "12":
         write(folder / n / "_redirects", f"/a /{n}")
