@@ -16,6 +16,9 @@
 
 namespace baton::http {
 
+/// The reason for a status that a protocol has chosen, before any site was asked.
+std::string_view reason_for_refusal(int status);
+
 /// Decides every response: it finds the site and the rules, and then asks an AccessCheck, a
 /// FileResolver and the ReplyWriter in turn. It knows no protocol version, and makes no system
 /// call. It keeps nothing from one request for the next but buffers, so a cached reply allocates

@@ -11,6 +11,20 @@ namespace baton::http {
 const Rules& Router::rules(const Site& site, std::string_view path, std::string_view other_path,
                            std::string_view deployed_headers) {
   if (site.patterns.size() == 1 && deployed_headers.empty()) return own_rules(site);
+  if (!other_path.empty() || !deployed_headers.empty()) {
+    return find_rules(site, path, other_path, deployed_headers);
+  }
+  // A file's guards are mostly looked up under the very path that was asked for.
+  if (last_rules_ == nullptr || last_serial_ != site.serial || last_path_ != path) {
+    last_rules_ = &find_rules(site, path, {}, {});
+    last_serial_ = site.serial;
+    last_path_ = path;
+  }
+  return *last_rules_;
+}
+
+const Rules& Router::find_rules(const Site& site, std::string_view path,
+                                std::string_view other_path, std::string_view deployed_headers) {
   ids_.clear();
   match(site, path);
   if (!other_path.empty() && other_path != path) match(site, other_path);
@@ -86,6 +100,7 @@ bool Router::is_open(const Site& site, std::string_view path, const Guard& passe
 
 void Router::begin(const Request& request) {
   request_ = &request;
+  last_rules_ = nullptr;
   // Routes, and the headers of rule files, can combine in very many ways.
   constexpr std::size_t max_combinations = 8192;
   constexpr std::size_t max_keys_size = 2 * 1024 * 1024;

@@ -37,10 +37,15 @@ class Router {
   void begin(const Request& request);
 
  private:
+  const Rules& find_rules(const Site& site, std::string_view path, std::string_view other_path,
+                          std::string_view deployed_headers);
   void match(const Site& site, std::string_view path);
   bool meets_conditions(const config::Route& route) const;
 
   const Request* request_ = nullptr;
+  const Rules* last_rules_ = nullptr;
+  std::uint64_t last_serial_ = 0;
+  std::string last_path_;
   std::string key_;
   std::string lower_path_;
   std::vector<int> regex_scratch_;

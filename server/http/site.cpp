@@ -22,7 +22,7 @@ Site::Site(const config::Site& site, std::size_t number_in_config)
   const std::string identity = identity_of(site);
   std::vector<config::RegexSet::Member> expressions;
   for (const config::Route& route : site.routes) {
-    has_guards = has_guards || route.can_refuse() || route.answer;
+    has_guards = has_guards || route.can_refuse();
     has_conditions = has_conditions || !route.conditions.empty();
     has_rule_files = has_rule_files || route.rule_files;
     rate_ids.push_back(route.rate ? StringHash()(identity + route.label) : 0);

@@ -86,6 +86,7 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
     return status_pages_.respond(exchange.request, now, exchange.context.wait);
   }
   if (client.is_plain_on_tls_port()) {
+    exchange.context.reason = "plain HTTP on an HTTPS port";
     return &responder_.respond_plainly(
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
@@ -96,6 +97,8 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {
   if (exchange.context.wait.turn() == 0) start(exchange, client);
   exchange.context.wait = {};
+  exchange.context.rules = nullptr;
+  exchange.context.reason = http::reason_for_refusal(status);
   exchange.status = status;
   return responder_.respond_plainly(exchange.request, status, std::time(nullptr));
 }
