@@ -163,12 +163,14 @@ class Model : Rig {
     const std::string base = std::exchange(base_, is_overlay ? folder.path + "/lower" : base_);
     repair();
     ::link(at("top/r1/f").c_str(), at("alias").c_str());
+    ::unlink(at("top/current/way").c_str());  // It would lead behind the overlay's back.
     base_ = base;
     if (is_overlay) {
       const auto layers =
           fmt::format("lowerdir={0}/lower,upperdir={0}/upper,workdir={0}/work", folder.path);
       REQUIRE(mount("overlay", base_, "overlay", 0, layers.c_str()));
     }
+    repair();
     root.path = at("top/current");
   }
 
