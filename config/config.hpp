@@ -177,6 +177,7 @@ struct Config {
   Position user_where;
   std::string pid_file;
   std::vector<Cidr> trusted_proxies;
+  std::vector<SocketAddress> proxy_protocol;
   std::vector<std::pair<std::string, std::string>> media_types;  // By extension.
   Log log;
   Limits limits;

@@ -71,6 +71,7 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   if (reading.diagnostics.empty()) top.fill("site", array_node({Node{}}));
   top.tables("site", "[[site]]",
              [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
+  config.proxy_protocol = read_proxy_protocol(top, config);
   check_claims(config, reading.diagnostics);
   return config;
 }

@@ -1,5 +1,6 @@
 #include "config/sites.hpp"
 
+#include <algorithm>
 #include <map>
 
 #include "config/http_values.hpp"
@@ -114,6 +115,32 @@ Site read_site(Table& table, const std::vector<std::string>& default_listen) {
   if (site.hosts.empty() && table.has("hosts") && !table.is_empty_list("hosts"))
     site.listen.clear();
   return site;
+}
+
+std::vector<SocketAddress> read_proxy_protocol(Table& top, const Config& config) {
+  const auto has_listener = [&](const SocketAddress& address) {
+    const auto has_it = [&](const Listen& listen) {
+      return std::count(listen.addresses.begin(), listen.addresses.end(), address) > 0;
+    };
+    return std::any_of(config.status_listen.begin(), config.status_listen.end(), has_it) ||
+           std::any_of(config.sites.begin(), config.sites.end(), [&](const Site& site) {
+             return std::any_of(site.listen.begin(), site.listen.end(), has_it);
+           });
+  };
+  std::vector<SocketAddress> all;
+  top.list("proxy_protocol", [&](Node& node) {
+    const std::vector<SocketAddress> addresses = as_addresses(node);
+    if (std::none_of(addresses.begin(), addresses.end(), has_listener)) {
+      throw std::invalid_argument("nothing listens on this address; write it as `listen` does");
+    }
+    all.insert(all.end(), addresses.begin(), addresses.end());
+    return true;
+  });
+  if (top.has("proxy_protocol") && !top.is_empty_list("proxy_protocol") &&
+      config.trusted_proxies.empty()) {
+    top.error("proxy_protocol", "proxy_protocol needs trusted_proxies, which names the balancers");
+  }
+  return all;
 }
 
 void check_claims(const Config& config, Diagnostics& diagnostics) {

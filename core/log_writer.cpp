@@ -61,6 +61,7 @@ struct LogWriter::Shared {
   std::atomic<std::uint64_t> lost = 0;
   bool started = false;
   bool closing = false;
+  bool ends_when_empty = false;
 
   void use(UniqueFd next) {
     write_size = atomic_write_size(next.get());
@@ -70,8 +71,8 @@ struct LogWriter::Shared {
   void run() {
     std::unique_lock lock(mutex);
     while (true) {
-      changed.wait(lock, [this] { return closing || !waiting.empty(); });
-      if (closing) return;
+      changed.wait(lock, [this] { return closing || ends_when_empty || !waiting.empty(); });
+      if (closing || waiting.empty()) return;
       write_first_batch(lock);
     }
   }
@@ -103,7 +104,7 @@ LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes)
 
 void LogWriter::close() {
   std::unique_lock lock(shared_->mutex);
-  if (shared_->closing) return;
+  if (shared_->closing || shared_->ends_when_empty) return;
   for (std::size_t before = SIZE_MAX; shared_->waiting_bytes < before;) {
     before = shared_->waiting_bytes;
     if (shared_->changed.wait_for(lock, 1s, [this] { return shared_->waiting.empty(); })) break;
@@ -115,6 +116,12 @@ void LogWriter::close() {
     shared_->lost += count_lines(std::string_view(*batch).substr(batch->size() - size));
     unwritten -= size;
   }
+  shared_->changed.notify_all();
+}
+
+void LogWriter::close_in_background() {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->ends_when_empty = true;
   shared_->changed.notify_all();
 }
 

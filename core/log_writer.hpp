@@ -21,6 +21,9 @@ class LogWriter : Pinned {
   /// Writes what waits, for as long as the file keeps taking it, and counts the rest as lost.
   void close();
 
+  /// Does not wait: the thread writes what is left and then ends, unless the process exits first.
+  void close_in_background();
+
   /// Queues lines that each end in a newline. Those that do not fit are counted as lost.
   void write(std::string_view lines);
   /// Lines that the old file has not taken after a moment go to the new one.

@@ -31,6 +31,7 @@ enum class CloseReason : std::uint8_t {
   descriptor_limit,
   memory_limit,
   system_error,
+  proxy_error,
 };
 
 struct CloseReasonText {
@@ -59,7 +60,8 @@ constexpr auto close_reasons = std::to_array<CloseReasonText>({
     {"descriptor_limit", log::Level::warn, "descriptors ran out; see `ulimit -n`"},
     {"memory_limit", log::Level::warn, "it held memory that ran out; see limits.buffer_memory"},
     {"system_error", log::Level::error, "the system refused something that it needs"},
+    {"proxy_error", log::Level::warn, "this address expects the PROXY protocol"},
 });
-static_assert(close_reasons.size() == static_cast<std::size_t>(CloseReason::system_error) + 1);
+static_assert(close_reasons.size() == static_cast<std::size_t>(CloseReason::proxy_error) + 1);
 
 }  // namespace baton::ipc

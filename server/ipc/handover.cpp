@@ -10,7 +10,8 @@ namespace {
 RecordWriter describe(const HandedOver& connection) {
   RecordWriter record;
   record.text("input", connection.input).time("since", connection.waiting_since);
-  return record.flag("served", connection.was_served);
+  record.text("client", connection.client.text()).flag("served", connection.was_served);
+  return record.flag("awaits proxy header", connection.awaits_proxy_header);
 }
 
 }  // namespace
@@ -22,9 +23,11 @@ Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections) {
   packet.fds.resize(max_handover_batch);
   for (const RecordReader& record : RecordReader(packet.bytes).records("connection")) {
     connections.push_back({.socket = std::move(packet.fds.at(connections.size())),
+                           .client = IpAddress::parse(record.text("client")).value_or(IpAddress()),
                            .input = std::string(record.text("input")),
                            .waiting_since = record.time("since"),
-                           .was_served = record.flag("served")});
+                           .was_served = record.flag("served"),
+                           .awaits_proxy_header = record.flag("awaits proxy header")});
   }
   return result;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/address.hpp"
 #include "core/channel.hpp"
 #include "core/event_loop.hpp"
 
@@ -19,10 +20,12 @@ constexpr std::size_t max_handover_batch = 64;
 /// A connection that is between requests.
 struct HandedOver {
   UniqueFd socket;
+  IpAddress client;   // A PROXY header may have named another than the socket's peer.
   std::string input;  // Read, but not answered.
   // Carried along so that reloads do not renew its timeouts.
   TimePoint waiting_since;
   bool was_served = false;
+  bool awaits_proxy_header = false;
 };
 
 /// Takes one batch from an inbox into an empty list. A socket is missing if this process had no

@@ -30,7 +30,9 @@ Child::Child(EventLoop& loop, Start start, OnMessage on_message)
 
 /// The master's objects are never destroyed in this process, so their descriptors are ours to take.
 void Child::become_worker(Start start, int channel) try {
-  const Generation& generation = start.generation;
+  Generation& generation = start.generation;
+  // The worker parses its own. With thousands of sites, ours would be dead weight for all its life.
+  std::exchange(generation.config, {});
   std::vector<int> keep;
   const auto take = [&](int fd) { return UniqueFd(keep.emplace_back(fd)); };
   worker::Setup setup{.configuration = std::move(start.configuration),

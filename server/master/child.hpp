@@ -20,7 +20,7 @@ class Child : Pinned {
 
   /// What a new worker starts from.
   struct Start {
-    const Generation& generation;
+    Generation& generation;  // Only the new process changes it, in its own copy.
     std::size_t slot;
     ipc::Configuration configuration;
     ipc::Credentials credentials;

@@ -42,7 +42,8 @@ ucred peer_of(int socket) {
 }
 
 void send_reply(int socket, const ControlReply& reply) {
-  send_packet(socket, (reply.ok ? "+" : "-") + reply.text.substr(0, max_packet_size - 1));
+  send_packet(socket,
+              fmt::format("{}{}", reply.ok ? '+' : '-', reply.text.substr(0, max_packet_size - 1)));
 }
 
 std::set<std::string> find_socket_names(const std::string& config_path) {

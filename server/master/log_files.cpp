@@ -31,7 +31,7 @@ std::string trusted_link_target(int folder, const std::string& name, const std::
         "{}: {} is a link that root does not own, so root will not follow it", failure, name));
   }
   std::array<char, PATH_MAX> target{};
-  ::readlinkat(link.get(), "", target.data(), target.size() - 1);
+  if (::readlinkat(link.get(), "", target.data(), target.size() - 1) < 0) throw_errno(failure);
   return target.data();
 }
 

@@ -56,7 +56,7 @@ ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
           metrics_.slots_for(generation.config), generation.buffer_memory()};
 }
 
-void WorkerPool::spawn(WorkerId id, const Generation& generation, ipc::Credentials credentials) {
+void WorkerPool::spawn(WorkerId id, Generation& generation, ipc::Credentials credentials) {
   try {
     Child::Start start{generation, supervisor_.workers().at(id).slot, configuration_of(generation),
                        std::move(credentials)};

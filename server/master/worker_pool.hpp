@@ -16,7 +16,7 @@ class WorkerPool : Pinned {
   WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
 
   // The supervisor's actions. A worker whose fork has failed since it decided them is left out.
-  void spawn(WorkerId id, const Generation& generation, ipc::Credentials credentials);
+  void spawn(WorkerId id, Generation& generation, ipc::Credentials credentials);
   void send(WorkerId id, ipc::Message::Kind kind);
   void offer(WorkerId id, const Generation& generation);
   void switch_over(WorkerId id, const Generation& generation);

@@ -24,6 +24,7 @@ Connection::Connection(const Dependencies& worker, UniqueFd socket, Client clien
     : worker_(worker),
       client_(std::move(client)),
       socket_(worker.loop, std::move(socket), *this),
+      preface_(client_.endpoint->expects_proxy_header),
       transport_(worker.transports.open_plain(socket_)),
       timeouts_(Phase::opening, worker.loop.now()),
       timer_(worker.loop.timers(),
@@ -47,9 +48,11 @@ void Connection::resume(const ipc::HandedOver& handed_over) {
   Phase phase = handed_over.was_served ? Phase::idle : Phase::opening;
   if (!handed_over.input.empty()) {
     phase = Phase::reading;
-    open_session();
+    open_session({});
     session_->receive(handed_over.input, worker_.loop.now());
   }
+  preface_.reset();
+  if (phase == Phase::opening) preface_.emplace(handed_over.awaits_proxy_header);
   timeouts_ = Timeouts(phase, handed_over.waiting_since);
   set_timer();
 }
@@ -62,6 +65,11 @@ void Connection::use(std::shared_ptr<const Endpoint> endpoint) {
   }
   client_.endpoint = std::move(endpoint);
   if (!timeouts_.watches_delivery()) set_timer();  // The limits may have changed.
+}
+
+void Connection::save_memory() {
+  saves_memory_ = true;
+  if (tls::Stream* tls = transport_->tls()) tls->release_buffers();
 }
 
 void Connection::wake() {
@@ -101,36 +109,55 @@ void Connection::receive() {
   if (!wants_input() || can_be_handed_over()) return;
   const std::string_view received = socket_.receive(worker_.transports.read_buffer());
   if (received.empty() || timeouts_.phase() == Phase::lingering) return;
-  if (starts_tls(received)) transport_ = worker_.transports.open_tls(socket_, *client_.endpoint);
+  preface_ ? read_preface(received) : deliver(received);
+}
+
+void Connection::read_preface(std::string_view received) {
+  using Next = Preface::Next;
+  const Endpoint& endpoint = *client_.endpoint;
+  const bool is_tls_port = endpoint.purpose == config::Purpose::https;
+  Preface::Result result{Next::error, "the peer is not among trusted_proxies"};
+  if (!preface_->awaits_proxy_header() || any_contains(endpoint.trusted_proxies, client_.address)) {
+    result = preface_->read(received, is_tls_port);
+  }
+  if (result.client) client_.address = *result.client;
+  if (result.next == Next::more) return;
+  if (result.next == Next::error) {
+    report_close(Closed::connection, CloseReason::proxy_error, result.rest);
+    return socket_.give_up();
+  }
+  if (result.next == Next::tls) {
+    transport_ = worker_.transports.open_tls(socket_, endpoint);
+    if (saves_memory_) save_memory();
+  } else if (result.next == Next::http2) {
+    open_session("h2");
+  } else if (is_tls_port) {
+    // Plain HTTP on a TLS port gets one explanation.
+    report_close(Closed::connection, CloseReason::tls_error, "the client speaks plain HTTP");
+    mode_ = Mode::wind_down;
+  }
+  deliver(result.rest);
+  preface_.reset();
+}
+
+void Connection::deliver(std::string_view received) {
   const auto [bytes, error] = transport_->decode(received);
   if (!error.empty()) {
     report_close(Closed::connection, CloseReason::tls_error, error);
     return release_session();  // Nothing more can be encrypted.
   }
   if (bytes.empty()) return;
-  if (!session_) open_session();
-  session_->receive(bytes, worker_.loop.now());
-}
-
-/// An HTTP method starts with a capital letter, and no TLS record does.
-bool Connection::starts_tls(std::string_view first_bytes) const {
-  return client_.endpoint->purpose == config::Purpose::https && transport_->tls() == nullptr &&
-         !session_ && (first_bytes.front() < 'A' || first_bytes.front() > 'Z');
-}
-
-void Connection::open_session() {
-  std::string_view protocol;
   if (const tls::Stream* tls = transport_->tls(); tls != nullptr && client_.tls_site == nullptr) {
     client_.tls_site = &tls->site();
     client_.sent_sni = tls->has_server_name();
-    protocol = tls->protocol();
+    open_session(tls->protocol());
   }
+  if (!session_) open_session({});
+  session_->receive(bytes, worker_.loop.now());
+}
+
+void Connection::open_session(std::string_view protocol) {
   session_ = worker_.sessions.open(protocol, *this);
-  // Plain HTTP on a TLS port gets one explanation.
-  if (client_.is_plain_on_tls_port()) {
-    report_close(Closed::connection, CloseReason::tls_error, "the client speaks plain HTTP");
-    mode_ = Mode::wind_down;
-  }
 }
 
 void Connection::release_session() {
@@ -281,9 +308,13 @@ bool Connection::can_be_handed_over() const {
          (!session_ || session_->input_to_hand_over());
 }
 
+bool Connection::is_movable() const {
+  return client_.endpoint->purpose != config::Purpose::https && !winds_down() &&
+         (!preface_ || !preface_->is_midway()) && (!session_ || session_->is_stateless_when_idle());
+}
+
 void Connection::prepare_hand_over() {
-  invariant(client_.endpoint->purpose != config::Purpose::https && !winds_down(),
-            "only a plain connection that stays open is handed over");
+  invariant(is_movable(), "only a connection whose state can move is handed over");
   mode_ = Mode::hand_over;
   wake();
 }
@@ -292,9 +323,11 @@ ipc::HandedOver Connection::hand_over() {
   std::string input(session_ ? session_->input_to_hand_over().value() : "");
   release_session();
   return {.socket = socket_.release(),
+          .client = client_.address,
           .input = std::move(input),
           .waiting_since = timeouts_.since(),
-          .was_served = timeouts_.phase() != Phase::opening};
+          .was_served = timeouts_.phase() != Phase::opening,
+          .awaits_proxy_header = preface_ && preface_->awaits_proxy_header()};
 }
 
 void Connection::wind_down(Duration grace) {

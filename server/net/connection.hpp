@@ -6,6 +6,7 @@
 #include "server/ipc/handover.hpp"
 #include "server/net/application.hpp"
 #include "server/net/eviction.hpp"
+#include "server/net/preface.hpp"
 #include "server/net/run_queue.hpp"
 #include "server/net/timeouts.hpp"
 #include "server/net/transports.hpp"
@@ -42,6 +43,9 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Its next request is served by another config, at an address of the same purpose.
   void use(std::shared_ptr<const Endpoint> endpoint);
 
+  /// Trades two allocations a request for less memory while it is idle.
+  void save_memory();
+
   // The three steps of a turn. If the first or the last throws, call fail().
   void receive();
   /// Returns about how many bytes there are to send.
@@ -50,6 +54,8 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// It closes in this turn.
   void fail(std::string_view cause);
 
+  /// Whether all its state could go to another process. That of TLS and of HTTP/2 cannot.
+  bool is_movable() const;
   /// From now on it starts no request, and serve() reports when it can be handed over.
   void prepare_hand_over();
   ipc::HandedOver hand_over();
@@ -75,8 +81,9 @@ class Connection final : Pinned, Waker, protocol::Handler {
   bool sends_in_place() const override { return transport_->sends_in_place(); }
 
   bool wants_input() const;
-  bool starts_tls(std::string_view first_bytes) const;
-  void open_session();
+  void read_preface(std::string_view received);
+  void deliver(std::string_view received);
+  void open_session(std::string_view protocol);
   void release_session();
   bool can_be_handed_over() const;
   void ask_for_another_turn();
@@ -95,6 +102,7 @@ class Connection final : Pinned, Waker, protocol::Handler {
   const Dependencies& worker_;
   Client client_;
   Socket socket_;
+  std::optional<Preface> preface_;  // Until it is known what the client speaks.
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<protocol::Session> session_;  // Null while an HTTP/1 connection is idle.
   Timeouts timeouts_;
@@ -102,6 +110,7 @@ class Connection final : Pinned, Waker, protocol::Handler {
   MemoryBudget::Charge charge_;
   protocol::Mode mode_ = protocol::Mode::normal;
   bool is_in_run_queue_ = false;
+  bool saves_memory_ = false;
 };
 
 }  // namespace baton::net

@@ -12,8 +12,11 @@ constexpr std::uint64_t max_group_bytes = 32 * 1024;
 
 // Long enough for a request that is already on its way, short enough for a prompt Ctrl-C.
 constexpr Duration short_grace = 500ms;
-// After a reload nobody is waiting, and a client that finds TLS closed needs a new handshake.
-constexpr Duration tls_grace = 3s;
+// After an upgrade nobody is waiting, and a client that is closed needs a new handshake.
+constexpr Duration reconnect_grace = 3s;
+
+// Keeping OpenSSL's buffers saves 2% of a small reply, which is worth their memory only for a few.
+constexpr std::size_t max_with_tls_buffers = 256;
 
 CloseReason reason_for(Resource resource) {
   if (resource == Resource::connections) return CloseReason::connection_limit;
@@ -65,7 +68,10 @@ Connection& Connections::insert(UniqueFd socket, Client client) {
   Connection& connection = *table_.emplace_back(
       std::make_unique<Connection>(shared_, std::move(socket), std::move(client)));
   connection.index = static_cast<std::uint32_t>(table_.size() - 1);
-  transports_.note_connection_count(table_.size());
+  if (table_.size() > max_with_tls_buffers) {
+    const std::size_t count = table_.size() == max_with_tls_buffers + 1 ? table_.size() : 1;
+    for (const auto& each : std::span(table_).last(count)) each->save_memory();
+  }
   return connection;
 }
 
@@ -88,11 +94,10 @@ void Connections::add(UniqueFd socket, Client client) {
 
 void Connections::adopt(ipc::HandedOver handed_over) {
   if (!handed_over.socket) {
-    return close_log_.add(ipc::Closed::connection, CloseReason::descriptor_limit, {},
-                          "it was being handed over", shared_.loop.now());
+    return close_log_.add(ipc::Closed::connection, CloseReason::descriptor_limit,
+                          handed_over.client, "it was being handed over", shared_.loop.now());
   }
-  const int socket = handed_over.socket.get();
-  Client client{peer_address(socket).ip, endpoint_of(socket)};
+  Client client{handed_over.client, endpoint_of(handed_over.socket.get())};
   // A later reload may have dropped its address, or turned it to TLS.
   if (client.endpoint == nullptr || client.endpoint->purpose == config::Purpose::https) {
     return close_log_.add(ipc::Closed::connection, CloseReason::draining, client.address, {},
@@ -165,15 +170,13 @@ void Connections::drain(std::vector<SocketAddress> still_served) {
 
 void Connections::apply_drain(Connection& connection) {
   if (!still_served_) return;
-  // The state of TLS lives in this process, so such a connection cannot move.
-  if (connection.client().endpoint->purpose == config::Purpose::https) {
-    return connection.wind_down(is_stopping_ ? short_grace : tls_grace);
+  if (!connection.is_movable()) {
+    return connection.wind_down(is_stopping_ ? short_grace : reconnect_grace);
   }
   const SocketAddress local = local_address(connection.socket());
   const auto covers_it = [&](const SocketAddress& address) { return address.covers(local); };
-  const bool can_move = !connection.winds_down() &&
-                        std::any_of(still_served_->begin(), still_served_->end(), covers_it);
-  can_move ? connection.prepare_hand_over() : connection.wind_down(short_grace);
+  const bool is_served = std::any_of(still_served_->begin(), still_served_->end(), covers_it);
+  is_served ? connection.prepare_hand_over() : connection.wind_down(short_grace);
 }
 
 void Connections::close_all(CloseReason reason) {

@@ -31,7 +31,7 @@ class Connections : Pinned {
   /// Closes those that choose_victims() picks. Returns whether there were any.
   bool evict(Shortage shortage);
 
-  /// Moves each connection to one of `inboxes` once it is between requests. Those with TLS, and
+  /// Moves each connection to one of `inboxes` once it is between requests. Those that cannot, and
   /// those at an address that `still_served` does not cover, wind down instead.
   void hand_over(std::vector<UniqueFd> inboxes, std::vector<SocketAddress> still_served);
   /// For a stop.

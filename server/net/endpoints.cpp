@@ -28,6 +28,10 @@ Endpoints::Endpoints(const config::Config& config, const std::vector<ipc::Bindin
   }
   for (const ipc::Binding& binding : bindings) {
     Endpoint& endpoint = endpoints_.emplace_back(Endpoint{binding.bound, binding.purpose});
+    endpoint.trusted_proxies = config.trusted_proxies;
+    endpoint.expects_proxy_header = std::any_of(
+        config.proxy_protocol.begin(), config.proxy_protocol.end(),
+        [&](const SocketAddress& address) { return address.covers(binding.configured); });
     // A site on ":80" is on 127.0.0.1:80 too, behind the sites that name that address.
     for (const Match match : {Match::exact, Match::covering}) {
       for (const http::Site& site : sites_) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <vector>
 
 #include "server/http/site.hpp"
@@ -12,6 +13,8 @@ namespace baton::net {
 struct Endpoint {
   SocketAddress address;
   config::Purpose purpose{};
+  bool expects_proxy_header = false;
+  std::span<const Cidr> trusted_proxies;
   http::HostTable hosts;
 };
 

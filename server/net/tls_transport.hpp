@@ -21,8 +21,8 @@ class TlsTransport final : public Transport {
  public:
   /// All of these must outlive this.
   TlsTransport(Socket& socket, TlsWorkspace& workspace, tls::Context& context,
-               const http::HostTable& hosts, tls::Buffers buffers)
-      : socket_(socket), workspace_(workspace), stream_(context, hosts, buffers) {}
+               const http::HostTable& hosts)
+      : socket_(socket), workspace_(workspace), stream_(context, hosts) {}
 
   Decoded decode(std::string_view received) override;
   tls::Stream* tls() override { return &stream_; }

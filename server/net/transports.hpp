@@ -22,14 +22,8 @@ class Transports : Pinned {
   }
 
   std::unique_ptr<Transport> open_tls(Socket& socket, const Endpoint& endpoint) {
-    // Keeping OpenSSL's buffers saves two allocations a request, which is worth 8 MiB but no more.
-    constexpr std::size_t max_with_buffers = 256;
-    const auto buffers =
-        connection_count_ <= max_with_buffers ? tls::Buffers::kept : tls::Buffers::released;
-    return std::make_unique<TlsTransport>(socket, workspace_, context_, endpoint.hosts, buffers);
+    return std::make_unique<TlsTransport>(socket, workspace_, context_, endpoint.hosts);
   }
-
-  void note_connection_count(std::size_t count) { connection_count_ = count; }
 
  private:
   EventLoop& loop_;
@@ -37,7 +31,6 @@ class Transports : Pinned {
   std::array<char, read_size> read_buffer_{};
   TlsWorkspace workspace_;
   DeepQueues deep_queues_;
-  std::size_t connection_count_ = 0;
 };
 
 }  // namespace baton::net

@@ -107,6 +107,11 @@ void AccessLog::switch_to(UniqueFd file, config::LogFormat format) {
   writer_.switch_to(std::move(file));
 }
 
+void AccessLog::close_in_background() {
+  flush();
+  writer_.close_in_background();
+}
+
 void AccessLog::flush() {
   writer_.write(batch_);
   batch_.clear();

@@ -25,6 +25,8 @@ class AccessLog : Pinned {
   ~AccessLog();
 
   void add(const Entry& entry);
+  /// Makes the destructor leave the last lines to the writer's thread.
+  void close_in_background();
   void switch_to(UniqueFd file, config::LogFormat format);
 
  private:

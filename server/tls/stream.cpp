@@ -42,7 +42,7 @@ const BIO_METHOD* Stream::bio_method() {
   return method;
 }
 
-Stream::Stream(Context& context, const http::HostTable& hosts, Buffers buffers)
+Stream::Stream(Context& context, const http::HostTable& hosts)
     : context_(context), hosts_(&hosts), native_(SSL_new(context.native())) {
   BIO* bio = native_ ? BIO_new(bio_method()) : nullptr;
   if (bio == nullptr) throw std::bad_alloc();
@@ -50,8 +50,12 @@ Stream::Stream(Context& context, const http::HostTable& hosts, Buffers buffers)
   BIO_set_init(bio, 1);
   SSL_set_bio(native_.get(), bio, bio);
   SSL_set_app_data(native_.get(), this);
-  if (buffers == Buffers::released) SSL_set_mode(native_.get(), SSL_MODE_RELEASE_BUFFERS);
   SSL_set_accept_state(native_.get());
+}
+
+void Stream::release_buffers() {
+  SSL_set_mode(native_.get(), SSL_MODE_RELEASE_BUFFERS);
+  if (is_established_) SSL_free_buffers(native_.get());  // It keeps those that hold anything.
 }
 
 const http::Site& Stream::site() const {

@@ -13,16 +13,16 @@ namespace baton::tls {
 
 constexpr std::size_t max_record_size = 16 * 1024;
 
-/// What becomes of OpenSSL's 34 KiB of record buffers between records.
-enum class Buffers { kept, released };
-
 /// One connection's TLS, as a filter between buffers. It never touches the socket.
 /// Whatever it has to send, it appends to the `wire` of the call.
 class Stream : Pinned {
  public:
   /// `context` must outlive this, and `hosts` must stay until others are given.
-  Stream(Context& context, const http::HostTable& hosts, Buffers buffers);
+  Stream(Context& context, const http::HostTable& hosts);
   void use_hosts(const http::HostTable& hosts) { hosts_ = &hosts; }
+
+  /// From now on OpenSSL gives back its 34 KiB of buffers between records.
+  void release_buffers();
 
   struct Decrypted {
     std::size_t size = 0;

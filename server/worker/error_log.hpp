@@ -10,7 +10,7 @@ namespace baton::worker {
 /// Takes the worker's log lines to a file, for as long as it lives.
 class ErrorLog : Pinned {
  public:
-  ~ErrorLog() { turn_off(); }
+  ~ErrorLog() { close(); }
 
   /// A `file` that is not open keeps the one in use.
   void use(UniqueFd file, log::Level level) {
@@ -24,8 +24,14 @@ class ErrorLog : Pinned {
     });
   }
 
-  /// Writes out what waits.
+  /// For a reload, which must not wait for the file.
   void turn_off() {
+    if (writer_) writer_->close_in_background();
+    close();
+  }
+
+  /// Writes out what waits.
+  void close() {
     log::configure(log::Level::error, [](std::string_view) {});
     writer_.reset();
   }

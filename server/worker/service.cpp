@@ -46,6 +46,7 @@ void Service::update_policy() {
 void Service::use_access_log(UniqueFd file) {
   const config::Log& settings = config().log;
   if (settings.access == "off") {
+    if (access_log_) access_log_->close_in_background();
     access_log_.reset();
   } else if (file && access_log_) {
     access_log_->switch_to(std::move(file), settings.format);

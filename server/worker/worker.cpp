@@ -143,7 +143,7 @@ void Worker::run(const std::string& confinement) {
   connections_.close_all(status == 0 ? ipc::CloseReason::drain_timeout
                                      : ipc::CloseReason::system_error);
   service_.close_access_log();
-  error_log_.turn_off();
+  error_log_.close();
   ::_exit(status);
 }
 

@@ -73,3 +73,16 @@ def test_a_worker_ends_though_its_log_is_stalled_and_counts_its_lines(baton):
     assert connection.get("/f.txt").body == b"first"
     server.workers(1)
     assert metrics(server)[LOST] == BATCH
+
+
+def test_a_reload_that_turns_off_a_stalled_log_neither_waits_for_it_nor_loses_its_lines(baton):
+    reader, writer = os.pipe()
+    server = baton.serve(launch={"stdout": writer})
+    os.close(writer)
+    connection = server.connect()
+    for _ in range(300):
+        assert connection.get("/f.txt?" + "x" * 1500).status == 200
+    server.reload(log={"access": "off"})
+    assert connection.get("/f.txt").status == 200
+    with open(reader, "rb") as pipe:
+        assert all(b"/f.txt?x" in pipe.readline() for _ in range(300))

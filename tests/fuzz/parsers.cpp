@@ -9,6 +9,8 @@
 #include "server/http/router.hpp"
 #include "server/http/rule_files.hpp"
 #include "server/http/target.hpp"
+#include "server/net/preface.hpp"
+#include "server/net/proxy_header.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace baton::fuzz {
@@ -165,6 +167,28 @@ void check_config(std::string_view input) try {
   require(std::string_view(error.what()).starts_with("fuzz.toml"), "an error names its file");
 }
 
+/// What follows the preface, and who the client is, must not depend on how the bytes are split.
+void check_preface(std::string_view input) {
+  const auto read = [&](std::size_t step) {
+    net::Preface preface(true);
+    std::optional<IpAddress> client;
+    for (std::size_t at = 0; at < input.size(); at += step) {
+      const net::Preface::Result result = preface.read(input.substr(at, step), false);
+      if (result.client) client = result.client;
+      if (result.next == net::Preface::Next::error)
+        return std::tuple(result.next, client, std::string());
+      if (result.next == net::Preface::Next::more) continue;
+      const std::string_view unread = input.substr(std::min(at + step, input.size()));
+      return std::tuple(result.next, client, std::string(result.rest).append(unread));
+    }
+    require(input.size() < net::max_proxy_header_size + 4, "a preface has a limit");
+    return std::tuple(net::Preface::Next::more, client, std::string());
+  };
+  const auto whole = read(input.size() + 1);
+  require(read(1) == whole && read(7) == whole, "any split gives the same preface");
+  require(input.ends_with(std::get<2>(whole)), "the rest is the end of the input");
+}
+
 constexpr const char* config_seed = R"(workers = 2
 trusted_proxies = ["10.0.0.0/8", "unix"]
 media_types = { gpx = "application/gpx+xml" }
@@ -216,6 +240,11 @@ std::vector<Target> parser_targets() {
       {"_headers",
        check_headers_file,
        {"/a/%0d%0a/bc\n/a/:n/b*c\n  X-A: :n :splat\n  ! X-B\n/*\r\n  X-A: 2\r\n"}},
+      {"preface",
+       check_preface,
+       {"PROXY TCP6 ::2 ::1 1 2\r\nPRI * ", "PROXY UNKNOWN\r\nGET",
+        std::string("\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0dghijklmnopqrsPUT", 32)}},
+      {"glob", check_glob, {"/a/**/*.b*c\n/a/x/y/z.bbc", "/**/\\[a\\]/**/\n/[a]/"}},
       {"config",
        check_config,
        {config_seed, "include = '*'\n[[site]]\nauth.users = 'u'\nkey = 'k'"}},

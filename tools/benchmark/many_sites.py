@@ -93,6 +93,7 @@ def measure_server(running: Running, folder: Path, plan: Plan) -> Figures:
     check_site(running.site, running.site.row.files())
     start = time.monotonic() - running.started
     pids = running.pids()
+    time.sleep(SETTLE_SECONDS)  # The master sets its watches on the files just after the start.
     idle = idle_cpu_percent(pids, plan.hold_seconds)
     before = processes.memory_bytes(pids, "Pss")
     reloads = [running.command("reload") for _ in range(plan.rounds)]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import hpack
 from hyperframe import frame as frames
 
-from . import tls
+from . import tls, wire
 from .wire import Response
 
 PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -42,9 +42,12 @@ class Connection(tls.Connection):
     """Each stream may receive `window` bytes, and no more until `grant` is called."""
 
     def __init__(self, port, name="localhost", window=MAX_WINDOW, shared_window=MAX_WINDOW,
-                 **options):
-        super().__init__(port, name, tls.context(["h2", "http/1.1"]), **options)
-        assert self.socket.selected_alpn_protocol() == "h2"
+                 is_plain=False, context=None, **options):
+        if is_plain:
+            wire.Connection.__init__(self, port, **options)
+        else:
+            super().__init__(port, name, context or tls.context(["h2", "http/1.1"]), **options)
+            assert self.socket.selected_alpn_protocol() == "h2"
         self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder()
         self.streams, self.settings, self.goaways = {}, {}, []
         self.answers_pings = True

@@ -187,8 +187,10 @@ class Server:
     def connect_tls(self, name="localhost", **options):
         return self._keep(tls.Connection(self.tls_port, name, **options))
 
-    def connect_http2(self, name="localhost", **options):
-        return self._keep(http2.Connection(self.tls_port, name, **options))
+    def connect_http2(self, name="localhost", port=None, **options):
+        """With a `port`, it speaks h2c there."""
+        options = {**options, "is_plain": True} if port else options
+        return self._keep(http2.Connection(port or self.tls_port, name, **options))
 
     def client(self, protocol="http1"):
         return self._keep(CLIENTS[protocol](self.port if protocol == "http1" else self.tls_port))
