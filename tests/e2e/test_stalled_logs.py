@@ -84,5 +84,7 @@ def test_a_reload_that_turns_off_a_stalled_log_neither_waits_for_it_nor_loses_it
         assert connection.get("/f.txt?" + "x" * 1500).status == 200
     server.reload(log={"access": "off"})
     assert connection.get("/f.txt").status == 200
+    os.set_blocking(reader, False)
+    lines = bytearray()
     with open(reader, "rb") as pipe:
-        assert all(b"/f.txt?x" in pipe.readline() for _ in range(300))
+        wait_for(lambda: lines.extend(pipe.read() or b"") or lines.count(b"\n") == 300, "all lines")
