@@ -65,8 +65,17 @@ struct Header {
 
 /// A file of passwords, certificates or keys. Parsing does not read it.
 struct SecretFile {
-  std::string path;
+  enum class Origin {
+    file,
+    acme,         // baton keeps the file, which may not exist yet.
+    self_signed,  // There is no file, and `text` has the names, one on each line.
+    config,       // There is no file, and `text` is what it would hold.
+  };
+
+  std::string path;  // Without a file, a name that does not start with a slash.
   Position where;
+  Origin origin = Origin::file;
+  std::string text;
 };
 
 /// Password hashes by user name.
@@ -163,12 +172,30 @@ struct Site {
   std::vector<Listen> listen;
   std::vector<Host> hosts;
   std::optional<Tls> tls;
+  std::optional<SecretFile> client_ca;
   bool redirect_to_https = false;
   /// The first has the site's own settings, and matches every path.
   std::vector<Route> routes;
 
   /// For metrics and messages.
   std::string name() const { return hosts.empty() ? "default" : hosts.front().name; }
+  bool uses_acme() const { return tls && tls->certificate.origin == SecretFile::Origin::acme; }
+};
+
+/// How certificates are ordered. Empty means none.
+struct Acme {
+  Position where;
+  std::string email;
+  std::string directory;
+  std::string ca_file;
+  std::string storage;
+  std::string folder;  // The part of `storage` that belongs to this directory.
+  std::string user;
+  std::string eab_id;
+  std::string eab_key_file;
+  std::string dns;
+  std::string dns_env_file;
+  std::vector<std::string> dns_resolvers;
 };
 
 struct Config {
@@ -183,12 +210,17 @@ struct Config {
   Limits limits;
   std::vector<Listen> status_listen;
   std::vector<Site> sites;
+  std::optional<Acme> acme;
 
   /// All of the above as TOML that loads to the same settings from any folder.
   std::string effective;
 };
 
-/// The password files and certificate pairs by name, each with its files where they first appear.
+/// What a `client_ca` is known by, among credentials.
+constexpr std::string_view client_ca_prefix = "client_ca ";
+
+/// The password files, certificate pairs and client CAs by name, each with its files where they
+/// first appear.
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config);
 
 }  // namespace baton::config

@@ -5,6 +5,7 @@
 #include <array>
 #include <climits>
 
+#include "config/acme.hpp"
 #include "config/http_values.hpp"
 #include "config/includes.hpp"
 #include "config/sites.hpp"
@@ -72,27 +73,12 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   top.tables("site", "[[site]]",
              [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
   config.proxy_protocol = read_proxy_protocol(top, config);
+  read_acme(top, config);
   check_claims(config, reading.diagnostics);
   return config;
 }
 
 }  // namespace
-
-Source source_from_flags(const Flags& flags) {
-  const auto setting = [](const char* key, const std::string& value) {
-    return value.empty() ? "" : fmt::format("{} = {}\n", key, quote(value));
-  };
-  std::string text = setting("workers", flags.workers) + setting("user", flags.user);
-  text += "[[site]]\n" + setting("root", absolute_path(flags.folder));
-  text += setting("symlinks", flags.symlinks);
-  text += fmt::format("spa = {}\nlisting = {}\n", flags.spa, flags.listing);
-  if (!flags.listen.empty()) {
-    text += "listen = [";
-    for (const std::string& address : flags.listen) text += quote(address) + ",";
-    text += "]\n";
-  }
-  return {.folder = absolute_path("."), .text = text};
-}
 
 Config parse(Source source, const std::vector<std::string>& default_listen,
              Diagnostics& diagnostics) {

@@ -7,22 +7,8 @@
 
 namespace baton::config {
 
-/// What the command line says when there is no config file. Empty means the default.
-struct Flags {
-  std::string folder;
-  std::vector<std::string> listen;
-  std::string workers;
-  std::string user;
-  std::string symlinks;
-  bool spa = false;
-  bool listing = false;
-
-  bool operator==(const Flags&) const = default;
-};
-
 /// Throws if the file cannot be read.
 Source read_source(const std::string& path);
-Source source_from_flags(const Flags& flags);
 
 /// Reads the text, its includes and the environment, and looks at nothing else on the machine.
 /// Errors go to `diagnostics`, and the result then has what was right. Only a syntax error throws.

@@ -1,8 +1,10 @@
 config_library = static_library('config',
+  'acme.cpp',
   'config.cpp',
   'diagnostics.cpp',
   'document.cpp',
   'environment.cpp',
+  'flags.cpp',
   'glob.cpp',
   'htpasswd.cpp',
   'http_values.cpp',
@@ -18,6 +20,7 @@ config_library = static_library('config',
   # The shared library: the header-only build aborts on some malformed input.
   dependencies: [
     core,
+    dependency('apr-util-1', include_type: 'system'),
     dependency('tomlplusplus', include_type: 'system'),
     dependency('libidn2', include_type: 'system'),
     dependency('re2', include_type: 'system'),

@@ -21,6 +21,21 @@ std::string as_challenge(Node& node) {
   return fmt::format(R"(Basic realm="{}", charset="UTF-8")", realm);
 }
 
+/// The path of an htpasswd file, or a table of hashes by name.
+SecretFile as_users(Node& node) {
+  if (node.kind != Node::Kind::table) return as_secret_file(node);
+  std::string lines;
+  for (Node& user : node.children) {
+    const std::string line = user.key + ":" + as_text(user);
+    if (contains(user.key, ':') || std::any_of(line.begin(), line.end(), is_control)) {
+      throw std::invalid_argument("a user's name cannot hold a colon or a line break");
+    }
+    lines += line + '\n';
+  }
+  return {fmt::format("users {:016x} in the config", StringHash()(lines)), node.where,
+          SecretFile::Origin::config, lines};
+}
+
 std::optional<Auth> read_auth(Table& table) {
   const Node* node = table.take("auth");
   if (node == nullptr) return std::nullopt;
@@ -29,7 +44,7 @@ std::optional<Auth> read_auth(Table& table) {
   table.table("auth", R"(auth = { realm = "NAME", users = "FILE" })", [&](Table& inner) {
     auth.challenge = inner.get("realm", "Restricted", as_challenge);
     if (!inner.has("users")) inner.error("users", "auth needs users, the path of an htpasswd file");
-    auth.users = inner.find("users", as_secret_file);
+    auth.users = inner.find("users", as_users);
   });
   return auth;
 }

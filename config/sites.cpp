@@ -35,19 +35,44 @@ bool names_an_address(Table& table, const char* key) {
   return table.has(key) && !table.is_empty_list(key);
 }
 
+SecretFile as_certificate(Node& node) {
+  const std::string word = as_text(node);
+  if (word == "acme") return {word, node.where, SecretFile::Origin::acme};
+  if (word == "self-signed") return {word, node.where, SecretFile::Origin::self_signed};
+  return as_secret_file(node);
+}
+
+/// Sites with the same hosts share one.
+void name_self_signed(Site& site) {
+  if (!site.tls || site.tls->certificate.origin != SecretFile::Origin::self_signed) return;
+  std::string& names = site.tls->certificate.text;
+  for (const Host& host : site.hosts) {
+    names +=
+        (host.name.starts_with('[') ? host.name.substr(1, host.name.size() - 2) : host.name) + '\n';
+  }
+  if (names.empty()) names = "localhost\n127.0.0.1\n::1\n";
+  site.tls->key.path = fmt::format("self-signed {:016x}", StringHash()(names));
+}
+
 void read_tls(Table& table, Site& site) {
   for (Listen& listen : read_listen(table, "listen_tls", Purpose::https)) {
     site.listen.push_back(std::move(listen));
   }
-  const auto certificate = table.find("certificate", as_secret_file);
+  const auto certificate = table.find("certificate", as_certificate);
   const auto key = table.find("key", as_secret_file);
-  if (certificate && key) site.tls = {*certificate, *key};
+  const bool has_own_key = certificate && certificate->origin != SecretFile::Origin::file;
+  if (certificate && (key || has_own_key)) site.tls = {*certificate, key.value_or(*certificate)};
+  if (has_own_key && table.has("key"))
+    table.error("key", "key: baton makes this certificate's key");
+  site.client_ca = table.find("client_ca", as_secret_file);
   table.fill("redirect_to_https", boolean_node(false));
   site.redirect_to_https = table.find("redirect_to_https", as_boolean).value_or(false);
 
   const bool listens = names_an_address(table, "listen_tls");
-  for (const std::string name : {"certificate", "key"}) {
-    if (listens && !table.has(name)) table.error("listen_tls", "listen_tls needs a " + name);
+  for (const std::string name : {"certificate", "key", "client_ca"}) {
+    const bool is_needed = name == "certificate" || (name == "key" && !has_own_key);
+    if (listens && is_needed && !table.has(name))
+      table.error("listen_tls", "listen_tls needs a " + name);
     if (!listens && table.has(name)) table.error(name, name + " has no use without listen_tls");
   }
   if (site.redirect_to_https && (!listens || !table.has("listen"))) {
@@ -108,6 +133,7 @@ Site read_site(Table& table, const std::vector<std::string>& default_listen) {
   if (!names_an_address(table, "listen") && !names_an_address(table, "listen_tls"))
     table.error("listen", "listen: a site needs an address");
   site.hosts = table.list("hosts", as_host).value_or(site.hosts);
+  name_self_signed(site);
   site.routes.push_back(read_site_settings(table));
   table.tables("route", "[[site.route]]",
                [&](Table& route) { site.routes.push_back(read_route(route)); });

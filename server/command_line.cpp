@@ -2,10 +2,13 @@
 
 #include <getopt.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 
+#include "core/fd.hpp"
 #include "core/file_version.hpp"
 #include "core/text.hpp"
 #include "server/master/verbs.hpp"
@@ -19,6 +22,15 @@ using Task = CommandLine::Task;
 enum LongOption {
   listen_option = 256,
   explain_option,
+  cors_option,
+  clean_urls_option,
+  hidden_option,
+  auth_option,
+  tls_option,
+  cert_option,
+  key_option,
+  domain_option,
+  email_option,
   workers_option,
   user_option,
   symlinks_option,
@@ -34,6 +46,17 @@ constexpr auto long_options = std::to_array<option>({
     {"spa", no_argument, nullptr, spa_option},
     {"listing", no_argument, nullptr, listing_option},
     {"explain", required_argument, nullptr, explain_option},
+    {"cors", no_argument, nullptr, cors_option},
+    {"clean-urls", no_argument, nullptr, clean_urls_option},
+    {"hidden", no_argument, nullptr, hidden_option},
+    {"auth", required_argument, nullptr, auth_option},
+    {"tls", no_argument, nullptr, tls_option},
+    {"cert", required_argument, nullptr, cert_option},
+    {"key", required_argument, nullptr, key_option},
+    {"domain", required_argument, nullptr, domain_option},
+    {"email", required_argument, nullptr, email_option},
+    {"port", required_argument, nullptr, 'p'},
+    {"quiet", no_argument, nullptr, 'q'},
     {"version", no_argument, nullptr, 'v'},
     {"help", no_argument, nullptr, 'h'},
     {},
@@ -63,7 +86,13 @@ std::string checked_verb(const std::string& verb) {
       fmt::format("-s takes reload, reopen, upgrade, quit, stop or status, not \"{}\"", verb));
 }
 
+std::string checked_port(const std::string& port) {
+  if (parse_number(port).value_or(UINT64_MAX) <= UINT16_MAX) return "127.0.0.1:" + port;
+  throw UsageError(fmt::format("a port is a number up to 65535, not \"{}\"", port));
+}
+
 std::string checked_address(const std::string& address) {
+  if (parse_number(address)) return checked_port(address);
   try {
     resolve_address(address);
   } catch (const std::invalid_argument& error) {
@@ -79,6 +108,40 @@ std::string checked_workers(const std::string& text) {
                                config::max_workers, text));
 }
 
+/// It is kept in the environment, so that an upgrade does not change it.
+std::string made_up_password() {
+  constexpr const char* variable = "BATON_MADE_UP_PASSWORD";
+  std::uint64_t random = 0;
+  checked(::getentropy(&random, sizeof random), "getentropy");
+  ::setenv(variable, fmt::format("{:016x}", random).c_str(), 0);
+  const char* password = std::getenv(variable);
+  return password != nullptr ? password : throw std::bad_alloc();
+}
+
+void set_login(std::string_view login, config::Flags& flags) {
+  flags.password_is_made_up = !contains(login, ':');
+  flags.auth_user = take_until(login, ':');
+  flags.auth_password = flags.password_is_made_up ? made_up_password() : std::string(login);
+  // An unset shell variable must not leave the folder open.
+  if (flags.auth_user.empty() || flags.auth_password.empty()) {
+    throw UsageError("--auth takes USER or USER:PASSWORD, and neither may be empty");
+  }
+}
+
+void check_combination(const config::Flags& flags) {
+  if (flags.certificate.empty() != flags.key.empty())
+    throw UsageError("--cert and --key go together");
+  if (flags.domains.empty() != flags.email.empty())
+    throw UsageError("--domain and --email go together");
+  if (!flags.domains.empty() && (flags.tls || !flags.listen.empty())) {
+    throw UsageError(
+        "--domain serves ports 80 and 443 with its own certificate; for others, use a config file");
+  }
+  if (flags.is_one_file && (flags.spa || flags.listing || flags.clean_urls)) {
+    throw UsageError("--spa, --listing and --clean-urls are for a folder, not for one file");
+  }
+}
+
 void set_task(CommandLine& line, Task task) {
   const bool is_query = task == Task::help || task == Task::version;
   if (line.task == Task::help || line.task == Task::version) return;
@@ -88,10 +151,29 @@ void set_task(CommandLine& line, Task task) {
   line.task = task;
 }
 
+void apply_flag(int option, const std::string& value, config::Flags& flags) {
+  if (option == 'p') flags.listen.push_back(checked_port(value));
+  if (option == listen_option) flags.listen.push_back(checked_address(value));
+  if (option == workers_option) flags.workers = checked_workers(value);
+  if (option == user_option) flags.user = value;
+  if (option == symlinks_option) flags.symlinks = checked_symlinks(value);
+  if (option == spa_option) flags.spa = true;
+  if (option == listing_option) flags.listing = true;
+  if (option == cors_option) flags.cors = true;
+  if (option == clean_urls_option) flags.clean_urls = true;
+  if (option == hidden_option) flags.hidden = true;
+  if (option == 'q') flags.quiet = true;
+  if (option == auth_option) set_login(value, flags);
+  if (option == tls_option || option == cert_option) flags.tls = true;
+  if (option == cert_option) flags.certificate = value;
+  if (option == key_option) flags.key = value;
+  if (option == domain_option) flags.domains.push_back(value);
+  if (option == email_option) flags.email = value;
+}
+
 /// `word` is the argument that getopt looked at last.
 void apply_option(int option, const std::string& value, const std::string& word,
                   CommandLine& line) {
-  config::Flags& flags = line.invocation.flags;
   if (option == '?') {
     if (optopt != 0 && word.starts_with("--") && contains(word, '=')) {
       throw UsageError(word.substr(0, word.find('=')) + " takes no value");
@@ -113,12 +195,7 @@ void apply_option(int option, const std::string& value, const std::string& word,
   if (option == explain_option) set_task(line, Task::explain);
   if (option == explain_option) line.url = value;
   if (option == 'H') line.fields.push_back(value);
-  if (option == listen_option) flags.listen.push_back(checked_address(value));
-  if (option == workers_option) flags.workers = checked_workers(value);
-  if (option == user_option) flags.user = value;
-  if (option == symlinks_option) flags.symlinks = checked_symlinks(value);
-  if (option == spa_option) flags.spa = true;
-  if (option == listing_option) flags.listing = true;
+  apply_flag(option, value, line.invocation.flags);
 }
 
 void choose_config(CommandLine& line) {
@@ -142,21 +219,26 @@ CommandLine parse_command_line(int argc, char** argv) {
   line.invocation.arguments.assign(argv, argv + argc);
   // NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel passes it.
   line.invocation.binary = config::absolute_path(reinterpret_cast<char*>(::getauxval(AT_EXECFN)));
-  for (int option = 0;
-       (option = ::getopt_long(argc, argv, ":c:s:H:tTvh", long_options.data(), nullptr)) != -1;) {
+  for (int option = 0; (option = ::getopt_long(argc, argv, ":c:s:H:p:qtTvh", long_options.data(),
+                                               nullptr)) != -1;) {
     apply_option(option, optarg != nullptr ? optarg : "", argv[optind - 1], line);
   }
   if (argc - optind > 1) throw UsageError("baton serves one folder; use a config file for more");
   if (optind < argc) line.invocation.flags.folder = checked_folder(argv[optind]);
   if (!line.fields.empty() && line.url.empty()) throw UsageError("-H goes with --explain");
+  std::error_code is_reported_later;
+  config::Flags& flags = line.invocation.flags;
+  flags.is_one_file = std::filesystem::is_regular_file(flags.folder, is_reported_later);
+  check_combination(flags);
   choose_config(line);
   return line;
 }
 
 std::string help_text() {
-  return fmt::format(R"(Usage: baton [DIR] [OPTION]...        serve DIR (default .)
+  return fmt::format(R"(Usage: baton [DIR|FILE] [OPTION]...   serve DIR (default .), or one file
        baton -c FILE [-t|-T|-s VERB]  use a config file
 
+  -p, --port PORT the port on 127.0.0.1
   --listen ADDR   127.0.0.1:8080 (default), [::1]:8080, :8080 (every address)
                   or unix:PATH; may be repeated
   --workers N     worker processes (default: one per CPU)
@@ -164,6 +246,19 @@ std::string help_text() {
   --spa           answer page navigations to missing paths with index.html
   --listing       list folders that have no index.html
   --symlinks any  follow links that lead out of DIR
+  --clean-urls    serve /about from about.html
+  --hidden        serve names that start with a dot
+  --cors          let pages from any origin read the files
+  --auth USER[:PASSWORD]
+                  ask for this login; without a password, one is made up
+  -q, --quiet     log only warnings and errors
+
+  --tls           HTTPS with a self-signed certificate (default port: 8443)
+  --cert FILE --key FILE
+                  HTTPS with this certificate
+  --domain NAME --email ADDRESS
+                  ports 80 and 443, with a certificate from Let's Encrypt,
+                  whose terms you accept; --domain may be repeated
 
   -c FILE         the config file; -t, -T and -s default to {}
   -t              check the config and exit

@@ -6,6 +6,7 @@
 #include "server/master/control.hpp"
 #include "server/master/loader.hpp"
 #include "server/master/master.hpp"
+#include "server/master/sockets.hpp"
 #include "server/master/upgrade.hpp"
 #include "server/version.hpp"
 
@@ -54,6 +55,15 @@ int send_verb(const CommandLine& line) {
   return reply.ok ? print(reply.text + "\n") : complain("baton: " + reply.text, exit_failed);
 }
 
+int serve(const master::Invocation& invocation) try {
+  master::run(invocation);
+  return exit_done;
+} catch (const master::AddressInUse& error) {
+  const bool takes_a_port = invocation.config_path.empty() && invocation.flags.domains.empty();
+  return complain(fmt::format("baton: {}{}", error.what(), takes_a_port ? ", as with -p 8081" : ""),
+                  exit_failed);
+}
+
 int run(const CommandLine& line) {
   using Task = CommandLine::Task;
   if (line.task == Task::help) return print(help_text());
@@ -64,8 +74,7 @@ int run(const CommandLine& line) {
   if (line.task == Task::print_config) {
     return print(config::parse(line.invocation.read_config()).effective);
   }
-  master::run(line.invocation);
-  return exit_done;
+  return serve(line.invocation);
 }
 
 }  // namespace

@@ -53,6 +53,12 @@ struct Login {
   std::string_view user;  // Lasts until the next call.
 };
 
+struct ClientCheck {
+  int refusal = 0;          // A status.
+  std::string_view reason;  // For a refusal.
+  std::string_view subject;
+};
+
 /// Everything that a response needs from the outside world.
 /// A call that takes a Wait may park it and answer `not_yet`.
 class Backend {
@@ -65,6 +71,8 @@ class Backend {
                        std::span<const Coding> accepted, Wait& wait) = 0;
   virtual Login log_in(const config::SecretFile& users, std::string_view authorization,
                        Wait& wait) = 0;
+  /// For a site with `client_ca`, about the client of the request in hand.
+  virtual ClientCheck check_client(const Site& site) = 0;
   virtual bool certificate_covers(const Site& site, std::string_view host) = 0;
   /// Counts one request under the rule `rule_id`. Returns 0, or how long the client must hold off.
   virtual Duration charge(std::uint64_t rule_id, const config::Rate& rate,

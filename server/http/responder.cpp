@@ -56,6 +56,15 @@ Response* Responder::respond(const Request& request, const HostTable& hosts, std
         context.site == nullptr ? "no site for this host" : "certificate of another site";
     return &writer_.error({421}, nullptr);
   }
+  // A client without a certificate gets nothing of the site, not even its error pages. It may only
+  // be sent on to HTTPS.
+  if (context.site->config.client_ca && (!needs_https(context) || !is_well_formed ||
+                                         host_name(host).empty() || is_acme_challenge(target_))) {
+    const ClientCheck check = backend_.check_client(*context.site);
+    context.reason = check.reason;
+    if (check.refusal != 0) return &writer_.error({check.refusal}, nullptr);
+    context.user = check.subject;
+  }
   return respond_in_site(request, host, is_well_formed, context);
 }
 

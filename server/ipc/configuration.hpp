@@ -24,6 +24,7 @@ struct Configuration {
   std::vector<Binding> bindings;
   std::vector<std::uint64_t> site_slots;  // For each site, the place of its counters.
   std::size_t buffer_memory = 0;          // The setting, with "auto" worked out.
+  std::string acme_thumbprint;  // Of the account key, which is all that a challenge needs.
 
   RecordWriter to_record() const;
   static Configuration from_record(const RecordReader& record);

@@ -7,6 +7,7 @@
 
 #include "core/resources.hpp"
 #include "core/text.hpp"
+#include "server/master/greeting.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
@@ -32,8 +33,25 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
       credential_watch_(loop, disk_,
                         [this](const auto& paths) { return apply_credentials(paths); }),
       root_watch_(loop, disk_, [this] { publish_health(); }),
+      acme_(loop, credentials_, [this](const std::string& path) { apply_credentials({path}); }),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
-      history_{.started = loop.now()} {}
+      history_{.started = loop.now()} {
+  workers.acme_states = [this] {
+    std::vector<Metrics::AcmeState> all;
+    for (const auto& [name, word, sentence, attempts] : acme_.states()) {
+      all.push_back({name, word, attempts.error, attempts.failures});
+    }
+    return all;
+  };
+}
+
+std::string Changes::describe_certificates() const {
+  std::string lines;
+  for (const auto& [name, word, sentence, attempts] : acme_.states()) {
+    lines += fmt::format("certificate {}: {}, {}\n", name, word, sentence);
+  }
+  return lines;
+}
 
 void Changes::attempt(void (Changes::*step)()) {
   try {
@@ -59,7 +77,8 @@ void Changes::load_next() {
     const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
     ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
   }
-  const Generation& next = pending_.emplace(current_.prepare_next(load()));
+  Generation& next = pending_.emplace(current_.prepare_next(load()));
+  next.open_acme_storage();
   // Before the start there is no worker to tell, and no log to write to.
   if (supervisor_.generation() > 0) publish_credentials();
   return_free_memory();
@@ -91,11 +110,22 @@ void Changes::make_current() {
   for (const std::string& warning : credentials_.check_certificates(current_.config)) {
     log::warn("{}", warning);
   }
-  for (const std::string& line : current_.listeners.announcements()) {
-    if (std::find(known.begin(), known.end(), line) != known.end()) continue;
-    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
-  }
+  acme_.use(current_.config, current_.acme_storage, find_acme_user(current_.config));
+  announce(known);
   supervisor_.committed(steady_now());
+}
+
+/// Scripts wait for the lines with the addresses, so those come last.
+void Changes::announce(const std::vector<std::string>& known) {
+  std::vector<std::string> lines;
+  if (known.empty() && invocation_.config_path.empty()) {
+    lines = greeting(invocation_.flags, current_.listeners.bindings());
+  }
+  for (const std::string& line : current_.listeners.announcements()) {
+    if (std::find(known.begin(), known.end(), line) == known.end()) lines.push_back(line);
+  }
+  for (const std::string& line : lines)
+    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
 }
 
 /// Puts the master's own parts of the current generation into effect.
@@ -182,9 +212,8 @@ Credentials::News Changes::publish_credentials() {
 void Changes::publish_health() {
   Metrics::Health health{.faulty_credentials = credentials_.faults().size()};
   for (const config::Site& site : current_.config.sites) {
-    if (site.tls) {
-      health.certificate_expiries[{site.name(), site.tls->certificate.path}] =
-          credentials_.expiry_of(*site.tls);
+    if (const std::time_t expiry = site.tls ? credentials_.validity_of(*site.tls).not_after : 0) {
+      health.certificate_expiries[{site.name(), site.tls->certificate.path}] = expiry;
     }
     for (const config::Route& route : site.routes) {
       if (!route.root || !root_watch_.faults().contains(*route.root)) continue;
@@ -205,6 +234,7 @@ void Changes::reopen_logs(const std::function<SharedFd(const std::string&)>& ope
 }
 
 void Changes::close_listeners() {
+  acme_.stop();
   current_.listeners = {};
   // From here on old workers keep their connections, and none can be left behind in an inbox.
   for (const Generation::Inbox& inbox : current_.inboxes) {

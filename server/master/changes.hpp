@@ -3,6 +3,7 @@
 #include <exception>
 #include <optional>
 
+#include "server/master/acme/manager.hpp"
 #include "server/master/control.hpp"
 #include "server/master/credential_watch.hpp"
 #include "server/master/error_log.hpp"
@@ -39,6 +40,8 @@ class Changes : Pinned {
   void conclude_trial(int status);
 
   const Generation& current() const { return current_; }
+  /// A line for each certificate that is ordered through ACME.
+  std::string describe_certificates() const;
   const History& history() const { return history_; }
   /// `open` returns null for a log that it cannot open.
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
@@ -52,6 +55,7 @@ class Changes : Pinned {
   Loaded load();
   void make_current();
   void adopt_current();
+  void announce(const std::vector<std::string>& known);
   void run_trial();
   StateWriter save() const;
 
@@ -71,6 +75,7 @@ class Changes : Pinned {
   Credentials credentials_{disk_};
   CredentialWatch credential_watch_;
   RootWatch root_watch_;
+  acme::Manager acme_;
   Timer ticket_rotation_;
 
   Generation current_;

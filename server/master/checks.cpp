@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 
 #include "config/document.hpp"
 #include "core/fd.hpp"
@@ -92,6 +93,34 @@ std::vector<std::optional<std::string>> check_roots(DiskGuard& disk,
 
 std::string silence_of(const std::string& root) {
   return fmt::format("the root {} is on a disk that does not answer", root);
+}
+
+std::optional<User> find_acme_user(const config::Config& config) {
+  return config.acme && ::geteuid() == 0 ? find_user(config.acme->user) : std::nullopt;
+}
+
+void check_acme(DiskGuard& disk, const config::Config& config, const std::optional<User>& workers,
+                config::Diagnostics& diagnostics) {
+  if (!config.acme) return;
+  const config::Acme& acme = *config.acme;
+  const std::optional<User> user = find_acme_user(config);
+  if (::geteuid() == 0 && (!user || user->uid == 0 || (workers && workers->uid == user->uid))) {
+    diagnostics.add(acme.where,
+                    "[acme] needs a user that exists, and is neither root nor the workers'");
+  }
+  const std::set<std::string> named = roots_of(config);
+  const std::vector<std::string> roots(named.begin(), named.end());
+  const auto targets = disk.for_each(roots, DiskGuard::short_patience,
+                                     [roots](std::size_t i) { return resolve_links(roots[i]); });
+  for (const std::string& secret : {acme.folder, acme.eab_key_file, acme.dns_env_file}) {
+    if (secret.empty()) continue;
+    const std::string place = std::filesystem::weakly_canonical(secret).string() + "/";
+    for (const std::optional<std::string>& root : targets) {
+      if (!root || (*root != "/" && !place.starts_with(*root + "/"))) continue;
+      diagnostics.add(acme.where,
+                      fmt::format("{} is secret, so it cannot be in the root {}", secret, *root));
+    }
+  }
 }
 
 void check_output_paths(const config::Config& config) {

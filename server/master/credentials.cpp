@@ -6,7 +6,9 @@
 
 #include "config/htpasswd.hpp"
 #include "core/fd.hpp"
+#include "core/text.hpp"
 #include "server/http/date.hpp"
+#include "server/tls/keys.hpp"
 
 namespace baton::master {
 namespace {
@@ -15,7 +17,7 @@ constexpr std::size_t max_file_size = 16 * 1024 * 1024;  // Some 200,000 users.
 
 /// The setting that names a credential's file.
 std::string_view key_of(const ipc::Credential& credential, std::size_t file) {
-  if (!credential.is_certificate()) return "users";
+  if (!credential.is_certificate()) return credential.is_client_ca() ? "client_ca" : "users";
   return file == 0 ? "certificate" : "key";
 }
 
@@ -24,6 +26,22 @@ ipc::Credential without_texts(const ipc::Credential& credential) {
   ipc::Credential bare{credential.name};
   for (const auto& file : credential.files) bare.files.push_back({file.path, file.version});
   return bare;
+}
+
+/// A credential that is not yet known. If it has no files to read, it gets its texts here.
+ipc::Credential describe(const std::string& name,
+                         const std::vector<const config::SecretFile*>& files) {
+  ipc::Credential credential{name};
+  for (const config::SecretFile* file : files)
+    credential.files.push_back({file->path, {}, file->text});
+  if (files[0]->origin == config::SecretFile::Origin::self_signed) {
+    std::vector<std::string> names;
+    for (std::string_view rest = files[0]->text; !rest.empty();)
+      names.emplace_back(take_line(rest));
+    credential.files[1].text = tls::make_key();
+    credential.files[0].text = tls::make_self_signed(names, credential.files[1].text);
+  }
+  return credential;
 }
 
 std::shared_ptr<const tls::Certificate> parse(const ipc::Credential& credential) {
@@ -43,6 +61,10 @@ std::vector<std::optional<Credentials::Reading>> Credentials::read(
   }
   return disk_.for_each(paths, patience, [must_read, wanted = std::move(wanted)](std::size_t i) {
     Reading reading{wanted[i]};
+    if (!wanted[i].files[0].is_on_disk()) {
+      if (must_read[i]) reading.errors.resize(wanted[i].files.size());
+      return reading;
+    }
     // The version comes first, so that a change during the read shows as a later one.
     for (auto& file : reading.found.files) file.version = FileVersion::of(file.path);
     if (!must_read[i] && reading.found == wanted[i]) return reading;
@@ -62,12 +84,9 @@ void Credentials::load(const config::Config& config, config::Diagnostics& diagno
   const auto named = config::credentials_of(config);
   std::vector<ipc::Credential> wanted;
   for (const auto& [name, files] : named) {
-    if (const auto known = entries_.find(name); known != entries_.end()) {
-      wanted.push_back(without_texts(*known->second.value));
-      continue;
-    }
-    ipc::Credential& credential = wanted.emplace_back(ipc::Credential{name});
-    for (const config::SecretFile* file : files) credential.files.push_back({file->path});
+    const auto known = entries_.find(name);
+    wanted.push_back(known != entries_.end() ? without_texts(*known->second.value)
+                                             : describe(name, files));
   }
   const auto readings = read(std::move(wanted), DiskGuard::long_patience);
   auto reading = readings.begin();
@@ -78,14 +97,29 @@ void Credentials::load(const config::Config& config, config::Diagnostics& diagno
     } else if (!result) {
       diagnostics.add(files[0]->where, files[0]->path + " is on a disk that does not answer");
     } else {
-      Entry entry;
-      const std::vector<Fault> faults = accept(*result, entry);
-      for (const Fault& fault : faults) diagnostics.add(files[fault.file]->where, fault.message);
-      if (!faults.empty()) continue;
-      entry.value = news_.changed.emplace_back(std::make_shared<ipc::Credential>(result->found));
-      entries_.emplace(name, std::move(entry));
+      add(*result, files, diagnostics);
     }
   }
+}
+
+void Credentials::add(const Reading& reading, const std::vector<const config::SecretFile*>& files,
+                      config::Diagnostics& diagnostics) {
+  Entry entry;
+  const std::vector<Fault> faults = accept(reading, entry);
+  if (!faults.empty() && files[0]->origin != config::SecretFile::Origin::acme) {
+    for (const Fault& fault : faults) diagnostics.add(files[fault.file]->where, fault.message);
+    return;
+  }
+  entry.value = news_.changed.emplace_back(std::make_shared<ipc::Credential>(
+      faults.empty() ? reading.found : without_texts(reading.found)));
+  entries_.emplace(reading.found.name, std::move(entry));
+}
+
+std::string Credentials::why_unusable(const std::string& chain_and_key) {
+  const ipc::Credential::File file{"the new certificate", {}, chain_and_key};
+  Entry unused;
+  const std::vector<Fault> faults = accept_certificate({"", {file, file}}, unused);
+  return faults.empty() ? "" : faults.front().message;
 }
 
 std::vector<std::string> Credentials::refresh(const std::set<std::string>& paths) {
@@ -115,7 +149,13 @@ std::vector<Credentials::Fault> Credentials::accept(const Reading& reading, Entr
   }
   entry.was_unreadable = !faults.empty();
   if (faults.empty() && found.is_certificate()) faults = accept_certificate(found, entry);
-  if (faults.empty() && !found.is_certificate()) {
+  if (faults.empty() && found.is_client_ca()) {
+    try {
+      const tls::Authorities usable(found.files[0]);
+    } catch (const std::invalid_argument& error) {
+      faults.push_back({0, error.what()});
+    }
+  } else if (faults.empty() && !found.is_certificate()) {
     const config::Htpasswd parsed = config::parse_htpasswd(found.name, found.files[0].text);
     news_.warnings.insert(news_.warnings.end(), parsed.warnings.begin(), parsed.warnings.end());
     if (!parsed.error.empty()) faults.push_back({0, parsed.error});
@@ -136,9 +176,9 @@ std::vector<Credentials::Fault> Credentials::accept_certificate(const ipc::Crede
   if (const std::string cause = context_.why_unusable(*certificate); !cause.empty()) {
     return {{0, fmt::format("{} cannot be used: {}", found.files[0].path, cause)}};
   }
-  entry.not_before = certificate->not_before();
-  entry.not_after = certificate->not_after();
-  entry.covered_hosts = certificate->names();
+  entry.validity.not_before = certificate->not_before();
+  entry.validity.not_after = certificate->not_after();
+  entry.validity.hosts = certificate->names();
   return {};
 }
 
@@ -150,7 +190,10 @@ void Credentials::update(const Reading& reading, Entry& entry) {
   if (faults.empty()) {
     news_.applied.push_back(next.files[0].path);
   } else if (next.is_certificate()) {
-    fault = faults.front().message + "; the last good certificate stays in use";
+    // One that has yet to be ordered is no fault.
+    if (entry.validity.not_after != 0) {
+      fault = faults.front().message + "; the last good certificate stays in use";
+    }
     for (std::size_t i = 0; i < 2; ++i) next.files[i].text = entry.value->files[i].text;
   } else {
     fault = faults.front().message + "; it admits nobody until that is mended";
@@ -177,21 +220,24 @@ std::vector<std::string> Credentials::check_certificates(const config::Config& c
   for (const config::Site& site : config.sites) {
     if (!site.tls) continue;
     Entry& entry = entries_.at(site.tls->name());
+    if (entry.validity.not_after == 0) continue;
     if (only != nullptr && !chosen.contains(entry.value.get())) continue;
     const auto warn = [&](const std::string& fault) {
       warnings.push_back(fmt::format("the certificate {} of the site {} {}",
                                      site.tls->certificate.path, site.name(), fault));
     };
-    if (entry.not_after < now) warn("expired on " + http::format_date(entry.not_after));
-    if (entry.not_before > now) warn("is not valid until " + http::format_date(entry.not_before));
+    if (entry.validity.not_after < now)
+      warn("expired on " + http::format_date(entry.validity.not_after));
+    if (entry.validity.not_before > now)
+      warn("is not valid until " + http::format_date(entry.validity.not_before));
     for (const config::Host& host : site.hosts) {
-      if (entry.covered_hosts.contains(host.name)) continue;
+      if (entry.validity.hosts.contains(host.name)) continue;
       auto& certificate = parsed[&entry];
       if (!certificate) certificate = parse(*entry.value);
       const std::string example =
           host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
       if (certificate && certificate->covers(example)) {
-        entry.covered_hosts.insert(host.name);
+        entry.validity.hosts.insert(host.name);
       } else {
         warn("does not cover " + host.name);
       }
@@ -219,7 +265,8 @@ std::map<std::string, FileVersion> Credentials::versions() const {
   for (const auto& [name, entry] : entries_) {
     // One that could not be read counts as unseen, so that it is tried again.
     for (const auto& file : entry.value->files) {
-      by_path[file.path] = entry.was_unreadable ? FileVersion() : file.version;
+      if (file.is_on_disk())
+        by_path[file.path] = entry.was_unreadable ? FileVersion() : file.version;
     }
   }
   return by_path;
@@ -230,8 +277,9 @@ RecordWriter Credentials::save() const {
   for (const auto& [name, entry] : entries_) {
     RecordWriter record = entry.value->to_record();
     record.text("fault", entry.fault).flag("unreadable", entry.was_unreadable);
-    record.number("not before", entry.not_before).number("not after", entry.not_after);
-    for (const std::string& host : entry.covered_hosts) record.text("covers", host);
+    record.number("not before", entry.validity.not_before)
+        .number("not after", entry.validity.not_after);
+    for (const std::string& host : entry.validity.hosts) record.text("covers", host);
     state.record("credential", record);
   }
   return state;
@@ -240,12 +288,12 @@ RecordWriter Credentials::save() const {
 void Credentials::restore(const RecordReader& state) {
   for (const RecordReader& record : state.records("credential")) {
     const std::vector<std::string_view> hosts = record.texts("covers");
-    Entry entry{.value = std::make_shared<ipc::Credential>(ipc::Credential::from_record(record)),
-                .fault = std::string(record.text("fault")),
-                .was_unreadable = record.flag("unreadable"),
-                .not_before = record.number("not before"),
-                .not_after = record.number("not after"),
-                .covered_hosts = {hosts.begin(), hosts.end()}};
+    Entry entry{
+        .value = std::make_shared<ipc::Credential>(ipc::Credential::from_record(record)),
+        .fault = std::string(record.text("fault")),
+        .was_unreadable = record.flag("unreadable"),
+        .validity = {
+            record.number("not before"), record.number("not after"), {hosts.begin(), hosts.end()}}};
     entries_.try_emplace(std::string(record.text("name")), std::move(entry));
   }
 }

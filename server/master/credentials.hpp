@@ -25,6 +25,13 @@ class Credentials : Pinned {
     std::vector<std::string> warnings;
   };
 
+  /// What a certificate says. It is kept, since parsing one takes a millisecond.
+  struct Validity {
+    std::time_t not_before = 0;
+    std::time_t not_after = 0;                 // 0 if there is no certificate yet.
+    std::set<std::string, std::less<>> hosts;  // Those that it is known to cover.
+  };
+
   /// `disk` must outlive this.
   explicit Credentials(DiskGuard& disk) : disk_(disk) {}
 
@@ -41,7 +48,11 @@ class Credentials : Pinned {
                                               const ipc::Credentials* only = nullptr);
   /// Why some are not as their files now say.
   std::vector<std::string> faults() const;
-  std::time_t expiry_of(const config::Tls& tls) const { return entries_.at(tls.name()).not_after; }
+  const Validity& validity_of(const config::Tls& tls) const {
+    return entries_.at(tls.name()).validity;
+  }
+  /// Empty if this is a certificate and its key that could be served.
+  std::string why_unusable(const std::string& chain_and_key);
   ipc::Credentials all() const;
   std::map<std::string, FileVersion> versions() const;
 
@@ -54,10 +65,7 @@ class Credentials : Pinned {
     std::shared_ptr<const ipc::Credential> value;
     std::string fault;
     bool was_unreadable = false;
-    // What a certificate says, since parsing one takes a millisecond.
-    std::time_t not_before = 0;
-    std::time_t not_after = 0;
-    std::set<std::string, std::less<>> covered_hosts;
+    Validity validity;
   };
 
   /// A credential's files as they are now.
@@ -74,11 +82,13 @@ class Credentials : Pinned {
   std::vector<std::optional<Reading>> read(std::vector<ipc::Credential> wanted, Duration patience);
   std::vector<Fault> accept(const Reading& reading, Entry& entry);
   std::vector<Fault> accept_certificate(const ipc::Credential& found, Entry& entry);
+  void add(const Reading& reading, const std::vector<const config::SecretFile*>& files,
+           config::Diagnostics& diagnostics);
   void update(const Reading& reading, Entry& entry);
 
   DiskGuard& disk_;
   const tls::TicketKeys no_keys_{};
-  tls::Context context_{no_keys_, nullptr};  // To try certificates on.
+  tls::Context context_{no_keys_, {}};  // To try certificates on.
   std::map<std::string, Entry> entries_;
   News news_;
 };

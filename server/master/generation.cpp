@@ -10,6 +10,7 @@
 #include "core/resources.hpp"
 #include "server/access/rate_table.hpp"
 #include "server/master/log_files.hpp"
+#include "server/tls/keys.hpp"
 
 namespace baton::master {
 namespace {
@@ -46,6 +47,12 @@ Generation Generation::prepare_next(Loaded loaded) const {
   return next;
 }
 
+void Generation::open_acme_storage() {
+  if (std::none_of(config.sites.begin(), config.sites.end(), std::mem_fn(&config::Site::uses_acme)))
+    return;
+  acme_thumbprint = tls::thumbprint_of(acme_storage.emplace(config.acme.value()).account_key());
+}
+
 std::size_t Generation::buffer_memory() const {
   constexpr std::size_t least = 16 * 1024 * 1024;
   constexpr std::size_t most = 256 * 1024 * 1024;
@@ -73,6 +80,7 @@ void Generation::write_pid_file(const Generation& previous) {
 StateWriter Generation::save() const {
   StateWriter state;
   state.record("loaded", Loaded::save()).count("workers", worker_count);
+  state.text("acme thumbprint", acme_thumbprint);
   state.part("listeners", listeners.save());
   for (const Inbox& inbox : inboxes) {
     StateWriter ends;
@@ -94,6 +102,7 @@ Generation Generation::restore(const StateReader& state) {
   };
   Generation generation{Loaded::restore(state.record("loaded"))};
   generation.worker_count = state.count("workers");
+  generation.acme_thumbprint = state.find("acme thumbprint").value_or("");
   generation.listeners = Listeners::restore(state.part("listeners"));
   for (const StateReader& ends : state.parts("inbox")) {
     generation.inboxes.push_back(

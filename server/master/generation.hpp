@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/shared_memory.hpp"
+#include "server/master/acme/storage.hpp"
 #include "server/master/listeners.hpp"
 #include "server/master/loader.hpp"
 #include "server/tls/ticket_keys.hpp"
@@ -28,9 +29,13 @@ struct Generation : Loaded {
   SharedFd access_log;
   SharedFd error_log;
   std::shared_ptr<OwnedPath> pid_file;
+  std::optional<acme::Storage> acme_storage;
+  std::string acme_thumbprint;
 
   /// The generation that follows this one. Throws if any part of it cannot be had.
   Generation prepare_next(Loaded loaded) const;
+  /// Kept apart from prepare_next(), since a binary on trial must store nothing.
+  void open_acme_storage();
   void write_pid_file(const Generation& previous);
   /// Whether the workers of `previous` can switch to this one.
   bool suits_workers_of(const Generation& previous) const {

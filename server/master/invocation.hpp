@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "config/flags.hpp"
 #include "config/load.hpp"
 
 namespace baton::master {

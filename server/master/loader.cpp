@@ -68,6 +68,7 @@ Loaded Loader::load(config::Source source, const std::vector<std::string>& defau
   Loaded next{config::parse(std::move(source), default_listen, diagnostics)};
   credentials_.load(next.config, diagnostics);
   next.user = find_worker_user(next.config, diagnostics);
+  check_acme(disk_, next.config, next.user, diagnostics);
   next.root_faults = find_root_faults(next, running);
   const auto is_whole = [&](const auto& site) { return has_its_roots(site, next.root_faults); };
   if (!may_lose_sites ||

@@ -103,8 +103,8 @@ void Master::on_command(std::string_view verb) {
   } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == verbs::status) {
-    control_.answer(verb, {true, format_status(changes_.history(), supervisor_, workers_.children(),
-                                               loop_.now())});
+    control_.answer(verb, {true, format_status(changes_.history(), changes_.describe_certificates(),
+                                               supervisor_, workers_.children(), loop_.now())});
   } else {
     control_.answer(verb, {false, fmt::format("baton {} does not know this verb", version)});
   }

@@ -75,6 +75,11 @@ void add_health(Page& page, const Metrics::Health& health) {
     page.sample(fmt::format(R"({{site="{}",certificate="{}"}})", names.first, label(names.second)),
                 time);
   }
+  page.start("baton_acme_failures", "gauge", "Orders that have failed in a row.");
+  for (const auto& [site, state, error, failures] : health.acme) {
+    page.sample(fmt::format(R"({{site="{}",state="{}",error="{}"}})", site, state, label(error)),
+                failures);
+  }
   page.start("baton_missing_roots", "gauge", "Roots that the workers cannot enter.");
   for (const auto& [site, root] : health.missing_roots) {
     page.sample(fmt::format(R"({{site="{}",root="{}"}})", site, label(root)), 1);

@@ -25,8 +25,10 @@ constexpr int backlog = 65535;
   if (error == EACCES && !address.is_unix()) {
     advice = "; ports below 1024 need root or CAP_NET_BIND_SERVICE";
   }
-  throw std::runtime_error(
-      fmt::format("cannot listen on {}: {}{}", address.text(), error_text(error), advice));
+  const std::string message =
+      fmt::format("cannot listen on {}: {}{}", address.text(), error_text(error), advice);
+  if (error == EADDRINUSE) throw AddressInUse(message);
+  throw std::runtime_error(message);
 }
 
 UniqueFd try_bind(const SocketAddress& address, bool reuse_port) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 
 #include "core/address.hpp"
@@ -9,6 +10,11 @@
 
 // Making single listening sockets. Errors are thrown, and name the cause and the fix.
 namespace baton::master {
+
+class AddressInUse : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// Whether this machine has the address's family, and the address itself.
 bool is_available(const SocketAddress& address);

@@ -39,12 +39,13 @@ History History::restore(const RecordReader& state) {
   return {state.time("started"), state.time("changed"), std::string(state.text("result"))};
 }
 
-std::string format_status(const History& history, const Supervisor& supervisor,
-                          const Children& children, TimePoint now) {
+std::string format_status(const History& history, std::string_view certificates,
+                          const Supervisor& supervisor, const Children& children, TimePoint now) {
   std::string text = fmt::format(
-      "version: {}\npid: {}\nuptime: {}\nlast reload: {}\nPID      GENERATION  STATE     "
+      "version: {}\npid: {}\nuptime: {}\nlast reload: {}\n{}PID      GENERATION  STATE     "
       "CONNECTIONS",
-      version, ::getpid(), format_age(history.started, now), format_last_change(history, now));
+      version, ::getpid(), format_age(history.started, now), format_last_change(history, now),
+      certificates);
   for (const auto& [id, child] : children) {
     const Supervisor::Worker& worker = supervisor.workers().at(id);
     text += fmt::format("\n{:<8} {:<11} {:<9} {}", child->pid(), worker.generation,

@@ -26,7 +26,7 @@ struct History {
 };
 
 /// The text of `baton -s status`.
-std::string format_status(const History& history, const Supervisor& supervisor,
-                          const Children& children, TimePoint now);
+std::string format_status(const History& history, std::string_view certificates,
+                          const Supervisor& supervisor, const Children& children, TimePoint now);
 
 }  // namespace baton::master

@@ -53,7 +53,8 @@ void WorkerPool::check_pulses() {
 
 ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
   return {generation.config.effective, generation.listeners.bindings(),
-          metrics_.slots_for(generation.config), generation.buffer_memory()};
+          metrics_.slots_for(generation.config), generation.buffer_memory(),
+          generation.acme_thumbprint};
 }
 
 void WorkerPool::spawn(WorkerId id, Generation& generation, ipc::Credentials credentials) {
@@ -154,6 +155,7 @@ void WorkerPool::on_message(WorkerId id, const ipc::MessageReader::Received& rec
 
 void WorkerPool::send_metrics(int channel) const {
   Metrics all = metrics_;
+  all.health.acme = acme_states();
   for (const auto& [id, child] : children_) {
     all.add_totals(child->stats(), child->site_stats());
     all.add_gauges(child->stats());

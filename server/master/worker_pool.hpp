@@ -40,6 +40,9 @@ class WorkerPool : Pinned {
   /// Logs how the workers say that they are confined, unless that has been logged already.
   void log_confinement();
 
+  /// Asked on every scrape.
+  std::function<std::vector<Metrics::AcmeState>()> acme_states;
+
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }
   const Children& children() const { return children_; }

@@ -6,6 +6,7 @@
 #include "server/http/exchange.hpp"
 #include "server/http/response.hpp"
 #include "server/net/endpoints.hpp"
+#include "server/tls/client_certificate.hpp"
 
 namespace baton::net {
 
@@ -16,6 +17,8 @@ struct Client {
   // As in http::RequestContext.
   const http::Site* tls_site = nullptr;
   bool sent_sni = false;
+  bool was_asked_for_certificate = false;
+  std::shared_ptr<tls::ClientCertificate> certificate;
 
   /// Only meaningful once a request has arrived.
   bool is_plain_on_tls_port() const {

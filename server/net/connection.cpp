@@ -150,6 +150,8 @@ void Connection::deliver(std::string_view received) {
   if (const tls::Stream* tls = transport_->tls(); tls != nullptr && client_.tls_site == nullptr) {
     client_.tls_site = &tls->site();
     client_.sent_sni = tls->has_server_name();
+    client_.was_asked_for_certificate = tls->asked_for_certificate();
+    client_.certificate = tls->client_certificate();
     open_session(tls->protocol());
   }
   if (!session_) open_session({});

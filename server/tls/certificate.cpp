@@ -57,30 +57,6 @@ int no_password(char* /*buffer*/, int /*size*/, int /*writing*/, void* /*data*/)
   return -1;  // The default would ask at the terminal.
 }
 
-std::vector<Owned<X509>> read_chain(const ipc::Credential::File& file) {
-  std::vector<Owned<X509>> chain;
-  const std::string text = tidy_pem(file.text);
-  const Owned<BIO> bio = open_pem(text);
-  while (X509* certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_password, nullptr)) {
-    chain.emplace_back(certificate);
-  }
-  if (chain.size() < count_certificates(text)) {
-    throw std::invalid_argument(file.path + " has a certificate that is malformed or cut short");
-  }
-  if (chain.empty()) throw std::invalid_argument(file.path + " holds no certificate in PEM form");
-  return chain;
-}
-
-Owned<EVP_PKEY> read_key(const ipc::Credential::File& file) {
-  const std::string text = tidy_pem(file.text);
-  Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, no_password, nullptr));
-  if (key) return key;
-  if (file.text.find("ENCRYPTED") != std::string::npos) {
-    throw std::invalid_argument(file.path + " is encrypted; decrypt it with `openssl pkey`");
-  }
-  throw std::invalid_argument(file.path + " is malformed: it holds no private key in PEM form");
-}
-
 /// Puts the certificate of `key` first, and each issuer after what it has signed, as TLS 1.2
 /// requires (RFC 5246 §7.4.2). False if no certificate is that of `key`.
 bool sort_chain(std::vector<Owned<X509>>& chain, const EVP_PKEY* key) {
@@ -109,6 +85,40 @@ std::time_t to_time(const ASN1_TIME* time) {
 
 }  // namespace
 
+std::vector<Owned<X509>> read_certificates(const ipc::Credential::File& file) {
+  std::vector<Owned<X509>> chain;
+  const std::string text = tidy_pem(file.text);
+  const Owned<BIO> bio = open_pem(text);
+  while (X509* certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_password, nullptr)) {
+    chain.emplace_back(certificate);
+  }
+  if (chain.size() < count_certificates(text)) {
+    throw std::invalid_argument(file.path + " has a certificate that is malformed or cut short");
+  }
+  if (chain.empty()) throw std::invalid_argument(file.path + " holds no certificate in PEM form");
+  return chain;
+}
+
+Owned<EVP_PKEY> read_key(const ipc::Credential::File& file) {
+  const std::string text = tidy_pem(file.text);
+  Owned<EVP_PKEY> key(PEM_read_bio_PrivateKey(open_pem(text).get(), nullptr, no_password, nullptr));
+  if (key) return key;
+  if (file.text.find("ENCRYPTED") != std::string::npos) {
+    throw std::invalid_argument(file.path + " is encrypted; decrypt it with `openssl pkey`");
+  }
+  throw std::invalid_argument(file.path + " is malformed: it holds no private key in PEM form");
+}
+
+std::string contents_of(BIO* bio) {
+  char* bytes = nullptr;
+  const long size = BIO_get_mem_data(bio, &bytes);
+  return {bytes, static_cast<std::size_t>(size)};
+}
+
+void Free::operator()(X509_STORE* store) const {
+  X509_STORE_free(store);
+}
+
 void Free::operator()(X509* certificate) const {
   X509_free(certificate);
 }
@@ -135,7 +145,7 @@ Certificate::Parsed Certificate::parse(const ipc::Credential& pair) {
   auto made = std::make_shared<Certificate>();
   Parsed parsed;
   try {
-    made->chain_ = read_chain(chain_file);
+    made->chain_ = read_certificates(chain_file);
   } catch (const std::invalid_argument& error) {
     parsed.certificate_fault = error.what();
   }

@@ -13,10 +13,14 @@
 
 namespace baton::tls {
 
+// At least 112 bits: RSA keys of 2,048 bits, and no SHA-1.
+constexpr int security_level = 2;
+
 /// Frees any of the OpenSSL objects that we own.
 struct Free {
   void operator()(X509* certificate) const;
   void operator()(EVP_PKEY* key) const;
+  void operator()(X509_STORE* store) const;
   void operator()(BIO* bio) const;
   void operator()(SSL* connection) const;
   void operator()(SSL_CTX* context) const;
@@ -49,6 +53,13 @@ class Certificate {
   std::vector<Owned<X509>> chain_;  // The server's own comes first.
   Owned<EVP_PKEY> key_;
 };
+
+// These two read PEM as people save it. They throw std::invalid_argument, naming the file.
+std::vector<Owned<X509>> read_certificates(const ipc::Credential::File& file);
+Owned<EVP_PKEY> read_key(const ipc::Credential::File& file);
+
+/// What has been written to a memory BIO.
+std::string contents_of(BIO* bio);
 
 /// The cause of OpenSSL's last failure. Clears its errors.
 std::string take_error();

@@ -22,8 +22,6 @@ constexpr const char* groups = "?*X25519MLKEM768/?*X25519:?secp256r1/?X448:?secp
 #else
 constexpr const char* groups = "X25519:P-256:X448:P-384:P-521";
 #endif
-// At least 112 bits: RSA keys of 2,048 bits, and no SHA-1.
-constexpr int security_level = 2;
 
 int choose_protocol(SSL* /*connection*/, const unsigned char** chosen, unsigned char* chosen_size,
                     const unsigned char* offered, unsigned int offered_size, void* /*data*/) {
@@ -87,6 +85,9 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
   SSL_CTX_set_num_tickets(native, 1);
   SSL_CTX_set_app_data(native, const_cast<TicketKeys*>(&tickets));
   SSL_CTX_set_tlsext_ticket_key_evp_cb(native, use_ticket_key);
+  SSL_CTX_set_session_ticket_cb(native, nullptr, Stream::judge_ticket, nullptr);
+  // OpenSSL resumes no session without this, once a client has been asked for a certificate.
+  SSL_CTX_set_session_id_context(native, reinterpret_cast<const unsigned char*>("baton"), 5);
   return owner;
 }
 

@@ -5,7 +5,7 @@
 
 #include "config/config.hpp"
 #include "core/pinned.hpp"
-#include "server/tls/certificate.hpp"
+#include "server/tls/client_certificate.hpp"
 #include "server/tls/ticket_keys.hpp"
 
 namespace baton::tls {
@@ -13,25 +13,26 @@ namespace baton::tls {
 /// The TLS settings of a process. They do not depend on the config, so connections outlast reloads.
 class Context : Pinned {
  public:
-  /// Gives the certificate now in force for a site's files, or null.
-  using FindCertificate = std::function<const Certificate*(const config::Tls&)>;
+  /// Each gives what is now in force for a site's files, or null if nothing usable is.
+  struct Credentials {
+    std::function<const Certificate*(const config::Tls&)> certificate;
+    std::function<std::shared_ptr<const Authorities>(const config::SecretFile&)> authorities;
+  };
 
   /// `tickets` must outlive this.
-  Context(const TicketKeys& tickets, FindCertificate find)
-      : tickets_(tickets), find_(std::move(find)) {}
+  Context(const TicketKeys& tickets, Credentials credentials)
+      : tickets_(tickets), credentials_(std::move(credentials)) {}
 
   /// OpenSSL is set up on first use, so a server without TLS pays nothing for it. Throws if that
   /// fails.
   SSL_CTX* native();
-  const Certificate* certificate_of(const config::Site& site) const {
-    return find_(site.tls.value());
-  }
+  const Credentials& credentials() const { return credentials_; }
   /// Why OpenSSL would not present it, such as for a short key. Empty if it would.
   std::string why_unusable(const Certificate& certificate);
 
  private:
   const TicketKeys& tickets_;
-  FindCertificate find_;
+  Credentials credentials_;
   Owned<SSL_CTX> native_;
 };
 

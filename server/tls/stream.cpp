@@ -11,7 +11,9 @@ namespace {
 
 /// Clears OpenSSL's errors, or the next connection would be blamed for them.
 std::string_view take_reason() {
-  const char* reason = ERR_reason_error_string(ERR_peek_error());
+  const bool lacks_certificate = ERR_GET_REASON(ERR_peek_error()) == SSL_R_CERT_CB_ERROR;
+  const char* reason = lacks_certificate ? "the site has no certificate yet"
+                                         : ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
   return reason != nullptr ? reason : "unknown error";
 }
@@ -59,15 +61,39 @@ void Stream::release_buffers() {
 }
 
 const http::Site& Stream::site() const {
-  const char* name = SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name);
+  return site_named(SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name));
+}
+
+const http::Site& Stream::site_named(const char* name) const {
   const http::Site* site = hosts_->find(name != nullptr ? name : "");
   return site != nullptr ? *site : hosts_->first();
 }
 
 int Stream::choose_certificate(SSL* connection, void* /*data*/) {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
-  const Certificate* certificate = stream.context_.certificate_of(stream.site().config);
+  const Context::Credentials& credentials = stream.context_.credentials();
+  const config::Site& site = stream.site().config;
+  if (const auto authorities =
+          site.client_ca ? credentials.authorities(*site.client_ca) : nullptr) {
+    authorities->request_from(connection);
+  }
+  const Certificate* certificate = credentials.certificate(site.tls.value());
   return certificate != nullptr && certificate->install(connection) ? 1 : 0;
+}
+
+/// A ticket holds none of a client's chain, so a site with `client_ca` has a full handshake each
+/// time. That is for the client's sake: a request without a good certificate is refused anyway.
+int Stream::judge_ticket(SSL* connection, SSL_SESSION* session, const unsigned char* /*key_name*/,
+                         std::size_t /*key_name_size*/, int status, void* /*data*/) {
+  const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
+  const bool is_open = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+  const bool may_resume =
+      is_open && !stream.site_named(SSL_SESSION_get0_hostname(session)).config.client_ca;
+  return may_resume ? SSL_TICKET_RETURN_USE_RENEW : SSL_TICKET_RETURN_IGNORE_RENEW;
+}
+
+bool Stream::asked_for_certificate() const {
+  return SSL_get_verify_mode(native_.get()) != SSL_VERIFY_NONE;
 }
 
 Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,

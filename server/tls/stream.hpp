@@ -1,6 +1,6 @@
 #pragma once
 
-#include <openssl/bio.h>
+#include <openssl/ssl.h>
 
 #include <span>
 #include <string>
@@ -39,6 +39,10 @@ class Stream : Pinned {
   /// The site that the client named, or else the first. Its certificate is presented.
   const http::Site& site() const;
   bool has_server_name() const;
+  bool asked_for_certificate() const;
+  std::shared_ptr<ClientCertificate> client_certificate() const {
+    return ClientCertificate::of(native_.get());
+  }
   /// What ALPN has chosen, or empty.
   std::string_view protocol() const;
   /// What OpenSSL holds for an unfinished handshake or record.
@@ -46,8 +50,12 @@ class Stream : Pinned {
 
   /// For SSL_CTX_set_cert_cb.
   static int choose_certificate(SSL* connection, void* data);
+  /// For SSL_CTX_set_session_ticket_cb.
+  static int judge_ticket(SSL* connection, SSL_SESSION* session, const unsigned char* key_name,
+                          std::size_t key_name_size, int status, void* data);
 
  private:
+  const http::Site& site_named(const char* name) const;
   static const BIO_METHOD* bio_method();
 
   const Context& context_;

@@ -40,10 +40,20 @@ const tls::Certificate* Keyring::certificate(const config::Tls& files) {
   return known.certificate.get();
 }
 
+std::shared_ptr<const tls::Authorities> Keyring::authorities(const config::SecretFile& file) {
+  Entry& known = entry(std::string(config::client_ca_prefix) + file.path);
+  if (!known.authorities && !known.value->files[0].text.empty()) {
+    known.authorities = std::make_shared<tls::Authorities>(known.value->files[0]);
+  }
+  return known.authorities;
+}
+
 std::map<std::string, FileVersion> Keyring::versions() const {
   std::map<std::string, FileVersion> by_path;
   for (const auto& [name, known] : entries_) {
-    for (const auto& file : known->value->files) by_path.emplace(file.path, file.version);
+    for (const auto& file : known->value->files) {
+      if (file.is_on_disk()) by_path.emplace(file.path, file.version);
+    }
   }
   return by_path;
 }

@@ -9,7 +9,7 @@
 #include "config/config.hpp"
 #include "core/pinned.hpp"
 #include "server/ipc/credential.hpp"
-#include "server/tls/certificate.hpp"
+#include "server/tls/client_certificate.hpp"
 
 namespace baton::worker {
 
@@ -24,8 +24,10 @@ class Keyring : Pinned {
 
   // These results last until the next update.
   const config::Users& users(const config::SecretFile& file);
-  /// Null if this binary cannot parse what the master could.
+  /// Null if there is none yet.
   const tls::Certificate* certificate(const config::Tls& files);
+  /// Null if the file is gone or bad.
+  std::shared_ptr<const tls::Authorities> authorities(const config::SecretFile& file);
 
   /// By path.
   std::map<std::string, FileVersion> versions() const;
@@ -35,6 +37,7 @@ class Keyring : Pinned {
     std::shared_ptr<const ipc::Credential> value;
     std::optional<config::Users> users;
     std::shared_ptr<const tls::Certificate> certificate;
+    std::shared_ptr<const tls::Authorities> authorities;
   };
 
   Entry& entry(const std::string& name);

@@ -9,7 +9,8 @@ Service::Service(EventLoop& loop, Resources resources)
     : loop_(loop),
       resources_(std::move(resources)),
       tls_(resources_.ticket_keys.as<tls::TicketKeys>().front(),
-           [this](const config::Tls& files) { return keyring_.certificate(files); }),
+           {[this](const config::Tls& files) { return keyring_.certificate(files); },
+            [this](const config::SecretFile& file) { return keyring_.authorities(file); }}),
       rates_(resources_.rates),
       watches_(loop, changes_),
       file_system_(loop),
@@ -92,7 +93,42 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
   }
+  if (http::Response* answer = answer_challenge(exchange, now)) return answer;
+  client_in_hand_ = &client;
   return responder_.respond(exchange.request, *exchange.context.hosts, now, exchange.context);
+}
+
+/// The answer to an HTTP challenge follows from its token and our account (RFC 8555 §8.3), so no
+/// file is needed, and every replica that shares the account can give it.
+http::Response* Service::answer_challenge(http::Exchange& exchange, std::time_t now) {
+  const http::Request& request = exchange.request;
+  if (snapshot_->acme_hosts.empty() || !request.target.starts_with("/.well-known/acme-"))
+    return nullptr;
+  http::Target target;
+  if (request.method != http::Method::get || !parse_target(request.target, target) ||
+      !is_acme_challenge(target) ||
+      !snapshot_->acme_hosts.contains(lower_case(http::host_name(request.host)))) {
+    return nullptr;
+  }
+  exchange.context.reason = "ACME challenge";
+  const std::string_view token = target.sent_path.substr(target.sent_path.rfind('/') + 1);
+  return &responder_.respond_plainly(request, 200, now,
+                                     fmt::format("{}.{}", token, snapshot_->acme_thumbprint));
+}
+
+/// The check is made for each request, against the CAs of its own site as they are now. So it does
+/// not matter under which name, or with which ticket, the connection was made.
+http::ClientCheck Service::check_client(const http::Site& site) {
+  const Client& client = *client_in_hand_;
+  const auto authorities = keyring_.authorities(site.config.client_ca.value());
+  if (!authorities) return {403, "client_ca cannot be read"};
+  if (!client.certificate) {
+    // After a 421 a client tries a new connection, on which it will be asked (RFC 9110 §15.5.20).
+    const bool could_be_asked = client.sent_sni && !client.was_asked_for_certificate;
+    return {could_be_asked ? 421 : 403, "no client certificate"};
+  }
+  const std::string_view fault = client.certificate->check(authorities, loop_.now());
+  return {fault.empty() ? 0 : 403, fault, client.certificate->subject()};
 }
 
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {

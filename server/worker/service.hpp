@@ -79,8 +79,9 @@ class Service final : Pinned, public net::Application, http::Backend {
                      Wait& wait) override {
     return passwords_.log_in(keyring_.users(users), authorization, wait);
   }
+  http::ClientCheck check_client(const http::Site& site) override;
   bool certificate_covers(const http::Site& site, std::string_view host) override {
-    const tls::Certificate* certificate = tls_.certificate_of(site.config);
+    const tls::Certificate* certificate = keyring_.certificate(site.config.tls.value());
     return certificate != nullptr && certificate->covers(host);
   }
   Duration charge(std::uint64_t rule_id, const config::Rate& rate,
@@ -89,6 +90,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   }
 
   http::Response* decide(http::Exchange& exchange, const Client& client);
+  http::Response* answer_challenge(http::Exchange& exchange, std::time_t now);
   void update_policy();
   void resize_cache(std::size_t capacity);
   void start(http::Exchange& exchange, const Client& client) const;
@@ -97,6 +99,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   Resources resources_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::optional<SharedMemory> site_stats_;
+  const Client* client_in_hand_ = nullptr;  // While the responder runs.
   Keyring keyring_;
   tls::Context tls_;
   access::RateTable rates_;

@@ -16,6 +16,12 @@ config::Config parse(std::string text) {
 Snapshot::Snapshot(ipc::Configuration configuration)
     : config(parse(std::move(configuration.text))),
       endpoints(config, configuration.bindings, configuration.site_slots),
-      buffer_memory(configuration.buffer_memory) {}
+      buffer_memory(configuration.buffer_memory),
+      acme_thumbprint(std::move(configuration.acme_thumbprint)) {
+  for (const config::Site& site : config.sites) {
+    if (!site.uses_acme()) continue;
+    for (const config::Host& host : site.hosts) acme_hosts.insert(host.name);
+  }
+}
 
 }  // namespace baton::worker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "core/pinned.hpp"
@@ -17,6 +18,8 @@ struct Snapshot : Pinned {
   const config::Config config;
   const net::Endpoints endpoints;
   const std::size_t buffer_memory;
+  const std::string acme_thumbprint;
+  std::set<std::string, std::less<>> acme_hosts;
   /// Keeps the credentials that the config names, after a later config has dropped them.
   std::vector<std::shared_ptr<const void>> credentials;
 };

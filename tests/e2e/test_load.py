@@ -16,9 +16,10 @@ QUIET = {"access": "off"}
 
 
 def test_a_thousand_reloads_leave_the_master_and_the_worker_as_they_were(baton):
-    server = baton.serve_tls(log=QUIET)
+    server = baton.serve_tls(log=QUIET, limits={"idle_timeout": "1h"})
     roots = [(baton.second_root(), b"second"), (baton.root, b"first")]
     connection, idle = server.connect_tls(), server.connect_http2()
+    assert idle.get("/f.txt").status == 200
 
     def reload_repeatedly(count):
         for n in range(count):

@@ -37,10 +37,11 @@ def known_keys(baton, table):
 
 
 @pytest.mark.parametrize("table, headings, tables", [
-    ("", ["Top level"], ["log", "limits", "status", "site"]),
+    ("", ["Top level"], ["log", "limits", "status", "acme", "site"]),
     ("[log]", ["`[log]`"], []),
     ("[limits]", ["`[limits]`"], []),
     ("[status]", ["`[status]`"], []),
+    ("[acme]", ["`[acme]`"], []),
     ("[[site]]", ["`[[site]]`", "Per-path keys"], []),
     ("[[site]]\n[[site.route]]", ["`[[site.route]]`", "Per-path keys"], []),
 ])
@@ -51,7 +52,7 @@ def test_every_setting_is_documented_once(baton, table, headings, tables):
 
 def test_every_flag_is_in_the_help_the_manual_the_man_page_and_the_completion(baton):
     source = (TOP / "server" / "command_line.cpp").read_text()
-    flags = [f"--{name}" for name in re.findall(r'\{"(\w+)", \w+_argument', source)]
+    flags = [f"--{name}" for name in re.findall(r'\{"([\w-]+)", \w+_argument', source)]
     flags += [f"-{letter}" for letter in re.search(r'argv, "(.*?)"', source)[1].replace(":", "")]
     assert len(flags) > 10
     documented = rows("configuration.md", "Command line")
@@ -59,7 +60,7 @@ def test_every_flag_is_in_the_help_the_manual_the_man_page_and_the_completion(ba
     man_page = (PACKAGING / "baton.1").read_text().replace("\\-", "-")
     completion = (PACKAGING / "baton.bash").read_text() + " -v -h"
     for text in baton.run("--help").stdout, man_page, completion:
-        assert set(flags) <= set(re.findall(r"--?\w+", text))
+        assert set(flags) <= set(re.findall(r"--?\w[\w-]*", text))
 
 
 def test_every_verb_and_signal_is_documented(baton):
@@ -90,7 +91,7 @@ def test_every_close_reason_is_documented(baton):
 def test_every_config_loads(baton, name):
     """The files that it reads must exist, so those paths lead to an empty file here."""
     empty = write(baton.folder / "empty", "")
-    text = re.sub(r'\b(certificate|key|users) = ".*?"', rf'\1 = "{empty}"', CONFIGS[name])
+    text = re.sub(r'\b(certificate(?! = "acme)|key|users) = ".*?"', rf'\1 = "{empty}"', CONFIGS[name])
     result = baton.run("-c", baton.configure(text), "-T")
     assert (result.returncode, result.stderr) == (0, "")
 

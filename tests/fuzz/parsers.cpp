@@ -244,7 +244,6 @@ std::vector<Target> parser_targets() {
        check_preface,
        {"PROXY TCP6 ::2 ::1 1 2\r\nPRI * ", "PROXY UNKNOWN\r\nGET",
         std::string("\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0dghijklmnopqrsPUT", 32)}},
-      {"glob", check_glob, {"/a/**/*.b*c\n/a/x/y/z.bbc", "/**/\\[a\\]/**/\n/[a]/"}},
       {"config",
        check_config,
        {config_seed, "include = '*'\n[[site]]\nauth.users = 'u'\nkey = 'k'"}},

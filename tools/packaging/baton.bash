@@ -4,15 +4,17 @@
 _baton() {
   local word=${COMP_WORDS[COMP_CWORD]} choices
   case ${COMP_WORDS[COMP_CWORD - 1]} in
-    -c) choices=(-f) ;;
+    -c | --cert | --key) choices=(-f) ;;
     -s) choices=(-W "reload reopen upgrade quit stop status") ;;
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
-    --explain | -H | --listen | --workers) return ;;
+    --explain | -H | --listen | --workers | -p | --port | --auth | --domain | --email) return ;;
     *)
-      choices=(-d)
+      choices=(-f)
       if [[ $word == -* ]]; then
-        choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H --version --help -c -t -T -s")
+        choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
+          -p --port --cors --clean-urls --hidden -q --quiet --auth --tls --cert --key --domain
+          --email --version --help -c -t -T -s")
       fi
       ;;
   esac

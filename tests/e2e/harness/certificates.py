@@ -42,6 +42,10 @@ class Pair(namedtuple("Pair", "certificate key")):
         digest = hashlib.sha256(base64.b64decode("".join(lines[1:-1]))).digest()
         return base64.b64encode(digest).decode()
 
+    @property
+    def traditional_key(self):
+        return openssl("pkey", "-traditional", input=self.key)
+
     def save(self, folder):
         """Writes both files, and returns the settings that name them."""
         return {"certificate": write(folder / "fullchain.pem", self.certificate),

@@ -32,10 +32,10 @@ def wrk(server, path, *flags, secure=False):
 
 
 @contextlib.contextmanager
-def h2load(server, path):
+def h2load(server, path, *flags):
     """It cannot be interrupted with a report, so it runs again and again."""
     def run():
-        report = subprocess.run(["h2load", "-c4", "-m10", "-n4000", server.tls_url(path)],
+        report = subprocess.run(["h2load", "-c4", "-m10", "-n4000", *flags, server.tls_url(path)],
                                 capture_output=True, text=True, timeout=DEADLINE).stdout
         assert "4000 succeeded, 0 failed, 0 errored" in report, report
 

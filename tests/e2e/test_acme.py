@@ -1,0 +1,210 @@
+"""Certificates that baton orders and renews by itself, from a CA on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import ssl
+import stat
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from harness import tls
+from harness.certificates import Pair, issue
+from harness.config import merge
+from harness.load import h2load
+from harness.pebble import Pebble
+from harness.status import metrics, status_listener
+from harness.system import free_port, needs, needs_root, unshare, wait_for, write
+
+pytestmark = [needs("pebble"), needs("lego"), pytest.mark.slow]
+
+SAMPLE = Path(__file__).parent / "samples" / "acme-0.2.0"
+ORDER = "Added order"
+
+
+@pytest.fixture
+def pebble(folder):
+    return Pebble(folder / "ca")
+
+
+def serve(baton, pebble, *hosts, acme=None, site=None, **settings):
+    port = free_port()
+    common = {"listen": [f"127.0.0.1:{pebble.http_port}"], "listen_tls": [f"127.0.0.1:{port}"],
+              "certificate": "acme", "redirect_to_https": True, **(site or {})}
+    server = baton.serve(acme={**pebble.settings, **(acme or {})}, status=status_listener(),
+                         site=[{**common, "hosts": names.split()} for names in hosts], **settings)
+    server.port, server.tls_port = pebble.http_port, port
+    return server
+
+
+def presented(server, name, root=None):
+    """The certificate, if the handshake works and, with `root`, the certificate is good."""
+    context = tls.context(trust=root and Pair(root, None))
+    with contextlib.suppress(ssl.SSLError), tls.Connection(server.tls_port, name, context) as peer:
+        return peer.certificate
+
+
+def stored(pebble, name):
+    [path] = pebble.settings["storage"].glob(f"*/{name}")
+    return path
+
+
+def test_a_new_site_gets_a_certificate_past_its_guards_and_keeps_it(baton, pebble):
+    with pebble.running():
+        server = serve(baton, pebble, "a.test www.a.test", site={"allow": ["192.0.2.1"]})
+        first = wait_for(lambda: presented(server, "www.a.test", pebble.root()), "a certificate")
+        assert server.status().fields["certificate a.test"].startswith("valid, expires on")
+        assert metrics(server)['baton_acme_failures{site="a.test",state="valid",error=""}'] == 0
+        assert metrics(server)['baton_reloads_total{result="ok"}'] == 0
+        assert server.get("/.well-known/acme-challenge/<b>", {"Host": "a.test"}).status == 301
+        server.upgrade()
+        server.quit()
+        server = serve(baton, pebble, "a.test www.a.test")
+        assert presented(server, "a.test") == first
+        assert pebble.count(ORDER) == 1
+
+        server.reload(site=[{**server.settings["site"][0], "hosts": ["a.test", "new.a.test"]}])
+        wait_for(lambda: presented(server, "new.a.test", pebble.root()), "the new name")
+        assert pebble.count("accounts in memory") == 1
+    for name in ("account.key", "certificates/a.test.pem"):
+        assert stat.S_IMODE(stored(pebble, name).stat().st_mode) == 0o600
+
+
+@needs("h2load")
+def test_it_renews_under_load(baton, pebble):
+    with pebble.running(certificateValidityPeriod=9):
+        server = serve(baton, pebble, "localhost.test", site={"redirect_to_https": False},
+                       log={"access": "off"})
+        first = wait_for(lambda: presented(server, "localhost.test"), "a certificate")
+        connection = server.connect_http2("localhost.test")
+        assert connection.get("/f.txt", {"Host": "localhost.test"}).status == 200
+        with h2load(server, "/f.txt", "-H", ":authority: localhost.test"):
+            wait_for(lambda: presented(server, "localhost.test") != first, "the renewal")
+        assert connection.get("/f.txt", {"Host": "localhost.test"}).body == b"first"
+
+
+def test_with_the_ca_down_it_serves_what_it_has_stored_and_recovers(baton, pebble):
+    """The storage is as release 0.2.0 wrote it, with keys that the test adds."""
+    folder = pebble.settings["storage"] / pebble.settings["directory"][8:].translate(
+        str.maketrans(":/", "__"))
+    shutil.copytree(SAMPLE, folder)
+    account = write(folder / "account.key", issue("account").traditional_key).read_text()
+    due = issue("a.test", years=(2020, 2027))
+    write(folder / "certificates" / "a.test.pem", due.certificate + due.key)
+    server = serve(baton, pebble, "a.test", "b.test", "waiting.test")
+    assert presented(server, "a.test") == due.der and not presented(server, "b.test")
+    server.wait_for_error("the site has no certificate yet")
+    server.wait_for_error("the CA cannot be reached")
+    assert "01 Jan 2090 00:00:00 GMT; an old error" in server.status().fields[
+        "certificate waiting.test"]
+    with pebble.running():
+        for name in ("a.test", "b.test"):
+            wait_for(lambda: presented(server, name, pebble.root()), f"one for {name}", 60)
+        assert pebble.count(ORDER) == 2
+    assert (folder / "account.key").read_text() == account
+
+
+def test_one_unreachable_host_delays_no_other_and_backs_off_across_restarts(baton, pebble):
+    hosts = [f"site{number:02}.test" for number in range(50)]
+    with pebble.running():
+        pebble.set_dns("add-a", host="site00.test.", addresses=["127.0.0.2"])
+        server = serve(baton, pebble, *hosts)
+        wait_for(lambda: server.stderr().count("got a certificate") == 49, "49 of them", 90)
+        server.wait_for_error("the CA cannot reach port 80")
+        root = pebble.root()
+        assert [bool(presented(server, name, root)) for name in hosts] == [False] + [True] * 49
+        server.quit()
+        server = serve(baton, pebble, *hosts)
+        assert server.status().fields["certificate site00.test"].startswith("failing, none yet")
+        assert "ordering" not in server.stderr() and pebble.count(ORDER) == 50
+
+
+def test_an_order_outlives_a_master_that_is_killed(baton, pebble):
+    with pebble.running():
+        server = serve(baton, pebble, "a.test")
+        wait_for(lambda: pebble.count("set VALID by completed challenge"), "the validation")
+        server.signal(signal.SIGKILL)
+        server.wait()
+        server.wait_for_error("the master is gone")
+        server = serve(baton, pebble, "a.test")
+        wait_for(lambda: presented(server, "a.test", pebble.root()), "the certificate")
+        assert pebble.count(ORDER) == 1
+
+
+@contextlib.contextmanager
+def dns_provider(pebble):
+    """For lego's `httpreq` provider."""
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            record = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if self.path == "/present":
+                pebble.set_dns("set-txt", host=record["fqdn"], value=record["value"])
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as provider:
+        threading.Thread(target=provider.serve_forever, args=[0.05]).start()
+        try:
+            yield f"http://127.0.0.1:{provider.server_port}"
+        finally:
+            provider.shutdown()
+
+
+def test_a_wildcard_through_dns_from_a_ca_that_binds_accounts(baton, pebble, folder):
+    key = "c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0LXNlY3JldA"
+    with pebble.running(externalAccountBindingRequired=True, externalAccountMACKeys={"id": key}), \
+            dns_provider(pebble) as url:
+        variables = f'\ufeff# A note\r\n\r\nHTTPREQ_ENDPOINT = "{url}"\r\nHTTPREQ_POLLING_INTERVAL=1'
+        server = serve(baton, pebble, "*.a.test", acme={
+            "eab_id": "id", "eab_key_file": write(folder / "eab", key + "\r\n"), "dns": "httpreq",
+            "dns_env_file": write(folder / "dns", variables),
+            "dns_resolvers": [f"127.0.0.1:{pebble.dns_port}"]})
+        wait_for(lambda: presented(server, "any.a.test", pebble.root()), "the certificate")
+
+
+@needs_root
+def test_lego_runs_as_a_user_of_its_own_and_a_full_disk_orders_nothing(baton, pebble, folder):
+    fake = write(Path(os.environ.get("TMPDIR", "/tmp")) / f"baton-lego-{os.getpid()}" / "lego",
+                 "#!/bin/sh\necho uid $(id -u), secret $SECRET.; exit 1\n")
+    fake.chmod(0o755)
+    launch = {"env": {"PATH": f"{fake.parent}:{os.environ['PATH']}", "SECRET": "x"}}
+    try:
+        server = serve(baton, pebble, "a.test", launch=launch)
+        server.wait_for_error("uid 65533, secret .")
+        server.quit()
+    finally:
+        shutil.rmtree(fake.parent)
+    storage = pebble.settings["storage"]
+    server = serve(baton, pebble, "a.test", launch={"prefix": unshare(
+        "--mount", setup=f"mount -t tmpfs -o size=64k none {storage}")})
+    server.wait_for_error("is full; make room")
+    assert "ordering" not in server.stderr()
+
+
+@pytest.mark.parametrize("change, error", [
+    ({"acme": None}, "needs an [acme] table"),
+    ({"site": {"hosts": None}}, "needs hosts"),
+    ({"site": {"hosts": ["*.a.test"]}}, "needs dns"),
+    ({"site": {"key": "k.pem"}}, "baton makes this certificate's key"),
+    ({"acme": {"storage": "public/acme"}}, "cannot be in the root"),
+    ({}, "is valid"),
+])
+def test_checking_explains_mistakes_and_neither_stores_nor_asks(baton, pebble, change, error):
+    settings = {"acme": pebble.settings,
+                "site": {"hosts": ["a.test"], "listen_tls": ["127.0.0.1:0"], "certificate": "acme"}}
+    config = baton.configure(**merge(settings, change))
+    assert error in baton.run("-c", config, "-t").output
+    baton.run("-c", config, "--explain", "https://a.test/")
+    assert not pebble.settings["storage"].exists()
+
+
+def test_the_flags_stand_for_both_ports_and_the_redirect(baton, root):
+    config = baton.run(root, "--domain", "a.test", "--email", "me@a.test", "-T").stdout
+    for line in ('listen = ":80"', 'listen_tls = ":443"', 'certificate = "acme"',
+                 "redirect_to_https = true", "acme-v02.api.letsencrypt.org"):
+        assert line in config
