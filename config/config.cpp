@@ -1,5 +1,7 @@
 #include "config/config.hpp"
 
+#include <set>
+
 namespace baton::config {
 
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config) {
@@ -17,6 +19,18 @@ std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Confi
     }
   }
   return named;
+}
+
+std::vector<std::string> route_logs_of(const Config& config) {
+  std::set<std::string> targets;
+  for (const Site& site : config.sites) {
+    for (const Route& route : site.routes) {
+      if (route.access_log) targets.insert(*route.access_log);
+    }
+  }
+  targets.erase("off");
+  targets.erase(config.log.access);
+  return {targets.begin(), targets.end()};
 }
 
 }  // namespace baton::config

@@ -20,12 +20,13 @@ namespace baton::config {
 
 constexpr std::size_t max_workers = 1024;
 
-enum class LogFormat { combined, json };
+enum class LogFormat { combined, json, custom };
 
 struct Log {
   std::string access;  // "stdout", "stderr", "off" or a path.
   std::string error;
   LogFormat format{};
+  std::string line_template;  // For the custom format.
   log::Level level{};
 };
 
@@ -140,6 +141,7 @@ struct Route {
   std::optional<bool> compress;
   std::optional<bool> encoded_slashes;
   std::optional<std::string> default_type;
+  std::optional<std::string> access_log;  // As Log::access.
   std::optional<std::vector<std::string>> tries;
   std::optional<std::vector<std::string>> variants;  // Extensions, without the dot.
   std::vector<std::pair<int, std::string>> error_pages;
@@ -222,5 +224,8 @@ constexpr std::string_view client_ca_prefix = "client_ca ";
 /// The password files, certificate pairs and client CAs by name, each with its files where they
 /// first appear.
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config);
+
+/// The logs that sites and routes name, each once, without "off" and `log.access`.
+std::vector<std::string> route_logs_of(const Config& config);
 
 }  // namespace baton::config

@@ -8,6 +8,7 @@
 #include "config/acme.hpp"
 #include "config/http_values.hpp"
 #include "config/includes.hpp"
+#include "config/log_template.hpp"
 #include "config/sites.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
@@ -17,22 +18,20 @@
 namespace baton::config {
 namespace {
 
-std::string as_log_target(Node& node) {
-  std::string name = lower_case(trim(node.text));
-  if (node.kind != Node::Kind::string || name == "none" || name == "false" || name == "no") {
-    throw std::invalid_argument(R"(expected "stdout", "stderr", "off" or the path of a file)");
-  }
-  if (name == "stdout" || name == "stderr" || name == "off") return name;
-  // Opening these afresh fails on sockets and on pipes that another user made.
-  if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
-  return as_path(node);
+LogFormat as_log_format(Node& node, std::string& line_template) {
+  const std::string name = lower_case(trim(node.text));
+  if (name == "combined" || name == "json") return one_of<LogFormat>({"combined", "json"})(node);
+  line_template = as_text(node);
+  LogTemplate::parse(line_template);
+  return LogFormat::custom;
 }
 
 Log read_log(Table& table) {
   Log log;
   log.access = table.get("access", "stdout", as_log_target);
   log.error = table.get("error", "stderr", as_log_target);
-  log.format = table.get("format", "combined", one_of<LogFormat>({"combined", "json"}));
+  log.format = table.get("format", "combined",
+                         [&](Node& node) { return as_log_format(node, log.line_template); });
   log.level = table.get("level", "info", one_of<log::Level>({"debug", "info", "warn", "error"}));
   return log;
 }

@@ -133,6 +133,7 @@ void read_settings(Table& table, Route& route) {
   route.compress = table.find("compress", as_boolean);
   route.encoded_slashes = table.find("encoded_slashes", as_boolean);
   route.default_type = table.find("default_type", as_default_type);
+  route.access_log = table.find("access_log", as_log_target);
   route.variants = table.list("variants", as_variant);
   route.tries = table.list("try", as_try);
   for (const std::string& path : route.tries.value_or(std::vector<std::string>())) {

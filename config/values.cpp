@@ -79,6 +79,17 @@ bool as_boolean(Node& node) {
   return node.number != 0;
 }
 
+std::string as_log_target(Node& node) {
+  std::string name = lower_case(trim(node.text));
+  if (node.kind != Node::Kind::string || name == "none" || name == "false" || name == "no") {
+    throw std::invalid_argument(R"(expected "stdout", "stderr", "off" or the path of a file)");
+  }
+  if (name == "stdout" || name == "stderr" || name == "off") return name;
+  // Opening these afresh fails on sockets and on pipes that another user made.
+  if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
+  return as_path(node);
+}
+
 SecretFile as_secret_file(Node& node) {
   return {as_path(node), node.where};
 }

@@ -8,6 +8,7 @@
 #include <array>
 #include <climits>
 
+#include "core/escape.hpp"
 #include "core/fd.hpp"
 #include "core/text.hpp"
 
@@ -39,9 +40,18 @@ spdlog::level::level_enum to_spdlog(Level level) {
   return levels.at(static_cast<std::size_t>(level));
 }
 
+bool lines_are_json = false;
+
+void set_pattern(spdlog::logger& target) {
+  target.set_pattern(
+      lines_are_json ? R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","pid":%P,"message":"%v"})"
+                     : "%Y-%m-%dT%H:%M:%S.%eZ %l [%P] %v",
+      spdlog::pattern_time_type::utc);
+}
+
 spdlog::logger make_logger(Level level, Output output) {
   spdlog::logger made("baton", std::make_shared<LineSink>(std::move(output)));
-  made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l [%P] %v", spdlog::pattern_time_type::utc);
+  set_pattern(made);
   made.set_level(to_spdlog(level));
   return made;
 }
@@ -58,8 +68,17 @@ void configure(Level level, Output output) {
   logger() = make_logger(level, std::move(output));
 }
 
+void use_json(bool is_json) {
+  lines_are_json = is_json;
+  set_pattern(logger());
+}
+
 void write(Level level, std::string_view message) {
   std::string line;
+  if (lines_are_json) {
+    append_json_escaped(line, message, max_message_size);
+    return logger().log(to_spdlog(level), spdlog::string_view_t(line));
+  }
   for (const char c : message) {
     if (line.size() >= max_message_size) break;
     if (is_control(c)) {

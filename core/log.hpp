@@ -19,6 +19,8 @@ using Output = std::function<void(std::string_view line)>;
 
 /// Until this is called, lines from `info` up go to stderr.
 void configure(Level level, Output output);
+/// Whether each line is a JSON object from now on.
+void use_json(bool is_json);
 void write(Level level, std::string_view message);
 
 template <class... Args>

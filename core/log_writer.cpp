@@ -17,6 +17,8 @@ namespace baton {
 namespace {
 
 constexpr Duration retry_delay = 200ms;
+constexpr Duration patience_at_close = 1s;
+constexpr std::size_t max_threads = 8;
 
 std::uint64_t count_lines(std::string_view lines) {
   return static_cast<std::uint64_t>(std::count(lines.begin(), lines.end(), '\n'));
@@ -50,51 +52,97 @@ ssize_t write_or_pause(int fd, std::string_view lines) {
 
 }  // namespace
 
+/// The threads that all of a process's writers share. Files take turns, one write at a time, and a
+/// file has at most one thread, so one that stalls leaves the other threads to the rest.
+struct LogWriter::Threads {
+  std::mutex mutex;  // It guards every Shared too.
+  std::condition_variable has_work;
+  std::condition_variable has_written;
+  std::deque<std::shared_ptr<Shared>> turns;
+  std::size_t count = 0;
+  std::size_t busy = 0;
+
+  /// Never destroyed, because its threads run until the process exits.
+  static Threads& instance() {
+    static auto* const threads = new Threads;
+    return *threads;
+  }
+
+  void add(std::shared_ptr<Shared> log, std::unique_lock<std::mutex>& lock);
+  void run();
+  void take_turn(std::unique_lock<std::mutex>& lock);
+};
+
 struct LogWriter::Shared {
-  std::mutex mutex;
-  std::condition_variable changed;
   SharedFd file;
   std::size_t write_size = 0;
   std::size_t max_waiting_bytes = 0;
   std::deque<std::string> waiting;
   std::size_t waiting_bytes = 0;
+  std::size_t written_of_first = 0;
+  TimePoint last_progress;
   std::atomic<std::uint64_t> lost = 0;
-  bool started = false;
   bool closing = false;
-  bool ends_when_empty = false;
+  bool is_left_to_threads = false;
 
   void use(UniqueFd next) {
     write_size = atomic_write_size(next.get());
     file = share(std::move(next));
   }
 
-  void run() {
-    std::unique_lock lock(mutex);
-    while (true) {
-      changed.wait(lock, [this] { return closing || ends_when_empty || !waiting.empty(); });
-      if (closing || waiting.empty()) return;
-      write_first_batch(lock);
-    }
-  }
-
-  void write_first_batch(std::unique_lock<std::mutex>& lock) {
-    std::string_view rest = waiting.front();  // A deque's elements stay put while it grows.
-    while (!rest.empty() && !closing) {
-      const SharedFd target = file;
-      const std::string_view lines = first_lines(rest, write_size);
-      lock.unlock();
-      ssize_t count = write_or_pause(target->get(), lines);
-      lock.lock();
-      if (count == 0 && !started) count = -1;  // Only a thread of our own may keep trying.
-      if (count < 0) lost += count_lines(lines);
-      const std::size_t done = count < 0 ? lines.size() : static_cast<std::size_t>(count);
-      rest.remove_prefix(done);
-      waiting_bytes -= done;
-    }
+  void write_some(std::unique_lock<std::mutex>& lock, bool may_retry) {
+    const std::string_view batch = waiting.front();  // A deque's elements stay put while it grows.
+    const std::string_view lines = first_lines(batch.substr(written_of_first), write_size);
+    SharedFd target = file;
+    lock.unlock();
+    const ssize_t count = write_or_pause(target->get(), lines);
+    target.reset();
+    lock.lock();
+    if (count == 0 && may_retry) return;
+    if (count <= 0) lost += count_lines(lines);
+    const std::size_t done = count <= 0 ? lines.size() : static_cast<std::size_t>(count);
+    last_progress = steady_now();
+    waiting_bytes -= done;
+    written_of_first += done;
+    if (written_of_first < batch.size()) return;
+    written_of_first = 0;
     waiting.pop_front();
-    changed.notify_all();
   }
 };
+
+void LogWriter::Threads::add(std::shared_ptr<Shared> log, std::unique_lock<std::mutex>& lock) {
+  turns.push_back(std::move(log));
+  has_work.notify_one();
+  if (count >= std::min(busy + turns.size(), max_threads)) return;
+  try {
+    std::thread([this] { run(); }).detach();
+    ++count;
+  } catch (const std::system_error&) {
+    // A limit on tasks may leave only this thread to write.
+    while (count == 0 && !turns.empty()) take_turn(lock);
+  }
+}
+
+void LogWriter::Threads::run() {
+  std::unique_lock lock(mutex);
+  while (true) {
+    has_work.wait(lock, [this] { return !turns.empty(); });
+    take_turn(lock);
+  }
+}
+
+void LogWriter::Threads::take_turn(std::unique_lock<std::mutex>& lock) {
+  std::shared_ptr<Shared> log = std::move(turns.front());
+  turns.pop_front();
+  ++busy;
+  if (!log->closing) log->write_some(lock, count > 0);  // Only our own threads may keep trying.
+  --busy;
+  has_written.notify_all();
+  if (!log->closing && !log->waiting.empty()) return turns.push_back(std::move(log));
+  lock.unlock();
+  log.reset();  // This may close the file, which can wait for its disk.
+  lock.lock();
+}
 
 LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes)
     : shared_(std::make_shared<Shared>()) {
@@ -103,11 +151,16 @@ LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes)
 }
 
 void LogWriter::close() {
-  std::unique_lock lock(shared_->mutex);
-  if (shared_->closing || shared_->ends_when_empty) return;
-  for (std::size_t before = SIZE_MAX; shared_->waiting_bytes < before;) {
-    before = shared_->waiting_bytes;
-    if (shared_->changed.wait_for(lock, 1s, [this] { return shared_->waiting.empty(); })) break;
+  Threads& threads = Threads::instance();
+  std::unique_lock lock(threads.mutex);
+  if (shared_->closing || shared_->is_left_to_threads) return;
+  // All files count from one moment, so that many stalled ones take no longer than one.
+  static const TimePoint first_close = steady_now();
+  const auto deadline = [&] {
+    return std::max(first_close, shared_->last_progress) + patience_at_close;
+  };
+  while (!shared_->waiting.empty() && steady_now() < deadline()) {
+    threads.has_written.wait_until(lock, deadline());
   }
   shared_->closing = true;
   std::size_t unwritten = shared_->waiting_bytes;
@@ -116,36 +169,31 @@ void LogWriter::close() {
     shared_->lost += count_lines(std::string_view(*batch).substr(batch->size() - size));
     unwritten -= size;
   }
-  shared_->changed.notify_all();
 }
 
 void LogWriter::close_in_background() {
-  const std::lock_guard lock(shared_->mutex);
-  shared_->ends_when_empty = true;
-  shared_->changed.notify_all();
+  shared_->is_left_to_threads = true;  // Only the calling thread reads it.
 }
 
 void LogWriter::write(std::string_view lines) {
   if (lines.empty()) return;
-  std::unique_lock lock(shared_->mutex);
+  Threads& threads = Threads::instance();
+  std::unique_lock lock(threads.mutex);
   if (shared_->waiting_bytes + lines.size() > shared_->max_waiting_bytes) {
     shared_->lost += count_lines(lines);
     return;
   }
   shared_->waiting.emplace_back(lines);
   shared_->waiting_bytes += lines.size();
-  try {
-    if (!shared_->started) std::thread([shared = shared_] { shared->run(); }).detach();
-    shared_->started = true;
-  } catch (const std::system_error&) {
-    shared_->write_first_batch(lock);  // A limit on tasks leaves only this thread to write.
-  }
-  shared_->changed.notify_all();
+  if (shared_->waiting.size() > 1) return;  // It has its turn already.
+  shared_->last_progress = steady_now();
+  threads.add(shared_, lock);
 }
 
 void LogWriter::switch_to(UniqueFd file) {
-  std::unique_lock lock(shared_->mutex);
-  shared_->changed.wait_for(lock, 100ms, [this] { return shared_->waiting.empty(); });
+  SharedFd old;  // It is closed once the lock is released.
+  const std::lock_guard lock(Threads::instance().mutex);
+  old = shared_->file;
   shared_->use(std::move(file));
 }
 

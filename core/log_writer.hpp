@@ -10,8 +10,9 @@
 
 namespace baton {
 
-/// Writes whole lines from a thread of its own, so that a full disk or an unread pipe stalls
-/// nobody. Several processes can share one O_APPEND file or one pipe without tearing lines.
+/// Writes whole lines from a few threads that all writers share, so that a full disk or an unread
+/// pipe stalls nobody. Several processes can share one O_APPEND file or one pipe without tearing
+/// lines.
 class LogWriter : Pinned {
  public:
   /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none.
@@ -21,12 +22,12 @@ class LogWriter : Pinned {
   /// Writes what waits, for as long as the file keeps taking it, and counts the rest as lost.
   void close();
 
-  /// Does not wait: the thread writes what is left and then ends, unless the process exits first.
+  /// Does not wait: the threads write what is left, unless the process exits first.
   void close_in_background();
 
   /// Queues lines that each end in a newline. Those that do not fit are counted as lost.
   void write(std::string_view lines);
-  /// Lines that the old file has not taken after a moment go to the new one.
+  /// Lines that the old file has not taken yet go to the new one.
   void switch_to(UniqueFd file);
 
   /// The longest line that stays whole when others write to the same file.
@@ -36,6 +37,7 @@ class LogWriter : Pinned {
 
  private:
   struct Shared;
+  struct Threads;
 
   // The thread shares this, because a write that never returns makes it outlive the writer.
   std::shared_ptr<Shared> shared_;

@@ -35,6 +35,7 @@ struct RequestContext {
   const Rules* rules = nullptr;
   /// Why the request got its status: a fixed phrase. Empty for a file that was simply found.
   std::string_view reason;
+  std::string_view access_log;  // That of `rules`, but it lasts as long as `hosts`.
   std::string user;
   Coding coding = Coding::identity;
   std::optional<Duration> hold_off;  // A rate's verdict, kept so that a second try is not counted.

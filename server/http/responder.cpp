@@ -87,6 +87,7 @@ Response* Responder::respond_in_site(const Request& request, std::string_view ho
   const Site& site = *context.site;
   const Rules& rules = is_well_formed ? find_rules(site, request) : router_.own_rules(site);
   context.rules = &rules;
+  context.access_log = rules.access_log;
   AccessCheck access(backend_, router_, request, context);
   FileResolver files(backend_, router_, scratch_, access, request, host_name(host), context);
   const bool is_unsupported = request.method == Method::other;

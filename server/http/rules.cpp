@@ -105,6 +105,7 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
   if (route.index) index = *route.index;
   if (route.variants) variants = *route.variants;
   if (route.default_type) default_type = *route.default_type;
+  if (route.access_log) access_log = *route.access_log;
   if (route.tries) {
     tries = *route.tries;
     tries_from = {&route, &glob};

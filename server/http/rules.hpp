@@ -64,6 +64,7 @@ class Rules {
   std::size_t spa_depth = 0;    // How many segments of a path lead to the app's index.
   std::string_view media_type;  // From a configured Content-Type.
   std::string_view default_type;
+  std::string_view access_log;  // Empty for `log.access`.
   std::map<int, std::string_view> error_pages;
 
   Guard guard;

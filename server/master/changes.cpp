@@ -130,6 +130,7 @@ void Changes::announce(const std::vector<std::string>& known) {
 
 /// Puts the master's own parts of the current generation into effect.
 void Changes::adopt_current() {
+  log::use_json(current_.config.log.format == config::LogFormat::json);
   error_log_.use(current_.error_log, current_.config.log.level);
   rotate_ticket_keys();
   credential_watch_.watch(credentials_.versions());
@@ -229,6 +230,9 @@ void Changes::reopen_logs(const std::function<SharedFd(const std::string&)>& ope
     if (generation == nullptr || generation->worker_count == 0) continue;
     if (SharedFd file = open(generation->config.log.access)) generation->access_log = file;
     if (SharedFd file = open(generation->config.log.error)) generation->error_log = file;
+    for (auto& [target, log] : generation->route_logs) {
+      if (SharedFd file = open(target)) log = file;
+    }
   }
   if (supervisor_.generation() > 0) error_log_.use(current_.error_log, current_.config.log.level);
 }

@@ -125,6 +125,9 @@ void check_acme(DiskGuard& disk, const config::Config& config, const std::option
 
 void check_output_paths(const config::Config& config) {
   check_file_path(config.log.access, "cannot open the log");
+  for (const std::string& target : config::route_logs_of(config)) {
+    check_file_path(target, "cannot open the log");
+  }
   check_file_path(config.log.error, "cannot open the log");
   check_file_path(config.pid_file, "cannot write the pid_file");
 }

@@ -15,6 +15,7 @@ namespace baton::master {
 Child::Child(EventLoop& loop, Start start, OnMessage on_message)
     : access_log(start.generation.config.log.access),
       error_log(start.generation.config.log.error),
+      route_logs(config::route_logs_of(start.generation.config)),
       stats_(sizeof(ipc::WorkerStats)),
       site_stats_(sizeof(ipc::SiteStats)),
       on_message_(std::move(on_message)),
@@ -52,6 +53,9 @@ void Child::become_worker(Start start, int channel) try {
   }
   if (generation.access_log) setup.logs.access = take(generation.access_log->get());
   if (generation.error_log) setup.logs.error = take(generation.error_log->get());
+  for (const auto& [target, file] : generation.route_logs) {
+    setup.logs.of_routes[target] = take(file->get());
+  }
 
   close_descriptors_except(keep);
   worker::run(std::move(setup));
@@ -61,14 +65,17 @@ void Child::become_worker(Start start, int channel) try {
 }
 
 Child::Saved Child::Saved::read(const StateReader& state) {
+  const std::vector<std::string_view> route_logs = state.texts("route log");
   return {std::string(state.text("access log")),   std::string(state.text("error log")),
           static_cast<pid_t>(state.number("pid")), state.descriptor("stats"),
-          state.descriptor("site stats"),          state.descriptor("channel")};
+          state.descriptor("site stats"),          state.descriptor("channel"),
+          {route_logs.begin(), route_logs.end()}};
 }
 
 Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
     : access_log(std::move(saved.access_log)),
       error_log(std::move(saved.error_log)),
+      route_logs(std::move(saved.route_logs)),
       stats_(std::move(saved.stats)),
       site_stats_(std::move(saved.site_stats)),
       pid_(saved.pid),
@@ -81,6 +88,7 @@ Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
 StateWriter Child::save() const {
   StateWriter state;
   state.text("access log", access_log).text("error log", error_log).number("pid", pid_);
+  for (const std::string& target : route_logs) state.text("route log", target);
   state.descriptor("stats", stats_.fd());
   state.descriptor("site stats", site_stats_.fd());
   state.descriptor("channel", channel_.get());

@@ -34,6 +34,7 @@ class Child : Pinned {
     UniqueFd stats;
     UniqueFd site_stats;
     UniqueFd channel;
+    std::vector<std::string> route_logs;
 
     static Saved read(const StateReader& state);
   };
@@ -60,6 +61,7 @@ class Child : Pinned {
   /// From the worker's own config, which may be older than the master's.
   std::string access_log;
   std::string error_log;
+  std::vector<std::string> route_logs;
   int unanswered_reopens = 0;
 
  private:

@@ -38,6 +38,9 @@ Generation Generation::prepare_next(Loaded loaded) const {
   next.listeners = listeners.plan(next.config, next.worker_count);
   next.access_log = open_log(next.config.log.access);
   next.error_log = open_log(next.config.log.error);
+  for (const std::string& target : config::route_logs_of(next.config)) {
+    next.route_logs[target] = open_log(target);
+  }
   next.rates = rates ? rates : std::make_shared<SharedMemory>(access::RateTable::make_memory());
   next.inboxes = inboxes;
   while (next.inboxes.size() < next.worker_count) {
@@ -92,6 +95,12 @@ StateWriter Generation::save() const {
   state.descriptor("ticket keys", ticket_memory->fd());
   state.descriptor("access log", access_log);
   state.descriptor("error log", error_log);
+  for (const auto& [target, file] : route_logs) {
+    StateWriter log;
+    log.text("target", target);
+    log.descriptor("file", file);
+    state.part("route log", log);
+  }
   return state;
 }
 
@@ -112,6 +121,9 @@ Generation Generation::restore(const StateReader& state) {
   generation.ticket_memory = memory("ticket keys");
   generation.access_log = state.shared_descriptor("access log");
   generation.error_log = state.shared_descriptor("error log");
+  for (const StateReader& log : state.parts("route log")) {
+    generation.route_logs.emplace(log.text("target"), log.shared_descriptor("file"));
+  }
   return generation;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -28,6 +29,7 @@ struct Generation : Loaded {
   std::shared_ptr<SharedMemory> ticket_memory;  // Kept too, so that TLS sessions still resume.
   SharedFd access_log;
   SharedFd error_log;
+  std::map<std::string, SharedFd> route_logs;  // By target.
   std::shared_ptr<OwnedPath> pid_file;
   std::optional<acme::Storage> acme_storage;
   std::string acme_thumbprint;

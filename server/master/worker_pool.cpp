@@ -18,11 +18,13 @@ constexpr std::size_t max_successors = 64;
 constexpr Duration pulse_interval = 2s;
 constexpr auto missed_beats_when_stuck = Supervisor::stuck_time / pulse_interval;
 
-/// Either log may be null.
-void send_logs(Child& child, Message::Kind kind, const SharedFd& access, const SharedFd& error) {
+/// Any log may be null.
+void send_logs(Child& child, Message::Kind kind, const SharedFd& access, const SharedFd& error,
+               std::map<std::string, SharedFd> logs) {
+  logs.insert({{"access", access}, {"error", error}});
   Message message{kind};
   std::vector<SharedFd> files;
-  for (const auto& [name, file] : {std::pair{"access", access}, std::pair{"error", error}}) {
+  for (const auto& [name, file] : logs) {
     if (!file) continue;
     message.items.emplace_back(name);
     files.push_back(file);
@@ -98,7 +100,9 @@ void WorkerPool::switch_over(WorkerId id, const Generation& generation) {
   Child& child = *children_.at(id);
   child.access_log = generation.config.log.access;
   child.error_log = generation.config.log.error;
-  send_logs(child, Message::Kind::switch_over, generation.access_log, generation.error_log);
+  child.route_logs = config::route_logs_of(generation.config);
+  send_logs(child, Message::Kind::switch_over, generation.access_log, generation.error_log,
+            generation.route_logs);
 }
 
 void WorkerPool::send_credentials(const ipc::Credentials& changed) {
@@ -216,9 +220,11 @@ void WorkerPool::reopen_logs(const std::function<SharedFd(const std::string&)>& 
     const auto reopened = [&](const std::string& path) {
       return is_log_file(path) ? open(path) : nullptr;
     };
+    std::map<std::string, SharedFd> route_logs;
+    for (const std::string& target : child->route_logs) route_logs[target] = reopened(target);
     ++child->unanswered_reopens;
     send_logs(*child, Message::Kind::reopen, reopened(child->access_log),
-              reopened(child->error_log));
+              reopened(child->error_log), std::move(route_logs));
   }
 }
 

@@ -16,6 +16,7 @@ struct Client {
   std::shared_ptr<const Endpoint> endpoint;  // It keeps its config alive.
   // As in http::RequestContext.
   const http::Site* tls_site = nullptr;
+  std::string_view tls_version;
   bool sent_sni = false;
   bool was_asked_for_certificate = false;
   std::shared_ptr<tls::ClientCertificate> certificate;

@@ -149,6 +149,7 @@ void Connection::deliver(std::string_view received) {
   if (bytes.empty()) return;
   if (const tls::Stream* tls = transport_->tls(); tls != nullptr && client_.tls_site == nullptr) {
     client_.tls_site = &tls->site();
+    client_.tls_version = tls->version();
     client_.sent_sni = tls->has_server_name();
     client_.was_asked_for_certificate = tls->asked_for_certificate();
     client_.certificate = tls->client_certificate();

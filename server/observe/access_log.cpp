@@ -1,131 +1,88 @@
 #include "server/observe/access_log.hpp"
 
-#include <iterator>
-
-#include "core/escape.hpp"
-#include "core/text.hpp"
-#include "server/http/date.hpp"
+#include <algorithm>
+#include <set>
 
 namespace baton::observe {
 namespace {
 
 constexpr std::size_t batch_size = 64 * 1024;
 constexpr Duration max_batch_age = 200ms;
-// Some 100,000 lines.
+// Some 100,000 lines. Each file has its own part, so a stalled one cannot crowd out the others.
 constexpr std::size_t max_waiting_bytes = 16 * 1024 * 1024;
-
-// Where a line must fit 4,096 bytes, fields get shares of 32 bytes. 10 are left for the rest.
-constexpr std::size_t shares_per_line = 128;
-constexpr std::size_t word_shares = 1;
-constexpr std::size_t name_shares = 8;
-constexpr std::size_t agent_shares = 16;
-constexpr std::size_t referer_shares = 24;
-constexpr std::size_t target_shares = 60;
-
-std::string_view or_dash(std::string_view text) {
-  return text.empty() ? "-" : text;
-}
+constexpr std::size_t least_waiting_bytes = 4 * batch_size;
 
 }  // namespace
 
-AccessLog::AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format,
-                     ipc::Counter& lost_lines)
-    : loop_(loop),
-      writer_(std::move(file), max_waiting_bytes),
-      format_(format),
-      lost_lines_(lost_lines),
-      flush_timer_(loop.timers(), [this] { flush(); }) {}
+AccessLog::AccessLog(EventLoop& loop, ipc::Counter& lost_lines)
+    : loop_(loop), lost_lines_(lost_lines), flush_timer_(loop.timers(), [this] { flush(); }) {}
+
+void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd> files) {
+  flush();
+  format_ = LineFormat(config.log);
+  std::set<std::string> targets{config.log.access};
+  for (const std::string& target : config::route_logs_of(config)) targets.insert(target);
+  for (auto& [target, file] : files_) {
+    if (!targets.contains(target)) file.writer.close_in_background();
+  }
+  std::erase_if(files_, [&](const auto& entry) { return !targets.contains(entry.first); });
+  const std::size_t part = std::max(max_waiting_bytes / targets.size(), least_waiting_bytes);
+  for (auto& [target, file] : files) {
+    if (!file) continue;
+    if (const auto known = files_.find(target); known != files_.end()) {
+      known->second.writer.switch_to(std::move(file));
+    } else {
+      files_.try_emplace(target, std::move(file), part);
+    }
+  }
+  const auto main = files_.find(config.log.access);
+  main_file_ = main == files_.end() ? nullptr : &main->second;
+}
+
+/// A reply can outlast the config that named its log, and then goes to the main one.
+AccessLog::File* AccessLog::file_for(std::string_view target) {
+  if (target.empty()) return main_file_;
+  if (target == "off") return nullptr;
+  const auto found = files_.find(target);
+  return found == files_.end() ? main_file_ : &found->second;
+}
 
 void AccessLog::add(const Entry& entry) {
-  const bool is_json = format_ == config::LogFormat::json;
-  if (const std::time_t now = std::time(nullptr); now != second_) {
-    second_ = now;
-    time_text_ = http::format_time(
-        is_json ? R"({"time":"%Y-%m-%dT%H:%M:%SZ","client":")" : " [%d/%b/%Y:%H:%M:%S +0000] \"",
-        now);
-  }
-  is_json ? add_json(entry) : add_combined(entry);
-  if (batch_.size() >= batch_size) {
-    flush();
+  File* file = file_for(entry.exchange.context.access_log);
+  if (file == nullptr) return;
+  format_.append(file->batch, entry, file->writer.max_line_size());
+  if (file->batch.size() >= batch_size) {
+    flush(*file);
   } else if (!flush_timer_.running()) {
     flush_timer_.start(max_batch_age);
   }
 }
 
-void AccessLog::add_combined(const Entry& entry) {
-  const std::size_t share = writer_.max_line_size() / shares_per_line;
-  const http::Request& request = entry.exchange.request;
-  const auto add = [&](std::string_view before, std::string_view text, std::size_t shares) {
-    append_log_escaped(batch_ += before, text, shares * share);
-  };
-  add_client(entry.exchange.context.client);
-  add(" - ", or_dash(entry.exchange.context.user), name_shares);
-  add(time_text_, request.method_name, word_shares);
-  add(" ", request.target, target_shares);
-  add(" ", request.version, word_shares);
-  append_number(batch_ += "\" ", static_cast<std::uint64_t>(entry.exchange.status));
-  append_number(batch_ += ' ', entry.bytes_sent);
-  add(" \"", or_dash(request.referer), referer_shares);
-  add("\" \"", or_dash(request.user_agent), agent_shares);
-  batch_ += "\"\n";
-}
-
-void AccessLog::add_json(const Entry& entry) {
-  const std::size_t share = writer_.max_line_size() / shares_per_line;
-  const http::Request& request = entry.exchange.request;
-  const auto add = [&](std::string_view key, std::string_view text, std::size_t shares) {
-    append_json_escaped(batch_.append("\",\"").append(key).append("\":\""), text, shares * share);
-  };
-  batch_ += time_text_;
-  add_client(entry.exchange.context.client);
-  add("user", entry.exchange.context.user, name_shares);
-  add("host", request.host, name_shares);
-  add("method", request.method_name, word_shares);
-  add("target", request.target, target_shares);
-  add("protocol", request.version, word_shares);
-  add("referer", request.referer, referer_shares);
-  add("user_agent", request.user_agent, agent_shares);
-  add("encoding", name_of(entry.exchange.context.coding), word_shares);
-  fmt::format_to(std::back_inserter(batch_),
-                 "\",\"status\":{},\"bytes\":{},\"duration\":{}.{:06}}}\n", entry.exchange.status,
-                 entry.bytes_sent, entry.duration.count() / 1'000'000,
-                 entry.duration.count() % 1'000'000);
-}
-
-void AccessLog::add_client(const IpAddress& client) {
-  if (client == IpAddress{}) {
-    batch_ += "unix:";
-  } else {
-    client.append_to(batch_);
+void AccessLog::flush() {
+  for (auto& [target, file] : files_) {
+    flush(file);
+    if (&file != main_file_) file.batch.shrink_to_fit();
   }
 }
 
-void AccessLog::switch_to(UniqueFd file, config::LogFormat format) {
+void AccessLog::flush(File& file) {
+  file.writer.write(file.batch);
+  file.batch.clear();
+  report_losses(file.writer, false);
+}
+
+void AccessLog::close() {
   flush();
-  format_ = format;
-  second_ = -1;
-  writer_.switch_to(std::move(file));
+  for (auto& [target, file] : files_) {
+    file.writer.close();
+    report_losses(file.writer, true);
+  }
+  main_file_ = nullptr;
+  files_.clear();
 }
 
-void AccessLog::close_in_background() {
-  flush();
-  writer_.close_in_background();
-}
-
-void AccessLog::flush() {
-  writer_.write(batch_);
-  batch_.clear();
-  report_losses(false);
-}
-
-AccessLog::~AccessLog() {
-  flush();
-  writer_.close();
-  report_losses(true);
-}
-
-void AccessLog::report_losses(bool is_last) {
-  const std::uint64_t lost = writer_.take_lost_count();
+void AccessLog::report_losses(LogWriter& writer, bool is_last) {
+  const std::uint64_t lost = writer.take_lost_count();
   if (lost == 0) return;
   lost_lines_.add(lost);
   if (is_last) loss_reports_ = {};  // The final count must get through.

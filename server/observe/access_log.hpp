@@ -1,49 +1,50 @@
 #pragma once
 
-#include <ctime>
+#include <map>
 #include <string>
+#include <vector>
 
-#include "config/config.hpp"
 #include "core/event_loop.hpp"
 #include "core/log.hpp"
 #include "core/log_writer.hpp"
-#include "server/http/exchange.hpp"
 #include "server/ipc/stats.hpp"
+#include "server/observe/line_format.hpp"
 
 namespace baton::observe {
 
-/// One line for each response, written in batches.
+/// One line for each response, in the log that its route names, written in batches.
 class AccessLog : Pinned {
  public:
-  struct Entry {
-    const http::Exchange& exchange;
-    std::uint64_t bytes_sent;
-    std::chrono::microseconds duration;
-  };
+  AccessLog(EventLoop& loop, ipc::Counter& lost_lines);
+  ~AccessLog() { close(); }
 
-  AccessLog(EventLoop& loop, UniqueFd file, config::LogFormat format, ipc::Counter& lost_lines);
-  ~AccessLog();
-
+  /// `files` are by target. A log of `config` that has none there keeps the file in use.
+  /// It never waits for a file.
+  void use(const config::Config& config, std::map<std::string, UniqueFd> files);
   void add(const Entry& entry);
-  /// Makes the destructor leave the last lines to the writer's thread.
-  void close_in_background();
-  void switch_to(UniqueFd file, config::LogFormat format);
+  /// Writes out what waits, and logs no more.
+  void close();
 
  private:
-  void add_combined(const Entry& entry);
-  void add_json(const Entry& entry);
-  void add_client(const IpAddress& client);
+  struct File {
+    File(UniqueFd file, std::size_t max_waiting_bytes)
+        : writer(std::move(file), max_waiting_bytes) {}
+
+    LogWriter writer;
+    std::string batch;
+  };
+
+  File* file_for(std::string_view target);
   void flush();
-  void report_losses(bool is_last);
+  void flush(File& file);
+  void report_losses(LogWriter& writer, bool is_last);
 
   EventLoop& loop_;
-  LogWriter writer_;
-  config::LogFormat format_;
   ipc::Counter& lost_lines_;
-  std::string batch_;
+  LineFormat format_;
+  std::map<std::string, File, std::less<>> files_;  // By target.
+  File* main_file_ = nullptr;                       // That of `log.access`.
   Timer flush_timer_;
-  std::time_t second_ = -1;
-  std::string time_text_;
   log::Throttle loss_reports_;
 };
 

@@ -39,6 +39,8 @@ class Stream : Pinned {
   /// The site that the client named, or else the first. Its certificate is presented.
   const http::Site& site() const;
   bool has_server_name() const;
+  /// Such as "TLSv1.3". The text is static.
+  std::string_view version() const { return SSL_get_version(native_.get()); }
   bool asked_for_certificate() const;
   std::shared_ptr<ClientCertificate> client_certificate() const {
     return ClientCertificate::of(native_.get());

@@ -44,17 +44,9 @@ void Service::update_policy() {
   files_.set_policy(files::Policy::of(config(), files::Secrets(keyring_.versions())));
 }
 
-void Service::use_access_log(UniqueFd file) {
-  const config::Log& settings = config().log;
-  if (settings.access == "off") {
-    if (access_log_) access_log_->close_in_background();
-    access_log_.reset();
-  } else if (file && access_log_) {
-    access_log_->switch_to(std::move(file), settings.format);
-  } else if (file) {
-    access_log_.emplace(loop_, std::move(file), settings.format,
-                        resources_.stats[ipc::Total::lost_log_lines]);
-  }
+void Service::use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_routes) {
+  of_routes[config().log.access] = std::move(file);
+  access_log_.use(config(), std::move(of_routes));
 }
 
 void Service::start(http::Exchange& exchange, const Client& client) const {
@@ -152,7 +144,11 @@ void Service::finish(const http::Exchange& exchange, const Client& client,
   site.count(exchange.status);
   site.bytes.add(bytes_sent);
   resources_.stats.count_duration(duration);
-  if (access_log_) access_log_->add({exchange, bytes_sent, duration});
+  access_log_.add({exchange, bytes_sent, duration, client.tls_version});
+  if (exchange.status >= 400 && config().log.level == log::Level::debug) {
+    log::debug("{} for {} ({}): {} {}", exchange.status, exchange.context.client.text(),
+               exchange.context.reason, exchange.request.method_name, exchange.request.target);
+  }
 }
 
 void Service::publish_stats() {

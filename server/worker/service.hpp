@@ -59,9 +59,9 @@ class Service final : Pinned, public net::Application, http::Backend {
   void publish_stats();
   void set_why_unready(std::string reason) { status_pages_.set_why_unready(std::move(reason)); }
   /// A `file` that is not open keeps the one in use, unless the config turns the log off.
-  void use_access_log(UniqueFd file);
+  void use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_routes = {});
   /// Writes out the access log, and logs no more.
-  void close_access_log() { access_log_.reset(); }
+  void close_access_log() { access_log_.close(); }
   void free_caches();
 
  private:
@@ -116,7 +116,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   access::Passwords passwords_;
   http::Responder responder_;
   observe::StatusPages status_pages_;
-  std::optional<observe::AccessLog> access_log_;
+  observe::AccessLog access_log_{loop_, resources_.stats[ipc::Total::lost_log_lines]};
 };
 
 }  // namespace baton::worker

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <vector>
 
@@ -15,6 +16,7 @@ namespace baton::worker {
 struct LogFiles {
   UniqueFd access;
   UniqueFd error;
+  std::map<std::string, UniqueFd> of_routes;  // By target.
 };
 
 /// All that a worker inherits from the master.

@@ -21,18 +21,20 @@ using Kind = ipc::Message::Kind;
 using Received = ipc::MessageReader::Received;
 
 /// The descriptors that are left for connections, files and hand-overs.
-std::size_t free_descriptors(std::size_t socket_count) {
-  const std::size_t own = 20 + socket_count;
+std::size_t free_descriptors(std::size_t reserved) {
+  const std::size_t own = 20 + reserved;
   return std::max(descriptor_limit(), own + 4) - own;
 }
 
 std::size_t max_cached_files(const Setup& setup) {
-  return std::min<std::size_t>(free_descriptors(setup.listeners.size() + setup.inboxes.size()) / 16,
+  return std::min<std::size_t>(free_descriptors(setup.listeners.size() + setup.inboxes.size() +
+                                                2 * setup.logs.of_routes.size()) /
+                                   16,
                                4096);
 }
 
-std::size_t max_connections(const config::Limits& limits, std::size_t socket_count) {
-  const std::size_t free = free_descriptors(socket_count);
+std::size_t max_connections(const config::Limits& limits, std::size_t reserved) {
+  const std::size_t free = free_descriptors(reserved);
   const std::size_t most = free - free / 8;
   const std::size_t wanted = limits.connections.value_or(free - free / 4);
   if (wanted > most) {
@@ -46,7 +48,11 @@ LogFiles take_logs(Received& received) {
   if (received.lost_fds) log::error("the old log files stay in use: no descriptor is free");
   LogFiles logs;
   for (std::size_t i = 0; i < std::min(received.fds.size(), received.message.items.size()); ++i) {
-    (received.message.items[i] == "access" ? logs.access : logs.error) = std::move(received.fds[i]);
+    const std::string& name = received.message.items[i];
+    UniqueFd& log = name == "access"  ? logs.access
+                    : name == "error" ? logs.error
+                                      : logs.of_routes[name];
+    log = std::move(received.fds[i]);
   }
   return logs;
 }
@@ -119,7 +125,9 @@ void Worker::apply(Reloader::Prepared next, LogFiles logs) {
   acceptor_.take_queued_elsewhere(next.listeners);
   connections_.use({next.snapshot, &next.snapshot->endpoints}, limits);
   acceptor_.use(std::move(next.listeners));
-  overload_.set_max_connections(max_connections(limits, acceptor_.socket_count()));
+  // While logs are reopened, each has its old descriptor and its new one.
+  const std::size_t for_logs = 2 * config::route_logs_of(next.snapshot->config).size();
+  overload_.set_max_connections(max_connections(limits, acceptor_.socket_count() + for_logs));
   return_free_memory();
 }
 
@@ -127,7 +135,8 @@ void Worker::use_logs(LogFiles logs) {
   const config::Log& settings = service_.config().log;
   if (settings.error == "off") error_log_.turn_off();
   error_log_.use(std::move(logs.error), settings.level);
-  service_.use_access_log(std::move(logs.access));
+  log::use_json(settings.format == config::LogFormat::json);
+  service_.use_access_log(std::move(logs.access), std::move(logs.of_routes));
 }
 
 void Worker::run(const std::string& confinement) {

@@ -5,6 +5,7 @@ import gzip
 import json
 import re
 import signal
+import subprocess
 from pathlib import Path
 
 import brotli
@@ -205,3 +206,19 @@ def test_behind_a_proxy(cook, root):
     assert client.get("/f.txt").body == b"first"
     server.signal(signal.SIGTERM)
     server.wait()
+
+
+@one_protocol
+@needs("goaccess")
+def test_goaccess_reads_the_log_of_one_site(cook, folder):
+    for site in ("blog", "shop"):
+        write(folder / site / "index.html", site)
+    (folder / "logs").mkdir()
+    client = cook("Statistics for each site")
+    for site, path in [("blog", "/"), ("blog", "/gone"), ("blog", "/ping"), ("shop", "/")]:
+        client.get(path, {"Host": f"{site}.example.com"})
+    client.server.quit()
+    command = re.search(r"(?m)^goaccess .*", TEXT)[0].replace(".html", ".json")
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True, timeout=60)
+    totals = json.loads((folder / "report.json").read_text())["general"]
+    assert (totals["valid_requests"], totals["failed_requests"]) == (2, 0)

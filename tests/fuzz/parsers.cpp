@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "config/load.hpp"
+#include "config/log_template.hpp"
 #include "server/http/coding.hpp"
 #include "server/http/date.hpp"
 #include "server/http/glob_set.hpp"
@@ -20,6 +21,17 @@ using namespace http;
 
 bool has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
+}
+
+void check_log_template(std::string_view input) try {
+  const auto parsed = config::LogTemplate::parse(input);
+  require(std::ssize(parsed.parts) == std::count(input.begin(), input.end(), '{'),
+          "each brace opens a field");
+  require(input.starts_with(parsed.parts.at(0).before) && input.ends_with(parsed.end),
+          "the text around the fields is kept");
+  require(!has(input, "\n"), "a template makes one line");
+} catch (const std::invalid_argument&) {
+  return;  // A refusal is a right answer.
 }
 
 void check_target(std::string_view input) {
@@ -223,6 +235,7 @@ type = "text/*"
 std::vector<Target> parser_targets() {
   return {
       {"target", check_target, {"/a/./b/../%2e%41?q=1", "http://[::1]:80//x/"}},
+      {"log-template", check_log_template, {"{client} [{time}] \"{header.cf-ray}\"\t{status}."}},
       {"ranges", check_ranges, {"bytes=0-9, 90-,-5", "bytes=1-18446744073709551616"}},
       {"date",
        check_date,
