@@ -17,7 +17,7 @@ constexpr std::size_t least_waiting_bytes = 4 * batch_size;
 AccessLog::AccessLog(EventLoop& loop, ipc::Counter& lost_lines)
     : loop_(loop), lost_lines_(lost_lines), flush_timer_(loop.timers(), [this] { flush(); }) {}
 
-void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd> files) {
+void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd>&& files) {
   flush();
   format_ = LineFormat(config.log);
   std::set<std::string> targets{config.log.access};

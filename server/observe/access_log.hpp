@@ -20,7 +20,7 @@ class AccessLog : Pinned {
 
   /// `files` are by target. A log of `config` that has none there keeps the file in use.
   /// It never waits for a file.
-  void use(const config::Config& config, std::map<std::string, UniqueFd> files);
+  void use(const config::Config& config, std::map<std::string, UniqueFd>&& files);
   void add(const Entry& entry);
   /// Writes out what waits, and logs no more.
   void close();
