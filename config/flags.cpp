@@ -45,22 +45,18 @@ std::string auth_setting(const Flags& flags) {
   return fmt::format("auth.users = {{ {} = {} }}\n", quote(flags.auth_user), quote(hash.data()));
 }
 
-std::string literal_glob(std::string_view name) {
-  std::string glob;
-  for (const char c : name) {
-    if (contains("*?[]{}\\", c)) glob += '\\';
-    glob += c;
-  }
-  return glob;
-}
-
-/// The site refuses everything, and a route lifts that for the file's two paths.
+/// Only the file's two paths have a root. A guard on all others would also refuse the file that a
+/// link leads to, so there is one only for precompressed neighbours.
 std::string one_file_settings(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   const std::string name = path.substr(slash + 1);
-  return setting("root", path.substr(0, std::max<std::size_t>(slash, 1))) + setting("index", name) +
-         "hidden = true\nsymlinks = 'any'\nstatus = 404\n[[site.route]]\nstatus = false\n" +
-         list_setting("path", {"/", "/" + literal_glob(name)});
+  std::string literal;
+  for (const char c : name) append_hex_byte(literal, "\\x", c);
+  return setting("index", name) +
+         "hidden = true\nsymlinks = 'any'\nstatus = false\n[[site.route]]\n" +
+         setting("regex", "^/(?:" + literal + ")?$") +
+         setting("root", path.substr(0, std::max<std::size_t>(slash, 1))) +
+         "[[site.route]]\nstatus = 404\n" + setting("regex", "^/" + literal + "\\.(?:br|zst|gz)$");
 }
 
 }  // namespace

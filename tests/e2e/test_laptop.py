@@ -1,5 +1,6 @@
 """The flags with which someone shares a folder or a file, with no config."""
 
+import gzip
 import re
 import signal
 import socket
@@ -45,6 +46,15 @@ def test_one_file_is_served_and_nothing_beside_it(start, root, name, path):
     assert server.get("/").body == server.get(path).body == b"the one"
     for other in ("/f.txt", "/index.html", "/./f.txt", f"{path}/../f.txt"):
         assert server.get(other).status == 404
+
+
+def test_one_file_may_be_a_link_and_has_no_precompressed_neighbour(start, root):
+    (root / "latest é.txt").symlink_to(write(root / "v2.txt", "two" * 999).name)
+    write(root / "latest é.txt.gz", gzip.compress(b"a neighbour"))
+    server = start(root / "latest é.txt")
+    for path in ("/", "/latest%20%C3%A9.txt"):
+        assert gzip.decompress(server.get(path, {"Accept-Encoding": "gzip"}).body) == b"two" * 999
+    assert server.get("/v2.txt").status == server.get("/latest%20%C3%A9.txt.gz").status == 404
 
 
 def test_cors_clean_urls_hidden_and_quiet(start, root):
