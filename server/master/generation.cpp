@@ -53,7 +53,13 @@ Generation Generation::prepare_next(Loaded loaded) const {
 void Generation::open_acme_storage() {
   if (std::none_of(config.sites.begin(), config.sites.end(), std::mem_fn(&config::Site::uses_acme)))
     return;
-  acme_thumbprint = tls::thumbprint_of(acme_storage.emplace(config.acme.value()).account_key());
+  const std::string& key = acme_storage.emplace(config.acme.value()).account_key();
+  try {
+    acme_thumbprint = tls::thumbprint_of(key);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(config.acme.value().folder + "/account.key: " + error.what() +
+                             "; restore it, or delete it to get a new account");
+  }
 }
 
 std::size_t Generation::buffer_memory() const {

@@ -41,7 +41,15 @@ void Service::update_credentials(const ipc::Credentials& changed) {
 }
 
 void Service::update_policy() {
-  files_.set_policy(files::Policy::of(config(), files::Secrets(keyring_.versions())));
+  std::map<std::string, FileVersion> secrets = keyring_.versions();
+  // No root has these in it, but a link may lead to their folders.
+  if (const std::optional<config::Acme>& acme = config().acme) {
+    for (const auto& path :
+         {acme->folder + "/account.key", acme->eab_key_file, acme->dns_env_file}) {
+      if (!path.empty()) secrets.try_emplace(path);
+    }
+  }
+  files_.set_policy(files::Policy::of(config(), files::Secrets(secrets)));
 }
 
 void Service::use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_routes) {

@@ -75,6 +75,17 @@ def test_a_new_site_gets_a_certificate_past_its_guards_and_keeps_it(baton, pebbl
         assert stat.S_IMODE(stored(pebble, name).stat().st_mode) == 0o600
 
 
+def test_hosts_may_change_during_an_order_and_change_places_after_it(baton, pebble):
+    with pebble.running():
+        server = serve(baton, pebble, "a.test")
+        wait_for(lambda: pebble.count(ORDER), "the order")
+        server.reload(site=[{**server.settings["site"][0], "hosts": ["a.test", "b.test"]}])
+        both = wait_for(lambda: presented(server, "b.test", pebble.root()), "the new name", 30)
+        server.reload(site=[{**server.settings["site"][0], "hosts": ["b.test", "a.test"]}])
+        assert wait_for(lambda: presented(server, "a.test"), "a certificate") == both
+        assert pebble.count(ORDER) == 2
+
+
 @needs("h2load")
 def test_it_renews_under_load(baton, pebble):
     with pebble.running(certificateValidityPeriod=9):
@@ -159,7 +170,7 @@ def test_a_wildcard_through_dns_from_a_ca_that_binds_accounts(baton, pebble, fol
     key = "c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0LXNlY3JldA"
     with pebble.running(externalAccountBindingRequired=True, externalAccountMACKeys={"id": key}), \
             dns_provider(pebble) as url:
-        variables = f'\ufeff# A note\r\n\r\nHTTPREQ_ENDPOINT = "{url}"\r\nHTTPREQ_POLLING_INTERVAL=1'
+        variables = f'\ufeff# Note\r\n\r\nHTTPREQ_ENDPOINT = "{url}"\r\nHTTPREQ_POLLING_INTERVAL=1'
         server = serve(baton, pebble, "*.a.test", acme={
             "eab_id": "id", "eab_key_file": write(folder / "eab", key + "\r\n"), "dns": "httpreq",
             "dns_env_file": write(folder / "dns", variables),
@@ -201,6 +212,30 @@ def test_checking_explains_mistakes_and_neither_stores_nor_asks(baton, pebble, c
     assert error in baton.run("-c", config, "-t").output
     baton.run("-c", config, "--explain", "https://a.test/")
     assert not pebble.settings["storage"].exists()
+
+
+def test_no_link_to_their_folder_serves_the_secrets(baton, pebble, root, folder):
+    (root / "link").symlink_to(folder / "private")
+    write(folder / "private" / "plain.txt", "no secret")
+    server = serve(baton, pebble, "a.test", site={"symlinks": "any", "redirect_to_https": False},
+                   acme={"storage": folder / "private", "eab_id": "id",
+                         "eab_key_file": write(folder / "private" / "eab", "key"),
+                         "dns_env_file": write(folder / "private" / "dns", "A=b")})
+    # As when the master is not root, and so has the workers' user.
+    [key] = folder.glob("private/*/account.key")
+    key.parent.chmod(0o755)
+    key.chmod(0o644)
+    names = ("plain.txt", "eab", "dns", f"{key.parent.name}/account.key")
+    assert [server.get(f"/link/{name}", {"Host": "a.test"}).status
+            for name in names] == [200, 404, 404, 404]
+
+
+def test_a_broken_account_key_is_named_and_kept(baton, pebble):
+    server = serve(baton, pebble, "a.test")
+    server.quit()
+    key = write(stored(pebble, "account.key"), "junk")
+    result = baton.run("-c", baton.configure(**server.settings))
+    assert f"{key}: the account key is malformed" in result.output and key.read_text() == "junk"
 
 
 def test_the_flags_stand_for_both_ports_and_the_redirect(baton, root):

@@ -85,8 +85,29 @@ std::time_t Manager::renewal_time_of(const Certificate& certificate) const {
   return covers_all ? renewal_time(validity.not_before, validity.not_after) : 0;
 }
 
+/// A certificate is stored under its site's first host. When another host is put first, the site
+/// keeps its certificate, where it would otherwise have none until an order is done.
+void Manager::inherit(const std::string& name, const Certificate& certificate) {
+  if (credentials_.validity_of(certificate.files).not_after != 0) return;
+  for (std::string former : certificate.hosts) {
+    std::replace(former.begin(), former.end(), '*', '_');
+    if (former == name) continue;
+    try {
+      const std::string chain_and_key = storage_.value().read_certificate(former);
+      if (!credentials_.why_unusable(chain_and_key).empty()) continue;
+      storage_.value().write_certificate(name, chain_and_key);
+    } catch (const std::runtime_error&) {
+      continue;
+    }
+    return on_stored_(certificate.files.certificate.path);
+  }
+}
+
 void Manager::tick() {
-  for (auto& [name, certificate] : certificates_) watch(name, certificate);
+  for (auto& [name, certificate] : certificates_) {
+    inherit(name, certificate);
+    watch(name, certificate);
+  }
   place_due_orders();
   Duration sleep = std::chrono::seconds(max_sleep_seconds);
   for (const auto& [name, certificate] : certificates_) {
@@ -125,6 +146,8 @@ void Manager::conclude(const std::string& name, Certificate& certificate) {
   const bool placed_order = order.has_account();
   order.remove();
   certificate.order.reset();
+  // If `hosts` has changed since the order began, its end is no reason for the new names to wait.
+  if (!error.empty() && certificate.attempts.hosts != joined(certificate.hosts)) return;
   if (!error.empty()) return record_failure(name, certificate, std::move(error), placed_order);
   certificate.attempts = {joined(certificate.hosts)};
   remember(name, certificate.attempts);
@@ -162,6 +185,7 @@ void Manager::place(const std::string& name, Certificate& certificate) {
     storage.write_attempts(name, attempts);
     order.start(settings_, user_, storage.account_key(), certificate.hosts);
     certificate.order = order;
+    certificate.attempts.hosts = attempts.hosts;
     log::info("ordering a certificate for {}", attempts.hosts);
   } catch (const std::runtime_error& error) {
     order.remove();

@@ -41,6 +41,7 @@ class Manager : Pinned {
   };
 
   void tick();
+  void inherit(const std::string& name, const Certificate& certificate);
   void watch(const std::string& name, Certificate& certificate);
   void conclude(const std::string& name, Certificate& certificate);
   void place_due_orders();

@@ -50,6 +50,10 @@ Storage::Storage(const config::Acme& settings) : folder_(settings.folder) {
   account_key_ = read_file(key_path, max_file_size);
 }
 
+std::string Storage::read_certificate(const std::string& name) const {
+  return read_file(fmt::format("{}/certificates/{}.pem", folder_, name), max_file_size);
+}
+
 void Storage::write_certificate(const std::string& name, std::string_view chain_and_key) const {
   replace_file(fmt::format("{}/certificates/{}.pem", folder_, name), chain_and_key);
 }

@@ -26,6 +26,7 @@ class Storage {
   const std::string& account_key() const { return account_key_; }
 
   // A certificate goes by its file's name without ".pem". The calls that write throw if they fail.
+  std::string read_certificate(const std::string& name) const;
   void write_certificate(const std::string& name, std::string_view chain_and_key) const;
   Attempts read_attempts(const std::string& name) const;
   void write_attempts(const std::string& name, const Attempts& attempts) const;
