@@ -91,7 +91,7 @@ def test_every_close_reason_is_documented(baton):
 def test_every_config_loads(baton, name):
     """The files that it reads must exist, so those paths lead to an empty file here."""
     empty = write(baton.folder / "empty", "")
-    text = re.sub(r'\b(certificate(?! = "acme)|key|users) = ".*?"', rf'\1 = "{empty}"', CONFIGS[name])
+    text = re.sub(r'\b(certificate|key|users) = "(?!acme).*?"', rf'\1 = "{empty}"', CONFIGS[name])
     result = baton.run("-c", baton.configure(text), "-T")
     assert (result.returncode, result.stderr) == (0, "")
 

@@ -51,7 +51,8 @@ class Pebble:
         with self._process(["pebble-challtestsrv", "-dns01", dns, "-http01=", "-https01=",
                             "-tlsalpn01=", "-defaultIPv6=", "-management",
                             f"127.0.0.1:{self._dns_admin_port}"], self._dns_admin_port), \
-                self._process(["pebble", "-config", config, "-dnsserver", dns], self._port, env=env):
+                self._process(["pebble", "-config", config, "-dnsserver", dns], self._port,
+                              env=env):
             yield self
 
     def root(self):
