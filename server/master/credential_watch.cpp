@@ -69,6 +69,7 @@ std::vector<std::string> CredentialWatch::choose_paths() {
 void CredentialWatch::poll() {
   const std::vector<std::string> paths = choose_paths();
   std::vector<bool> is_watched;
+  is_watched.reserve(paths.size());
   for (const std::string& path : paths) is_watched.push_back(files_.at(path).is_watched);
   const auto looks = disk_.for_each(paths, DiskGuard::short_patience,
                                     [paths, is_watched, inotify = inotify_](std::size_t i) {

@@ -44,8 +44,30 @@ ipc::Credential describe(const std::string& name,
   return credential;
 }
 
-std::shared_ptr<const tls::Certificate> parse(const ipc::Credential& credential) {
-  return tls::Certificate::parse(credential).certificate;
+/// Why browsers would refuse `pair` for `site`. It is parsed, into `parsed`, only for a host that
+/// it is not yet known to cover.
+std::vector<std::string> unfitness(const config::Site& site, const ipc::Credential& pair,
+                                   Credentials::Validity& validity,
+                                   std::shared_ptr<const tls::Certificate>& parsed) {
+  std::vector<std::string> faults;
+  const std::time_t now = std::time(nullptr);
+  if (validity.not_after < now)
+    faults.push_back("expired on " + http::format_date(validity.not_after));
+  if (validity.not_before > now) {
+    faults.push_back("is not valid until " + http::format_date(validity.not_before));
+  }
+  for (const config::Host& host : site.hosts) {
+    if (validity.hosts.contains(host.name)) continue;
+    if (!parsed) parsed = tls::Certificate::parse(pair).certificate;
+    const std::string example =
+        host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
+    if (parsed && parsed->covers(example)) {
+      validity.hosts.insert(host.name);
+    } else {
+      faults.push_back("does not cover " + host.name);
+    }
+  }
+  return faults;
 }
 
 }  // namespace
@@ -213,34 +235,16 @@ void Credentials::keep_only(const config::Config& config) {
 std::vector<std::string> Credentials::check_certificates(const config::Config& config,
                                                          const ipc::Credentials* only) {
   std::set<const ipc::Credential*> chosen;
-  for (const auto& value : only != nullptr ? *only : ipc::Credentials()) chosen.insert(value.get());
+  for (const auto& value : only != nullptr ? *only : all()) chosen.insert(value.get());
   std::map<const Entry*, std::shared_ptr<const tls::Certificate>> parsed;
   std::vector<std::string> warnings;
-  const std::time_t now = std::time(nullptr);
   for (const config::Site& site : config.sites) {
     if (!site.tls) continue;
     Entry& entry = entries_.at(site.tls->name());
-    if (entry.validity.not_after == 0) continue;
-    if (only != nullptr && !chosen.contains(entry.value.get())) continue;
-    const auto warn = [&](const std::string& fault) {
+    if (entry.validity.not_after == 0 || !chosen.contains(entry.value.get())) continue;
+    for (const std::string& fault : unfitness(site, *entry.value, entry.validity, parsed[&entry])) {
       warnings.push_back(fmt::format("the certificate {} of the site {} {}",
                                      site.tls->certificate.path, site.name(), fault));
-    };
-    if (entry.validity.not_after < now)
-      warn("expired on " + http::format_date(entry.validity.not_after));
-    if (entry.validity.not_before > now)
-      warn("is not valid until " + http::format_date(entry.validity.not_before));
-    for (const config::Host& host : site.hosts) {
-      if (entry.validity.hosts.contains(host.name)) continue;
-      auto& certificate = parsed[&entry];
-      if (!certificate) certificate = parse(*entry.value);
-      const std::string example =
-          host.name.starts_with('*') ? "any-name" + host.name.substr(1) : host.name;
-      if (certificate && certificate->covers(example)) {
-        entry.validity.hosts.insert(host.name);
-      } else {
-        warn("does not cover " + host.name);
-      }
     }
   }
   return warnings;
