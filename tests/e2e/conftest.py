@@ -18,6 +18,7 @@ from harness.without import without  # noqa: E402
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes seconds")
+    config.addinivalue_line("markers", "at_scale: repeats what a smaller test does, many times")
     os.umask(0o022)
 
 

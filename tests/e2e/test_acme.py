@@ -19,7 +19,7 @@ from harness.config import merge
 from harness.load import h2load
 from harness.pebble import Pebble
 from harness.status import metrics, status_listener
-from harness.system import free_port, needs, needs_root, unshare, wait_for, write
+from harness.system import free_port, needs, needs_root, refuses, unshare, wait_for, write
 
 pytestmark = [needs("pebble"), needs("lego"), pytest.mark.slow]
 
@@ -120,6 +120,7 @@ def test_with_the_ca_down_it_serves_what_it_has_stored_and_recovers(baton, pebbl
     assert (folder / "account.key").read_text() == account
 
 
+@pytest.mark.at_scale
 def test_one_unreachable_host_delays_no_other_and_backs_off_across_restarts(baton, pebble):
     hosts = [f"site{number:02}.test" for number in range(50)]
     with pebble.running():
@@ -135,13 +136,14 @@ def test_one_unreachable_host_delays_no_other_and_backs_off_across_restarts(bato
         assert "ordering" not in server.stderr() and pebble.count(ORDER) == 50
 
 
-def test_an_order_outlives_a_master_that_is_killed(baton, pebble):
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM], ids=["crash", "stop"])
+def test_an_order_outlives_its_master(baton, pebble, number):
     with pebble.running():
         server = serve(baton, pebble, "a.test")
         wait_for(lambda: pebble.count("set VALID by completed challenge"), "the validation")
-        server.signal(signal.SIGKILL)
+        server.signal(number)
         server.wait()
-        server.wait_for_error("the master is gone")
+        wait_for(lambda: refuses(server.port), "the worker to let go")
         server = serve(baton, pebble, "a.test")
         wait_for(lambda: presented(server, "a.test", pebble.root()), "the certificate")
         assert pebble.count(ORDER) == 1

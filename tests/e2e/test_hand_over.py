@@ -171,6 +171,7 @@ def test_a_request_that_crosses_the_first_goaway_is_answered(server):
 
 
 @pytest.mark.slow
+@pytest.mark.at_scale
 @needs("wrk")
 def test_twenty_upgrades_under_wrk(server):
     with wrk(server, "/f.txt", "-c16", secure=True):
@@ -179,6 +180,7 @@ def test_twenty_upgrades_under_wrk(server):
 
 
 @pytest.mark.slow
+@pytest.mark.at_scale
 def test_twenty_upgrades_under_http2_load(server, root):
     content = noise(20 * KIB)
     write(root / "a.bin", content)

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.slow
 QUIET = {"access": "off"}
 
 
+@pytest.mark.at_scale
 def test_a_thousand_reloads_leave_the_master_and_the_worker_as_they_were(baton):
     server = baton.serve_tls(log=QUIET, limits={"idle_timeout": "1h"})
     roots = [(baton.second_root(), b"second"), (baton.root, b"first")]
@@ -45,6 +46,7 @@ def test_a_thousand_reloads_leave_the_master_and_the_worker_as_they_were(baton):
     assert idle.get("/f.txt").body == b"first"
 
 
+@pytest.mark.at_scale
 @needs("wrk")
 @needs("h2load")
 def test_a_hundred_reloads_close_no_connection_and_fail_no_request(baton, clients):
@@ -62,6 +64,7 @@ def test_a_hundred_reloads_close_no_connection_and_fail_no_request(baton, client
     assert server.workers() == workers
 
 
+@pytest.mark.at_scale
 @needs("wrk")
 def test_a_hundred_reloads_under_new_connections_as_workers_come_and_go(baton):
     server = baton.serve(workers=2, log=QUIET)
@@ -71,6 +74,7 @@ def test_a_hundred_reloads_under_new_connections_as_workers_come_and_go(baton):
     assert {server.get("/f.txt").status for _ in range(50)} == {200}
 
 
+@pytest.mark.at_scale
 @needs("wrk")
 def test_twenty_upgrades_under_load(baton):
     server = baton.serve(workers=2, log=QUIET)
@@ -93,6 +97,7 @@ def many_descriptors():
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
 
 
+@pytest.mark.at_scale
 def test_one_worker_holds_ten_thousand_connections_and_hands_them_over(baton, many_descriptors):
     # The usual soft limit, which the server must raise by itself.
     server = baton.serve(log=QUIET, launch={"prefix": ["prlimit", "--nofile=1024:"]})

@@ -68,13 +68,16 @@ void Manager::use(const config::Config& config, std::optional<Storage> storage,
     }
   }
   for (const auto& [name, dropped] : before) {
-    if (dropped.order) dropped.order->stop();
+    if (!dropped.order) continue;
+    dropped.order->stop();
+    dropped.order->remove();
   }
   certificates_.empty() ? timer_.cancel() : timer_.start(0s);
 }
 
 void Manager::stop() {
-  use({}, std::nullopt, std::nullopt);
+  certificates_.clear();
+  timer_.cancel();
 }
 
 std::time_t Manager::renewal_time_of(const Certificate& certificate) const {
@@ -127,7 +130,7 @@ void Manager::watch(const std::string& name, Certificate& certificate) {
 
 void Manager::conclude(const std::string& name, Certificate& certificate) {
   const Order& order = certificate.order.value();
-  auto [chain_and_key, error] = order.outcome();
+  auto [chain_and_key, error, was_interrupted] = order.outcome();
   if (error.empty()) error = credentials_.why_unusable(chain_and_key);
   if (error.empty()) {
     try {
@@ -143,7 +146,8 @@ void Manager::conclude(const std::string& name, Certificate& certificate) {
       error = "the new certificate lacks a name or is already due; check this machine's clock";
     }
   }
-  const bool placed_order = order.has_account();
+  // One that was cut off, as by a restart of the machine, has failed no validation.
+  const bool placed_order = order.has_account() && !was_interrupted;
   order.remove();
   certificate.order.reset();
   // If `hosts` has changed since the order began, its end is no reason for the new names to wait.

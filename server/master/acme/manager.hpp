@@ -28,7 +28,7 @@ class Manager : Pinned {
 
   /// `storage` must be there if a site uses ACME, and `credentials` must have loaded `config`.
   void use(const config::Config& config, std::optional<Storage> storage, std::optional<User> user);
-  /// Ends the orders under way, and places no more.
+  /// Places no more orders. Those under way go on, and the next master takes up their results.
   void stop();
   std::vector<State> states() const;
 

@@ -24,6 +24,7 @@ namespace fs = std::filesystem;
 constexpr std::size_t max_file_size = 1024 * 1024;
 // Some DNS providers take many minutes to publish a record.
 constexpr const char* time_limit = "30m";
+constexpr const char* interruption = "lego was stopped before it was done";
 
 /// What to fix, by what lego's output says. The error types are those of RFC 8555 §6.7.
 constexpr auto advice = std::to_array<std::pair<std::string_view, std::string_view>>({
@@ -48,7 +49,7 @@ std::string explain(std::string_view log) {
   }
   std::string cause(log.substr(log.size() - std::min(log.size(), max_size)));
   std::replace_if(cause.begin(), cause.end(), is_control, ' ');
-  cause = trim(cause).empty() ? "lego was stopped before it was done" : std::string(trim(cause));
+  cause = trim(cause).empty() ? interruption : std::string(trim(cause));
   for (const auto& [sign, words] : advice) {
     if (log.find(sign) != std::string_view::npos) return fmt::format("{} ({})", words, cause);
   }
@@ -218,7 +219,10 @@ bool Order::has_account() const {
 
 Order::Outcome Order::outcome() const try {
   const std::string chain = find_in_home(".crt");
-  if (chain.empty()) return {.error = explain(read_file(folder_ + "/log", max_file_size))};
+  if (chain.empty()) {
+    const std::string error = explain(read_file(folder_ + "/log", max_file_size));
+    return {.error = error, .was_interrupted = error == interruption};
+  }
   const std::string key = find_in_home(fs::path(chain).replace_extension(".key").string());
   return {read_file(chain, max_file_size) + read_file(key, max_file_size)};
 } catch (const std::runtime_error& error) {

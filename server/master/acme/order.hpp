@@ -19,6 +19,7 @@ class Order {
   struct Outcome {
     std::string chain_and_key;  // Empty if it failed.
     std::string error;
+    bool was_interrupted = false;
   };
 
   explicit Order(std::string folder) : folder_(std::move(folder)) {}
