@@ -58,6 +58,20 @@ void append_log_escaped(std::string& out, std::string_view text, std::size_t max
   });
 }
 
+void append_message_escaped(std::string& out, std::string_view text, std::size_t max_size) {
+  append_escaped(out, text, max_size, [&](std::string_view rest) -> std::size_t {
+    const std::size_t size = utf8_size(rest);
+    // Terminals obey U+0080 to U+009F too. Once the first byte is escaped, the second is not UTF-8.
+    const bool is_c1_control = size == 2 && rest.substr(0, size) < "\xC2\xA0";
+    if (size == 0 || is_c1_control || is_control(rest.front())) {
+      append_hex_byte(out, "\\x", rest.front());
+      return 1;
+    }
+    out += rest.substr(0, size);
+    return size;
+  });
+}
+
 void append_json_escaped(std::string& out, std::string_view text, std::size_t max_size) {
   append_escaped(out, text, max_size, [&](std::string_view rest) {
     const std::size_t size = utf8_size(rest);

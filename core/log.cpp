@@ -10,7 +10,6 @@
 
 #include "core/escape.hpp"
 #include "core/fd.hpp"
-#include "core/text.hpp"
 
 namespace baton::log {
 namespace {
@@ -77,15 +76,8 @@ void write(Level level, std::string_view message) {
   std::string line;
   if (lines_are_json) {
     append_json_escaped(line, message, max_message_size);
-    return logger().log(to_spdlog(level), spdlog::string_view_t(line));
-  }
-  for (const char c : message) {
-    if (line.size() >= max_message_size) break;
-    if (is_control(c)) {
-      append_hex_byte(line, "\\x", c);
-    } else {
-      line += c;
-    }
+  } else {
+    append_message_escaped(line, message, max_message_size);
   }
   logger().log(to_spdlog(level), spdlog::string_view_t(line));
 }

@@ -4,6 +4,7 @@ import itertools
 import os
 import re
 import signal
+import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -108,6 +109,18 @@ def test_error_lines_have_a_time_level_and_pid_and_cannot_be_forged(baton, root)
     lines = (baton.folder / "error.log").read_text().splitlines()
     assert all(ERROR_LINE.fullmatch(line) for line in lines), lines
     assert [ERROR_LINE.match(line)[1] for line in lines if "symlinks" in line] == [str(worker)]
+
+
+@pytest.mark.parametrize("sent, logged", [
+    (b"\xff\x9b", r"\xFF\x9B"), (b"\xc2\x9b", r"\xC2\x9B"), (b"\xe2\x82", r"\xE2\x82"),
+    ("\xa0é€".encode(), "\xa0é€")])
+def test_the_error_log_is_utf8_with_nothing_that_a_terminal_obeys(baton, sent, logged):
+    server = baton.serve(log={"error": "error.log", "level": "debug"})
+    with socket.create_connection(("127.0.0.1", server.port)) as client:
+        client.sendall(b"GET /<" + sent + b"> HTTP/1.1\r\nHost: a\r\n\r\n")
+        assert client.recv(12).startswith(b"HTTP/1.1 4")
+    server.quit()
+    assert f"/<{logged}>" in (baton.folder / "error.log").read_text(encoding="utf-8")
 
 
 def test_the_level_silences_routine_lines(baton):
