@@ -197,6 +197,11 @@ void LogWriter::switch_to(UniqueFd file) {
   shared_->use(std::move(file));
 }
 
+bool LogWriter::has_waiting_lines() const {
+  const std::lock_guard lock(Threads::instance().mutex);
+  return !shared_->waiting.empty();
+}
+
 std::size_t LogWriter::max_line_size() const {
   return shared_->write_size;  // Only the calling thread changes it.
 }

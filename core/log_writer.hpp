@@ -30,6 +30,7 @@ class LogWriter : Pinned {
   /// Lines that the old file has not taken yet go to the new one.
   void switch_to(UniqueFd file);
 
+  bool has_waiting_lines() const;
   /// The longest line that stays whole when others write to the same file.
   std::size_t max_line_size() const;
   /// How many lines were lost since the last call.

@@ -22,10 +22,11 @@ void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd
   format_ = LineFormat(config.log);
   std::set<std::string> targets{config.log.access};
   for (const std::string& target : config::route_logs_of(config)) targets.insert(target);
-  for (auto& [target, file] : files_) {
-    if (!targets.contains(target)) file.writer.close_in_background();
+  for (auto next = files_.begin(); next != files_.end();) {
+    const auto entry = next++;
+    if (!targets.contains(entry->first)) removed_.insert(files_.extract(entry));
   }
-  std::erase_if(files_, [&](const auto& entry) { return !targets.contains(entry.first); });
+  close_removed();
   const std::size_t part = std::max(max_waiting_bytes / targets.size(), least_waiting_bytes);
   for (auto& [target, file] : files) {
     if (!file) continue;
@@ -63,6 +64,17 @@ void AccessLog::flush() {
     flush(file);
     if (&file != main_file_) file.batch.shrink_to_fit();
   }
+  close_removed();
+}
+
+void AccessLog::close_removed() {
+  for (auto entry = removed_.begin(); entry != removed_.end();) {
+    LogWriter& writer = entry->second.writer;
+    const bool is_done = !writer.has_waiting_lines();
+    report_losses(writer, is_done);
+    entry = is_done ? removed_.erase(entry) : std::next(entry);
+  }
+  if (!removed_.empty()) flush_timer_.start(max_batch_age);
 }
 
 void AccessLog::flush(File& file) {
@@ -73,12 +85,13 @@ void AccessLog::flush(File& file) {
 
 void AccessLog::close() {
   flush();
-  for (auto& [target, file] : files_) {
+  removed_.merge(files_);
+  for (auto& [target, file] : removed_) {
     file.writer.close();
     report_losses(file.writer, true);
   }
   main_file_ = nullptr;
-  files_.clear();
+  removed_.clear();
 }
 
 void AccessLog::report_losses(LogWriter& writer, bool is_last) {

@@ -37,6 +37,7 @@ class AccessLog : Pinned {
   File* file_for(std::string_view target);
   void flush();
   void flush(File& file);
+  void close_removed();
   void report_losses(LogWriter& writer, bool is_last);
 
   EventLoop& loop_;
@@ -44,6 +45,8 @@ class AccessLog : Pinned {
   LineFormat format_;
   std::map<std::string, File, std::less<>> files_;  // By target.
   File* main_file_ = nullptr;                       // That of `log.access`.
+  // A reload took these out of the config, and they may still have lines to write.
+  std::multimap<std::string, File, std::less<>> removed_;
   Timer flush_timer_;
   log::Throttle loss_reports_;
 };

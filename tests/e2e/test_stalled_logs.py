@@ -88,3 +88,14 @@ def test_a_reload_that_turns_off_a_stalled_log_neither_waits_for_it_nor_loses_it
     lines = bytearray()
     with open(reader, "rb") as pipe:
         wait_for(lambda: lines.extend(pipe.read() or b"") or lines.count(b"\n") == 300, "all lines")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("successor", ["off", "stderr"])
+def test_the_lines_of_a_stalled_log_that_a_reload_removed_are_counted(baton, successor):
+    server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
+    send_a_batch(server.connect())
+    server.reload(log={"access": successor})
+    server.upgrade(log={"access": "off"})
+    server.workers(1)
+    assert metrics(server)[LOST] == BATCH
