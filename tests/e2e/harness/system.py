@@ -1,5 +1,6 @@
 """Waiting, files, ports and processes: nothing here knows about baton."""
 
+import itertools
 import os
 import pwd
 import random
@@ -76,10 +77,18 @@ def noise(size, seed=0):
     return random.Random(seed).randbytes(size)
 
 
-def free_port():
-    """A port for tests that must name one: below the ephemeral range, and apart per xdist job."""
+def _ports_of_this_job():
+    """Below the ephemeral range, and apart per xdist job. Shuffled, for suites run side by side."""
     job = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 20
-    for port in random.sample(range(20000 + 500 * job, 20500 + 500 * job), 100):
+    return itertools.cycle(random.sample(range(20000 + 500 * job, 20500 + 500 * job), 500))
+
+
+_PORTS = _ports_of_this_job()
+
+
+def free_port():
+    """A port for tests that must name one. Ports come in turn, as the last may not be bound yet."""
+    for port in itertools.islice(_PORTS, 100):
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
