@@ -77,14 +77,14 @@ def test_every_metric_is_documented_once(baton):
     server = baton.serve(status={"listen": "127.0.0.1:0"})
     port = int(re.search(r":(\d+)/", server.wait_for_error("baton: status on"))[1])
     names = re.findall(r"^# TYPE (\w+)", server.get("/metrics", port=port).body.decode(), re.M)
-    documented = [name for name in rows("operations.md") if name.startswith("baton_")]
+    documented = [name for name in rows("monitoring.md") if name.startswith("baton_")]
     assert sorted(documented) == sorted(names)
 
 
 def test_every_close_reason_is_documented(baton):
     page = status_page(baton.serve(status=status_listener()), "/metrics").body.decode()
     reasons = re.findall(r'^baton_closed_streams_total\{reason="(\w+)"', page, re.MULTILINE)
-    assert rows("operations.md", "Why a connection was closed") == reasons
+    assert rows("monitoring.md", "Why a connection was closed") == reasons
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -103,7 +103,7 @@ def test_the_hardened_examples_rate_lets_a_heavy_page_load(baton):
     assert {connection.read_response().status for _ in range(500)} == {200}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, TOP / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
