@@ -57,7 +57,7 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   config.workers = top.get("workers", "auto", count_or_auto(max_workers));
   config.user = trim(top.get("user", "nobody", as_text));
   config.user_where = top.where("user");
-  config.pid_file = top.find("pid_file", as_path).value_or("");
+  config.pid_file = top.find("pid_file", as_file_path).value_or("");
   top.fill("trusted_proxies", array_node({}));
   config.trusted_proxies = *top.list("trusted_proxies", as_cidr);
   config.media_types = top.entries("media_types", as_media_type);

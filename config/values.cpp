@@ -87,7 +87,7 @@ std::string as_log_target(Node& node) {
   if (name == "stdout" || name == "stderr" || name == "off") return name;
   // Opening these afresh fails on sockets and on pipes that another user made.
   if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
-  return as_path(node);
+  return as_file_path(node);
 }
 
 SecretFile as_secret_file(Node& node) {
@@ -98,6 +98,13 @@ std::string as_path(Node& node) {
   if (as_text(node).empty()) throw std::invalid_argument("expected a path, not empty text");
   node.text = absolute_path(node.where.source->folder, node.text);
   return node.text;
+}
+
+std::string as_file_path(Node& node) {
+  if (node.text.ends_with('/') || node.text.ends_with("/.")) {
+    throw std::invalid_argument("expected the path of a file, not of a folder");
+  }
+  return as_path(node);
 }
 
 std::int64_t as_integer(Node& node, std::int64_t min, std::int64_t max) {

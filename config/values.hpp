@@ -22,6 +22,8 @@ bool as_boolean(Node& node);
 bool is_false(const Node& node);
 /// Made absolute from the folder of the file that holds it. Links are not resolved.
 std::string as_path(Node& node);
+/// A path for a file that baton creates, so it may not be written as a folder's.
+std::string as_file_path(Node& node);
 /// "stdout", "stderr", "off" or a path.
 std::string as_log_target(Node& node);
 SecretFile as_secret_file(Node& node);

@@ -36,18 +36,27 @@ std::string_view first_lines(std::string_view lines, std::size_t limit) {
   return lines.substr(0, last == std::string_view::npos ? limit : last + 1);
 }
 
-/// Returns how many bytes were written, which is 0 if the file may take them later, or -1.
-ssize_t write_or_pause(int fd, std::string_view lines) {
+/// Whether the same lines may be taken later, when someone has made room.
+bool is_full_disk(int error) {
+  return error == ENOSPC || error == EDQUOT;
+}
+
+struct Written {
+  std::size_t size = 0;
+  int error = 0;  // A pipe that is merely full has none.
+};
+
+Written write_or_pause(int fd, std::string_view lines) {
   const ssize_t count = ::write(fd, lines.data(), lines.size());
-  if (count >= 0) return count;
-  if (errno == EAGAIN) {
+  if (count >= 0) return {.size = static_cast<std::size_t>(count)};
+  const int error = errno;
+  if (error == EAGAIN || error == EINTR) {
     pollfd writable{.fd = fd, .events = POLLOUT};
     ::poll(&writable, 1, static_cast<int>(retry_delay.count()));
-    return 0;
+    return {};
   }
-  if (errno != ENOSPC && errno != EDQUOT && errno != EINTR) return -1;
-  std::this_thread::sleep_for(retry_delay);
-  return 0;
+  if (is_full_disk(error)) std::this_thread::sleep_for(retry_delay);
+  return {.error = error};
 }
 
 }  // namespace
@@ -82,12 +91,15 @@ struct LogWriter::Shared {
   std::size_t written_of_first = 0;
   TimePoint last_progress;
   std::atomic<std::uint64_t> lost = 0;
+  int last_error = 0;
+  std::atomic<int> new_error = 0;
   bool closing = false;
   bool is_left_to_threads = false;
 
   void use(UniqueFd next) {
     write_size = atomic_write_size(next.get());
     file = share(std::move(next));
+    last_error = 0;
   }
 
   void write_some(std::unique_lock<std::mutex>& lock, bool may_retry) {
@@ -95,12 +107,14 @@ struct LogWriter::Shared {
     const std::string_view lines = first_lines(batch.substr(written_of_first), write_size);
     SharedFd target = file;
     lock.unlock();
-    const ssize_t count = write_or_pause(target->get(), lines);
+    const auto [count, error] = write_or_pause(target->get(), lines);
     target.reset();
     lock.lock();
-    if (count == 0 && may_retry) return;
-    if (count <= 0) lost += count_lines(lines);
-    const std::size_t done = count <= 0 ? lines.size() : static_cast<std::size_t>(count);
+    if (error != 0 && error != last_error) new_error = error;
+    last_error = error;
+    if (count == 0 && may_retry && (error == 0 || is_full_disk(error))) return;
+    if (count == 0) lost += count_lines(lines);
+    const std::size_t done = count == 0 ? lines.size() : count;
     last_progress = steady_now();
     waiting_bytes -= done;
     written_of_first += done;
@@ -208,6 +222,10 @@ std::size_t LogWriter::max_line_size() const {
 
 std::uint64_t LogWriter::take_lost_count() {
   return shared_->lost.load(std::memory_order_relaxed) == 0 ? 0 : shared_->lost.exchange(0);
+}
+
+int LogWriter::take_error() {
+  return shared_->new_error.exchange(0);
 }
 
 }  // namespace baton

@@ -35,6 +35,8 @@ class LogWriter : Pinned {
   std::size_t max_line_size() const;
   /// How many lines were lost since the last call.
   std::uint64_t take_lost_count();
+  /// The errno with which writes have begun to fail since the last call, or 0.
+  int take_error();
 
  private:
   struct Shared;

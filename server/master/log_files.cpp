@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 
 #include "core/text.hpp"
@@ -50,6 +51,10 @@ UniqueFd open_as_root(std::string path, const std::string& failure) {
     rest.remove_prefix(std::min(rest.find_first_not_of('/'), rest.size()));
     const std::string name(take_until(rest, '/'));
     rest.remove_prefix(std::min(rest.find_first_not_of('/'), rest.size()));
+    if (rest.empty() && path.ends_with('/')) {  // Only a link's target can end so.
+      errno = EISDIR;
+      throw_errno(failure);
+    }
     const bool follows = is_in_proc(place.get());
     const std::string target = follows ? "" : trusted_link_target(place.get(), name, failure);
     if (!target.empty() && ++links < max_links) {

@@ -33,7 +33,7 @@ void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd
     if (const auto known = files_.find(target); known != files_.end()) {
       known->second.writer.switch_to(std::move(file));
     } else {
-      files_.try_emplace(target, std::move(file), part);
+      files_.try_emplace(target, target, std::move(file), part);
     }
   }
   const auto main = files_.find(config.log.access);
@@ -69,18 +69,19 @@ void AccessLog::flush() {
 
 void AccessLog::close_removed() {
   for (auto entry = removed_.begin(); entry != removed_.end();) {
-    LogWriter& writer = entry->second.writer;
-    const bool is_done = !writer.has_waiting_lines();
-    report_losses(writer, is_done);
+    const bool is_done = !entry->second.writer.has_waiting_lines();
+    report_faults(entry->second, is_done);
     entry = is_done ? removed_.erase(entry) : std::next(entry);
   }
   if (!removed_.empty()) flush_timer_.start(max_batch_age);
 }
 
 void AccessLog::flush(File& file) {
+  // A write fails on another thread, so look again later even if no more lines come.
+  if (!file.batch.empty() && !flush_timer_.running()) flush_timer_.start(max_batch_age);
   file.writer.write(file.batch);
   file.batch.clear();
-  report_losses(file.writer, false);
+  report_faults(file, false);
 }
 
 void AccessLog::close() {
@@ -88,20 +89,25 @@ void AccessLog::close() {
   removed_.merge(files_);
   for (auto& [target, file] : removed_) {
     file.writer.close();
-    report_losses(file.writer, true);
+    report_faults(file, true);
   }
   main_file_ = nullptr;
   removed_.clear();
 }
 
-void AccessLog::report_losses(LogWriter& writer, bool is_last) {
-  const std::uint64_t lost = writer.take_lost_count();
+void AccessLog::report_faults(File& file, bool is_last) {
+  if (const int error = file.writer.take_error(); error != 0) {
+    error_reports_.write(
+        log::Level::error, loop_.now(),
+        fmt::format("cannot write to the access log {}: {}", file.target, error_text(error)));
+  }
+  const std::uint64_t lost = file.writer.take_lost_count();
   if (lost == 0) return;
   lost_lines_.add(lost);
   if (is_last) loss_reports_ = {};  // The final count must get through.
   loss_reports_.write(log::Level::error, loop_.now(),
-                      fmt::format("{} access log lines were lost so far: the log takes no more",
-                                  lost_lines_.get()));
+                      fmt::format("{} access log lines were lost so far: {} takes no more",
+                                  lost_lines_.get(), file.target));
 }
 
 }  // namespace baton::observe

@@ -27,9 +27,10 @@ class AccessLog : Pinned {
 
  private:
   struct File {
-    File(UniqueFd file, std::size_t max_waiting_bytes)
-        : writer(std::move(file), max_waiting_bytes) {}
+    File(std::string its_target, UniqueFd file, std::size_t max_waiting_bytes)
+        : target(std::move(its_target)), writer(std::move(file), max_waiting_bytes) {}
 
+    std::string target;
     LogWriter writer;
     std::string batch;
   };
@@ -38,7 +39,7 @@ class AccessLog : Pinned {
   void flush();
   void flush(File& file);
   void close_removed();
-  void report_losses(LogWriter& writer, bool is_last);
+  void report_faults(File& file, bool is_last);
 
   EventLoop& loop_;
   ipc::Counter& lost_lines_;
@@ -48,6 +49,7 @@ class AccessLog : Pinned {
   // A reload took these out of the config, and they may still have lines to write.
   std::multimap<std::string, File, std::less<>> removed_;
   Timer flush_timer_;
+  log::Throttle error_reports_;
   log::Throttle loss_reports_;
 };
 

@@ -240,6 +240,13 @@ def test_root_follows_only_its_own_links_to_a_log(baton, folder, link, target):
         assert result.returncode == 1 and "a link that root does not own" in result.output
 
 
+def test_a_link_to_a_missing_folder_is_not_a_log(baton, folder):
+    os.symlink("absent/", folder / "access.log")
+    result = baton.run("-c", baton.configure(log={"access": "access.log"}))
+    assert result.returncode == 1 and "is a directory" in result.stderr
+    assert not (folder / "absent").exists()
+
+
 def test_a_log_may_be_a_link_to_standard_output(baton, folder):
     (folder / "access.log").symlink_to("/dev/stdout")
     server = baton.serve(log={"access": "access.log"})

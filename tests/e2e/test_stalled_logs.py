@@ -40,6 +40,18 @@ def pipe(folder):
         yield pipe
 
 
+@pytest.mark.parametrize("where", [{"log": {"access": "/dev/full"}},
+                                   {"site": {"access_log": "/dev/full"}}], ids=["main", "site"])
+def test_a_full_disk_is_reported_by_name_after_a_single_request(baton, where):
+    server = baton.serve(**where)
+    server.get("/f.txt")
+    server.wait_for_error("cannot write to the access log /dev/full: no space left on device")
+    server.get("/f.txt")
+    server.quit()
+    assert server.stderr().count("cannot write to the access log") == 1
+    assert "2 access log lines were lost so far: /dev/full takes no more" in server.stderr()
+
+
 @pytest.mark.slow
 def test_a_full_disk_loses_lines_but_no_requests(baton):
     server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
