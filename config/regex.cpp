@@ -19,6 +19,11 @@ RE2::Options options() {
   return options;
 }
 
+/// Newer versions of RE2 take Abseil's string_view, which Debian builds as a type of its own.
+re2::StringPiece piece(std::string_view text) {
+  return {text.data(), text.size()};
+}
+
 }  // namespace
 
 Regex::Regex(std::string_view text, bool ignore_case)
@@ -31,12 +36,12 @@ Regex::Regex(std::string_view text, bool ignore_case)
 }
 
 bool Regex::matches(std::string_view text) const {
-  return RE2::PartialMatch(text, *compiled_);
+  return RE2::PartialMatch(piece(text), *compiled_);
 }
 
 std::string_view Regex::capture(std::string_view text, std::string_view name) const {
   std::vector<re2::StringPiece> groups(number_of(name).value_or(0) + 1);
-  compiled_->Match(text, 0, text.size(), RE2::UNANCHORED, groups.data(),
+  compiled_->Match(piece(text), 0, text.size(), RE2::UNANCHORED, groups.data(),
                    static_cast<int>(groups.size()));
   return {groups.back().data(), groups.back().size()};
 }
@@ -68,7 +73,7 @@ RegexSet::RegexSet(std::vector<Member> members) : members_(std::move(members)) {
 void RegexSet::match(std::string_view text, std::vector<int>& scratch,
                      std::vector<std::uint32_t>& ids) const {
   RE2::Set::ErrorInfo error{RE2::Set::kNotCompiled};
-  if (automaton_ && automaton_->set.Match(text, &scratch, &error)) {
+  if (automaton_ && automaton_->set.Match(piece(text), &scratch, &error)) {
     for (const int place : scratch) ids.push_back(members_[static_cast<std::size_t>(place)].id);
   } else if (error.kind != RE2::Set::kNoError) {
     // A set can run out of memory, and that must not lift a guard. One expression alone cannot.
