@@ -97,6 +97,7 @@ struct Clients {
 struct Answer {
   int status = 0;  // 0 for `redirect = false` and `status = false`.
   std::string redirect;
+  std::string body;  // Empty for baton's own line of text.
   Position where;
 };
 
@@ -116,6 +117,7 @@ struct Rate {
 struct Condition {
   std::string name;
   Regex value;
+  bool is_negated = false;
 };
 
 /// Settings for the paths, or media types, that match. Those that it leaves out stay as they were.
@@ -124,17 +126,21 @@ struct Route {
   std::string label;  // What it matches, as written. A reload that keeps the route keeps this.
   std::vector<Glob> paths;  // With a regex, just "/**".
   std::optional<Regex> regex;
+  std::vector<Regex> only;    // The path must match all of these too,
+  std::vector<Regex> except;  // and none of these.
   std::vector<Condition> conditions;
   std::vector<std::string> types;  // "text/html", or "text/" for "text/*".
 
   bool reset = false;       // Whether it drops the routes between the site's keys and itself.
   bool rule_files = false;  // Only in a site's own settings.
+  std::string rewrite;      // A path in the site, with placeholders; or empty.
   std::optional<std::string> root;  // With {host}, the fixed folder above it.
   std::string tenant_folder;        // The rest of such a root, as in "/{host}/public".
   Position root_where;
   std::optional<Symlinks> symlinks;
   std::optional<std::vector<std::string>> index;
   std::optional<bool> hidden;
+  std::optional<bool> internal;
   std::optional<Spa> spa;
   std::optional<bool> clean_urls;
   std::optional<bool> listing;
@@ -153,6 +159,7 @@ struct Route {
   std::optional<Rate> rate;
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
 
+  bool has_filters() const { return !only.empty() || !except.empty(); }
   bool can_refuse() const { return auth || allow || deny || (answer && answer->status >= 400); }
 };
 

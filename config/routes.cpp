@@ -107,8 +107,15 @@ std::optional<Rate> read_rate(Table& table) {
 std::optional<Answer> read_answer(Table& table, const Route& route) {
   const auto redirect = table.find("redirect", as_redirect);
   const auto status = table.find("status", as_status);
+  const auto body = table.find("body", as_text);
+  if (body && (!status || *status / 100 != 2 || *status == 204 || *status == 205)) {
+    table.error("body",
+                "body needs a status beside it that is a success with content, such as 200");
+  }
   if (!redirect && (!status || table.has("redirect"))) return std::nullopt;
-  Answer answer{.redirect = redirect.value_or(""), .where = table.where("redirect")};
+  Answer answer{.redirect = redirect.value_or(""),
+                .body = body.value_or(""),
+                .where = table.where("redirect")};
   answer.status = status.value_or(answer.redirect.empty() ? 0 : 308);
   constexpr std::array redirect_statuses{301, 302, 303, 307, 308};
   if (answer.redirect.empty()
@@ -127,6 +134,7 @@ void read_settings(Table& table, Route& route) {
   route.index = table.list("index", as_file_name);
   route.symlinks = table.find("symlinks", one_of<Symlinks>({"inside", "any"}));
   route.hidden = table.find("hidden", as_boolean);
+  route.internal = table.find("internal", as_boolean);
   route.spa = table.find("spa", as_spa);
   route.clean_urls = table.find("clean_urls", as_boolean);
   route.listing = table.find("listing", as_boolean);
@@ -149,6 +157,25 @@ void read_settings(Table& table, Route& route) {
   route.bandwidth = table.find("bandwidth", as_bandwidth);
 }
 
+std::vector<Regex> read_filter(Table& table, std::string_view key, bool ignore_case, Route& route) {
+  const auto as_regex = [&](Node& node) {
+    route.label += fmt::format(" {} {}", key, as_text(node));
+    return Regex(node.text, ignore_case);
+  };
+  return table.list(key, as_regex).value_or(std::vector<Regex>());
+}
+
+void read_conditions(Table& table, Route& route) {
+  for (const bool is_negated : {false, true}) {
+    table.entries(is_negated ? "except_header" : "header", [&](Node& entry) {
+      route.label += fmt::format("{}{} {} matches {}", route.label.empty() ? "" : " ",
+                                 is_negated ? "unless" : "if", entry.key, entry.text);
+      route.conditions.push_back(as_condition(entry));
+      return route.conditions.back().is_negated = is_negated;
+    });
+  }
+}
+
 void read_match(Table& table, Route& route) {
   const bool ignore_case = table.find("ignore_case", as_boolean).value_or(false);
   const auto as_glob = [&](Node& node) {
@@ -160,17 +187,16 @@ void read_match(Table& table, Route& route) {
     route.label = as_text(node);
     return Regex(node.text, ignore_case);
   });
-  route.conditions = table.entries("header", [&](Node& entry) {
-    route.label +=
-        fmt::format("{}if {} matches {}", route.label.empty() ? "" : " ", entry.key, entry.text);
-    return as_condition(entry);
-  });
+  route.only = read_filter(table, "only", ignore_case, route);
+  route.except = read_filter(table, "except", ignore_case, route);
+  read_conditions(table, route);
   route.types = table.list("type", as_type_pattern).value_or(route.types);
   if (table.has("path") && table.has("regex")) {
     table.error("regex", "a route has a path or a regex, not both");
   }
   if (table.has("regex") && !route.regex) route.paths.clear();  // Its captures are not known.
-  if ((!table.has("path") && !table.has("regex") && !table.has("header") && !table.has("type")) ||
+  constexpr std::array matchers{"path", "regex", "header", "except_header", "type"};
+  if (std::none_of(matchers.begin(), matchers.end(), [&](auto key) { return table.has(key); }) ||
       table.is_empty_list("path") || table.is_empty_list("type")) {
     table.error(
         "path",
@@ -181,7 +207,8 @@ void read_match(Table& table, Route& route) {
 /// The media type is known only once the file is chosen, and the other keys do the choosing.
 void check_typed_route(Table& table, const Route& route) {
   for (const std::string& key : table.keys_taken()) {
-    constexpr std::array allowed{"path", "regex", "ignore_case", "header", "type", "headers"};
+    constexpr std::array allowed{"path",   "regex",         "only", "except", "ignore_case",
+                                 "header", "except_header", "type", "headers"};
     if (std::count(allowed.begin(), allowed.end(), key) > 0) continue;
     table.error(key, key + ": a route with a type can set only headers");
   }
@@ -190,6 +217,15 @@ void check_typed_route(Table& table, const Route& route) {
         equals_ignoring_case(header.name, "content-encoding")) {
       table.error("headers", "headers: a route with a type cannot set " + header.name);
     }
+  }
+}
+
+void read_rewrite(Table& table, Route& route) {
+  route.rewrite = table.find("rewrite", as_try).value_or("");
+  check_placeholders(table, "rewrite", route.rewrite, route);
+  // The reply is that of another path, so it would not name the header in Vary.
+  if (!route.rewrite.empty() && !route.conditions.empty()) {
+    table.error("rewrite", "rewrite: a route with a header condition cannot rewrite; use try");
   }
 }
 
@@ -218,6 +254,7 @@ Route read_route(Table& table) {
   Route route{.where = table.where()};
   read_match(table, route);
   route.reset = table.find("reset", as_boolean).value_or(false);
+  read_rewrite(table, route);
   read_settings(table, route);
   if (table.has("type")) check_typed_route(table, route);
   return route;

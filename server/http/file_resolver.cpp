@@ -42,14 +42,6 @@ Resolution unless_folder(Resolution resolution) {
   return resolution;
 }
 
-/// Captured text may bring empty segments, which are dropped, or dot segments, which are refused.
-bool make_normal(std::string& path) {
-  const auto are_slashes = [](char a, char b) { return a == '/' && b == '/'; };
-  path.erase(std::unique(path.begin(), path.end(), are_slashes), path.end());
-  return path.find("/./") == path.npos && path.find("/../") == path.npos && !path.ends_with("/.") &&
-         !path.ends_with("/..");
-}
-
 /// The start of `path` that `rest` was cut from.
 std::string_view before(std::string_view rest, std::string_view path) {
   return path.substr(0, path.size() - rest.size());
@@ -178,12 +170,7 @@ Resolution FileResolver::try_each(const Target& target, const Rules& rules) {
   for (const std::string& pattern : rules.tries) {
     // No file has such a name, but a fixed fallback is still good.
     if (target.has_encoded_slash && contains(pattern, '{')) continue;
-    path.clear();
-    config::expand(pattern, path, [&](std::string_view name) {
-      if (name == "host") path += is_folder_name(host_) ? lower_case(host_) : "/../";
-      if (name != "host") path += capture_of(rules.tries_from, target.path, name);
-    });
-    if (!make_normal(path)) continue;
+    if (!expand_path(pattern, rules.tries_from, target.path, host_, path)) continue;
     Resolution result = unless_folder(resolve_rewrite(target.path, path));
     if (result.kind != Kind::missing) return result;
   }

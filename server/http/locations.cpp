@@ -44,6 +44,23 @@ std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,
   return regex ? regex->capture(path, name) : pattern.glob->capture(path, name);
 }
 
+bool make_normal(std::string& path) {
+  const auto are_slashes = [](char a, char b) { return a == '/' && b == '/'; };
+  path.erase(std::unique(path.begin(), path.end(), are_slashes), path.end());
+  return path.find("/./") == path.npos && path.find("/../") == path.npos && !path.ends_with("/.") &&
+         !path.ends_with("/..");
+}
+
+bool expand_path(std::string_view pattern, const Site::Pattern& from, std::string_view asked,
+                 std::string_view host, std::string& path) {
+  path.clear();
+  config::expand(pattern, path, [&](std::string_view name) {
+    if (name == "host") path += is_folder_name(host) ? lower_case(host) : "/../";
+    if (name != "host") path += capture_of(from, asked, name);
+  });
+  return make_normal(path);
+}
+
 std::string configured_location(std::string_view pattern, const Site::Pattern& from,
                                 const Target& target, std::string_view host) {
   std::string location;

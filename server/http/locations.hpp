@@ -33,4 +33,11 @@ void add_query(std::string& url, const Target& target);
 /// For `redirect_to_https`. `host` is as the client sent it.
 std::string https_location(std::string_view host, std::uint16_t https_port, const Target& target);
 
+/// Captured text may bring empty segments, which are dropped, or dot segments, which are refused.
+bool make_normal(std::string& path);
+
+/// Sets `path` to a `try` or `rewrite` with its placeholders filled in. False if that is no path.
+bool expand_path(std::string_view pattern, const Site::Pattern& from, std::string_view asked,
+                 std::string_view host, std::string& path);
+
 }  // namespace baton::http

@@ -85,10 +85,15 @@ Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, 
 Response& ReplyWriter::answer(int status, std::string_view location, const Rules& rules) {
   if (!location.empty()) response_.add_field("Location", location);
   if (request_->method == Method::options) response_.add_field("Allow", allowed_methods);
-  const ConfiguredFields& fields = rules.fields_for(plain_text);
+  // OPTIONS also gets here, with 204, when it has not passed the guards of an answer.
+  const bool has_body =
+      rules.answer != nullptr && rules.answer->status == status && !rules.answer->body.empty();
+  const std::string_view type =
+      has_body && !rules.media_type.empty() ? rules.media_type : plain_text;
+  const ConfiguredFields& fields = rules.fields_for(type);
   add_site_fields(fields, {});
   response_.add_fields(fields.caching);
-  return finish_with_text(status);
+  return finish_with_text(status, has_body ? rules.answer->body : "", type);
 }
 
 Response& ReplyWriter::redirect(int status, std::string_view location, const Rules& rules) {

@@ -1,9 +1,13 @@
 #include "server/http/responder.hpp"
 
+#include <algorithm>
+
 #include "server/http/locations.hpp"
 
 namespace baton::http {
 namespace {
+
+constexpr std::size_t max_rewrites = 10;
 
 bool is_read(const Request& request) {
   return request.method == Method::get || request.method == Method::head;
@@ -85,13 +89,17 @@ bool Responder::is_misdirected(std::string_view host, const RequestContext& cont
 Response* Responder::respond_in_site(const Request& request, std::string_view host,
                                      bool is_well_formed, RequestContext& context) {
   const Site& site = *context.site;
-  const Rules& rules = is_well_formed ? find_rules(site, request) : router_.own_rules(site);
+  const Rules* found = is_well_formed ? &find_rules(site, request) : nullptr;
+  rewritten_.clear();
+  if (found != nullptr && !found->rewrites.empty())
+    found = follow_rewrites(*found, host_name(host), context);
+  const Rules& rules = found != nullptr ? *found : router_.own_rules(site);
   context.rules = &rules;
   context.access_log = rules.access_log;
   AccessCheck access(backend_, router_, request, context);
   FileResolver files(backend_, router_, scratch_, access, request, host_name(host), context);
   const bool is_unsupported = request.method == Method::other;
-  if (!is_well_formed)
+  if (found == nullptr)
     return fail({is_unsupported ? 405 : 400, "malformed path"}, rules, files, context);
 
   const bool is_challenge = is_read(request) && is_acme_challenge(target_);
@@ -106,6 +114,8 @@ Response* Responder::respond_in_site(const Request& request, std::string_view ho
                              https_location(host, site.https_port, target_), rules);
   }
 
+  if (rules.internal && rewritten_.empty())
+    return fail({404, "internal path"}, rules, files, context);
   const AccessCheck::Verdict verdict = access.admit(guard, rules.rate);
   if (verdict == AccessCheck::Verdict::parked) return nullptr;
   if (verdict == AccessCheck::Verdict::refused)
@@ -132,6 +142,37 @@ const Rules& Responder::find_rules(const Site& site, const Request& request) {
     target_ = std::move(separated);
   }
   return router_.rules(site, target_.path);
+}
+
+/// Changes the target, and returns the rules of the path that it ends at. Null if that is no path.
+const Rules* Responder::follow_rewrites(const Rules& asked, std::string_view host,
+                                        RequestContext& context) {
+  if (needs_https(context) || is_acme_challenge(target_)) return &asked;
+  // The redirect from a folder is relative to the path that the client knows.
+  const std::string_view last_segment =
+      !target_.last_sent_segment.empty()
+          ? target_.last_sent_segment
+          : target_.sent_path.substr(target_.sent_path.rfind('/') + 1);
+  const std::string_view query = target_.query;
+  const Rules* rules = &asked;
+  std::array<const config::Route*, max_rewrites> used{};
+  for (const config::Route*& route : used) {
+    const auto next = std::find_if(
+        rules->rewrites.rbegin(), rules->rewrites.rend(),
+        [&](auto& each) { return std::count(used.begin(), used.end(), each.route) == 0; });
+    if (next == rules->rewrites.rend()) break;
+    route = next->route;
+    std::string path;
+    if (target_.has_encoded_slash || !expand_path(route->rewrite, *next, target_.path, host, path))
+      return nullptr;
+    if (context.trace != nullptr) context.trace->push_back(path + ": rewritten to this path");
+    rewritten_ = encode_path(path);
+    if (!parse_target(rewritten_, target_)) return nullptr;
+    target_.query = query;
+    target_.last_sent_segment = last_segment;
+    rules = &router_.rules(*context.site, target_.path);
+  }
+  return rules;
 }
 
 Response* Responder::answer(const Rules& rules, std::string_view host, FileResolver& files,

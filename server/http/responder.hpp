@@ -44,6 +44,7 @@ class Responder {
   Response* respond_in_site(const Request& request, std::string_view host, bool is_well_formed,
                             RequestContext& context);
   const Rules& find_rules(const Site& site, const Request& request);
+  const Rules* follow_rewrites(const Rules& asked, std::string_view host, RequestContext& context);
   Response* answer(const Rules& rules, std::string_view host, FileResolver& files,
                    RequestContext& context);
   Response* respond_by_rule_files(const Request& request, const RuleQuery& query,
@@ -62,6 +63,7 @@ class Responder {
   RuleFileCache rule_files_;
   Target target_;
   std::string separated_;  // What the target points into, if %2F separates in it.
+  std::string rewritten_;  // The same, after a `rewrite`.
   std::string deployed_headers_;
   FileResolver::Scratch scratch_;
   ReplyWriter writer_;

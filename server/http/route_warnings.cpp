@@ -37,7 +37,7 @@ class SiteCheck {
 
   void run() {
     for (const auto& [route, glob] : site_.patterns) {
-      if (!redirects(*route) || !route->conditions.empty()) continue;
+      if (!redirects(*route) || !route->conditions.empty() || route->has_filters()) continue;
       const std::string& redirect = route->answer->redirect;
       if (route->regex) {
         if (!contains(redirect, '{')) check_loop(*route, redirect);

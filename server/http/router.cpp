@@ -7,6 +7,15 @@
 #include "server/http/coding.hpp"
 
 namespace baton::http {
+namespace {
+
+bool passes_filters(const config::Route& route, std::string_view path) {
+  const auto matches = [&](const config::Regex& regex) { return regex.matches(path); };
+  return std::all_of(route.only.begin(), route.only.end(), matches) &&
+         std::none_of(route.except.begin(), route.except.end(), matches);
+}
+
+}  // namespace
 
 const Rules& Router::rules(const Site& site, std::string_view path, std::string_view other_path,
                            std::string_view deployed_headers) {
@@ -43,17 +52,25 @@ const Rules& Router::find_rules(const Site& site, std::string_view path,
 }
 
 void Router::match(const Site& site, std::string_view path) {
+  const std::ptrdiff_t known = std::ssize(ids_);
   site.globs.match(path, scratch_, ids_);
   if (!site.regexes.empty()) site.regexes.match(path, regex_scratch_, ids_);
-  if (!site.has_caseless_globs) return;
-  lower_path_.resize(path.size());
-  std::transform(path.begin(), path.end(), lower_path_.begin(), to_lower);
-  site.caseless_globs.match(lower_path_, scratch_, ids_);
+  if (site.has_caseless_globs) {
+    lower_path_.resize(path.size());
+    std::transform(path.begin(), path.end(), lower_path_.begin(), to_lower);
+    site.caseless_globs.match(lower_path_, scratch_, ids_);
+  }
+  if (!site.has_filters) return;
+  const auto fails = [&](std::uint32_t id) {
+    return !passes_filters(*site.patterns[id].route, path);
+  };
+  ids_.erase(std::remove_if(ids_.begin() + known, ids_.end(), fails), ids_.end());
 }
 
 bool Router::meets_conditions(const config::Route& route) const {
   return std::all_of(route.conditions.begin(), route.conditions.end(), [&](const auto& condition) {
-    return condition.value.matches(request_ != nullptr ? request_->field(condition.name) : "");
+    return condition.value.matches(request_ != nullptr ? request_->field(condition.name) : "") !=
+           condition.is_negated;
   });
 }
 

@@ -110,6 +110,7 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
     tries = *route.tries;
     tries_from = {&route, &glob};
   }
+  if (!route.rewrite.empty()) rewrites.push_back({&route, &glob});
   if (route.spa) {
     spa = route.spa->enabled;
     spa_page = route.spa->page;
@@ -117,6 +118,7 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
   }
   root.symlinks = route.symlinks.value_or(root.symlinks);
   encoded_slashes = route.encoded_slashes.value_or(encoded_slashes);
+  internal = route.internal.value_or(internal);
   hidden = route.hidden.value_or(hidden);
   clean_urls = route.clean_urls.value_or(clean_urls);
   listing = route.listing.value_or(listing);

@@ -52,9 +52,11 @@ class Rules {
   std::span<const std::string> index;
   std::span<const std::string> variants;
   std::span<const std::string> tries;
-  Site::Pattern tries_from{};  // Whose captures they use.
+  Site::Pattern tries_from{};           // Whose captures they use.
+  std::vector<Site::Pattern> rewrites;  // Those whose routes have a `rewrite`, in order.
   bool encoded_slashes = false;
   bool hidden = false;
+  bool internal = false;
   bool clean_urls = false;
   bool listing = false;
   bool compress = false;

@@ -24,6 +24,7 @@ Site::Site(const config::Site& site, std::size_t number_in_config)
   for (const config::Route& route : site.routes) {
     has_guards = has_guards || route.can_refuse();
     has_conditions = has_conditions || !route.conditions.empty();
+    has_filters = has_filters || route.has_filters();
     has_rule_files = has_rule_files || route.rule_files;
     rate_ids.push_back(route.rate ? StringHash()(identity + route.label) : 0);
     for (const config::Glob& glob : route.paths) {

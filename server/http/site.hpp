@@ -29,6 +29,7 @@ struct Site {
   GlobSet caseless_globs;  // For the path in lower case.
   config::RegexSet regexes;
   bool has_caseless_globs = false;
+  bool has_filters = false;
   bool has_conditions = false;
   bool has_guards = false;
   bool has_rule_files = false;

@@ -144,3 +144,48 @@ def test_only_browsers_get_an_error_page(server, accept, kind):
     assert (reply.status, reply.headers["content-type"]) == (404, f"text/{kind}; charset=utf-8")
     assert b"404 Not Found" in reply.body and b"script" not in reply.body
     assert (b'content="light dark"' in reply.body) == (kind == "html")
+
+
+def test_only_and_except_narrow_a_route(baton):
+    server = baton.serve(site={"route": [
+        {"path": "/a/**", "only": [r"\.json$", "/v[0-9]/"], "except": "/open", "status": 410},
+        {"regex": "^/b", "except": ["^/bc", "z$"], "ignore_case": True, "status": 451}]})
+    check(server, {"/a/v1/x.json": 410, "/a/x.json": 404, "/a/v1/x.txt": 404, "/v1/x.json": 404,
+                   "/a/v1/open.json": 404, "/B": 451, "/BC": 404, "/bZ": 404})
+
+
+def test_except_header_holds_unless_the_header_matches(baton):
+    server = baton.serve(site={"route": [{"except_header": {"X-Key": "^a$"}, "status": 403}]})
+    replies = [server.get("/f.txt", fields) for fields in ({}, {"X-Key": "b"}, {"X-Key": "a"})]
+    assert [reply.status for reply in replies] == [403, 403, 200]
+    assert "X-Key" in replies[2].headers["vary"]
+
+
+def test_a_status_can_have_a_body(baton):
+    server = baton.serve(site={"route": [
+        {"path": "/ok", "status": 200, "body": "fine\n"},
+        {"path": "/j", "status": 200, "body": "{}", "headers": {"Content-Type": "text/json"}}]})
+    replies = [server.get(path) for path in ("/ok", "/j")]
+    assert [(reply.body, reply.headers["content-type"]) for reply in replies] == [
+        (b"fine\n", "text/plain; charset=utf-8"), (b"{}", "text/json")]
+
+
+def test_a_rewrite_is_answered_as_its_new_path_is(baton, root):
+    write(root / "in" / "a b.txt", "inner")
+    write(root / "in" / "folder" / "index.html", "index")
+    write(root / "in" / "shut.txt", "secret")
+    server = baton.serve(site={"error_pages": {"410": "/in/a b.txt"}, "route": [
+        {"path": "/in/**", "internal": True, "headers": {"X-In": "1"}},
+        {"path": "/in/shut.txt", "allow": []},
+        {"path": "/in/moved", "redirect": "/new"},
+        {"path": "/gone", "status": 410},
+        {"regex": "^/out(.*)", "rewrite": "/in/{1}"},
+        {"path": "/twice", "rewrite": "/out/a b.txt"},
+        {"path": "/loop/**", "rewrite": "/loop{path}"}]})
+    check(server, {"/in/a%20b.txt": 404, "/out/shut.txt": 403, "/out/moved?q": "/new?q",
+                   "/out/folder?q": "./folder/?q", "/out../f.txt": 400, "/out/a%2Fb": 400,
+                   "/loop/a": 404})
+    replies = [server.get(path) for path in ("/out/a%20b.txt", "/twice", "/out/folder/")]
+    assert [(reply.body, reply.headers["x-in"]) for reply in replies] == [
+        (b"inner", "1"), (b"inner", "1"), (b"index", "1")]
+    assert server.get("/gone").body == b"inner"
