@@ -14,6 +14,7 @@ from harness.wire import request
 
 ANN = login("ann", "pw")
 AUTH = {"realm": "Staff", "users": "htpasswd"}
+YESCRYPT_OF_PW = "$y$j75$abcdefgh$ucNXpbrNU2P3.RvS.JhIZXR6f2/HEKzl78QXiIdPQ76"
 SECRET = b"secret " * 100
 GZIP = {"Accept-Encoding": "gzip"}
 
@@ -40,6 +41,11 @@ def test_each_kind_of_hash(client_for, users):
         for password, status in ((f"é:{name}", 200), (f"é:{name}x", 401), ("", 401)) * 2:
             assert client.get("/f.txt", login(name, password)).status == status, name
         assert client.get("/f.txt", login("stranger", f"é:{name}")).status == 401
+
+
+def test_a_yescrypt_hash_in_the_config_itself(baton):
+    server = baton.serve(site={"auth": {"users": {"ann": YESCRYPT_OF_PW}}})
+    assert [server.get("/f.txt", sent).status for sent in (ANN, login("ann", "x"))] == [200, 401]
 
 
 def test_bad_credentials_are_challenged(client_for):

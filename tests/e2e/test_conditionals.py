@@ -119,3 +119,10 @@ def test_after_a_roll_back_the_date_alone_does_not_validate(client, root, coding
     replace(root / "a.js", "old;" * 100, mtime=1_600_000_000)
     assert client.get("/a.js", headers).status == 200
     assert client.get("/a.js", {"Range": "bytes=1-", "If-Range": MODIFIED}).status == 200
+
+
+@pytest.mark.parametrize("mtime", [0, 1])
+def test_the_date_that_build_tools_give_every_file_validates_nothing(server, root, mtime):
+    write(root / "built.txt", "text", mtime)
+    date = f"Thu, 01 Jan 1970 00:00:0{mtime} GMT"
+    assert server.get("/built.txt", {"If-Modified-Since": date}).status == 200

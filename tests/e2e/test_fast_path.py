@@ -37,7 +37,9 @@ def calls_during(baton, root, action, prefix=(), **settings):
     # The master's pings take these, and a sanitizer's allocator the rest.
     for name in ("recvmsg", "epoll_wait", "epoll_pwait", "mmap", "munmap", "madvise"):
         del calls[name]
+    # Which of these the C library calls depends on its version and on the architecture.
     calls["poll"] += calls.pop("ppoll", 0)
+    calls["newfstatat"] += calls.pop("fstat", 0)
     return dict(+calls)
 
 

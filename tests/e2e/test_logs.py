@@ -98,6 +98,7 @@ def test_a_log_file_is_appended_to(baton):
         server.get(path)
         server.quit()
     assert paths((baton.folder / "access.log").read_text()) == ["/one", "/two"]
+    assert (baton.folder / "access.log").stat().st_mode & 0o777 == 0o640
 
 
 def test_error_lines_have_a_time_level_and_pid_and_cannot_be_forged(baton, root):

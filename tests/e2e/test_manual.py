@@ -1,11 +1,14 @@
 """The manual names everything that exists, and its configs and links work."""
 
 import re
+import shlex
 import subprocess
 from pathlib import Path
 
 import pytest
 
+from harness.outcomes import check
+from harness.passwords import entry
 from harness.status import status_listener, status_page
 from harness.system import write
 from harness.wire import request
@@ -94,6 +97,67 @@ def test_every_config_loads(baton, name):
     text = re.sub(r'\b(certificate|key|users) = "(?!acme).*?"', rf'\1 = "{empty}"', CONFIGS[name])
     result = baton.run("-c", baton.configure(text), "-T")
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def example(page, heading, language="toml"):
+    """The first example in that language under a heading."""
+    text = (TOP / "docs" / page).read_text().split(f"# {heading}\n")[1]
+    return re.search(rf"```{language}\n(.*?)```", text, re.DOTALL)[1]
+
+
+def serve_example(baton, page, heading):
+    site = example(page, heading).replace("[[site]]\n", '[[site]]\nlisten = "127.0.0.1:0"\n')
+    return baton.serve(f'user = "{baton.user}"\nworkers = 1\n{site}')
+
+
+def test_the_example_of_how_routes_combine(baton, root):
+    write(root / "docs" / "embed" / "a.txt", "a")
+    server = serve_example(baton, "routes.md", "How routes combine")
+    for path, frame_options in ("/docs/", "DENY"), ("/docs/embed/", None):
+        reply = server.get(path)
+        assert (reply.status, reply.headers["x-robots-tag"]) == (200, "noindex")
+        assert reply.headers.get("x-frame-options") == frame_options
+
+
+def test_the_example_of_redirects(baton):
+    server = serve_example(baton, "routes.md", "Redirects and statuses")
+    check(server, {"/blog/2020/a/b?c": "/posts/2020/a/b?c", "/old": 410, "/old/a": 410})
+
+
+def test_the_example_of_explain(unprivileged):
+    baton, root = unprivileged, unprivileged.root
+    write(root / "app.css", "a")
+    baton.configure(example("routes.md", "Rewrites"))
+    command, printed = example("routes.md", "Why that answer", "console").split("\n", 1)
+    result = baton.run(*shlex.split(command)[2:])
+    assert result.stdout.replace(str(root), "/srv/public").startswith(printed)
+
+
+@pytest.mark.parametrize("match, path, file", [
+    ({"path": "/dl/**"}, "/dl/v1/a.iso", "v1/a.iso"),
+    ({"path": "/dl/*.iso"}, "/dl/a.iso", "a.iso"),
+    ({"regex": r"\.iso$"}, "/dl/a.iso", "dl/a.iso"),
+])
+def test_the_examples_of_a_root_for_a_route(baton, folder, match, path, file):
+    write(folder / "other" / file, "image")
+    check(baton.serve(site={"route": [{**match, "root": "other"}]}), {path: "image"})
+
+
+@pytest.mark.parametrize("setting, undoing", [
+    ({"auth": {"users": "htpasswd"}}, {"auth": False}),
+    ({"allow": []}, {"allow": "all"}),
+    ({"deny": "127.0.0.1"}, {"deny": []}),
+    ({"rate": "1/h"}, {"rate": "off"}),
+    ({"try": "/absent"}, {"try": []}),
+    ({"redirect": "https://a.test/"}, {"status": False}),
+    ({"redirect": "https://a.test/"}, {"root": "public"}),
+    ({"status": 410}, {"redirect": False}),
+], ids=lambda keys: next(iter(keys)))
+def test_each_way_to_undo_a_setting(baton, folder, setting, undoing):
+    write(folder / "htpasswd", entry("ann", "pw"))
+    server = baton.serve(site={**setting, "route": [{"path": "/f.txt", **undoing}]})
+    statuses = [server.get(path).status for path in ("/f.txt", "/f.txt", "/", "/")]
+    assert statuses[:2] == [200, 200] and statuses[3] != 200
 
 
 def test_the_hardened_examples_rate_lets_a_heavy_page_load(baton):

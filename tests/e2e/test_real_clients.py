@@ -13,9 +13,9 @@ from harness.browser import chromium, report
 from harness.certificates import issue
 from harness.system import DEADLINE, MIB, needs, noise, relink, replace, write
 
-PYTHON_DOCS = Path("/usr/share/doc/python3.11/html")
+PYTHON_DOCS = Path("/usr/share/doc/python3/html")
 
-needs_python_docs = pytest.mark.skipif(not PYTHON_DOCS.is_dir(), reason="needs python3.11-doc")
+needs_python_docs = pytest.mark.skipif(not PYTHON_DOCS.is_dir(), reason="needs python3-doc")
 
 
 def links_out():

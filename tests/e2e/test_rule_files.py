@@ -137,6 +137,22 @@ def test_a_file_of_up_to_a_mebibyte_is_read(baton, root):
     server.wait_for_error("_redirects is ignored: it is larger than 1 MiB")
 
 
+def test_rules_with_a_wildcard_are_skipped_after_the_first_thousand(baton, root):
+    write(root / "_redirects", "".join(f"/{n}/* /new\n" for n in range(1001)) + "/plain /new\n")
+    server = baton.serve(site=ON)
+    check(server, {"/999/a": "/new", "/1000/a": 404, "/plain": "/new"})
+    server.wait_for_error("_redirects:1001: skipped")
+
+
+def test_a_file_that_cannot_be_read_fails_requests_until_it_can(unprivileged):
+    rules = write(unprivileged.root / "_redirects", "/f.txt /new 302!")
+    rules.chmod(0)
+    server = unprivileged.serve(site=ON)
+    check(server, {"/f.txt": 500})
+    rules.chmod(0o644)
+    check(server, {"/f.txt": "/new"})
+
+
 def test_start_up_says_when_they_are_not_obeyed(baton, root):
     write(root / "_redirects", "/a /b")
     server = baton.serve()

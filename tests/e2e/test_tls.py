@@ -277,3 +277,11 @@ def test_only_cheap_groups_are_offered(baton, folder):
     expected = {"X25519": True, "P-256": True, "P-384": True,
                 "ffdhe2048": False, "ffdhe8192": False}
     assert {group: connects(group) for group in expected} == expected
+
+
+@pytest.mark.skipif(ssl.OPENSSL_VERSION_INFO < (3, 5), reason="needs OpenSSL 3.5")
+def test_key_exchange_is_post_quantum_where_openssl_can(baton):
+    server = baton.serve_tls()
+    result = subprocess.run(["openssl", "s_client", "-connect", f"127.0.0.1:{server.tls_port}"],
+                            input=b"", capture_output=True, timeout=DEADLINE)
+    assert b"Negotiated TLS1.3 group: X25519MLKEM768" in result.stdout
