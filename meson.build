@@ -38,7 +38,8 @@ config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
 subdir('core')
 subdir('config')
 subdir('server')
-baton = executable('baton', 'server/main.cpp', dependencies: server, install: true)
+subdir('nginx')
+baton = executable('baton', 'server/main.cpp', dependencies: nginx, install: true)
 install_man('tools/packaging/baton.1')
 install_data('tools/packaging/baton.bash', rename: 'baton',
   install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -28,6 +28,7 @@ enum LongOption {
   auth_option,
   tls_option,
   cert_option,
+  import_nginx_option,
   key_option,
   domain_option,
   email_option,
@@ -46,6 +47,7 @@ constexpr auto long_options = std::to_array<option>({
     {"spa", no_argument, nullptr, spa_option},
     {"listing", no_argument, nullptr, listing_option},
     {"explain", required_argument, nullptr, explain_option},
+    {"import-nginx", required_argument, nullptr, import_nginx_option},
     {"cors", no_argument, nullptr, cors_option},
     {"clean-urls", no_argument, nullptr, clean_urls_option},
     {"hidden", no_argument, nullptr, hidden_option},
@@ -146,7 +148,7 @@ void set_task(CommandLine& line, Task task) {
   const bool is_query = task == Task::help || task == Task::version;
   if (line.task == Task::help || line.task == Task::version) return;
   if (!is_query && line.task != Task::serve && line.task != task) {
-    throw UsageError("-t, -T, -s and --explain do not go together");
+    throw UsageError("-t, -T, -s, --explain and --import-nginx do not go together");
   }
   line.task = task;
 }
@@ -194,6 +196,8 @@ void apply_option(int option, const std::string& value, const std::string& word,
   if (option == 's') line.verb = checked_verb(value);
   if (option == explain_option) set_task(line, Task::explain);
   if (option == explain_option) line.url = value;
+  if (option == import_nginx_option) set_task(line, Task::import_nginx);
+  if (option == import_nginx_option) line.nginx_config = value;
   if (option == 'H') line.fields.push_back(value);
   apply_flag(option, value, line.invocation.flags);
 }
@@ -201,6 +205,9 @@ void apply_option(int option, const std::string& value, const std::string& word,
 void choose_config(CommandLine& line) {
   master::Invocation& invocation = line.invocation;
   const bool has_flags = invocation.flags != config::Flags{};
+  if (line.task == Task::import_nginx && (has_flags || !invocation.config_path.empty())) {
+    throw UsageError("--import-nginx takes one file and no other option; it prints to stdout");
+  }
   if (has_flags && !invocation.config_path.empty()) {
     throw UsageError("with -c, the folder and all other settings come from the config file");
   }
@@ -266,6 +273,8 @@ std::string help_text() {
   -s VERB         reload, reopen, upgrade, quit, stop or status
   --explain URL   say how a request would be answered, and why
   -H 'NAME: TEXT' a header for that request; may be repeated
+  --import-nginx FILE
+                  print a config that answers as this one of nginx's does
   -v, --version   print the version
   -h, --help      print this help
 )",

@@ -14,12 +14,13 @@ class UsageError : public std::runtime_error {
 };
 
 struct CommandLine {
-  enum class Task { serve, check, print_config, explain, signal, version, help };
+  enum class Task { serve, check, print_config, explain, import_nginx, signal, version, help };
 
   Task task = Task::serve;
   std::string verb;
   std::string url;                  // For --explain.
   std::vector<std::string> fields;  // The same.
+  std::string nginx_config;
   master::Invocation invocation;
 };
 

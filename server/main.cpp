@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "core/fd.hpp"
+#include "nginx/import.hpp"
 #include "server/command_line.hpp"
 #include "server/explain.hpp"
 #include "server/master/control.hpp"
@@ -16,6 +17,7 @@ namespace {
 constexpr int exit_done = 0;
 constexpr int exit_failed = 1;
 constexpr int exit_usage = 2;
+constexpr int exit_in_part = 3;
 
 int print(const std::string& text) {
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to stdout");
@@ -50,6 +52,13 @@ int explain_request(const CommandLine& line) {
   return print(explain(loaded.config, credentials.all(), line.url, line.fields));
 }
 
+int import_nginx(const std::string& file) {
+  const nginx::Import result = nginx::import_file(file);
+  print(result.config);
+  write_all(STDERR_FILENO, result.report);
+  return result.is_whole ? exit_done : exit_in_part;
+}
+
 int send_verb(const CommandLine& line) {
   const master::ControlReply reply = master::send_command(line.invocation.config_path, line.verb);
   return reply.ok ? print(reply.text + "\n") : complain("baton: " + reply.text, exit_failed);
@@ -70,6 +79,7 @@ int run(const CommandLine& line) {
   if (line.task == Task::version) return print(fmt::format("baton {}\n", version));
   if (line.task == Task::check) return check(line.invocation);
   if (line.task == Task::explain) return explain_request(line);
+  if (line.task == Task::import_nginx) return import_nginx(line.nginx_config);
   if (line.task == Task::signal) return send_verb(line);
   if (line.task == Task::print_config) {
     return print(config::parse(line.invocation.read_config()).effective);

@@ -62,8 +62,8 @@ class SiteCheck {
 
   bool check_hidden(const config::Route& route, const std::string& sample) {
     const config::Route* last = router_.rules(site_, sample).answer_from.route;
-    if (last == &route || &route == site_.config.routes.data() || !redirects(*last) ||
-        !last->conditions.empty()) {
+    if (last == nullptr || last == &route || &route == site_.config.routes.data() ||
+        !redirects(*last) || !last->conditions.empty()) {
       return false;
     }
     diagnostics_.warn(route.where,

@@ -189,3 +189,8 @@ def test_a_rewrite_is_answered_as_its_new_path_is(baton, root):
     assert [(reply.body, reply.headers["x-in"]) for reply in replies] == [
         (b"inner", "1"), (b"inner", "1"), (b"index", "1")]
     assert server.get("/gone").body == b"inner"
+
+
+def test_a_reset_may_take_away_a_whole_redirect(baton):
+    check(baton.serve(site={"route": [{"path": "/f.txt", "redirect": "/new"},
+                                      {"path": "/**", "reset": True}]}), {"/f.txt": 200})
