@@ -2,7 +2,7 @@ if not cpp.has_header('doctest/doctest.h')
   error('doctest is missing: install doctest-dev, or pass -Dtests=false')
 endif
 
-fuzz_targets = files('fuzz/parsers.cpp', 'fuzz/sessions.cpp')
+fuzz_targets = files('fuzz/nginx.cpp', 'fuzz/parsers.cpp', 'fuzz/sessions.cpp')
 
 unit_tests = executable('unit_tests', fuzz_targets,
   'unit/config/load_test.cpp',
@@ -31,7 +31,7 @@ unit_tests = executable('unit_tests', fuzz_targets,
   'unit/worker/sandbox_test.cpp',
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   cpp_pch: '../core/pch/common.hpp',
-  dependencies: server,
+  dependencies: nginx,
   build_by_default: false,
   override_options: ['optimization=0'],
 )
@@ -43,7 +43,7 @@ if get_option('b_sanitize') == 'thread'
 endif
 
 if get_option('fuzz')
-  executable('fuzzer', 'fuzz/main.cpp', fuzz_targets, dependencies: server,
+  executable('fuzzer', 'fuzz/main.cpp', fuzz_targets, dependencies: nginx,
     link_args: '-fsanitize=fuzzer')
 endif
 

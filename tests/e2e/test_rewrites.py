@@ -193,4 +193,4 @@ def test_a_rewrite_is_answered_as_its_new_path_is(baton, root):
 
 def test_a_reset_may_take_away_a_whole_redirect(baton):
     check(baton.serve(site={"route": [{"path": "/f.txt", "redirect": "/new"},
-                                      {"path": "/**", "reset": True}]}), {"/f.txt": 200})
+                                      {"path": "/**", "reset": True}]}), {"/f.txt": "first"})

@@ -1,0 +1,190 @@
+"""--import-nginx: what it reads, what it reports, and what it does with the untranslatable."""
+
+import subprocess
+import tomllib
+
+import pytest
+
+from harness.nginx import NGINX, MAIN
+from harness.outcomes import check
+from harness.system import CALLER, free_port, write
+
+SERVER = """server {
+    listen 80;  # A comment with { and ;
+    root "/srv/a b";
+    location /a/ { add_header 'X-A' "1"; }
+}
+"""
+
+
+def run(baton, text, status=0):
+    result = baton.run("--import-nginx", write(baton.folder / "site.conf", text))
+    assert result.returncode == status, result.output
+    result.config = tomllib.loads(result.stdout)
+    return result
+
+
+def serve(baton, body, status=0):
+    result = run(baton, f"server {{ listen 127.0.0.1:{free_port()}; root {baton.root};\n{body}\n}}",
+                 status)
+    return baton.serve(f'workers = 1\nuser = "{CALLER}"\n{result.stdout}'), result
+
+
+def test_the_output_is_short_and_names_its_source(baton):
+    assert run(baton, SERVER).stdout.split("[[site]]\n")[1] == """listen = ["0.0.0.0:80"]
+root = "/srv/a b"
+
+# site.conf:4: location /a/
+[[site.route]]
+regex = '^/a/'
+headers = { X-A = "1" }
+"""
+
+
+@pytest.mark.parametrize("text", [
+    "\ufeff" + SERVER, SERVER.replace("\n", "\r\n"), SERVER.replace("    ", "\t").rstrip(),
+    SERVER.encode() + b"# caf\xe9\n", f"events {{}}\nhttp {{{SERVER}}}",
+    SERVER.replace("/a/ {", "/a/{").replace("server {", "server\n{")])
+def test_files_are_read_as_people_save_them(baton, text):
+    assert run(baton, text).config == run(baton, SERVER).config
+
+
+def test_includes_start_beside_nginx_conf_and_a_dump_has_its_own(baton, folder):
+    main = write(folder / "etc" / "nginx.conf", MAIN.format(folder=folder, user=CALLER))
+    write(folder / "etc" / "site.conf", "include sites/*;")
+    write(folder / "etc" / "parts" / "root.conf", "root /srv/$host;")
+    for name in "ba":
+        site = write(folder / "etc" / "sites" / name, f"server {{ listen unix:{folder}/socket; "
+                     f"server_name {name}; include parts/root.conf; }}")
+    whole = baton.run("--import-nginx", main).stdout
+    sites = tomllib.loads(whole)["site"]
+    assert [(each.get("hosts"), each["root"]) for each in sites] == [
+        (None, "/srv/{host}"), (["b"], "/srv/{host}")]
+    assert tomllib.loads(baton.run("--import-nginx", site).stdout)["site"] == sites[:1]
+    dump = subprocess.run([NGINX, "-T", "-c", main, "-e", "stderr"], check=True,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+    (folder / "etc").rename(folder / "gone")
+    piped = subprocess.run([baton.binary, "--import-nginx", "-"], input=dump, capture_output=True)
+    assert (piped.returncode, piped.stdout.decode()) == (0, whole)
+
+
+def test_settings_outside_locations(baton, folder):
+    result = run(baton, """
+        user www-data; worker_processes 2; error_log /var/log/e.log; events { worker_connections 9; }
+        http { sendfile on; gzip on; keepalive_timeout 1m; types { text/x-a a; text/html html; }
+            log_format main '$remote_addr "$request" ${status} $http_cf_ray $msec';
+            access_log /var/log/a.log main;
+            set_real_ip_from 10.1.2.3/8; real_ip_header X-Forwarded-For;
+            limit_req_zone $binary_remote_addr zone=one:1m rate=5r/s;
+            server { listen 80; listen [::]:80; return 301 https://$host$request_uri; }
+            server { listen 443 ssl http2; listen [::]:443 ssl proxy_protocol; root /srv;
+                ssl_certificate c.pem; ssl_certificate_key /k.pem; access_log off;
+                ssl_verify_client on; ssl_client_certificate /ca.pem;
+                allow 192.0.2.1; deny 192.0.2.0/30; limit_req zone=one burst=9; limit_rate 2m;
+                location /raw/ { types { text/plain sh; } default_type a/b; gzip off; } } }""")
+    assert result.config == {
+        "user": "www-data", "workers": 2, "trusted_proxies": ["10.0.0.0/8"],
+        "proxy_protocol": ["[::]:443"], "media_types": {"a": "text/x-a"},
+        "log": {"access": "/var/log/a.log", "error": "/var/log/e.log",
+                "format": '{client} "{method} {target} {protocol}" {status} {header.cf-ray} -'},
+        "limits": {"idle_timeout": "60s"},
+        "site": [{
+            "listen": [":80"], "listen_tls": [":443"], "certificate": f"{folder}/c.pem",
+            "key": "/k.pem", "client_ca": "/ca.pem", "redirect_to_https": True, "root": "/srv",
+            "deny": ["192.0.2.0", "192.0.2.2/31"], "rate": "5/s", "burst": 10,
+            "bandwidth": "2MiB/s", "access_log": "off",
+            "route": [{"regex": "^/raw/", "default_type": "a/b", "compress": False,
+                       "headers": {"Content-Type": "a/b"}},
+                      {"regex": r"(?i)\.(sh)$", "only": "^/raw/",
+                       "headers": {"Content-Type": "text/plain"}}]}]}
+    assert "Tuning that was dropped (2):\n    events, sendfile\n" in result.stderr
+    assert "in place of $msec" in result.stderr
+
+
+@pytest.mark.parametrize("directive, status", [
+    ("proxy_pass http://127.0.0.1:1;", 502),
+    ("try_files $uri =404; fastcgi_pass unix:/none;", 502),
+    ("auth_request /auth;", 403),
+    ("access_by_lua_block { if a then b = {'}{'} end }", 403),
+    ("some_module on;", 403),
+    ("ssi on;", 403),
+    ("include missing.conf;", 403),
+    ("satisfy any; allow 10.0.0.1; deny all; auth_basic a; auth_basic_user_file /a;", 403),
+    ("allow a.test;", 403),
+    ("limit_except POST { deny all; }", 403),
+    ("set_real_ip_from 127.0.0.1; real_ip_header X-Real-IP; allow 127.0.0.1; deny all;", 403),
+    ("if ($arg_key != secret) { return 403; }", 403),
+    ("if ($cookie_id = '') { return 302 /login; }", 403),
+    ("if (-f /closed) { set $closed 1; } if ($closed) { return 503; }", 403),
+    ("if ($remote_addr != 192.0.2.1) { rewrite ^ /closed.html last; }", 403),
+    ("rewrite ^ /f.txt; return 403;", 403),
+    (r"rewrite /(s)e\1* /a permanent;", 403),
+    (r"location ~ (?<!public)\.txt$ { deny all; }", 403),
+    ("root /srv/$cookie_a;", 403),
+])
+def test_what_could_guard_or_run_and_is_not_translated_refuses(baton, root, directive, status):
+    write(root / "in" / "secret.txt", "secret")
+    server, result = serve(baton, f"location /in/ {{\n{directive} }}", 3)
+    check(server, {"/in/secret.txt": status, "/f.txt": "first"})
+    assert f"{baton.folder}/site.conf:3: " in result.stderr.split("Not translated")[1]
+    assert "# site.conf:3: " in result.stdout and "NOT TRANSLATED" in result.stdout
+
+
+def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
+    write(root / "index.php", "<?php secret")
+    server, _ = serve(baton, r"""index index.php; try_files $uri $uri/ /index.php?$args;
+        location /a/ { rewrite ^ /index.php break; } location /b/ { error_page 404 /index.php; }
+        location /c/ { rewrite ^ /index.php last; }
+        location ~ \.php$ { fastcgi_pass unix:/none; }""", 3)
+    check(server, {"/": 502, "/x": 404, "/a/": 502, "/c/": 502, "/index.php": 502, "/f.txt": "first"})
+    assert b"secret" not in server.get("/b/x").body
+
+
+@pytest.mark.parametrize("directive", [
+    "sub_filter a b;", "add_header X-A $remote_addr;", "expires modified 1h;", "charset koi8-r;",
+    "error_page 404 @a;", "limit_conn a 1;", "if ($arg_old) { return 301 /new; }"])
+def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
+    server, result = serve(baton, directive, 3)
+    check(server, {"/f.txt": "first"})
+    assert f"site.conf:2: {directive.split()[0]} " in result.stderr.split("Not translated")[1]
+
+
+def test_text_stays_text(baton, root):
+    write(root / "a*[b]{c}" / "f.txt", "starred")
+    server, _ = serve(baton, r"""location = "/a*[b]{c}/f.txt" { return 410; }
+        location ~ "^/q${0}" { return 200 "a\n[[site]]\nroot = '/' \"\"\" \\"; }
+        location "/new\nline" { deny all; }
+        location = /r { return 301 "/{path} é"; }""")
+    check(server, {"/a*[b]{c}/f.txt": 410, "/ax[b]{c}/f.txt": 404, "/new%0Aline": 403,
+                   "/r": "/%7Bpath%7D%20%C3%A9"})
+    assert server.get("/q").body == b"a\n[[site]]\nroot = '/' \"\"\" \\"
+
+
+@pytest.mark.parametrize("text, message", [
+    ("server {\n root /a }", "site.conf:2: root /a: a ; is missing"),
+    ("server {\n root /a\n deny all; }", "site.conf:2: root /a deny all: too many arguments"),
+    ("\nserver { root /a;", "site.conf:2: server: this block has no closing }"),
+    ("server { root '/a; }", "this quote is never closed"),
+    ("server { location /a { } location /a { } }", "is there twice"),
+    ("server { listen ${PORT}; }", "envsubst"),
+    ("location / { }", "has no server block"),
+    ("", "has no server block"),
+    ("server { }".encode("utf-16"), "not a text file in UTF-8"),
+    (b"server { root /caf\xe9; }", "not text in UTF-8"),
+    ("include site.conf;", "includes itself"),
+    ("a {" * 40, "nested over 32 deep"),
+    (f"a {'b' * 5000};", "over 4096 bytes"),
+    ("a " * 1_000_001, "over 1000000 words"),
+    ("#" * (17 << 20), "16 MiB"),
+    ("server {" + "".join(f"if ($http_a{n}) {{ set $a{n} 1; }}" for n in range(22)) + "}",
+     "too many cases"),
+], ids=lambda value: str(value)[:20])
+def test_what_nginx_would_refuse_or_is_past_a_limit_is_an_error(baton, text, message):
+    result = baton.run("--import-nginx", write(baton.folder / "site.conf", text))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert message in result.stderr
+
+
+def test_it_goes_with_no_other_option(baton):
+    for other in ("-t", "-cfile", "folder"):
+        assert baton.run("--import-nginx", "a", other).returncode == 2
