@@ -38,7 +38,7 @@ struct Context {
   std::map<std::string, std::string> nginx_types;  // nginx's name for each type of baton's.
   std::vector<std::string> trusted_proxies;
   std::string access_log = "stdout";
-  std::size_t work_left = 20'000'000;
+  std::size_t work_left = 40'000'000;
 
   /// Conditions, maps, names and locations multiply, so each loop over them counts its work.
   void spend(std::size_t work) {

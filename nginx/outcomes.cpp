@@ -88,7 +88,7 @@ void add_body(Route& route, const Directive& origin, int status, const std::stri
 }  // namespace
 
 Route Outcomes::start(const Progress& at, Route::Kind kind) {
-  context_.spend(300);
+  context_.spend(200 + 40 * at.origins.size() * at.origins.size());
   return {.kind = kind,
           .origins = at.origins,
           .precedes_locations = !at.is_in_location,

@@ -1,7 +1,9 @@
 """--import-nginx: what it reads, what it reports, and what it does with the untranslatable."""
 
+import re
 import subprocess
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -70,7 +72,7 @@ def test_includes_start_beside_nginx_conf_and_a_dump_has_its_own(baton, folder):
 
 def test_settings_outside_locations(baton, folder):
     result = run(baton, """
-        user www-data; worker_processes 2; error_log /var/log/e.log; events { worker_connections 9; }
+        user www-data; worker_processes 2; error_log /var/log/e.log; events { use epoll; }
         http { sendfile on; gzip on; keepalive_timeout 1m; types { text/x-a a; text/html html; }
             log_format main '$remote_addr "$request" ${status} $http_cf_ray $msec';
             access_log /var/log/a.log main;
@@ -136,7 +138,8 @@ def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
         location /a/ { rewrite ^ /index.php break; } location /b/ { error_page 404 /index.php; }
         location /c/ { rewrite ^ /index.php last; }
         location ~ \.php$ { fastcgi_pass unix:/none; }""", 3)
-    check(server, {"/": 502, "/x": 404, "/a/": 502, "/c/": 502, "/index.php": 502, "/f.txt": "first"})
+    check(server, {"/": 502, "/x": 404, "/a/": 502, "/c/": 502, "/index.php": 502,
+                   "/f.txt": "first"})
     assert b"secret" not in server.get("/b/x").body
 
 
@@ -174,10 +177,10 @@ def test_text_stays_text(baton, root):
     ("include site.conf;", "includes itself"),
     ("a {" * 40, "nested over 32 deep"),
     (f"a {'b' * 5000};", "over 4096 bytes"),
-    ("a " * 1_000_001, "over 1000000 words"),
-    ("#" * (17 << 20), "16 MiB"),
-    ("server {" + "".join(f"if ($http_a{n}) {{ set $a{n} 1; }}" for n in range(22)) + "}",
-     "too many cases"),
+    pytest.param("a " * 1_000_001, "over 1000000 words", marks=pytest.mark.at_scale),
+    ("#" * (17 << 20), "larger than the limit"),
+    pytest.param("server {" + "".join(f"if ($http_a{n}) {{ }}" for n in range(22)) + "}",
+                 "too many cases", marks=pytest.mark.at_scale),
 ], ids=lambda value: str(value)[:20])
 def test_what_nginx_would_refuse_or_is_past_a_limit_is_an_error(baton, text, message):
     result = baton.run("--import-nginx", write(baton.folder / "site.conf", text))
@@ -188,3 +191,9 @@ def test_what_nginx_would_refuse_or_is_past_a_limit_is_an_error(baton, text, mes
 def test_it_goes_with_no_other_option(baton):
     for other in ("-t", "-cfile", "folder"):
         assert baton.run("--import-nginx", "a", other).returncode == 2
+
+
+def test_the_manuals_example_is_what_the_importer_prints(baton, folder):
+    page = (Path(__file__).parents[2] / "docs" / "from-nginx.md").read_text()
+    theirs, ours = re.search(r"(?s)```nginx\n(.*?)```\n\n```toml\n(.*?)```", page).groups()
+    assert baton.run("--import-nginx", write(folder / "app.conf", theirs)).stdout.endswith(ours)

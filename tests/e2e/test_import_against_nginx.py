@@ -1,4 +1,4 @@
-"""An imported config answers as real nginx does. BATON_NGINX_SEEDS=N tries more random ones."""
+"""An imported config answers as real nginx does. BATON_NGINX_SEEDS="1 50" tries more seeds."""
 
 import os
 import random
@@ -12,9 +12,9 @@ from harness.nginx import MARK, Pair, plant
 from harness.passwords import entry, login
 from harness.system import write
 
-SEEDS = range(int(os.environ.get("BATON_NGINX_SEEDS", "1")))
-TREE = ["/index.html", "/404.html", "/about.html", "/app.js", "/app.css", "/logo.png", "/robots.txt",
-        "/docs/index.html", "/docs/guide.html", "/docs/data.json", "/docs/v1/index.htm",
+SEEDS = range(*map(int, os.environ.get("BATON_NGINX_SEEDS", "0 1").split()))
+TREE = ["/index.html", "/404.html", "/about.html", "/app.js", "/app.css", "/logo.png",
+        "/robots.txt", "/docs/index.html", "/docs/guide.html", "/docs/data.json", "/docs/v1/index.htm",
         "/docs/v1/a b.txt", "/files/a.zip", "/files/run.sh", "/private/index.html",
         "/private/key.txt", "/private/open/x.txt", "/img/a.png", "/img/a.png.webp", "/img/b.png"]
 PATHS = [*TREE, "/", "/about", "/docs", "/docs/", "/docs/v1/", "/docs/guide", "/files/", "/private",
@@ -41,7 +41,8 @@ SERVERS = {
         location ~* \\.(JS|css)$ { expires max; add_header Cache-Control "public, immutable"; }
         location = /index.html { expires -1; add_header X-Odd '{a} "b" \\\\ c'; }
         location /img/ { expires "1h 30m"; if ($http_origin = https://b.test) {
-            add_header Access-Control-Allow-Origin $http_origin; } }""", {"Origin": "https://b.test"}],
+            add_header Access-Control-Allow-Origin $http_origin; } }""",
+                {"Origin": "https://b.test"}],
     "returns": ["""
         rewrite ^/old/(?<rest_of>.*)$ /docs/$rest_of permanent;
         rewrite ^/away(/.*)$ https://b.test$1;
@@ -162,7 +163,7 @@ def test_the_same_server_takes_each_name_and_scheme(baton, folder):
         assert pair.result.returncode == 0, pair.result.stderr
         for host in hosts:
             for is_tls in (False, True):
-                assert pair.difference("/app.js?q", host=f"{host}.test", is_tls=is_tls) is None, host
+                assert not pair.difference("/app.js?q", None, f"{host}.test", is_tls), host
 
 
 def random_pair(baton, seed, bodies, count):
@@ -175,7 +176,8 @@ def random_pair(baton, seed, bodies, count):
 def reported_lines(pair):
     """The servers, one to a line, for which the report foretells a difference that we compare."""
     entries = re.findall(r"((?:^  /.*\n)+)((?:    .*\n)*)", pair.result.stderr, re.MULTILINE)
-    return {int(line) for places, how in entries if not re.search("Expires|DES|reach|spa|folder itself", how)
+    is_not_compared = re.compile("Expires|DES|reach|spa|folder itself").search
+    return {int(line) for places, how in entries if not is_not_compared(" ".join(how.split()))
             for line in re.findall(r"^  \S+site.conf:(\d+)", places, re.MULTILINE)}
 
 
@@ -205,5 +207,5 @@ def test_random_locations_differ_only_where_the_report_says(baton, seed, goes_on
         assert len(reported) < (36 if goes_onward else 25)
         for line, server in enumerate(pair.lines, 1):
             if fault := fault_in(pair, line, line in reported):
-                site = re.search(rf"(?s)conf:{line}: server\n(.*?)(: server\n|$)", pair.result.stdout)
-                pytest.fail(f"{fault}\n{server}\n{site[1]}".replace(str(baton.folder), ""), False)
+                site = pair.result.stdout.split(": server\n")[line]
+                pytest.fail(f"{fault}\n{server}\n{site}".replace(str(baton.folder), ""), False)

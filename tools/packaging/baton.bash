@@ -14,7 +14,7 @@ _baton() {
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
           -p --port --cors --clean-urls --hidden -q --quiet --auth --tls --cert --key --domain
-          --email --version --help -c -t -T -s")
+          --email --import-nginx --version --help -c -t -T -s")
       fi
       ;;
   esac

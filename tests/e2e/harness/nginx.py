@@ -84,7 +84,8 @@ class Pair:
             config = config.replace(name, f"127.0.0.1:{port}")
         self.lines = config.split("\n")
         write(self._folder / "site.conf", config)
-        self._main = write(self._folder / "nginx.conf", MAIN.format(folder=self._folder, user=CALLER))
+        main = MAIN.format(folder=self._folder, user=CALLER)
+        self._main = write(self._folder / "nginx.conf", main)
         self.result = baton.run("--import-nginx", self._main)
         assert self.result.returncode in (0, 3), self.result.stderr
         imported = self.result.stdout

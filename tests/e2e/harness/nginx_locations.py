@@ -31,8 +31,8 @@ class Generator:
         self._numbers = itertools.count()
 
     def server(self, name):
-        own = self._random.choice([body for body in self._bodies
-                                   if not body.startswith(("root", "if ($http_x_key !", "internal"))])
+        not_in_servers = ("root", "if ($http_x_key !", "internal")
+        own = self._random.choice([b for b in self._bodies if not b.startswith(not_in_servers)])
         return (f"server {{ listen @PORT; server_name {name}; root @DIR/one; add_header X-At top; "
                 f"{own if self._random.random() < 0.4 else ''} {self._locations('/', 0)} }}")
 
