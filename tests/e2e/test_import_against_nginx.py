@@ -13,10 +13,10 @@ from harness.passwords import entry, login
 from harness.system import write
 
 SEEDS = range(*map(int, os.environ.get("BATON_NGINX_SEEDS", "0 1").split()))
-TREE = ["/index.html", "/404.html", "/about.html", "/app.js", "/app.css", "/logo.png",
-        "/robots.txt", "/docs/index.html", "/docs/guide.html", "/docs/data.json", "/docs/v1/index.htm",
-        "/docs/v1/a b.txt", "/files/a.zip", "/files/run.sh", "/private/index.html",
-        "/private/key.txt", "/private/open/x.txt", "/img/a.png", "/img/a.png.webp", "/img/b.png"]
+TREE = """/index.html /404.html /about.html /app.js /app.css /logo.png /robots.txt /docs/index.html
+    /docs/guide.html /docs/data.json /docs/v1/index.htm /files/a.zip /files/run.sh /img/a.png
+    /img/a.png.webp /img/b.png /private/index.html /private/key.txt /private/open/x.txt""".split()
+TREE.append("/docs/v1/a b.txt")
 PATHS = [*TREE, "/", "/about", "/docs", "/docs/", "/docs/v1/", "/docs/guide", "/files/", "/private",
          "/private/", "/missing", "/docs/missing", "/app.7.js"]
 GUARDED = (401, 402, 403, 410, 451)
