@@ -1,4 +1,4 @@
-"""Replicas behind a balancer, and the container image's command."""
+"""Replicas behind a balancer, the container image's command, and the package's sources."""
 
 import contextlib
 import json
@@ -138,3 +138,9 @@ def test_the_images_command_works_as_pid_1_on_a_read_only_root(baton):
     assert fetch("http", "/") == "from the image 200"
     server.signal(signal.SIGTERM)
     assert server.wait() == 0
+
+
+def test_the_package_is_built_from_every_source_folder():
+    folders = re.findall(r"(?m)^subdir\('(\w+)'\)", (TOP / "meson.build").read_text())
+    copied = re.search(r"cp -r (.*)", (TOP / "tools" / "package").read_text())[1].split()
+    assert folders and set(folders) <= set(copied)

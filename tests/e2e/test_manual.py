@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -180,6 +181,18 @@ def test_every_link_leads_somewhere(page):
 def test_the_version_is_the_changelogs_newest(baton):
     newest, remark = re.search(r"(?m)^## (\S+)(.*)", (TOP / "CHANGELOG.md").read_text()).groups()
     assert baton.run("--version").stdout == f"baton {newest}{'~dev' if remark else ''}\n"
+
+
+@pytest.mark.parametrize("arguments", [["-T"], ["-c", "baton.toml", "-T"],
+                                       ["--import-nginx", "site.conf"]], ids=" ".join)
+def test_tools_run_adds_no_flag_that_conflicts_with_the_users(baton, folder, arguments):
+    shutil.copytree(TOP / "config" / "example", folder / "config" / "example")
+    for name, script in (("run", (TOP / "tools" / "run").read_text()), ("setup", "#!/bin/sh"),
+                         ("build", f"#!/bin/sh\necho '{baton.binary}'")):
+        write(folder / "tools" / name, script).chmod(0o755)
+    baton.configure()
+    write(folder / "site.conf", "server { listen 80; root /srv; }")
+    assert "[[site]]" in subprocess.check_output(["tools/run", *arguments], cwd=folder, text=True)
 
 
 def test_bash_completes_verbs():

@@ -4,7 +4,7 @@
 _baton() {
   local word=${COMP_WORDS[COMP_CWORD]} choices
   case ${COMP_WORDS[COMP_CWORD - 1]} in
-    -c | --cert | --key) choices=(-f) ;;
+    -c | --cert | --key | --import-nginx) choices=(-f) ;;
     -s) choices=(-W "reload reopen upgrade quit stop status") ;;
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
