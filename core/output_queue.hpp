@@ -18,6 +18,13 @@ namespace baton {
 /// none.
 class OutputQueue {
  public:
+  /// Bytes that lie together. Those without an owner lie in the queue's own text.
+  struct Run {
+    std::shared_ptr<const SharedBytes> owner;
+    std::size_t offset = 0;
+    std::size_t size = 0;
+  };
+
   void append(std::string_view text) {
     text.copy(prepare(text.size()).data(), text.size());
     commit(text.size());
@@ -40,6 +47,7 @@ class OutputQueue {
   std::uint64_t appended() const { return appended_; }
   std::uint64_t sent() const { return sent_; }
 
+  std::span<const Run> runs() const;
   /// The next run of bytes. The queue must not be empty.
   std::string_view next_bytes() const { return bytes_of(buffers_->runs[buffers_->first]); }
   /// Points `spans` at the next runs, and returns the part that it filled.
@@ -54,13 +62,6 @@ class OutputQueue {
   std::size_t pinned_size() const;
 
  private:
-  /// A run without an owner lies in the text.
-  struct Run {
-    std::shared_ptr<const SharedBytes> owner;
-    std::size_t offset = 0;
-    std::size_t size = 0;
-  };
-
   struct Buffers {
     std::string text;  // Its size only grows, so that no byte is zeroed twice.
     std::size_t text_used = 0;
@@ -77,7 +78,6 @@ class OutputQueue {
   bool is_worth_copying(std::size_t size) const;
   void append_shared(std::shared_ptr<const SharedBytes> owner, std::size_t offset,
                      std::size_t size);
-  std::span<const Run> runs() const;
   std::string_view bytes_of(const Run& run) const {
     return {(run.owner ? run.owner->bytes : buffers_->text).data() + run.offset, run.size};
   }

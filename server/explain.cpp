@@ -172,7 +172,9 @@ std::string explain(const config::Config& config, const ipc::Credentials& creden
   const net::Endpoint& endpoint =
       choose_endpoint(snapshot->endpoints, configuration.bindings, parts.purpose, host);
   net::Client client{*IpAddress::parse("127.0.0.1"), {snapshot, &endpoint}};
-  if (parts.purpose == config::Purpose::https) client.tls_site = &endpoint.hosts.first();
+  if (parts.purpose == config::Purpose::https) {
+    client.tls = std::make_unique<net::Handshake>(net::Handshake{&endpoint.hosts.first()});
+  }
   const http::Response& response = await_response(loop, service, exchange, client, alarm);
   return line("address", endpoint.address.text()) + describe_site(config, exchange.context) +
          describe_reply(response, exchange.context);

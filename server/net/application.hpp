@@ -10,21 +10,23 @@
 
 namespace baton::net {
 
+/// What a client's TLS handshake has settled.
+struct Handshake {
+  const http::Site* site = nullptr;  // Whose certificate the connection has.
+  std::string_view version;
+  bool sent_sni = false;
+  bool asked_for_certificate = false;
+  std::shared_ptr<tls::ClientCertificate> certificate;
+};
+
 /// Who is at the other end of a connection, and where they came in.
 struct Client {
   IpAddress address;
   std::shared_ptr<const Endpoint> endpoint;  // It keeps its config alive.
-  // As in http::RequestContext.
-  const http::Site* tls_site = nullptr;
-  std::string_view tls_version;
-  bool sent_sni = false;
-  bool was_asked_for_certificate = false;
-  std::shared_ptr<tls::ClientCertificate> certificate;
+  std::unique_ptr<Handshake> tls;            // Null without TLS.
 
   /// Only meaningful once a request has arrived.
-  bool is_plain_on_tls_port() const {
-    return endpoint->purpose == config::Purpose::https && tls_site == nullptr;
-  }
+  bool is_plain_on_tls_port() const { return endpoint->purpose == config::Purpose::https && !tls; }
 };
 
 /// What answers the requests that connections bring. The calls are those of protocol::Handler.

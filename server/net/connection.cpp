@@ -24,7 +24,7 @@ Connection::Connection(const Dependencies& worker, UniqueFd socket, Client clien
     : worker_(worker),
       client_(std::move(client)),
       socket_(worker.loop, std::move(socket), *this),
-      preface_(client_.endpoint->expects_proxy_header),
+      preface_(std::make_unique<Preface>(client_.endpoint->expects_proxy_header)),
       transport_(worker.transports.open_plain(socket_)),
       timeouts_(Phase::opening, worker.loop.now()),
       timer_(worker.loop.timers(),
@@ -52,7 +52,8 @@ void Connection::resume(const ipc::HandedOver& handed_over) {
     session_->receive(handed_over.input, worker_.loop.now());
   }
   preface_.reset();
-  if (phase == Phase::opening) preface_.emplace(handed_over.awaits_proxy_header);
+  if (phase == Phase::opening)
+    preface_ = std::make_unique<Preface>(handed_over.awaits_proxy_header);
   timeouts_ = Timeouts(phase, handed_over.waiting_since);
   set_timer();
 }
@@ -61,7 +62,7 @@ void Connection::use(std::shared_ptr<const Endpoint> endpoint) {
   invariant(endpoint->purpose == client_.endpoint->purpose, "a connection keeps its protocol");
   if (tls::Stream* tls = transport_->tls()) {
     tls->use_hosts(endpoint->hosts);
-    if (client_.tls_site != nullptr) client_.tls_site = &tls->site();
+    if (client_.tls) client_.tls->site = &tls->site();
   }
   client_.endpoint = std::move(endpoint);
   if (!timeouts_.watches_delivery()) set_timer();  // The limits may have changed.
@@ -147,12 +148,13 @@ void Connection::deliver(std::string_view received) {
     return release_session();  // Nothing more can be encrypted.
   }
   if (bytes.empty()) return;
-  if (const tls::Stream* tls = transport_->tls(); tls != nullptr && client_.tls_site == nullptr) {
-    client_.tls_site = &tls->site();
-    client_.tls_version = tls->version();
-    client_.sent_sni = tls->has_server_name();
-    client_.was_asked_for_certificate = tls->asked_for_certificate();
-    client_.certificate = tls->client_certificate();
+  if (const tls::Stream* tls = transport_->tls(); tls != nullptr && !client_.tls) {
+    client_.tls =
+        std::make_unique<Handshake>(Handshake{.site = &tls->site(),
+                                              .version = tls->version(),
+                                              .sent_sni = tls->has_server_name(),
+                                              .asked_for_certificate = tls->asked_for_certificate(),
+                                              .certificate = tls->client_certificate()});
     open_session(tls->protocol());
   }
   if (!session_) open_session({});
@@ -175,7 +177,8 @@ std::uint64_t Connection::answer() {
   session_->answer({.now = worker_.loop.now(),
                     .mode = mode_,
                     .grace = timeouts_.grace().value_or(0s),
-                    .input_ended = socket_.input_ended()});
+                    .input_ended = socket_.input_ended(),
+                    .max_pipelined = max_pipelined_});
   const protocol::Body* body = session_->unframed_body();
   return session_->output().size() + (body != nullptr ? body->left() : 0);
 }
@@ -230,6 +233,7 @@ bool Connection::settle(Need need, bool progressed) {
       enter(Phase::reading, progressed);
       return true;
     case Need::turn:
+      if (max_pipelined_ < protocol::max_batch_requests) max_pipelined_ *= 2;
       ask_for_another_turn();
       enter(Phase::sending, progressed);
       return true;

@@ -102,13 +102,15 @@ class Connection final : Pinned, Waker, protocol::Handler {
   const Dependencies& worker_;
   Client client_;
   Socket socket_;
-  std::optional<Preface> preface_;  // Until it is known what the client speaks.
+  std::unique_ptr<Preface> preface_;  // Until it is known what the client speaks.
   std::unique_ptr<Transport> transport_;
   std::unique_ptr<protocol::Session> session_;  // Null while an HTTP/1 connection is idle.
   Timeouts timeouts_;
   Timer timer_;
   MemoryBudget::Charge charge_;
   protocol::Mode mode_ = protocol::Mode::normal;
+  // It grows while the client takes its replies, so one that never reads costs little.
+  std::uint8_t max_pipelined_ = 1;
   bool is_in_run_queue_ = false;
   bool saves_memory_ = false;
 };

@@ -37,7 +37,7 @@ Connections::Connections(EventLoop& loop, Application& application, tls::Context
                          const MemoryBudget& memory, ipc::WorkerStats& stats)
     : stats_(stats),
       run_queue_(loop),
-      transports_(loop, tls),
+      transports_(loop, tls, memory),
       sessions_(limits_),
       close_log_(stats),
       shared_{loop, application, limits_, memory, run_queue_, transports_, sessions_, close_log_},

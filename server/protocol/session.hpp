@@ -13,6 +13,7 @@ namespace baton::protocol {
 
 /// One connection's share of a turn. More would delay the worker's other clients.
 constexpr std::size_t max_batch_bytes = 128 * 1024;
+constexpr std::size_t max_batch_requests = 64;
 
 /// What a session needs next, once its output has been sent.
 enum class Need : std::uint8_t {
@@ -38,6 +39,7 @@ struct Turn {
   Mode mode = Mode::normal;
   Duration grace{};  // While winding down: how long to wait for the client.
   bool input_ended = false;
+  std::size_t max_pipelined = max_batch_requests;  // How many HTTP/1 requests to answer at once.
 };
 
 /// What closing a session would free, besides its own buffers.

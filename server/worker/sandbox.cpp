@@ -45,7 +45,8 @@ constexpr std::string_view harmless_calls =
     "brk clock_gettime clock_gettime64 clock_nanosleep clock_nanosleep_time64 exit exit_group "
     "futex "
     "futex_time64 getpid getpriority getrandom gettid gettimeofday madvise mmap mmap2 mprotect "
-    "mremap munmap nanosleep restart_syscall rseq rt_sigaction rt_sigprocmask rt_sigreturn "
+    "memfd_create mremap munmap nanosleep restart_syscall rseq rt_sigaction rt_sigprocmask "
+    "rt_sigreturn "
     "sched_getaffinity sched_yield set_robust_list sigaltstack sigreturn sysinfo time "
     // Sanitizers test memory by writing it to a pipe.
     "pipe pipe2";

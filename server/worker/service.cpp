@@ -60,8 +60,8 @@ void Service::use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_r
 void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
   exchange.context.hosts = {client.endpoint, &client.endpoint->hosts};
-  exchange.context.tls_site = client.tls_site;
-  exchange.context.sent_sni = client.sent_sni;
+  exchange.context.tls_site = client.tls ? client.tls->site : nullptr;
+  exchange.context.sent_sni = client.tls && client.tls->sent_sni;
   exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
                                                    config().trusted_proxies);
   exchange.context.forwarded_https = access::is_forwarded_https(
@@ -119,16 +119,16 @@ http::Response* Service::answer_challenge(http::Exchange& exchange, std::time_t 
 /// The check is made for each request, against the CAs of its own site as they are now. So it does
 /// not matter under which name, or with which ticket, the connection was made.
 http::ClientCheck Service::check_client(const http::Site& site) {
-  const Client& client = *client_in_hand_;
+  const net::Handshake* tls = client_in_hand_->tls.get();
   const auto authorities = keyring_.authorities(site.config.client_ca.value());
   if (!authorities) return {403, "client_ca cannot be read"};
-  if (!client.certificate) {
+  if (tls == nullptr || !tls->certificate) {
     // After a 421 a client tries a new connection, on which it will be asked (RFC 9110 §15.5.20).
-    const bool could_be_asked = client.sent_sni && !client.was_asked_for_certificate;
+    const bool could_be_asked = tls != nullptr && tls->sent_sni && !tls->asked_for_certificate;
     return {could_be_asked ? 421 : 403, "no client certificate"};
   }
-  const std::string_view fault = client.certificate->check(authorities, loop_.now());
-  return {fault.empty() ? 0 : 403, fault, client.certificate->subject()};
+  const std::string_view fault = tls->certificate->check(authorities, loop_.now());
+  return {fault.empty() ? 0 : 403, fault, tls->certificate->subject()};
 }
 
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {
@@ -152,7 +152,7 @@ void Service::finish(const http::Exchange& exchange, const Client& client,
   site.count(exchange.status);
   site.bytes.add(bytes_sent);
   resources_.stats.count_duration(duration);
-  access_log_.add({exchange, bytes_sent, duration, client.tls_version});
+  access_log_.add({exchange, bytes_sent, duration, client.tls ? client.tls->version : ""});
   if (exchange.status >= 400 && config().log.level == log::Level::debug) {
     log::debug("{} for {} ({}): {} {}", exchange.status, exchange.context.client.text(),
                exchange.context.reason, exchange.request.method_name, exchange.request.target);

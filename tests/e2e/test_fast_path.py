@@ -61,14 +61,16 @@ def test_without_inotify_it_takes_a_stat_for_each_segment(baton, aged_tree):
     assert calls == {"recvfrom": 50, "newfstatat": 100, "sendto": 50}
 
 
-def test_a_pipelined_batch_costs_what_one_request_does(baton, aged_tree):
+def test_pipelined_batches_grow_until_one_costs_what_one_request_does(baton, aged_tree):
     def fetch(connection):
-        connection.send((request("/small.bin") + request("/docs/page.txt")) * 8)
-        assert [connection.read_response().body for _ in range(16)] == [b"1" * 100, b"1"] * 8
+        for _ in range(4):
+            connection.send((request("/small.bin") + request("/docs/page.txt")) * 8)
+            assert [connection.read_response().body for _ in range(16)] == [b"1" * 100, b"1"] * 8
 
     calls = calls_during(baton, aged_tree / "r1", fetch)
-    assert calls.pop("newfstatat", 0) <= 2
-    assert calls == {"recvfrom": 1, "poll": 1, "sendto": 1}
+    assert calls.pop("newfstatat", 0) <= 4
+    turns = len([1, 2, 4, 8, 1, 16, 16, 16])
+    assert calls == {"recvfrom": 4, "poll": turns, "sendto": turns}
 
 
 def test_a_miss_needs_no_thread_and_no_watch_even_without_landlock(baton, aged_tree):

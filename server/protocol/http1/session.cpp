@@ -9,9 +9,6 @@
 namespace baton::protocol::http1 {
 namespace {
 
-// Larger batches would delay the worker's other clients.
-constexpr std::size_t max_batch_requests = 64;
-
 // No request that we serve has a use for a body. Past this, closing is cheaper than reading it.
 constexpr std::uint64_t max_skipped_body = 1024 * 1024;
 
@@ -53,7 +50,7 @@ void Session::answer(const Turn& turn) {
 }
 
 bool Session::may_start_request() const {
-  return !is_parked() && !closing_ && body_.left() == 0 && slots_.size() < max_batch_requests &&
+  return !is_parked() && !closing_ && body_.left() == 0 && slots_.size() < turn_.max_pipelined &&
          output_.size() < max_batch_bytes;
 }
 
