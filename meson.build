@@ -30,6 +30,15 @@ if get_option('buildtype') == 'release'
   ]
   add_project_arguments(cpp.get_supported_arguments(hardening), language: ['c', 'cpp'])
   add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'cpp')
+  # By default, GCC stops inlining in a program of this size before it gets to a request's path.
+  tuning = ['--param=inline-unit-growth=200']
+  if get_option('b_pgo') == 'use'
+    # What tools/train does not reach is optimised as usual, and not for size.
+    tuning += ['-fprofile-partial-training', '-Wno-missing-profile']
+  endif
+  if cpp.get_id() == 'gcc'
+    add_project_arguments(tuning, language: ['c', 'cpp'])
+  endif
 endif
 
 top = include_directories('.')
@@ -40,6 +49,10 @@ subdir('config')
 subdir('server')
 subdir('nginx')
 baton = executable('baton', 'server/main.cpp', dependencies: nginx, install: true)
+if get_option('b_pgo') == 'generate'
+  executable('baton-training', 'server/main.cpp', 'tools/training/unconfined.cpp',
+    dependencies: nginx, link_args: '-Wl,--wrap=_exit')
+endif
 install_man('tools/packaging/baton.1')
 install_data('tools/packaging/baton.bash', rename: 'baton',
   install_dir: get_option('datadir') / 'bash-completion/completions')
