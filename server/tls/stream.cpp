@@ -18,6 +18,17 @@ std::string_view take_reason() {
   return reason != nullptr ? reason : "unknown error";
 }
 
+/// OpenSSL keeps both sides' ephemeral keys for as long as the connection, though only the
+/// handshake needs them. They take up to 4 KB. Giving a key a type empties it: see
+/// EVP_PKEY_set_type(3).
+void clear_key_shares(SSL* connection) {
+  EVP_PKEY* own = nullptr;
+  EVP_PKEY* peers = nullptr;
+  SSL_get_tmp_key(connection, &own);
+  SSL_get_peer_tmp_key(connection, &peers);
+  for (EVP_PKEY* key : {own, peers}) EVP_PKEY_set_type(Owned<EVP_PKEY>(key).get(), EVP_PKEY_X25519);
+}
+
 }  // namespace
 
 const BIO_METHOD* Stream::bio_method() {
@@ -115,7 +126,10 @@ Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
     break;
   }
   input_ = {};
-  is_established_ = is_established_ || result.size > 0 || SSL_is_init_finished(native_.get()) == 1;
+  if (!is_established_ && (result.size > 0 || SSL_is_init_finished(native_.get()) == 1)) {
+    is_established_ = true;
+    clear_key_shares(native_.get());
+  }
   return result;
 }
 
