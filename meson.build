@@ -23,7 +23,10 @@ add_project_arguments(
 
 if get_option('buildtype') == 'release'
   # The same false reports come under this name when GCC 12 optimises at link time.
-  add_project_link_arguments(cpp.get_supported_arguments('-Wno-stringop-overflow'), language: 'cpp')
+  add_project_link_arguments(
+    cpp.get_supported_arguments('-Wno-stringop-overflow', '-Wno-stringop-overread'),
+    language: 'cpp',
+  )
   hardening = [
     '-U_FORTIFY_SOURCE', '-D_FORTIFY_SOURCE=2', '-fstack-protector-strong',
     '-fstack-clash-protection', '-fno-plt',
