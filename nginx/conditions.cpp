@@ -97,9 +97,10 @@ bool redirects_by_query(const Directive& block, const std::string& variable, con
   const auto redirects = [](const Directive& child) {
     return child.name == "rewrite" || (child.name == "return" && child.arg(0).starts_with('3'));
   };
+  if (!std::all_of(block.children.begin(), block.children.end(), redirects)) return false;
+  if (variable == "$request_uri") return !test.is_negated && needs_query(*test.pattern);
   return (variable == "$args" || variable == "$query_string" || variable.starts_with("$arg_")) &&
-         test.pattern->matches("") == test.is_negated &&
-         std::all_of(block.children.begin(), block.children.end(), redirects);
+         test.pattern->matches("") == test.is_negated;
 }
 
 }  // namespace
@@ -126,11 +127,12 @@ std::vector<State> cases_of_if(const Directive& block, const State& state, Conte
   const std::vector<std::string> words = condition_of(block);
   if (!words[0].starts_with('$'))
     throw Untranslatable("a route cannot depend on whether a file exists");
-  const Test test = read_test(block, words, state, context);
+  Test test = read_test(block, words, state, context);
   if (words[0] == "$request_method") return cases_by_method(block, test, state, context.report);
   if (redirects_by_query(block, words[0], test)) {
-    context.report.stop(block, "a route cannot depend on the query, so this is left out");
-    return {};
+    context.report.stop(block, "a route cannot depend on the query, so that part is left out");
+    if (words[0] != "$request_uri") return {};
+    test.leaves_query_out = true;
   }
   if (words[0] == "$invalid_referer" && words.size() == 1) {
     if (state.scope.all("valid_referers").empty()) return {};

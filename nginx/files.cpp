@@ -108,11 +108,16 @@ void add_error_page(Route& route, const Directive& page, const State& state, Con
   if (page.arg(0) == "497" && change - page.args.begin() == 1) {
     return context.report.differs(page, "baton answers plain HTTP on an HTTPS port with 400.");
   }
+  if (page.arg(0) == "405" && change - page.args.begin() == 1 && changes_status) {
+    return context.report.differs(page, "baton answers 405 to methods such as POST.");
+  }
   if (!target.starts_with('/')) throw Untranslatable("an error page must be a file in the site");
   const Template path = as_site_path(expand(target, state, context), state);
   if (!path.shape.is_constant || path.text.ends_with('/'))
     throw Untranslatable("an error page must be one file");
-  if (changes_status) {
+  if (changes_status && (change->starts_with("=4") || change->starts_with("=5"))) {
+    context.report.differs(page, "baton sends this page with the error's own status.");
+  } else if (changes_status) {
     if ((*change != "=" && *change != "=200") || !page.has_arg("404") ||
         !path.text.ends_with(".html")) {
       throw Untranslatable("an error page cannot change the status");

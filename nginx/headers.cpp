@@ -187,7 +187,8 @@ void add_headers(Route& route, const State& state, const std::string& type, Cont
     overlay->types.push_back(own_type);
     context.report.differs(*origin,
                            "Headers that depend on the media type were worked out for the types "
-                           "that nginx knows. Other types get the headers of the default type.");
+                           "that nginx knows. Other types get those of the default type, and the "
+                           "redirect from a folder those of text/plain.");
   }
 }
 

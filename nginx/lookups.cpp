@@ -60,11 +60,19 @@ class Check {
     if (route.obstacle != nullptr) return;
     if (lookup.kind == Lookup::Kind::rewrite) return check_rewrite(route, lookup, other);
     if (&other == &route) return;
+    if (other.kind == Kind::refusal && other.match.is_by_request_uri) {
+      differs(lookup, "baton does not send a file whose own path is refused by {}.", other);
+    }
     if (lookup.kind == Lookup::Kind::in_place) return check_in_place(route, lookup, other);
     const bool is_passed_by = other.match.is_by_request_uri;
     if (other.obstacle != nullptr && other.match.covers(lookup.shape)) {
       context_.report.stop(*lookup.origin, fmt::format("it leads to {}, which is not translated",
                                                        other.obstacle->place()));
+      remove(route, lookup);
+    } else if (other.kind == Kind::answer && lookup.kind == Lookup::Kind::error_page &&
+               !is_passed_by) {
+      differs(lookup, "The page's own path is answered by {}, so baton sends its built-in page.",
+              other);
       remove(route, lookup);
     } else if ((other.kind == Kind::answer || other.kind == Kind::rewrite) && !is_passed_by) {
       context_.report.stop(

@@ -157,6 +157,7 @@ void Outcomes::add_siblings_of_alias(const Progress& at, const Root& root) {
   if (!route.match.require(context_.patterns.compile('^' + regex_escaped(root.mount) + "[^/]")))
     return;
   route.set("status", "404");
+  route.origins.push_back(at.state.scope.find("root"));
   add_common(route, at.state, "text/html");
   context_.report.differs(*at.state.scope.find("root"),
                           "The location has no final slash, so nginx could serve what lies beside "
@@ -282,6 +283,8 @@ void Outcomes::add_answer(const Progress& at, const Directive& origin, int statu
 void Outcomes::rewrite(const Progress& at, const Directive& origin, const std::string& path) {
   Route route = start(at, Route::Kind::rewrite);
   const bool is_translated = context_.report.attempt(origin, [&] {
+    if (at.state.scope.find("internal") != nullptr)
+      throw Untranslatable("baton cannot keep a rewrite from direct requests");
     if (route.match.has_headers()) throw Untranslatable("a rewrite cannot depend on a header");
     const Template target = as_site_path(expand(path, at.state, context_), at.state);
     route.captures = target.captures;

@@ -17,8 +17,8 @@ constexpr std::string_view defaults =
   - An index is sent from its folder. A location for just its name gives it headers and guards only.
   - Files without a lifetime get Cache-Control: no-cache, and every reply gets nosniff.
   - Errors get the headers of the path that was asked for, `always` or not, but none for caching.
-  - Redirects within a site are relative, with captures percent-encoded. That from a folder
-    to its name with a slash has no caching headers.
+  - Redirects within a site are relative. A path in them is normalised, and captures are encoded.
+  - The redirect from a folder to its name with a slash has no caching headers.
   - Text is compressed, ETags come from the content, and no Server header is sent.
   - baton knows more media types, and text in UTF-8 gets charset=utf-8.
   - A guard also covers a file that is reached as an index, through `try` or through a link.

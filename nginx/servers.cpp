@@ -158,7 +158,9 @@ class Translation {
       const Directive* authorities = scope.find("ssl_client_certificate");
       if (authorities == nullptr) throw Untranslatable("it needs ssl_client_certificate");
       line = "client_ca = " + toml_string(file_path(context_.folder, authorities->arg(0))) + '\n';
-      context_.report.differs(*verify, "A client without a good certificate gets 403, not 400.");
+      context_.report.differs(*verify,
+                              "A client without a good certificate gets 403, not 400, and a chain "
+                              "may have any length.");
     });
     if (!is_translated) refuse_all(*verify);
     return line;
@@ -230,6 +232,9 @@ class Translation {
     std::string text = '\n' + comment_on(*site.server, context_);
     if (site.redirected_by != nullptr && site.redirected_by != site.server)
       text += comment_on(*site.redirected_by, context_);
+    for (const Directive* names : children_named(*site.server, "server_name")) {
+      if (site.hosts.empty() && names->arg(0) != "_") text += comment_on(*names, context_);
+    }
     if (site.hosts.empty())
       text +=
           "# It is the default server, so it has no hosts: it takes every name that no other site "

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "config/values.hpp"
 #include "core/text.hpp"
@@ -79,13 +80,15 @@ std::string toml_string(std::string_view text) {
 
 std::string toml_list(const std::vector<std::string>& texts) {
   constexpr std::size_t width = 88;
-  std::string line;
   std::string lines;
+  std::string line;
   for (const std::string& text : texts) {
-    line += (line.empty() ? "" : ", ") + toml_string(text);
-    lines += "  " + toml_string(text) + ",\n";
+    const std::string item = toml_string(text);
+    if (!line.empty() && line.size() + item.size() > width)
+      lines += "  " + std::exchange(line, {}) + ",\n";
+    line += (line.empty() ? "" : ", ") + item;
   }
-  return line.size() <= width || texts.size() == 1 ? '[' + line + ']' : "[\n" + lines + ']';
+  return lines.empty() ? '[' + line + ']' : fmt::format("[\n{}  {},\n]", lines, line);
 }
 
 std::string toml_key(const std::string& name) {

@@ -124,11 +124,8 @@ bool assume_of_path(const Test& test, Match& match) {
   return test.is_negated ? match.exclude(test.pattern) : match.require(test.pattern);
 }
 
-/// baton never looks at the query, so only a test that is about the path has a counterpart.
 bool assume_of_request_uri(const Test& test, Match& match) {
-  const std::string& text = test.pattern->text;
-  if (text.find("\\?") != text.npos || text.find_first_of("=&%") != text.npos ||
-      text.find("//") != text.npos) {
+  if (!test.leaves_query_out && needs_query(*test.pattern)) {
     throw Untranslatable("baton matches the normalised path, without the query");
   }
   match.is_by_request_uri = true;
@@ -298,6 +295,17 @@ void State::bind_captures(const PatternPointer& pattern, const std::string* subj
 
 void State::forget_captures() {
   for (char digit = '1'; digit <= '9'; ++digit) variables.erase(std::string(1, digit));
+}
+
+bool needs_query(const Pattern& pattern) {
+  std::string text = pattern.text;
+  // These only allow for a query.
+  for (const std::string_view part :
+       {R"((\?.*)?)", R"((?:\?.*)?)", R"((\?|$))", R"(($|\?))", R"((\?.*|$))", R"([^\?])"}) {
+    for (std::size_t at = 0; (at = text.find(part, at)) != text.npos;) text.erase(at, part.size());
+  }
+  return text.find("\\?") != text.npos || text.find("[?") != text.npos ||
+         text.find("//") != text.npos || text.find_first_of("=&%") != text.npos;
 }
 
 Map read_map(const Directive& block) {

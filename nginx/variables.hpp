@@ -55,7 +55,11 @@ struct Test {
   PatternPointer pattern;
   std::optional<std::string> equal;
   bool is_negated = false;
+  bool leaves_query_out = false;  // Whether it may be translated even if it needs the query.
 };
+
+/// Whether a test of $request_uri looks for what is not in a normalised path.
+bool needs_query(const Pattern& pattern);
 
 /// The part of `state` for which the test holds, as cases of which the first that matches counts.
 std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state,

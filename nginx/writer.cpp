@@ -190,12 +190,15 @@ class Writer {
              (route.overlays == base.overlays && route.headers == base.headers);
     });
 
+    const bool has_files = std::any_of(
+        routes.begin(), routes.end(), [](const Route& route) { return route.kind == Kind::files; });
+
     write_site(base);
     if (!shares_overlays) write_overlays(base);
     for (auto route = std::reverse_iterator(end); route != routes.rend(); ++route) {
       write_route(*route, !shares_overlays && !route->overlays.empty());
     }
-    if (shares_overlays) write_overlays(base);
+    if (shares_overlays && has_files) write_overlays(base);
     return std::move(text_);
   }
 
@@ -210,6 +213,9 @@ class Writer {
     if (route.kind == Kind::rewrite || route.obstacle != nullptr) return keys;
     context_.spend(site_.headers.size() * route.headers.size());
     keys.headers = changes_to(site_.headers, route.headers, route.kind == Kind::files);
+    const auto is_for_caches = [](const auto& header) { return header.first == "Cache-Control"; };
+    if (route.kind == Kind::refusal)
+      std::erase_if(keys.headers, is_for_caches);  // Errors never have it.
     if (route.kind != Kind::answer)
       keys.error_pages = changes_to(site_.error_pages, pages_of(route), false);
     return keys;
@@ -229,7 +235,8 @@ class Writer {
     write_comments(base);
     text_ += keys.text("site");
     for (const auto& [key, line] : keys.lines) site_.lines[key] = line;
-    site_.headers = base.headers;
+    site_.headers = keys.headers;
+    note_guards(base, keys);
     site_.error_pages = keys.error_pages;
   }
 
@@ -238,9 +245,11 @@ class Writer {
     const std::set<std::string> names = keys.names();
     context_.spend(set_so_far_.size());
     // A rewrite must leave the routes beneath it alone: its new path may match it too.
+    // An answer that resets leaves the guards beneath it in force for the file at its path.
     const bool resets =
-        route.kind != Kind::rewrite &&
-        !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end());
+        (route.kind == Kind::answer && has_guards_) ||
+        (route.kind != Kind::rewrite &&
+         !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end()));
     if (resets || !names.empty()) {
       text_ += '\n';
       write_comments(route);
@@ -248,9 +257,16 @@ class Writer {
           "[[site.route]]\n" + Matcher(route.match, route, keys.lines.contains("root")).text(false);
       text_ += (resets ? "reset = true\n" : "") + keys.text("site.route");
       set_so_far_.insert(names.begin(), names.end());
+      note_guards(route, keys);
     }
     if (has_overlays) write_overlays(route);
     if (text_.size() > max_output_size) context_.spend(SIZE_MAX);
+  }
+
+  void note_guards(const Route& route, const Keys& keys) {
+    const auto is_set = [&](const char* key) { return keys.lines.contains(key); };
+    has_guards_ |=
+        route.kind == Kind::refusal || is_set("auth") || is_set("allow") || is_set("deny");
   }
 
   void write_overlays(const Route& route) {
@@ -269,6 +285,7 @@ class Writer {
   Context& context_;
   Keys site_;
   std::set<std::string> set_so_far_;
+  bool has_guards_ = false;
   std::string text_;
 };
 

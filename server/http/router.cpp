@@ -85,7 +85,7 @@ const Rules& Router::own_rules(const Site& site) {
 std::span<const Guard> Router::guards_of_file(const Site& site, std::string_view path) {
   if (!site.has_guards) return {};
   const Rules& own = rules(site, path);
-  guards_.assign(1, own.guard);
+  guards_.assign(1, own.file_guard);
   const auto add_name = [&](std::string_view name) {
     Guard guard = rules(site, name).guard;
     // A route that matches the file itself has had its say, and may have been lifted on purpose.

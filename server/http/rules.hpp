@@ -70,6 +70,8 @@ class Rules {
   std::map<int, std::string_view> error_pages;
 
   Guard guard;
+  /// For a file at this path that is sent under another name, to which `answer` does not apply.
+  Guard file_guard;
   bool guards_challenges = false;  // Whether a guard was set for /.well-known by name.
   const config::Answer* answer = nullptr;
   Site::Pattern answer_from{};

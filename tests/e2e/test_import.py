@@ -123,6 +123,8 @@ def test_settings_outside_locations(baton, folder):
     (r"rewrite /(s)e\1* /a permanent;", 403),
     (r"location ~ (?<!public)\.txt$ { deny all; }", 403),
     ("root /srv/$cookie_a;", 403),
+    ("internal; rewrite ^ /f.txt last;", 403),
+    ("if ($request_uri ~ key=1) { return 404; }", 403),
 ])
 def test_what_could_guard_or_run_and_is_not_translated_refuses(baton, root, directive, status):
     write(root / "in" / "secret.txt", "secret")
@@ -130,6 +132,16 @@ def test_what_could_guard_or_run_and_is_not_translated_refuses(baton, root, dire
     check(server, {"/in/secret.txt": status, "/f.txt": "first"})
     assert f"{baton.folder}/site.conf:3: " in result.stderr.split("Not translated")[1]
     assert "# site.conf:3: " in result.stdout and "NOT TRANSLATED" in result.stdout
+
+
+@pytest.mark.parametrize("redirect", [
+    r"if ($request_uri ~ ^(.*/)index\.php(\?.*)?$) { return 301 $1; }",
+    r"rewrite ^/index\.php$ / permanent;", "location = /index.php { return 301 /; }"])
+def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root, redirect):
+    write(root / "index.php", "<?php secret")
+    server, _ = serve(baton, redirect + r"""index index.php;
+        location /a/ { rewrite ^ /index.php break; } location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
+    check(server, {"/": 502, "/a/": 502, "/index.php": "/"})
 
 
 def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
@@ -145,7 +157,8 @@ def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
 
 @pytest.mark.parametrize("directive", [
     "sub_filter a b;", "add_header X-A $remote_addr;", "expires modified 1h;", "charset koi8-r;",
-    "error_page 404 @a;", "limit_conn a 1;", "if ($arg_old) { return 301 /new; }"])
+    "error_page 404 @a;", "limit_conn a 1;", "if ($arg_old) { return 301 /new; }",
+    "if ($request_uri ~ ^[^?]*//) { return 301 $uri; }"])
 def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
     server, result = serve(baton, directive, 3)
     check(server, {"/f.txt": "first"})

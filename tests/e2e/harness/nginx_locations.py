@@ -21,7 +21,8 @@ ONWARD = ["try_files $uri $uri/ /b/p.html;", "try_files $uri $uri.html $uri/ =40
           "try_files $uri /a/x.css;", "try_files /a/x.css =404;", "error_page 404 403 /b/p.html;",
           r"rewrite ^/a/([xy]\..*)$ /b/$1 last;", r"rewrite ^/b/(.*)\.js$ /a/b/$1.js break;",
           "rewrite ^/ab/ /a/b/x.css;", "rewrite none /a/ last;", "index y.js;",
-          "try_files $uri $uri/index.html =404;"]
+          "try_files $uri $uri/index.html =404;",
+          "if ($request_uri ~ ^(.*/)index.html$) { return 301 $1; }"]
 
 
 class Generator:
