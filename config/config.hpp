@@ -160,6 +160,10 @@ struct Route {
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
 
   bool has_filters() const { return !only.empty() || !except.empty(); }
+  /// Such a route has no say over the file at its path when that is sent under another name.
+  bool only_answers() const {
+    return reset && answer && answer->status != 0 && answer->status < 400;
+  }
   bool can_refuse() const { return auth || allow || deny || (answer && answer->status >= 400); }
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "nginx/route.hpp"
+#include "nginx/templates.hpp"
 #include "nginx/variables.hpp"
 
 // How a location finds its files: `root`, `alias`, `index`, `try_files` and `error_page`.

@@ -19,8 +19,32 @@ bool have_same_headers(const Route& one, const Route& other) {
   return one.headers == other.headers && one.overlays == other.overlays;
 }
 
+/// Whether `page` has no guard but those that `route` has too.
+bool is_as_open(const Route& page, const Route& route) {
+  const std::map<std::string, std::string_view> open{
+      {"auth", "auth = false"}, {"allow", R"(allow = "all")"}, {"deny", "deny = []"}};
+  return std::all_of(open.begin(), open.end(), [&](const auto& entry) {
+    const std::string& line = page.lines.at(entry.first);
+    const auto own = route.lines.find(entry.first);
+    return line == entry.second || (own != route.lines.end() && own->second == line);
+  });
+}
+
 const Directive& origin_of(const Route& route) {
   return *route.origins.back();
+}
+
+/// Neither server gives such a route a say over a file that is sent under another name.
+bool is_passed_by(const Route& route) {
+  return route.kind == Kind::answer && route.match.is_by_request_uri;
+}
+
+/// Whether a request that `route` has taken is known to fail the header tests of `other`.
+bool is_ruled_out(const Route& route, const Route& other) {
+  Match paths = other.match;
+  paths.headers.clear();
+  paths.header_exceptions.clear();
+  return &other < &route && paths.covers({route.match.known_prefix(), "", route.match.is_exact});
 }
 
 class Check {
@@ -35,8 +59,12 @@ class Check {
   void run() {
     for (Route& route : routes_) {
       for (const Lookup& lookup : std::vector(route.lookups)) {
-        if (route.obstacle != nullptr) break;
-        for (const Route* other : candidates(lookup.shape)) check(route, lookup, *other);
+        for (const Route* other : candidates(lookup.shape)) {
+          context_.spend(route.lookups.size());
+          if (std::count(route.lookups.begin(), route.lookups.end(), lookup) == 0)
+            break;  // Taken out.
+          check(route, lookup, *other);
+        }
       }
     }
     check_indexes();
@@ -50,45 +78,67 @@ class Check {
     for (auto route = routes_.begin(); is_new && route != routes_.end(); ++route) {
       if (!route->match.may_match(shape)) continue;
       entry->second.push_back(&*route);
-      if (route->kind != Kind::rewrite && route->match.covers(shape)) break;
+      if (route->kind != Kind::rewrite && !is_passed_by(*route) && route->match.covers(shape))
+        break;
     }
     context_.spend(entry->second.size() + (is_new ? routes_.size() / 8 : 0));
     return entry->second;
   }
 
   void check(Route& route, const Lookup& lookup, const Route& other) {
-    if (route.obstacle != nullptr) return;
+    if (other.match.has_headers() && is_ruled_out(route, other)) return;
     if (lookup.kind == Lookup::Kind::rewrite) return check_rewrite(route, lookup, other);
     if (&other == &route) return;
     if (other.kind == Kind::refusal && other.match.is_by_request_uri) {
       differs(lookup, "baton does not send a file whose own path is refused by {}.", other);
     }
     if (lookup.kind == Lookup::Kind::in_place) return check_in_place(route, lookup, other);
-    const bool is_passed_by = other.match.is_by_request_uri;
+    if (is_passed_by(other)) return check_lent_root(route, lookup, other);
     if (other.obstacle != nullptr && other.match.covers(lookup.shape)) {
       context_.report.stop(*lookup.origin, fmt::format("it leads to {}, which is not translated",
                                                        other.obstacle->place()));
       remove(route, lookup);
-    } else if (other.kind == Kind::answer && lookup.kind == Lookup::Kind::error_page &&
-               !is_passed_by) {
+    } else if (other.kind == Kind::answer && lookup.kind == Lookup::Kind::error_page) {
       differs(lookup, "The page's own path is answered by {}, so baton sends its built-in page.",
               other);
       remove(route, lookup);
-    } else if ((other.kind == Kind::answer || other.kind == Kind::rewrite) && !is_passed_by) {
+    } else if (other.kind == Kind::answer || other.kind == Kind::rewrite) {
       context_.report.stop(
           *lookup.origin,
           fmt::format("its path is redirected or rewritten again at {}", origin_of(other).place()));
       remove(route, lookup);
     } else if (lookup.kind == Lookup::Kind::fallback) {
       check_fallback(route, lookup, other);
+    } else if (other.kind == Kind::refusal || !is_as_open(other, route)) {
+      differs(lookup,
+              "If a guard at {} refuses this page, baton keeps the first error's status and sends "
+              "its built-in page.",
+              other);
     } else if (other.kind == Kind::files && other.tries.size() + other.spa.size() > 0 &&
                !starts_with_own_path(other)) {
       differs(lookup, "baton sends this very file, and does not follow the try_files of {}.",
               other);
     }
-    if (is_passed_by && other.kind == Kind::answer) {
-      differs(lookup, "This file gets the site's own root, and the headers of {}.", other);
+  }
+
+  /// A route that answers has the site's root, which could hold files that nginx never served.
+  void check_lent_root(Route& route, const Lookup& lookup, const Route& other) {
+    const auto has_site_root = [&](const Route* each) {
+      return each->kind != Kind::files || each->root == site_root_;
+    };
+    const std::vector<const Route*>& owners = candidates(lookup.shape);
+    if (lookup.kind == Lookup::Kind::in_place
+            ? has_site_root(&route)
+            : std::all_of(owners.begin(), owners.end(), has_site_root)) {
+      if (route.spa == lookup.shape.prefix)
+        differs(lookup, "This page gets the headers of {}.", other);
+      return;
     }
+    context_.report.stop(
+        *lookup.origin,
+        fmt::format("baton would look for this file in the site's root, because of {}",
+                    origin_of(other).place()));
+    lookup.kind == Lookup::Kind::in_place ? route.refuse(*lookup.origin) : remove(route, lookup);
   }
 
   static bool starts_with_own_path(const Route& route) {
@@ -113,9 +163,15 @@ class Check {
 
   void check_in_place(Route& route, const Lookup& lookup, const Route& other) {
     if (other.kind == Kind::refusal || other.kind == Kind::rewrite) return;
+    // If the new path had that prefix, so would the old one, and `other` would have taken it.
+    const std::string& prefix = other.match.prefix;
+    if (lookup.shape.adds_extension && &other < &route && !contains(prefix, '.') &&
+        other.match.covers({prefix}))
+      return;
+    if (other.kind == Kind::answer) check_lent_root(route, lookup, other);
+    if (route.obstacle != nullptr || is_passed_by(other)) return;
     const Root& root = other.kind == Kind::files ? other.root : site_root_;
-    // A root that only an answer lends could hold files that nginx never served.
-    if (root != route.root && (other.kind == Kind::answer || other.match.covers(lookup.shape))) {
+    if (root != route.root && other.match.covers(lookup.shape)) {
       context_.report.stop(*lookup.origin,
                            fmt::format("baton would look for this file in the root of {}",
                                        origin_of(other).place()));
@@ -161,6 +217,7 @@ class Check {
   }
 
   static void remove(Route& route, const Lookup& lookup) {
+    std::erase(route.lookups, lookup);
     if (lookup.kind == Lookup::Kind::error_page) {
       std::erase_if(route.error_pages,
                     [&](const auto& page) { return page.second == lookup.shape.prefix; });
@@ -203,18 +260,18 @@ class Check {
   }
 
   void check_index(const Route& route, const std::string& name, const Route& other) {
-    if (&other == &route || other.kind == Kind::refusal || other.match.has_headers()) return;
+    if (&other == &route || other.kind == Kind::refusal || other.match.has_headers() ||
+        is_passed_by(other))
+      return;
     const bool is_files = other.kind == Kind::files;
-    if (is_files ? other.root != route.root || !starts_with_own_path(other)
-                 : !other.match.is_by_request_uri) {
+    if (!is_files || other.root != route.root || !starts_with_own_path(other)) {
       context_.report.differs(
           origin_of(other), fmt::format("This also applied in nginx when {} was sent as a folder's "
                                         "index. baton sends that file from the folder itself.",
                                         name));
-    } else if (other.kind != Kind::rewrite && (&route < &other) == is_files &&
-               !have_same_headers(route, other)) {
+    } else if (&route < &other && !have_same_headers(route, other)) {
       context_.report.differs(
-          origin_of(is_files ? route : other),
+          origin_of(route),
           fmt::format("An index such as {} gets the headers from here, which it did not in nginx.",
                       name));
     }

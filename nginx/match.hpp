@@ -50,7 +50,10 @@ std::size_t group_end(std::string_view regex, std::size_t open);
 struct Shape {
   std::string prefix;
   std::string suffix;
-  bool is_constant = false;  // Then `prefix` is all of it.
+  bool is_constant = false;     // Then `prefix` is all of it.
+  bool adds_extension = false;  // Whether it is the request's own path, and then a dot and more.
+
+  bool operator==(const Shape&) const = default;
 };
 
 struct Match {

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "nginx/conditions.hpp"
 #include "nginx/outcomes.hpp"
+#include "nginx/templates.hpp"
 
 namespace baton::nginx {
 namespace {

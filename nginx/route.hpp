@@ -41,6 +41,8 @@ struct Lookup {
   Kind kind;
   const Directive* origin;
   Shape shape;
+
+  bool operator==(const Lookup&) const = default;
 };
 
 /// All that happens to some requests. It does not depend on other routes, as a location does not.

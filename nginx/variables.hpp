@@ -67,17 +67,4 @@ std::vector<State> cases_that_pass(const Text& subject, const Test& test, const 
 /// All of `state`, as such cases, in each of which a variable from a `map` has one value.
 std::vector<State> cases_of_map(const std::string& variable, const State& state, Context& context);
 
-/// A `redirect`, `try` or `rewrite`, with placeholders.
-struct Template {
-  std::string text;
-  PatternPointer captures;  // The regex that the route must have.
-  PatternPointer replaced;  // One that takes the same paths, if `captures` was made from it.
-  Shape shape;
-  bool keeps_query = false;  // Whether nginx's text had the request's query in it.
-};
-
-Template as_url(const Text& text, const State& state);
-/// A query is left out, since it does not choose the file.
-Template as_site_path(const Text& text, const State& state);
-
 }  // namespace baton::nginx

@@ -247,7 +247,7 @@ class Writer {
     // A rewrite must leave the routes beneath it alone: its new path may match it too.
     // An answer that resets leaves the guards beneath it in force for the file at its path.
     const bool resets =
-        (route.kind == Kind::answer && has_guards_) ||
+        (route.kind == Kind::answer && (has_guards_ || route.match.is_by_request_uri)) ||
         (route.kind != Kind::rewrite &&
          !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end()));
     if (resets || !names.empty()) {

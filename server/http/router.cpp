@@ -36,7 +36,12 @@ const Rules& Router::find_rules(const Site& site, std::string_view path,
                                 std::string_view other_path, std::string_view deployed_headers) {
   ids_.clear();
   match(site, path);
-  if (!other_path.empty() && other_path != path) match(site, other_path);
+  if (!other_path.empty() && other_path != path) {
+    const std::ptrdiff_t known = std::ssize(ids_);
+    match(site, other_path);
+    const auto is_passed_by = [&](auto id) { return site.patterns[id].route->only_answers(); };
+    ids_.erase(std::remove_if(ids_.begin() + known, ids_.end(), is_passed_by), ids_.end());
+  }
   if (ids_.size() <= 1 && deployed_headers.empty()) return own_rules(site);
   std::sort(ids_.begin(), ids_.end());
   for (std::uint32_t& id : ids_) {

@@ -63,7 +63,7 @@ Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
   is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
   file_guard = guard;
   // Or redirecting /index.php to / would take away the guard that keeps it from being the index.
-  if (answer != nullptr && answer->status < 400 && answer_from.route->reset) {
+  if (answer != nullptr && answer_from.route->only_answers()) {
     std::vector<std::uint32_t> others(pattern_ids.begin(), pattern_ids.end());
     std::erase_if(others,
                   [&](auto id) { return site.patterns[id & ~unmet].route == answer_from.route; });

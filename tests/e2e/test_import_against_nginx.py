@@ -70,6 +70,12 @@ SERVERS = {
         location /files/ { try_files $uri @page; }
         location @page { rewrite ^(.*)$ /about.html last; }
         location /private/open/ { if (!-e $request_filename) { rewrite ^ /404.html last; } }"""],
+    "clean URLs behind a balancer": ["""
+        if ($http_x_forwarded_proto = http) { return 301 https://$host$request_uri; }
+        if ($request_uri ~ ^/(docs/.*)\\.html(\\?.*)?$) { return 301 /$1$2; }
+        location / { try_files $uri $uri/ /index.html; }
+        location /docs/ { add_header X-Docs 1; try_files $uri $uri.html $uri/ =404; }
+        # /docs/guide.html?q=1""", {"X-Forwarded-Proto": "http"}],
     "error pages": ["""
         error_page 404 403 /404.html;
         location = /404.html { internal; root @DIR/two; }
