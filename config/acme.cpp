@@ -41,7 +41,7 @@ std::string as_directory(Node& node) {
 }
 
 /// A name for a file or folder: `text` with "_" for all that is not usual in a host name.
-std::string as_file_name(std::string_view text) {
+std::string safe_file_name(std::string_view text) {
   std::string name(text);
   const auto is_odd = [](char c) { return !is_alphanumeric(c) && c != '.' && c != '-'; };
   std::replace_if(name.begin(), name.end(), is_odd, '_');
@@ -66,8 +66,8 @@ Acme read_settings(Table& table) {
   acme.dns_env_file = table.find("dns_env_file", as_path).value_or("");
   acme.dns_resolvers = table.list("dns_resolvers", as_text).value_or(acme.dns_resolvers);
   const std::string_view authority = std::string_view(acme.directory);
-  acme.folder =
-      acme.storage + "/" + as_file_name(authority.substr(std::min(authority.size(), https.size())));
+  acme.folder = acme.storage + "/" +
+                safe_file_name(authority.substr(std::min(authority.size(), https.size())));
   return acme;
 }
 
@@ -82,7 +82,7 @@ void place_certificate(Site& site, const Acme& acme, Diagnostics& diagnostics) {
     diagnostics.add(host.where, "hosts: a CA checks a wildcard through DNS, so [acme] needs dns");
   }
   tls.certificate.path = tls.key.path =
-      fmt::format("{}/certificates/{}.pem", acme.folder, as_file_name(site.name()));
+      fmt::format("{}/certificates/{}.pem", acme.folder, safe_file_name(site.name()));
 }
 
 }  // namespace

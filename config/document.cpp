@@ -74,7 +74,7 @@ Position to_position(const SourcePointer& source, const toml::source_region& reg
 std::string escape_high_bytes(std::string_view text) {
   std::string escaped;
   for (const char c : text) {
-    if (static_cast<unsigned char>(c) < 0x80) {
+    if (is_ascii(c)) {
       escaped += c;
     } else {
       append_hex_byte(escaped, "\\u00", c);

@@ -46,7 +46,7 @@ std::string auth_setting(const Flags& flags) {
 }
 
 /// Only the file's two paths have a root. A guard on all others would also refuse the file that a
-/// link leads to, so there is one only for precompressed neighbours.
+/// link leads to, so there is one only for its precompressed files.
 std::string one_file_settings(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   const std::string name = path.substr(slash + 1);

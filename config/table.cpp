@@ -55,7 +55,7 @@ std::string_view own_spelling(std::string_view key) {
       {"limit_req", "rate"},
       {"location", "path or regex, in a [[site.route]]"},
       {"return", "redirect or status"},
-      {"rewrite", "redirect or try, with a regex"},
+      {"rewrite", "rewrite or redirect, in a [[site.route]]"},
       {"server", "[[site]]"},
       {"server_name", "hosts"},
       {"ssl_certificate", "certificate"},

@@ -152,8 +152,7 @@ bool SocketAddress::covers(const SocketAddress& other) const {
 
 std::string SocketAddress::text() const {
   if (is_unix()) return "unix:" + path;
-  std::string host;
-  ip.append_to(host);
+  const std::string host = ip.text();
   return ip.is_v4() ? fmt::format("{}:{}", host, port) : fmt::format("[{}]:{}", host, port);
 }
 
@@ -179,12 +178,6 @@ std::vector<SocketAddress> resolve_address(std::string_view text) {
 SocketAddress local_address(int socket) {
   NativeAddress native;
   ::getsockname(socket, native.get(), &native.size);
-  return SocketAddress::from_native(native);
-}
-
-SocketAddress peer_address(int socket) {
-  NativeAddress native;
-  ::getpeername(socket, native.get(), &native.size);
   return SocketAddress::from_native(native);
 }
 

@@ -55,6 +55,5 @@ struct SocketAddress {
 std::vector<SocketAddress> resolve_address(std::string_view text);
 
 SocketAddress local_address(int socket);
-SocketAddress peer_address(int socket);
 
 }  // namespace baton

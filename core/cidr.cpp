@@ -31,11 +31,9 @@ Cidr Cidr::parse(std::string_view text) {
   }
   const Cidr range{*base, static_cast<unsigned>(*length) + 128 - width};
   if (const IpAddress start = masked(*base, range.bits); start != *base) {
-    std::string start_text;
-    start.append_to(start_text);
     throw std::invalid_argument(fmt::format(
         R"(this could mean the range "{}/{}" or the one address "{}"; write one of those)",
-        start_text, *length, address));
+        start.text(), *length, address));
   }
   return range;
 }

@@ -137,6 +137,12 @@ void fill_standard_descriptors() {
   }
 }
 
+std::uint64_t random_number() {
+  std::uint64_t number = 0;
+  checked(::getentropy(&number, sizeof number), "cannot get a random number");
+  return number;
+}
+
 void return_free_memory() {
   ::malloc_trim(0);
 }

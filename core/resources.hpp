@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -37,5 +38,8 @@ void fill_standard_descriptors();
 
 /// Gives the heap's free pages back to the kernel, after work that needed many for a moment.
 void return_free_memory();
+
+/// From the kernel, so it cannot be guessed.
+std::uint64_t random_number();
 
 }  // namespace baton

@@ -42,6 +42,14 @@ void append_hex_byte(std::string& out, std::string_view prefix, char byte) {
   out += digits[value & 15];
 }
 
+std::vector<char*> pointers_to(std::vector<std::string>& texts) {
+  std::vector<char*> pointers;
+  pointers.reserve(texts.size() + 1);
+  for (std::string& text : texts) pointers.push_back(text.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
 std::size_t StringHash::operator()(std::string_view text) const {
   return XXH3_64bits(text.data(), text.size());
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 // ASCII helpers. Protocol text must not depend on the locale, so <cctype> is not used.
 namespace baton {
@@ -78,6 +79,9 @@ void append_number(std::string& out, std::uint64_t number);
 
 /// Appends `prefix` and the byte as two upper-case hex digits.
 void append_hex_byte(std::string& out, std::string_view prefix, char byte);
+
+/// The form in which exec takes a list: pointers into `texts`, and then a null.
+std::vector<char*> pointers_to(std::vector<std::string>& texts);
 
 /// Lets a map with std::string keys be searched with a view, which needs no allocation.
 struct StringHash {

@@ -10,6 +10,7 @@
 
 #include "core/fd.hpp"
 #include "core/file_version.hpp"
+#include "core/resources.hpp"
 #include "core/text.hpp"
 #include "server/master/verbs.hpp"
 #include "server/version.hpp"
@@ -113,9 +114,7 @@ std::string checked_workers(const std::string& text) {
 /// It is kept in the environment, so that an upgrade does not change it.
 std::string made_up_password() {
   constexpr const char* variable = "BATON_MADE_UP_PASSWORD";
-  std::uint64_t random = 0;
-  checked(::getentropy(&random, sizeof random), "getentropy");
-  ::setenv(variable, fmt::format("{:016x}", random).c_str(), 0);
+  ::setenv(variable, fmt::format("{:016x}", random_number()).c_str(), 0);
   const char* password = std::getenv(variable);
   return password != nullptr ? password : throw std::bad_alloc();
 }

@@ -1,9 +1,10 @@
 #include "server/access/rate_table.hpp"
 
-#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
+
+#include "core/resources.hpp"
 
 namespace baton::access {
 namespace {
@@ -15,9 +16,7 @@ constexpr std::size_t buckets = 65536;
 
 SharedMemory RateTable::make_memory() {
   SharedMemory memory((buckets + 1) * ways * sizeof(Place));
-  std::uint64_t seed = 0;
-  checked(::getentropy(&seed, sizeof seed), "getentropy");
-  memory.as<Place>().front().key = seed;
+  memory.as<Place>().front().key = random_number();
   return memory;
 }
 

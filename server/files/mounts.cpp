@@ -7,7 +7,6 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
-#include <charconv>
 #include <stdexcept>
 
 #include "core/text.hpp"
@@ -92,10 +91,7 @@ std::unordered_map<std::uint64_t, std::string> mount_types_by_id() {
   const std::string text = read_mountinfo();
   for (std::string_view rest = text; !rest.empty();) {
     const MountLine mount = take_mount(rest);
-    std::uint64_t id = 0;
-    if (std::from_chars(mount.id.begin(), mount.id.end(), id).ec == std::errc()) {
-      types.emplace(id, mount.type);
-    }
+    if (const auto id = parse_number(mount.id)) types.emplace(*id, mount.type);
   }
   return types;
 }

@@ -13,6 +13,7 @@
 
 #include "config/load.hpp"
 #include "core/channel.hpp"
+#include "core/resources.hpp"
 #include "core/text.hpp"
 
 namespace baton::master {
@@ -131,10 +132,9 @@ ControlServer::ControlServer(EventLoop& loop, OnCommand on_command)
       resume_(loop.timers(), [this] { watch_listener(); }) {}
 
 void ControlServer::listen(const std::string& config_path) {
-  std::uint64_t random = 0;
-  checked(::getentropy(&random, sizeof random), "getentropy");
   const auto [written, resolved] = name_parts(config_path);
-  const std::string name = fmt::format("{}{}{}{:016x}", name_prefix, written, resolved, random);
+  const std::string name =
+      fmt::format("{}{}{}{:016x}", name_prefix, written, resolved, random_number());
   NativeAddress address = SocketAddress{.path = '\0' + name}.to_native();
   listener_ = control_socket();
   checked(::bind(listener_.get(), address.get(), address.size), "cannot bind the control socket");

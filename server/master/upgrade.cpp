@@ -33,13 +33,9 @@ FileVersion version_of(const std::string& binary) {
 /// Returns only if it fails, with errno set.
 void execute(const std::string& binary, std::vector<std::string> arguments, const char* variable,
              int state) {
-  std::vector<char*> pointers;
-  pointers.reserve(arguments.size() + 1);
-  for (std::string& argument : arguments) pointers.push_back(argument.data());
-  pointers.push_back(nullptr);
   ::fcntl(state, F_SETFD, 0);
   ::setenv(variable, std::to_string(state).c_str(), 1);
-  ::execv(binary.c_str(), pointers.data());
+  ::execv(binary.c_str(), pointers_to(arguments).data());
   const int error = errno;
   ::unsetenv(variable);
   errno = error;

@@ -1,11 +1,9 @@
 #include "server/observe/line_format.hpp"
 
-#include <unistd.h>
-
 #include <iterator>
 
 #include "core/escape.hpp"
-#include "core/fd.hpp"
+#include "core/resources.hpp"
 #include "core/text.hpp"
 #include "server/http/date.hpp"
 
@@ -44,7 +42,7 @@ LineFormat::LineFormat(const config::Log& settings) : format_(settings.format) {
   if (format_ != config::LogFormat::custom) return;
   template_ = config::LogTemplate::parse(settings.line_template);
   template_size_ = settings.line_template.size();
-  checked(::getentropy(&id_prefix_, sizeof id_prefix_), "cannot make request IDs");
+  id_prefix_ = random_number();
 }
 
 void LineFormat::append(std::string& out, const Entry& entry, std::size_t max_size) {

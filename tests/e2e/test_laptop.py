@@ -48,9 +48,9 @@ def test_one_file_is_served_and_nothing_beside_it(start, root, name, path):
         assert server.get(other).status == 404
 
 
-def test_one_file_may_be_a_link_and_has_no_precompressed_neighbour(start, root):
+def test_one_file_may_be_a_link_and_its_precompressed_file_is_not_served(start, root):
     (root / "latest é.txt").symlink_to(write(root / "v2.txt", "two" * 999).name)
-    write(root / "latest é.txt.gz", gzip.compress(b"a neighbour"))
+    write(root / "latest é.txt.gz", gzip.compress(b"something else"))
     server = start(root / "latest é.txt")
     for path in ("/", "/latest%20%C3%A9.txt"):
         assert gzip.decompress(server.get(path, {"Accept-Encoding": "gzip"}).body) == b"two" * 999

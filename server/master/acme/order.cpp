@@ -116,14 +116,6 @@ std::vector<std::string> environment_for(const config::Acme& settings) {
   return variables;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& texts) {
-  std::vector<char*> pointers;
-  pointers.reserve(texts.size() + 1);
-  for (std::string& text : texts) pointers.push_back(text.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 /// It enters `home` while it still may, since the folders above are closed to `user`.
 [[noreturn]] void become_lego(const std::string& home, const std::optional<User>& user, int log,
                               std::vector<std::string> command,

@@ -86,8 +86,7 @@ bool is_acceptable(const Parse& parse) {
 
 /// Strict llhttp refuses raw UTF-8 in a target, but curl sends it in queries. It is shown "/" then.
 llhttp_errno_t execute(llhttp_t& parser, std::string_view head, std::string_view target) {
-  const auto is_high = [](char c) { return static_cast<unsigned char>(c) >= 0x80; };
-  if (std::any_of(target.begin(), target.end(), is_high) &&
+  if (!std::all_of(target.begin(), target.end(), is_ascii) &&
       std::none_of(target.begin(), target.end(), is_control)) {
     const auto start = static_cast<std::size_t>(target.data() - head.data());
     llhttp_execute(&parser, head.data(), start);  // An error here is returned again below.

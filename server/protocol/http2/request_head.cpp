@@ -2,8 +2,6 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include <charconv>
-
 #include "core/text.hpp"
 #include "server/http/target.hpp"
 
@@ -19,13 +17,6 @@ bool is_connection_specific(std::string_view name, std::string_view value) {
   return name == "connection" || name == "keep-alive" || name == "proxy-connection" ||
          name == "transfer-encoding" || name == "upgrade" ||
          (name == "te" && !equals_ignoring_case(value, "trailers"));
-}
-
-std::optional<std::uint64_t> parse_length(std::string_view text) {
-  std::uint64_t length = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), length);
-  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
-  return length;
 }
 
 }  // namespace
@@ -85,7 +76,7 @@ void RequestHead::add_other(std::string_view name, std::string_view value) {
     priority_.read(value);
   } else if (name == "content-length") {
     const bool is_repeated = content_length_.has_value();
-    content_length_ = parse_length(value);
+    content_length_ = parse_number(value);
     if (is_repeated || !content_length_) fault_ = "content-length is not one number";
   } else if (is_connection_specific(name, value)) {
     fault_ = "a field belongs to HTTP/1 connections";
