@@ -27,7 +27,7 @@ SocketAddress read_address(const std::string& text) {
   if (host == "localhost") host = "127.0.0.1";
   if (!host.starts_with('[') && !IpAddress::parse(host))
     throw Untranslatable("write an IP address in place of the name");
-  const SocketAddress address = resolve_address(host + ':' + port).front();
+  SocketAddress address = resolve_address(host + ':' + port).front();
   if (address.port == 0) throw Untranslatable("0 is no port");
   return address;
 }

@@ -121,8 +121,7 @@ std::string error_lines(const Directive& log) {
   const std::string target = log_target(log);
   const std::string level = log.args.size() > 1 ? log.arg(1) : "";
   std::string lines = target == "stderr" ? "" : "error = " + toml_string(target) + '\n';
-  // baton says little at its default level, and that includes the wrong passwords that nginx calls
-  // errors.
+  // The other levels do not match nginx's, and baton says little at its default.
   if (level == "debug") lines += "level = \"debug\"\n";
   return lines;
 }

@@ -53,7 +53,7 @@ std::string size_text(std::uint64_t bytes) {
 std::string file_path(const std::string& folder, const std::string& name) {
   if (contains(name, '$')) throw Untranslatable("this path cannot have a variable");
   if (name.empty()) throw Untranslatable("the path is empty");
-  return accepted(config::as_text, config::absolute_path(folder, name));
+  return accepted(config::as_secret_file, config::absolute_path(folder, name));
 }
 
 std::string log_target(const Directive& log) {
@@ -64,7 +64,7 @@ std::string log_target(const Directive& log) {
   if (name.starts_with("syslog:") || name.starts_with("memory:")) {
     throw Untranslatable("baton logs to files, stdout and stderr");
   }
-  return file_path(default_prefix, name);
+  return accepted(config::as_log_target, file_path(default_prefix, name));
 }
 
 std::string toml_string(std::string_view text) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,7 @@ std::string accepted(const Parser& parser, const std::string& text, const std::s
   if (!is_text(text)) throw Untranslatable("the result would not be text in UTF-8");
   config::Node node = config::string_node(text);
   node.key = key;
+  node.where.source = std::make_shared<config::Source>();
   parser(node);
   return text;
 }

@@ -157,6 +157,7 @@ def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
 
 @pytest.mark.parametrize("directive", [
     "sub_filter a b;", "add_header X-A $remote_addr;", "expires modified 1h;", "charset koi8-r;",
+    "access_log /;",
     "error_page 404 @a;", "limit_conn a 1;", "if ($arg_old) { return 301 /new; }",
     "if ($request_uri ~ ^[^?]*//) { return 301 $uri; }"])
 def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
