@@ -56,8 +56,8 @@ struct Dump {
         continue;  // What nginx wrote to stderr.
       } else if (content != nullptr) {
         content->append(line) += '\n';
-      } else if (!trim(line).empty()) {
-        return;
+      } else if (line.substr(0, line.find('#')).find_first_of(";{") != line.npos) {
+        return;  // A directive, and not a comment or a pasted command, so this is no dump.
       }
     }
   }

@@ -66,7 +66,8 @@ def test_includes_start_beside_nginx_conf_and_a_dump_has_its_own(baton, folder):
     dump = subprocess.run([NGINX, "-T", "-c", main, "-e", "stderr"], check=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
     (folder / "etc").rename(folder / "gone")
-    piped = subprocess.run([baton.binary, "--import-nginx", "-"], input=dump, capture_output=True)
+    piped = subprocess.run([baton.binary, "--import-nginx", "-"], capture_output=True,
+                           input=b"# Saved; do not edit.\n$ sudo nginx -T\n" + dump)
     assert (piped.returncode, piped.stdout.decode()) == (0, whole)
 
 
