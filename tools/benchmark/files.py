@@ -10,7 +10,7 @@ from .console import BenchError
 Contents = Mapping[str, bytes]  # by URL path
 FileSet = Callable[[], Contents]
 
-PYTHON_DOCS = Path("/usr/share/doc/python3.11/html/library")
+PYTHON_DOCS = Path("/usr/share/doc/python3/html/library")
 PAGE_COUNT = 100
 
 
@@ -32,7 +32,7 @@ def deep_files(count: int) -> FileSet:
 def html_pages() -> Contents:
     pages = sorted(PYTHON_DOCS.glob("*.html"))[:PAGE_COUNT]
     if len(pages) < PAGE_COUNT:
-        raise BenchError(f"too few pages in {PYTHON_DOCS}: install python3.11-doc")
+        raise BenchError(f"too few pages in {PYTHON_DOCS}: install python3-doc")
     return {f"/{page.name}": page.read_bytes() for page in pages}
 
 
