@@ -251,6 +251,7 @@ class Check {
 
   void check_index(const std::string& folder) {
     for (const Route* route : candidates({folder, "", true})) {
+      if (route->kind == Kind::rewrite) return;
       if (route->kind != Kind::files || !starts_with_own_path(*route)) continue;
       for (const std::string& name : route->index) {
         for (const Route* other : candidates({folder + name, "", true}))

@@ -141,7 +141,8 @@ def test_what_could_guard_or_run_and_is_not_translated_refuses(baton, root, dire
 def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root, redirect):
     write(root / "index.php", "<?php secret")
     server, _ = serve(baton, redirect + r"""index index.php;
-        location /a/ { rewrite ^ /index.php break; } location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
+        location /a/ { rewrite ^ /index.php break; }
+        location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
     check(server, {"/": 502, "/a/": 502, "/index.php": "/"})
 
 

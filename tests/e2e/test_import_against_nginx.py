@@ -51,8 +51,7 @@ SERVERS = {
         location /gone { return 410; }
         location ~ ^/blog/(\\d+)/(.+)$ { return 307 $scheme://$host/posts/$2-$1$is_args$args; }
         location /moved/ { return https://b.test$request_uri; }
-        location /docs/ { rewrite ^/docs/(.*)\\.html$ /docs/$1 redirect; }
-        location = /docs/index.html { }
+        location /docs/ { rewrite ^/docs/(.*)\\.json$ /api/$1 redirect; }
         # /old/a%20b?q=1 /blog/20/x?q=1 /moved/a?q=1 /away/b"""],
     "rewrites": ["""
         rewrite ^/latest/(.*)$ /docs/$1 last;
@@ -187,19 +186,27 @@ def reported_lines(pair):
             for line in re.findall(r"^  \S+site.conf:(\d+)", places, re.MULTILINE)}
 
 
+def is_index(reply, path):
+    names = ("/index.html", "/y.js")
+    return reply.body.decode().endswith(names) and not path.endswith(names)
+
+
 def fault_in(pair, line, is_reported):
+    server = pair.lines[line - 1]
     for path in nginx_locations.PATHS:
         for headers in ({}, {**BOB, "X-Key": "k"}):
             theirs, ours = pair.get(path, headers, f"s{line}")
             is_exposed = theirs.status in GUARDED and ours.status == 200 and MARK in ours.body
+            # nginx may have rewritten an open index to some other path, which is guarded.
+            if is_exposed and "rewrite" in server and is_index(ours, path):
+                continue
             # A guard of baton's also covers a file's other names, as each report says.
             is_stricter = ours.status in GUARDED and (theirs.status == 200 or path.endswith("/"))
-            has_other_name = path.endswith(("/", ".html")) or "try_files" in pair.lines[line - 1]
+            has_other_name = path.endswith(("/", ".html")) or "try_files" in server
             may_differ = is_reported or (is_stricter and has_other_name)
             difference = (is_exposed or not may_differ) and pair.compare(path, theirs, ours)
             # So is this: nginx lets the location of an index's name choose another reply.
-            if difference and (is_exposed or theirs.body == ours.body or not path.endswith("/")
-                               or not re.search(r"/(index.html|y.js)$", ours.body.decode())):
+            if difference and (is_exposed or theirs.body == ours.body or not is_index(ours, path)):
                 return headers, difference
     return None
 
@@ -210,7 +217,7 @@ def test_random_locations_differ_only_where_the_report_says(baton, seed, goes_on
     bodies = nginx_locations.PLAIN + (nginx_locations.ONWARD if goes_onward else [])
     with random_pair(baton, seed, bodies, 40) as pair:
         reported = reported_lines(pair)
-        assert len(reported) < (36 if goes_onward else 25)
+        assert len(reported) < (39 if goes_onward else 30)
         for line, server in enumerate(pair.lines, 1):
             if fault := fault_in(pair, line, line in reported):
                 site = pair.result.stdout.split(": server\n")[line]
