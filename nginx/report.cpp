@@ -22,6 +22,7 @@ constexpr std::string_view defaults =
   - Text is compressed, ETags come from the content, and no Server header is sent.
   - baton knows more media types, and text in UTF-8 gets charset=utf-8.
   - A guard also covers a file that is reached as an index, through `try` or through a link.
+  - A guard on a folder's name, with or without the slash, also covers the folder's index file.
   - ACME challenges skip passwords, address lists, rewrites and `redirect_to_https`.
   - %2F does not separate segments (see `encoded_slashes`), and OPTIONS gets 204.
   - TLS has baton's own versions and ciphers, and always offers HTTP/2.
