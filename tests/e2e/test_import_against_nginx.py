@@ -201,7 +201,8 @@ def fault_in(pair, line, is_reported):
             if is_exposed and "rewrite" in server and is_index(ours, path):
                 continue
             # A guard of baton's also covers a file's other names, as each report says.
-            is_stricter = ours.status in GUARDED and (theirs.status in (200, 404) or path[-1] == "/")
+            was_open = theirs.status in (200, 404) or path.endswith("/")
+            is_stricter = ours.status in GUARDED and was_open
             has_other_name = path.endswith(("/", ".html", "/y.js")) or "try_files" in server
             may_differ = is_reported or (is_stricter and has_other_name)
             difference = (is_exposed or not may_differ) and pair.compare(path, theirs, ours)
