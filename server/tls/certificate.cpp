@@ -92,6 +92,8 @@ std::vector<Owned<X509>> read_certificates(const ipc::Credential::File& file) {
   while (X509* certificate = PEM_read_bio_X509_AUX(bio.get(), nullptr, no_password, nullptr)) {
     chain.emplace_back(certificate);
   }
+  // The end of the text is an error to OpenSSL, and would fail a handshake that is under way.
+  ERR_clear_error();
   if (chain.size() < count_certificates(text)) {
     throw std::invalid_argument(file.path + " has a certificate that is malformed or cut short");
   }

@@ -51,6 +51,14 @@ def test_only_a_certificate_from_its_ca_gets_in(server, version):
 
 
 @pytest.mark.parametrize("version", tls.VERSIONS)
+def test_the_handshake_that_first_needs_a_ca_file_succeeds(server, version):
+    """A worker parses each file on first use, and here it has parsed the certificate before."""
+    client = context(server, ANN, version=version)
+    for name, status in [("open.test", 200), ("closed.test", 200), ("other.test", 403)]:
+        assert server.connect_tls(name, tls=client).get("/f.txt", {"Host": name}).status == status
+
+
+@pytest.mark.parametrize("version", tls.VERSIONS)
 def test_no_other_name_or_ticket_gets_round_it(server, version):
     nobody = context(server, None, version=version)
     opened = server.connect_tls("open.test", tls=nobody)
