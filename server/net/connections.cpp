@@ -114,6 +114,7 @@ void Connections::run_batch() {
     guarded(*connection, [&] { connection->receive(); });
   }
   while (!batch.empty()) batch = batch.subspan(serve_group(batch));
+  transports_.hot_bodies().keep_to_budget();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   if (handover_.waiting() > 0) handover_.dispatch();
 }
@@ -165,6 +166,7 @@ void Connections::wind_down() {
 
 void Connections::drain(std::vector<SocketAddress> still_served) {
   still_served_ = std::move(still_served);
+  transports_.hot_bodies().release();
   for (const auto& connection : table_) apply_drain(*connection);
 }
 

@@ -74,10 +74,10 @@ std::vector<HotBodies::Body> HotBodies::hottest() const {
   }
   std::sort(by_sends.begin(), by_sends.end(), std::greater());
   std::vector<Body> chosen;
-  std::size_t room = capacity;
+  std::size_t left = room() / huge_page_size * huge_page_size;
   for (auto& [sends, body] : by_sends) {
-    if (body->bytes.size() > room) continue;
-    room -= body->bytes.size();
+    if (body->bytes.size() > left) continue;
+    left -= body->bytes.size();
     chosen.push_back(std::move(body));
   }
   return chosen;
@@ -100,12 +100,17 @@ void HotBodies::review() {
                   [this, made, bodies] { use(std::move(*made), bodies); });
 }
 
+void HotBodies::release() {
+  file_ = {};
+  entries_.clear();
+  bytes_sent_ = 0;
+}
+
 /// Sockets hold on to the pages of the old file for as long as they need them.
 void HotBodies::use(MemoryFile file, std::span<const Body> bodies) {
   if (!file.fd) return;
+  release();
   file_ = std::move(file);
-  entries_.clear();
-  bytes_sent_ = 0;
   std::uint64_t offset = 0;
   for (const Body& body : bodies) {
     entries_[body.get()] = {.body = body, .offset = offset};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -36,6 +37,13 @@ class HotBodies : Pinned {
     if (count >= min_size) tally(runs, count);
   }
 
+  /// The file only saves time, so it goes before any connection is closed for memory, and when a
+  /// reload has lowered the limit.
+  void keep_to_budget() {
+    if (file_.fd && (memory_.used() > memory_.limit() || file_.charge.size() > room())) release();
+  }
+  void release();
+
   // Below this, a copy costs less than a call of its own.
   static constexpr std::size_t min_size = 32 * 1024;
   static constexpr std::size_t capacity = 4 * 1024 * 1024;
@@ -56,6 +64,8 @@ class HotBodies : Pinned {
     MemoryBudget::Charge charge;
   };
 
+  /// The file may stay for good, so it must leave room for compression and listings.
+  std::size_t room() const { return std::min(capacity, memory_.limit() / 4); }
   std::optional<Place> look_up(const OutputQueue::Run& run) const;
   void tally(std::span<const OutputQueue::Run> runs, std::size_t count);
   std::vector<Body> hottest() const;

@@ -19,6 +19,8 @@ class Transports : Pinned {
   /// For one read, by any socket.
   std::span<char> read_buffer() { return read_buffer_; }
 
+  HotBodies& hot_bodies() { return plain_.hot_bodies; }
+
   std::unique_ptr<Transport> open_plain(Socket& socket) {
     return std::make_unique<PlainTransport>(socket, plain_);
   }

@@ -57,3 +57,13 @@ def test_a_rewrite_reaches_the_next_request_and_not_a_reply_under_way(serve_hot,
     assert (server.get("/hot.bin").body == NEW) is True
     assert (slow.read(len(OLD)) == OLD) is True
     slow.close()
+
+
+def test_the_memory_file_goes_when_a_reload_leaves_no_room_for_it(serve_hot, root):
+    (root / "page.txt").write_text("compress me " * 1000)
+    server = serve_hot()
+    server.reload(limits={"buffer_memory": "1MiB"})
+    wait_for(lambda: "content-encoding" in server.get(
+        "/page.txt", {"Accept-Encoding": "gzip"}).headers, "a compressed reply")
+    assert not has_memory_file(server)
+    assert (server.get("/hot.bin").body == OLD) is True

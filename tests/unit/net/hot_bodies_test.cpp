@@ -83,6 +83,25 @@ TEST_CASE_FIXTURE(Fixture, "the bodies that are sent most get a place, within th
   CHECK_MESSAGE(!thread->full(), "short memory has better uses");
 }
 
+TEST_CASE_FIXTURE(Fixture, "a memory file gives way to every other use of memory") {
+  const Body body = make_body();
+  send_until_review({&body, 1});
+  finish_job();
+  hot.keep_to_budget();
+  REQUIRE(is_hot(body));
+  SUBCASE("connections need it") {
+    const MemoryBudget::Charge others = memory.charge(memory.limit() - 1);
+    hot.keep_to_budget();
+  }
+  SUBCASE("it would be over a quarter of the limit") {
+    memory.set_limit(3 * memory.used());
+    hot.keep_to_budget();
+    send_until_review({&body, 1});
+    CHECK(!thread->full());
+  }
+  CHECK((!is_hot(body) && memory.used() == 0));
+}
+
 TEST_CASE_FIXTURE(Fixture, "a memory file keeps its bytes when other bodies become hot") {
   const std::array bodies{make_body(), make_body()};
   send_until_review({&bodies[0], 1});
