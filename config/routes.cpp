@@ -227,6 +227,12 @@ void read_rewrite(Table& table, Route& route) {
   if (!route.rewrite.empty() && !route.conditions.empty()) {
     table.error("rewrite", "rewrite: a route with a header condition cannot rewrite; use try");
   }
+  for (const char* key : {"auth", "allow", "deny", "rate", "internal", "status"}) {
+    if (route.rewrite.empty() || !table.has(key)) continue;
+    table.error(key, fmt::format("{0}: a rewrite would skip it, since only the routes of the new "
+                                 "path count; put {0} on that path, or use try",
+                                 key));
+  }
 }
 
 }  // namespace

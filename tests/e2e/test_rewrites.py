@@ -191,6 +191,26 @@ def test_a_rewrite_is_answered_as_its_new_path_is(baton, root):
     assert server.get("/gone").body == b"inner"
 
 
+GUARDS = [{"auth": {"realm": "r", "users": {"ann": "{SHA}" + "A" * 27 + "="}}}, {"allow": []},
+          {"deny": ["127.0.0.1"]}, {"status": 403}]
+REWRITE = {"path": "/members/**", "rewrite": "/in/{rest}"}
+
+
+@pytest.mark.parametrize("key", GUARDS + [{"rate": "1/m"}, {"internal": True}], ids=str)
+def test_a_route_may_not_have_a_guard_that_its_rewrite_would_skip(baton, key):
+    result = baton.run("-t", "-c", baton.configure(site={"route": [REWRITE | key]}))
+    assert result.returncode == 1 and "a rewrite would skip it" in result.output
+
+
+@pytest.mark.parametrize("guard", GUARDS, ids=str)
+@pytest.mark.parametrize("guarded, warns", [("/members/**", True), ("/in/**", False),
+                                            ("/**", False)])
+def test_a_rewrite_past_a_guard_to_an_internal_path_gets_a_warning(baton, guard, guarded, warns):
+    routes = [{"path": guarded} | guard, REWRITE, {"path": "/in/**", "internal": True}]
+    result = baton.run("-t", "-c", baton.configure(site={"route": routes}))
+    assert (result.returncode, "without the guards" in result.output) == (0, warns)
+
+
 def test_a_reset_may_take_away_a_whole_redirect(baton):
     check(baton.serve(site={"route": [{"path": "/f.txt", "redirect": "/new"},
                                       {"path": "/**", "reset": True}]}), {"/f.txt": "first"})
