@@ -32,7 +32,7 @@ void collapse(int file, std::size_t size) {
 UniqueFd write_file(std::span<const std::shared_ptr<const SharedBytes>> bodies, std::size_t size) {
   UniqueFd file(::memfd_create("baton-hot-bodies", MFD_CLOEXEC));
   if (::lseek(file.get(), static_cast<off_t>(size - 1), SEEK_SET) < 0 ||
-      !write_all(file.get(), {"", 1}) || ::lseek(file.get(), 0, SEEK_SET) < 0) {
+      !write_all(file.get(), std::string(1, '\0')) || ::lseek(file.get(), 0, SEEK_SET) < 0) {
     return {};
   }
   for (const auto& body : bodies) {
