@@ -50,7 +50,7 @@ config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
 subdir('core')
 subdir('config')
 subdir('server')
-subdir('nginx')
+subdir('server/nginx')
 baton = executable('baton', 'server/main.cpp', dependencies: nginx, install: true)
 if get_option('b_pgo') == 'generate'
   executable('baton-training', 'server/main.cpp', 'tools/training/unconfined.cpp',

@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include "core/fd.hpp"
-#include "nginx/import.hpp"
 #include "server/command_line.hpp"
 #include "server/explain.hpp"
 #include "server/master/control.hpp"
@@ -9,6 +8,7 @@
 #include "server/master/master.hpp"
 #include "server/master/sockets.hpp"
 #include "server/master/upgrade.hpp"
+#include "server/nginx/import.hpp"
 #include "server/version.hpp"
 
 namespace baton {

@@ -1,6 +1,6 @@
 #include "config/load.hpp"
 #include "core/text.hpp"
-#include "nginx/import.hpp"
+#include "server/nginx/import.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace baton::fuzz {

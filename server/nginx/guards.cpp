@@ -1,0 +1,237 @@
+#include "server/nginx/guards.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "config/http_values.hpp"
+#include "core/cidr.hpp"
+#include "core/text.hpp"
+#include "server/nginx/values.hpp"
+
+namespace baton::nginx {
+namespace {
+
+constexpr unsigned v4_offset = 96;
+
+/// nginx ignores the bits past a range's length, where baton refuses them.
+Cidr read_range(std::string_view text) {
+  if (text == "unix:") return Cidr::parse("unix");
+  const bool has_length = contains(text, '/');
+  const std::string_view address = take_until(text, '/');
+  Cidr range = Cidr::parse(address);
+  const unsigned offset = contains(address, ':') ? 0 : v4_offset;
+  const std::uint64_t length = has_length ? parse_number(text).value_or(UINT32_MAX) : 128 - offset;
+  if (length > 128 - offset) throw Untranslatable("expected an address or a CIDR range");
+  range.bits = static_cast<unsigned>(length) + offset;
+  range.base = masked(range.base, range.bits);
+  return range;
+}
+
+std::string text_of(const Cidr& range) {
+  if (range.bits == 128) return range.base == IpAddress() ? "unix" : range.base.text();
+  return fmt::format("{}/{}", range.base.text(), range.bits - (range.base.is_v4() ? v4_offset : 0));
+}
+
+bool encloses(const Cidr& outer, const Cidr& inner) {
+  return outer.bits <= inner.bits && outer.contains(inner.base);
+}
+
+/// Adds what is in `range` but in none of `holes`, halving it until each part is in or out.
+void add_difference(const Cidr& range, const std::vector<Cidr>& holes,
+                    std::vector<std::string>& out, Context& context) {
+  context.spend(holes.size() + 1);
+  std::vector<Cidr> inside;
+  for (const Cidr& hole : holes) {
+    if (encloses(hole, range)) return;
+    if (encloses(range, hole)) inside.push_back(hole);
+  }
+  if (inside.empty()) return out.push_back(text_of(range));
+  Cidr half{range.base, range.bits + 1};
+  add_difference(half, inside, out, context);
+  half.base.bytes[range.bits / 8] |= static_cast<std::uint8_t>(0x80U >> range.bits % 8);
+  add_difference(half, inside, out, context);
+}
+
+/// In nginx the first rule that matches decides, but in baton `deny` always wins.
+struct Addresses {
+  std::vector<std::string> allow;
+  std::vector<std::string> deny;
+  bool ends_in_allow_all = false;
+  bool ends_in_deny_all = false;
+
+  bool admits_nobody() const { return ends_in_deny_all && allow.empty(); }
+  bool admits_everyone() const { return !ends_in_deny_all && deny.empty(); }
+};
+
+/// Returns the rule that could not be read, or null.
+const Directive* read_addresses(const Scope& scope, Addresses& addresses, Context& context) {
+  std::vector<Cidr> allowed;
+  for (const Directive* rule : scope.all("allow")) {
+    context.spend(1);
+    if (rule->arg(0) == "all") {
+      (rule->name == "deny" ? addresses.ends_in_deny_all : addresses.ends_in_allow_all) = true;
+      break;
+    }
+    Cidr range;
+    if (!context.report.attempt(*rule, [&] { range = read_range(rule->arg(0)); })) return rule;
+    if (rule->name == "deny") {
+      add_difference(range, allowed, addresses.deny, context);
+    } else {
+      allowed.push_back(range);
+      addresses.allow.push_back(text_of(range));
+    }
+  }
+  return nullptr;
+}
+
+std::string auth_of(const State& state, Context& context) {
+  const Directive* realm = state.scope.find("auth_basic");
+  const Directive* users = state.scope.find("auth_basic_user_file");
+  const std::string name =
+      realm != nullptr ? expand_constant(realm->arg(0), state, context) : "off";
+  if (name == "off" || users == nullptr) return "false";
+  if (name.find_first_of("\"\\\t\r\n") != name.npos) {
+    throw Untranslatable("a realm cannot hold quotes, backslashes or line breaks");
+  }
+  context.report.differs(
+      *users, "Passwords in plain text, DES or {SSHA} admit nobody. `baton -t` names such lines.");
+  const std::string path =
+      file_path(context.folder, expand_constant(users->arg(0), state, context));
+  return toml_table({{"realm", accepted([](auto&) {}, name)}, {"users", path}});
+}
+
+std::string_view option(const Directive& directive, std::string_view name) {
+  for (const std::string& word : directive.args) {
+    if (word.starts_with(name)) return std::string_view(word).substr(name.size());
+  }
+  return {};
+}
+
+std::string rate_lines(const Directive& limit, Context& context) {
+  const auto zone = context.rate_zones.find(std::string(option(limit, "zone=")));
+  if (zone == context.rate_zones.end())
+    throw Untranslatable("its limit_req_zone is not in this config");
+  const std::string& key = zone->second->arg(0);
+  if (key != "$binary_remote_addr" && key != "$remote_addr") {
+    throw Untranslatable("baton limits the rate only by the client's address");
+  }
+  std::string rate(option(*zone->second, "rate="));
+  std::erase(rate, 'r');
+  accepted(config::as_rate, rate);
+  const std::uint64_t burst =
+      std::min<std::uint64_t>(parse_number(option(limit, "burst=")).value_or(0), 999'999);
+  context.report.differs(
+      limit,
+      "baton answers 429 past the rate, delays no request, and counts for each route apart.");
+  return fmt::format("rate = {}\nburst = {}", toml_string(rate), burst + 1);
+}
+
+void add_limits(Route& route, const Scope& scope, Context& context) {
+  route.set("rate", "\"off\"");
+  route.set("bandwidth", "\"off\"");
+  for (const Directive* limit : scope.all("limit_req")) {
+    context.report.attempt(*limit, [&] {
+      if (limit != scope.find("limit_req")) throw Untranslatable("a route has only one rate");
+      route.lines["rate"] = rate_lines(*limit, context);
+    });
+  }
+  const Directive* pace = scope.find("limit_rate");
+  if (pace == nullptr || pace->arg(0) == "0") return;
+  context.report.attempt(*pace, [&] {
+    const std::string bandwidth = size_text(read_size(pace->arg(0))) + "/s";
+    route.set("bandwidth", toml_string(accepted(config::as_bandwidth, bandwidth)));
+  });
+}
+
+/// A `limit_except` that leaves GET alone guards only methods that baton refuses anyway.
+const Directive* check_methods(const Scope& scope, Report& report) {
+  const Directive* limit = scope.find("limit_except");
+  if (limit == nullptr) return nullptr;
+  const auto is_get = [](const std::string& word) { return equals_ignoring_case(word, "GET"); };
+  if (std::none_of(limit->args.begin(), limit->args.end(), is_get)) {
+    report.stop(*limit, "a guard cannot depend on the method");
+    return limit;
+  }
+  report.differs(
+      *limit, "baton answers HEAD as it does GET, OPTIONS with 204, and other methods with 405.");
+  return nullptr;
+}
+
+/// An address list is only as good as the client's address.
+const Directive* check_client_address(const Scope& scope, Context& context) {
+  const Directive* proxy = scope.find("set_real_ip_from");
+  context.spend(scope.all("set_real_ip_from").size() + context.trusted_proxies.size());
+  const std::vector<std::string> proxies = trusted_proxies_of(scope, context.report);
+  if (proxies == context.trusted_proxies && (proxy == nullptr || !proxies.empty())) return nullptr;
+  context.report.stop(*scope.find("allow"),
+                      "baton would take the client's address from elsewhere than nginx does here");
+  return scope.find("allow");
+}
+
+/// With `satisfy any`, either guard lets a client in. Returns false if both are needed to say that.
+bool simplify_either(Addresses& addresses, std::string& auth) {
+  if (auth == "false") return true;
+  if (addresses.ends_in_allow_all && addresses.deny.empty()) {
+    auth = "false";
+    return true;
+  }
+  if (addresses.ends_in_allow_all || !addresses.allow.empty()) return false;
+  addresses = {};
+  return true;
+}
+
+}  // namespace
+
+void add_guards(Route& route, const State& state, Context& context) {
+  const Scope& scope = state.scope;
+  Report& report = context.report;
+  if (const Directive* limit = check_methods(scope, report)) return route.refuse(*limit);
+  Addresses addresses;
+  if (const Directive* rule = read_addresses(scope, addresses, context)) return route.refuse(*rule);
+  std::string auth = "false";
+  const Directive* realm = scope.find("auth_basic");
+  if (realm != nullptr && !report.attempt(*realm, [&] { auth = auth_of(state, context); })) {
+    return route.refuse(*realm);
+  }
+  if (scope.is("satisfy", "any") && !simplify_either(addresses, auth)) {
+    report.stop(*scope.find("satisfy"), "baton cannot take an address in place of a password");
+    return route.refuse(*scope.find("satisfy"));
+  }
+  if (addresses.admits_nobody()) {
+    route.kind = Route::Kind::refusal;
+    route.set("auth", "false");  // nginx asks for no password first.
+    return route.set("status", "403");
+  }
+  if (!addresses.admits_everyone()) {
+    if (const Directive* rule = check_client_address(scope, context)) return route.refuse(*rule);
+  }
+  route.set("auth", auth);
+  route.set("allow", addresses.ends_in_deny_all ? toml_list(addresses.allow) : "\"all\"");
+  route.set("deny", toml_list(addresses.deny));
+  add_limits(route, scope, context);
+}
+
+std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report) {
+  const Directive* first = scope.find("set_real_ip_from");
+  if (first == nullptr) return {};
+  // Cloudflare also adds the client to X-Forwarded-For.
+  if (!scope.is("real_ip_header", "X-Forwarded-For") &&
+      !scope.is("real_ip_header", "proxy_protocol") &&
+      !scope.is("real_ip_header", "CF-Connecting-IP")) {
+    const Directive* header = scope.find("real_ip_header");
+    report.stop(header != nullptr ? *header : *first,
+                "baton takes the client's address only from X-Forwarded-For or a PROXY header");
+    return {};
+  }
+  report.differs(*scope.find("real_ip_header"),
+                 "For all sites, the client is the last address in X-Forwarded-For that is not a "
+                 "trusted proxy, or the one in a PROXY header.");
+  std::vector<std::string> proxies;
+  for (const Directive* proxy : scope.all("set_real_ip_from")) {
+    report.attempt(*proxy, [&] { proxies.push_back(text_of(read_range(proxy->arg(0)))); });
+  }
+  return proxies;
+}
+
+}  // namespace baton::nginx

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/nginx/route.hpp"
+#include "server/nginx/variables.hpp"
+
+namespace baton::nginx {
+
+/// Gives a route for files its address lists, password and rate, or makes it refuse.
+void add_guards(Route& route, const State& state, Context& context);
+
+/// The proxies that `set_real_ip_from` names, if baton can learn the client's address from them.
+std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report);
+
+}  // namespace baton::nginx

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/nginx/context.hpp"
+#include "server/nginx/match.hpp"
+#include "server/nginx/scope.hpp"
+
+// baton has no variables, so they are worked out during the import. Where a value depends on the
+// request, the requests are split into cases, and each case becomes a route.
+namespace baton::nginx {
+
+struct Piece {
+  enum class Kind { literal, path, request_uri, query, host, header, capture, map, unknown };
+
+  Kind kind = Kind::literal;
+  std::string text;        // Or the name of the variable, header or group.
+  PatternPointer pattern;  // Whose group it is.
+};
+
+/// A value of which only parts may be known. No literal is empty, or next to another.
+using Text = std::vector<Piece>;
+
+Text literal(std::string text);
+
+/// A set of requests, and all that is known of them at some point of their handling.
+struct State {
+  Match match;
+  Scope scope;
+  std::map<std::string, Text> variables;
+  std::string host;                                    // If it is known.
+  const std::set<std::string>* other_hosts = nullptr;  // Names that it is known not to be.
+
+  /// Gives $1 and the like the groups of `pattern`. `subject` is null for the path.
+  void bind_captures(const PatternPointer& pattern, const std::string* subject = nullptr);
+  /// A regex that does not match clears them.
+  void forget_captures();
+};
+
+Map read_map(const Directive& block);
+
+Text expand(std::string_view source, const State& state, Context& context);
+/// Nothing if the value depends on the request.
+std::optional<std::string> known_value(const Text& text, const State& state);
+/// Throws Untranslatable if the value depends on the request.
+std::string expand_constant(std::string_view source, const State& state, Context& context);
+[[noreturn]] void refuse_variable(const Piece& piece);
+
+/// A comparison with a regex or, if `equal` is set, with that text.
+struct Test {
+  PatternPointer pattern;
+  std::optional<std::string> equal;
+  bool is_negated = false;
+  bool leaves_query_out = false;  // Whether it may be translated even if it needs the query.
+};
+
+/// Whether a test of $request_uri looks for what is not in a normalised path.
+bool needs_query(const Pattern& pattern);
+
+/// The part of `state` for which the test holds, as cases of which the first that matches counts.
+std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state,
+                                   Context& context);
+/// All of `state`, as such cases, in each of which a variable from a `map` has one value.
+std::vector<State> cases_of_map(const std::string& variable, const State& state, Context& context);
+
+}  // namespace baton::nginx
