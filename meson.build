@@ -1,5 +1,5 @@
 project('baton', 'cpp', 'c',
-  version: '0.2.0~dev',
+  version: '0.2.0',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',
