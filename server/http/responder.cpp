@@ -116,12 +116,15 @@ Response* Responder::respond_in_site(const Request& request, std::string_view ho
 
   if (rules.internal && rewritten_.empty())
     return fail({404, "internal path"}, rules, files, context);
-  const AccessCheck::Verdict verdict = access.admit(guard, rules.rate);
+  AccessCheck::Verdict verdict = AccessCheck::Verdict::passed;
+  if (rules.internal) verdict = admit_to_internal(access);
+  if (verdict == AccessCheck::Verdict::passed) verdict = access.admit(guard, rules.rate);
   if (verdict == AccessCheck::Verdict::parked) return nullptr;
   if (verdict == AccessCheck::Verdict::refused)
     return fail(access.refusal(), rules, files, context);
   // OPTIONS gets here without a password.
-  if (rules.answer != nullptr && access.has_passed(guard)) {
+  const bool is_preflight_to_internal = rules.internal && request.method == Method::options;
+  if (rules.answer != nullptr && access.has_passed(guard) && !is_preflight_to_internal) {
     return answer(rules, host_name(host), files, context);
   }
   if (is_challenge) return send(files.resolve_challenge(target_, rules), rules, files, context);
@@ -155,6 +158,7 @@ const Rules* Responder::follow_rewrites(const Rules& asked, std::string_view hos
           : target_.sent_path.substr(target_.sent_path.rfind('/') + 1);
   const std::string_view query = target_.query;
   const Rules* rules = &asked;
+  guards_before_rewrites_.clear();
   std::array<const config::Route*, max_rewrites> used{};
   for (const config::Route*& route : used) {
     const auto next = std::find_if(
@@ -162,6 +166,10 @@ const Rules* Responder::follow_rewrites(const Rules& asked, std::string_view hos
         [&](auto& each) { return std::count(used.begin(), used.end(), each.route) == 0; });
     if (next == rules->rewrites.rend()) break;
     route = next->route;
+    Guard guard = rules->guard.without(router_.own_rules(*context.site).guard);
+    // As with any two answers, the later of a status and a rewrite wins.
+    if (guard.refusal != nullptr && guard.refusal < route) guard.refusal = nullptr;
+    guards_before_rewrites_.push_back(guard);
     std::string path;
     if (target_.has_encoded_slash || !expand_path(route->rewrite, *next, target_.path, host, path))
       return nullptr;
@@ -173,6 +181,16 @@ const Rules* Responder::follow_rewrites(const Rules& asked, std::string_view hos
     rules = &router_.rules(*context.site, target_.path);
   }
   return rules;
+}
+
+/// A client could have asked for any other new path directly. An internal one is reached only
+/// through its rewrites, so the routes that guard those guard it too.
+AccessCheck::Verdict Responder::admit_to_internal(AccessCheck& access) const {
+  for (const Guard& guard : guards_before_rewrites_) {
+    const AccessCheck::Verdict verdict = access.admit(guard, nullptr);
+    if (verdict != AccessCheck::Verdict::passed) return verdict;
+  }
+  return AccessCheck::Verdict::passed;
 }
 
 Response* Responder::answer(const Rules& rules, std::string_view host, FileResolver& files,

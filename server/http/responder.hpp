@@ -3,6 +3,7 @@
 #include <ctime>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/http/backend.hpp"
 #include "server/http/file_resolver.hpp"
@@ -45,6 +46,7 @@ class Responder {
                             RequestContext& context);
   const Rules& find_rules(const Site& site, const Request& request);
   const Rules* follow_rewrites(const Rules& asked, std::string_view host, RequestContext& context);
+  AccessCheck::Verdict admit_to_internal(AccessCheck& access) const;
   Response* answer(const Rules& rules, std::string_view host, FileResolver& files,
                    RequestContext& context);
   Response* respond_by_rule_files(const Request& request, const RuleQuery& query,
@@ -64,6 +66,7 @@ class Responder {
   Target target_;
   std::string separated_;  // What the target points into, if %2F separates in it.
   std::string rewritten_;  // The same, after a `rewrite`.
+  std::vector<Guard> guards_before_rewrites_;
   std::string deployed_headers_;
   FileResolver::Scratch scratch_;
   ReplyWriter writer_;

@@ -37,7 +37,6 @@ class SiteCheck {
 
   void run() {
     for (const auto& [route, glob] : site_.patterns) {
-      if (!route->rewrite.empty() && !route->regex) check_skipped_guard({route, glob});
       if (!redirects(*route) || !route->conditions.empty() || route->has_filters()) continue;
       const std::string& redirect = route->answer->redirect;
       if (route->regex) {
@@ -51,25 +50,6 @@ class SiteCheck {
   }
 
  private:
-  /// Any other path is as open to a direct request as it is through the rewrite.
-  void check_skipped_guard(const Site::Pattern& from) {
-    const std::string sample = sample_of(*from.glob);
-    const Rules& asked = router_.rules(site_, sample);
-    std::string path;
-    if (asked.rewrites.empty() || asked.rewrites.back().route != from.route ||
-        !expand_path(from.route->rewrite, from, sample, "localhost", path)) {
-      return;
-    }
-    const Rules& reached = router_.rules(site_, path);
-    if (!reached.internal || reached.guard.refusal != nullptr ||
-        asked.guard.is_within(reached.guard)) {
-      return;
-    }
-    diagnostics_.warn(from.route->where,
-                      "this rewrite leads to an internal path without the guards of the path that "
-                      "was asked for; put them on the new path, or use try");
-  }
-
   void check_rest(const config::Route& route, const config::Glob& glob) {
     const auto count =
         std::count(glob.segments().begin(), glob.segments().end(), config::Glob::Segment{});
@@ -149,8 +129,7 @@ void check_types(const config::Route& route, const config::Config& config,
 void warn_of_routes(const config::Config& config, config::Diagnostics& diagnostics) {
   for (const config::Site& site : config.sites) {
     for (const config::Route& route : site.routes) check_types(route, config, diagnostics);
-    const auto leads_on = [](auto& route) { return redirects(route) || !route.rewrite.empty(); };
-    if (std::any_of(site.routes.begin(), site.routes.end(), leads_on)) {
+    if (std::any_of(site.routes.begin(), site.routes.end(), redirects)) {
       SiteCheck(site, diagnostics).run();
     }
   }

@@ -54,6 +54,9 @@ class Check {
       return route.kind != Kind::rewrite && route.match.covers({"/"});
     });
     if (base != routes.end() && !base->captures) site_root_ = base->root;
+    has_guards_ = std::any_of(routes.begin(), routes.end(), [](const Route& route) {
+      return route.kind == Kind::files && !is_as_open(route, {});
+    });
   }
 
   void run() {
@@ -207,6 +210,13 @@ class Check {
     } else if (other.kind == Kind::answer || other.match.is_by_request_uri) {
       differs(lookup, "At {}, $request_uri stands for the new path.", other);
     }
+    if (has_guards_ && other.lines.contains("internal") &&
+        other.lines.at("internal").ends_with("true")) {
+      differs(lookup,
+              "{} is internal, so baton also applies the guards of any other location that matches "
+              "the path that was asked for.",
+              other);
+    }
     if (other.kind == Kind::files && !lookup.shape.suffix.ends_with('/') &&
         !contains(lookup.shape.suffix, '.')) {
       differs(lookup,
@@ -281,6 +291,7 @@ class Check {
   Routes& routes_;
   Context& context_;
   Root site_root_;
+  bool has_guards_ = false;
   std::map<std::tuple<std::string, std::string, bool>, std::vector<const Route*>> candidates_;
 };
 

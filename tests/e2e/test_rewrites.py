@@ -202,13 +202,21 @@ def test_a_route_may_not_have_a_guard_that_its_rewrite_would_skip(baton, key):
     assert result.returncode == 1 and "a rewrite would skip it" in result.output
 
 
-@pytest.mark.parametrize("guard", GUARDS, ids=str)
-@pytest.mark.parametrize("guarded, warns", [("/members/**", True), ("/in/**", False),
-                                            ("/**", False)])
-def test_a_rewrite_past_a_guard_to_an_internal_path_gets_a_warning(baton, guard, guarded, warns):
-    routes = [{"path": guarded} | guard, REWRITE, {"path": "/in/**", "internal": True}]
-    result = baton.run("-t", "-c", baton.configure(site={"route": routes}))
-    assert (result.returncode, "without the guards" in result.output) == (0, warns)
+@pytest.mark.parametrize("guard, is_first", [*((guard, False) for guard in GUARDS),
+                                             *((guard, True) for guard in GUARDS[:3])], ids=str)
+def test_a_guard_on_the_way_to_an_internal_path_holds(baton, root, guard, is_first):
+    write(root / "in" / "a.txt", "secret")
+    pair = [{"path": "/members/**"} | guard, REWRITE]
+    server = baton.serve(site={"route": [
+        *(pair if is_first else pair[::-1]), {"path": "/in/**", "internal": True},
+        {"path": "/in/text", "status": 200, "body": "secret"},
+        {"regex": "^/club/(.*)", "rewrite": "/members/{1}"},
+        {"regex": "^/open/(.*)", "rewrite": "/in/{1}"}]})
+    for name in ("a.txt", "text"):
+        assert server.get(f"/open/{name}").body == b"secret"
+        for path in (f"/members/{name}", f"/club/{name}"):
+            assert server.get(path).status == (401 if "auth" in guard else 403)
+            assert b"secret" not in server.connect().request("OPTIONS", path).body
 
 
 def test_a_reset_may_take_away_a_whole_redirect(baton):
