@@ -116,9 +116,7 @@ Response* Responder::respond_in_site(const Request& request, std::string_view ho
 
   if (rules.internal && rewritten_.empty())
     return fail({404, "internal path"}, rules, files, context);
-  AccessCheck::Verdict verdict = AccessCheck::Verdict::passed;
-  if (rules.internal) verdict = admit_to_internal(access);
-  if (verdict == AccessCheck::Verdict::passed) verdict = access.admit(guard, rules.rate);
+  const AccessCheck::Verdict verdict = admit(access, guard, rules);
   if (verdict == AccessCheck::Verdict::parked) return nullptr;
   if (verdict == AccessCheck::Verdict::refused)
     return fail(access.refusal(), rules, files, context);
@@ -183,14 +181,16 @@ const Rules* Responder::follow_rewrites(const Rules& asked, std::string_view hos
   return rules;
 }
 
-/// A client could have asked for any other new path directly. An internal one is reached only
-/// through its rewrites, so the routes that guard those guard it too.
-AccessCheck::Verdict Responder::admit_to_internal(AccessCheck& access) const {
-  for (const Guard& guard : guards_before_rewrites_) {
-    const AccessCheck::Verdict verdict = access.admit(guard, nullptr);
+/// An internal path is reached only through rewrites, so the routes that guard those guard it too.
+/// Any other path is one that the client could have asked for directly.
+AccessCheck::Verdict Responder::admit(AccessCheck& access, const Guard& guard,
+                                      const Rules& rules) const {
+  if (!rules.internal) return access.admit(guard, rules.rate);
+  for (const Guard& earlier : guards_before_rewrites_) {
+    const AccessCheck::Verdict verdict = access.admit(earlier, nullptr);
     if (verdict != AccessCheck::Verdict::passed) return verdict;
   }
-  return AccessCheck::Verdict::passed;
+  return access.admit(guard, rules.rate);
 }
 
 Response* Responder::answer(const Rules& rules, std::string_view host, FileResolver& files,

@@ -46,7 +46,7 @@ class Responder {
                             RequestContext& context);
   const Rules& find_rules(const Site& site, const Request& request);
   const Rules* follow_rewrites(const Rules& asked, std::string_view host, RequestContext& context);
-  AccessCheck::Verdict admit_to_internal(AccessCheck& access) const;
+  AccessCheck::Verdict admit(AccessCheck& access, const Guard& guard, const Rules& rules) const;
   Response* answer(const Rules& rules, std::string_view host, FileResolver& files,
                    RequestContext& context);
   Response* respond_by_rule_files(const Request& request, const RuleQuery& query,

@@ -160,6 +160,9 @@ def test_a_reply_arrives_whole_though_the_next_is_cut_short(baton, aged_tree, ch
     server = baton.serve(site={"root": aged_tree / "r1"})
     first, second = (server.get(path).body for path in ("/photo.bin", "/medium.bin"))
     connection = server.connect(receive_buffer=4096, segment_size=1400)
+    # A connection's first pipelined requests are answered one at a time.
+    connection.send(request("/small.bin") * 2)
+    assert [connection.read_response().status for _ in range(2)] == [200, 200]
     connection.send(request("/photo.bin") + request("/medium.bin"))
     connection.read_head()
     change(aged_tree / "r1" / "medium.bin")
