@@ -195,14 +195,15 @@ void add_tries(Route& route, const std::vector<std::string>& names, const Direct
   }
 }
 
-void add_fallback(Route& route, const Template& path, const Directive& origin) {
+void add_fallback(Route& route, const Template& path, const Directive& origin, Lookup::Kind kind) {
   if (path.text == same_path) return;
   take_captures(route, path);
   route.tries.push_back(path.text);
-  route.lookups.push_back({Lookup::Kind::fallback, &origin, path.shape});
+  route.lookups.push_back({kind, &origin, path.shape});
 }
 
-void simplify_tries(Route& route, const Directive& origin, Report& report) {
+void simplify_tries(Route& route, Report& report) {
+  const Directive& origin = *route.tries_origin;
   std::vector<std::string>& tries = route.tries;
   if (tries.empty()) return;
   if (tries.size() > 1 && tries.front() == same_path && !contains(tries.back(), '{') &&
@@ -225,12 +226,7 @@ void simplify_tries(Route& route, const Directive& origin, Report& report) {
     tries.clear();
   } else if (is({same_path, as_folder})) {
     tries.clear();
-  } else if (std::any_of(tries.begin(), tries.end(),
-                         [](auto& path) { return path.ends_with('/'); })) {
-    report.differs(origin,
-                   "A folder that is named without its slash gets its index and no redirect, and "
-                   "none is listed.");
-  } else if (tries.front() == same_path && origin.name != "rewrite" &&
+  } else if (!route.tries_folder() && tries.front() == same_path && origin.name != "rewrite" &&
              route.match.may_match_folder()) {
     route.index.clear();  // Without $uri/, nginx never looks for one.
   }

@@ -21,9 +21,9 @@ void add_error_pages(Route& route, const State& state, Context& context);
 void add_tries(Route& route, const std::vector<std::string>& names, const Directive& origin,
                const State& state, Context& context);
 /// Adds the path to go to if those are missing. Throws Untranslatable.
-void add_fallback(Route& route, const Template& path, const Directive& origin);
+void add_fallback(Route& route, const Template& path, const Directive& origin, Lookup::Kind kind);
 /// Leaves `try` out where baton's usual search does the same.
-void simplify_tries(Route& route, const Directive& origin, Report& report);
+void simplify_tries(Route& route, Report& report);
 
 /// Whether a glob can name the path with no escapes.
 bool is_plain_path(const std::string& path);

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/text.hpp"
+#include "server/nginx/files.hpp"
 
 // For a path in `try`, an index or an error page, baton takes the root from the route that the new
 // path matches, and only that route's guards apply: not its redirect or rewrite. The headers are
@@ -39,6 +40,16 @@ bool is_passed_by(const Route& route) {
   return route.kind == Kind::answer && route.match.is_by_request_uri;
 }
 
+bool is_internal(const Route& route) {
+  return route.lines.contains("internal") && route.lines.at("internal").ends_with("true");
+}
+
+/// Whether it keeps its files from clients in a way that baton's `try` would pass by.
+bool withholds_files(const Route& route) {
+  return route.kind == Kind::answer || route.kind == Kind::rewrite ||
+         (route.kind == Kind::files && is_internal(route));
+}
+
 /// Whether a request that `route` has taken is known to fail the header tests of `other`.
 bool is_ruled_out(const Route& route, const Route& other) {
   Match paths = other.match;
@@ -69,8 +80,17 @@ class Check {
           check(route, lookup, *other);
         }
       }
+      if (route.tries_folder()) {
+        context_.report.differs(*route.tries_origin,
+                                "A folder that is named without its slash gets its index and no "
+                                "redirect, and none is listed.");
+      }
     }
     check_indexes();
+    for (auto entry = additions_.rbegin(); entry != additions_.rend(); ++entry) {
+      context_.spend(routes_.size());
+      routes_.insert(routes_.begin() + entry->first, std::move(entry->second));
+    }
   }
 
  private:
@@ -174,7 +194,10 @@ class Check {
     if (other.kind == Kind::answer) check_lent_root(route, lookup, other);
     if (route.obstacle != nullptr || is_passed_by(other)) return;
     const Root& root = other.kind == Kind::files ? other.root : site_root_;
-    if (root != route.root && other.match.covers(lookup.shape)) {
+    // A client that chooses the file's name could otherwise pick from an internal location's root.
+    const bool opens_root =
+        withholds_files(other) && !other.match.is_exact && !lookup.shape.suffix.starts_with('/');
+    if (root != route.root && (opens_root || other.match.covers(lookup.shape))) {
       context_.report.stop(*lookup.origin,
                            fmt::format("baton would look for this file in the root of {}",
                                        origin_of(other).place()));
@@ -210,8 +233,7 @@ class Check {
     } else if (other.kind == Kind::answer || other.match.is_by_request_uri) {
       differs(lookup, "At {}, $request_uri stands for the new path.", other);
     }
-    if (has_guards_ && other.lines.contains("internal") &&
-        other.lines.at("internal").ends_with("true")) {
+    if (has_guards_ && is_internal(other)) {
       differs(lookup,
               "{} is internal, so baton also applies the guards of any other location that matches "
               "the path that was asked for.",
@@ -226,7 +248,7 @@ class Check {
     }
   }
 
-  static void remove(Route& route, const Lookup& lookup) {
+  void remove(Route& route, const Lookup& lookup) {
     std::erase(route.lookups, lookup);
     if (lookup.kind == Lookup::Kind::error_page) {
       std::erase_if(route.error_pages,
@@ -235,6 +257,7 @@ class Check {
       route.spa.clear();
     } else if (route.tries.size() > 1) {
       route.tries.pop_back();
+      simplify_tries(route, context_.report);
     } else {
       route.refuse(*lookup.origin);
     }
@@ -256,7 +279,33 @@ class Check {
       if (!route.match.is_exact)
         folders.insert({start + "a/", prefix == start ? start : prefix + '/'});
     }
-    for (const std::string& folder : folders) check_index(folder);
+    for (const std::string& folder : folders) {
+      check_index(folder);
+      check_folder_name(folder);
+    }
+  }
+
+  /// For $uri/, nginx redirects /a to /a/, which may then be withheld. baton would send the index
+  /// at once, so /a gets a route that does not try the folder.
+  void check_folder_name(const std::string& folder) {
+    const Shape name{folder.substr(0, folder.size() - 1), "", true};
+    const std::vector<const Route*>& owners = candidates({folder, "", true});
+    if (std::none_of(owners.begin(), owners.end(), [&](const Route* owner) {
+          return withholds_files(*owner) && !owner->match.may_match(name);
+        }))
+      return;
+    for (const Route* route : candidates(name)) {
+      context_.spend(200);
+      Route narrow = *route;
+      if (std::erase(narrow.tries, "{path}/") == 0) continue;
+      narrow.match.require_path(name.prefix);
+      if (narrow.captures || narrow.tries.empty()) {
+        context_.report.stop(*route->tries_origin,
+                             fmt::format("baton would send the index of {}", printable(folder)));
+        narrow.refuse(*route->tries_origin);
+      }
+      additions_.emplace(route - routes_.data(), std::move(narrow));
+    }
   }
 
   void check_index(const std::string& folder) {
@@ -264,16 +313,18 @@ class Check {
       if (route->kind == Kind::rewrite) return;
       if (route->kind != Kind::files || !starts_with_own_path(*route)) continue;
       for (const std::string& name : route->index) {
-        for (const Route* other : candidates({folder + name, "", true}))
-          check_index(*route, name, *other);
+        for (const Route* other : candidates({folder + name, "", true})) {
+          // A test of a header that the folder's own path meets has been passed already.
+          if (!other->match.has_headers() ||
+              (other->kind == Kind::answer && !other->match.may_match({folder, "", true})))
+            check_index(*route, name, *other);
+        }
       }
     }
   }
 
   void check_index(const Route& route, const std::string& name, const Route& other) {
-    if (&other == &route || other.kind == Kind::refusal || other.match.has_headers() ||
-        is_passed_by(other))
-      return;
+    if (&other == &route || other.kind == Kind::refusal || is_passed_by(other)) return;
     const bool is_files = other.kind == Kind::files;
     if (!is_files || other.root != route.root || !starts_with_own_path(other)) {
       context_.report.differs(
@@ -292,6 +343,7 @@ class Check {
   Context& context_;
   Root site_root_;
   bool has_guards_ = false;
+  std::multimap<std::ptrdiff_t, Route> additions_;  // By the position of the route to precede.
   std::map<std::tuple<std::string, std::string, bool>, std::vector<const Route*>> candidates_;
 };
 

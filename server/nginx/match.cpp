@@ -174,6 +174,15 @@ std::string regex_escaped(std::string_view literal) {
   return regex;
 }
 
+std::string with_ending(std::string_view regex, std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
+    if (regex[at] == '$') result += text;
+    result += regex.substr(at, next_token(regex, at) - at);
+  }
+  return result;
+}
+
 bool Pattern::matches(std::string_view path) const {
   return regex.matches(path) && (!lookahead || lookahead->matches(path) != is_lookahead_negative);
 }

@@ -43,6 +43,8 @@ class Patterns {
 };
 
 std::string regex_escaped(std::string_view literal);
+/// `regex` with `text` before each $ that stands for the end.
+std::string with_ending(std::string_view regex, std::string_view text);
 /// The index of the ")" for the "(" at `open`, or npos.
 std::size_t group_end(std::string_view regex, std::size_t open);
 

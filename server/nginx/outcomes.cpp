@@ -184,6 +184,7 @@ void Outcomes::add_search(Route& route, const Progress& at) {
                             : at.if_missing != nullptr ? at.if_missing
                                                        : at.rewritten_by;
   if (origin == nullptr) return;
+  route.tries_origin = origin;
   const bool is_translated = report.attempt(*origin, [&] {
     if (at.rewritten_by != nullptr && !route.root.mount.empty())
       throw Untranslatable("nginx cannot use an alias after this rewrite");
@@ -194,7 +195,7 @@ void Outcomes::add_search(Route& route, const Progress& at) {
     if (origin == at.rewritten_by) return;
     if (condition_of(*origin).front() == "!-e")
       add_tries(route, {"$uri/"}, *origin, state, context_);
-    report.attempt(*origin, [&] { add_block_as_fallback(route, *origin, state); });
+    report.attempt(*origin, [&] { add_block_as_fallback(route, *origin, state.scope, state); });
   });
   if (!is_translated) return route.refuse(*origin);
   if (at.rewritten_by != nullptr) {
@@ -202,7 +203,7 @@ void Outcomes::add_search(Route& route, const Progress& at) {
         *at.rewritten_by,
         "If the new path is that of a folder, baton neither redirects to it nor lists it.");
   }
-  simplify_tries(route, *origin, report);
+  simplify_tries(route, report);
 }
 
 /// If only the last argument is stopped, the files before it are still served, as nginx did.
@@ -213,10 +214,11 @@ void Outcomes::add_try_files(Route& route, const Directive& list, const State& s
     if (last.starts_with('=')) {
       if (last != "=404") context_.report.differs(list, "If no file is found, baton answers 404.");
     } else if (!last.starts_with('@')) {
-      add_fallback(route, as_site_path(expand(last, state, context_), state), list);
+      add_fallback(route, as_site_path(expand(last, state, context_), state), list,
+                   Lookup::Kind::fallback);
     } else if (const auto named = locations_.named.find(last.substr(1));
                named != locations_.named.end()) {
-      add_block_as_fallback(route, *named->second.block, state);
+      add_block_as_fallback(route, *named->second.block, named->second.scope, state);
     } else {
       throw Untranslatable("there is no such location");
     }
@@ -224,7 +226,9 @@ void Outcomes::add_try_files(Route& route, const Directive& list, const State& s
 }
 
 /// A block can be a fallback if all that it does is to name one other path, or to give up.
-void Outcomes::add_block_as_fallback(Route& route, const Directive& block, const State& state) {
+/// `scope` is the block's own.
+void Outcomes::add_block_as_fallback(Route& route, const Directive& block, const Scope& scope,
+                                     const State& state) {
   Directives steps;
   for (const Directive& child : block.children) {
     if (!is_tuning(child)) steps.push_back(&child);
@@ -237,9 +241,15 @@ void Outcomes::add_block_as_fallback(Route& route, const Directive& block, const
     const PatternPointer pattern = context_.patterns.compile(steps[0]->arg(0));
     State inner = state;
     inner.bind_captures(pattern);
-    if (pattern->is_total)
+    // After `break`, the block itself serves the file, and no other location is chosen.
+    const bool is_in_place = steps[0]->has_arg("break");
+    if (is_in_place && (!scope.serves_like(state.scope) || !route.root.mount.empty()))
+      throw Untranslatable(
+          "the fallback has another root, guards or headers, so a missing file gets 404");
+    if (pattern->is_total) {
       return add_fallback(route, as_site_path(expand(steps[0]->arg(1), inner, context_), inner),
-                          *steps[0]);
+                          *steps[0], is_in_place ? Lookup::Kind::in_place : Lookup::Kind::fallback);
+    }
   }
   throw Untranslatable("baton can fall back only to another file, so a missing file gets 404");
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,7 @@ struct Progress {
   bool is_in_location = false;
   const Directive* rewritten_by = nullptr;  // A `rewrite ... break`, which has changed $uri.
   const Directive* if_missing = nullptr;    // An `if (!-e $request_filename)`.
+  std::set<std::string> own_variables;      // Those that were set for just these requests.
 };
 
 /// Collects a server's routes. Each function adds those that take all the requests of `at`.
@@ -42,7 +44,8 @@ class Outcomes {
   void add_files(const Progress& at);
   void add_search(Route& route, const Progress& at);
   void add_try_files(Route& route, const Directive& list, const State& state);
-  void add_block_as_fallback(Route& route, const Directive& block, const State& state);
+  void add_block_as_fallback(Route& route, const Directive& block, const Scope& scope,
+                             const State& state);
   void add_answer(const Progress& at, const Directive& origin, int status, const std::string& text);
   void add_common(Route& route, const State& state, const std::string& type);
   void add_siblings_of_alias(const Progress& at, const Root& root);

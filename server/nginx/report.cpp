@@ -14,7 +14,7 @@ constexpr std::string_view defaults =
     R"(  - Paths with a segment that starts with a dot get 404, except /.well-known/ (see `hidden`).
   - Links that lead out of a root get 404 (see `symlinks`).
   - A folder with no index gets 404, not 403. Listings and built-in error pages look different.
-  - An index is sent from its folder. A location for just its name gives it headers and guards only.
+  - An index file gets the headers and guards for its own name, but no redirect, rewrite or root.
   - Files without a lifetime get Cache-Control: no-cache, and every reply gets nosniff.
   - Errors get the headers of the path that was asked for, `always` or not, but none for caching.
   - Redirects within a site are relative. A path in them is normalised, and captures are encoded.

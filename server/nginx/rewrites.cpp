@@ -1,6 +1,8 @@
 #include "server/nginx/rewrites.hpp"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <span>
 #include <utility>
 
@@ -45,22 +47,53 @@ bool is_harmless(const Directive& block) {
   });
 }
 
+std::string variable_set_by(const Directive& step) {
+  return lower_case(step.arg(0).substr(step.arg(0).empty() ? 0 : 1));
+}
+
 class Walk {
  public:
   Walk(const Locations& locations, Context& context)
       : locations_(locations), context_(context), outcomes_(locations, context) {}
 
   Routes run(const Directive& server, const State& state) {
+    for (const Location& location : locations_.in_order)
+      note_reads(*location.block, *location.block);
     follow({state, {&server}}, {server.children});
     return outcomes_.take();
   }
 
  private:
+  void note_reads(const Directive& block, const Directive& location) {
+    for (const Directive& child : block.children) {
+      context_.spend(1 + child.args.size());
+      if (child.name == "location") continue;
+      for (std::size_t i = child.name == "set" ? 1 : 0; i < child.args.size(); ++i) {
+        for (const std::string& name : variables_in(child.args[i]))
+          readers_[name].insert(&location);
+      }
+      note_reads(child, location);
+    }
+  }
+
+  /// In nginx a variable keeps its value through a rewrite, but in baton a new path starts afresh.
+  bool carries_variable(const Progress& at) {
+    context_.spend(at.own_variables.size() * at.origins.size());
+    return std::any_of(at.own_variables.begin(), at.own_variables.end(),
+                       [&](const std::string& name) {
+                         const auto is_elsewhere = [&](const Directive* location) {
+                           return std::count(at.origins.begin(), at.origins.end(), location) == 0;
+                         };
+                         const std::set<const Directive*>& readers = readers_[name];
+                         return std::any_of(readers.begin(), readers.end(), is_elsewhere);
+                       });
+  }
+
   void follow(Progress at, Steps steps) {
     while (const Directive* step = steps.take()) {
       context_.spend(10);
       if (step->name == "break") break;
-      if (step->name == "set") set(at.state, *step);
+      if (step->name == "set") set(at, *step);
       if (step->name == "return") return answer(at, *step);
       if (step->name == "rewrite" && !rewrite(at, *step, steps)) return;
       if (step->name == "if" && !branch(at, *step, steps)) return;
@@ -91,8 +124,10 @@ class Walk {
     outcomes_.serve(rest);
   }
 
-  void set(State& state, const Directive& step) {
-    const std::string name = lower_case(step.arg(0).substr(step.arg(0).empty() ? 0 : 1));
+  void set(Progress& at, const Directive& step) {
+    State& state = at.state;
+    const std::string name = variable_set_by(step);
+    if (!state.match.covers({"/"}) || at.is_in_location) at.own_variables.insert(name);
     Text value{{Piece::Kind::unknown, name}};
     context_.report.attempt(step, [&] {
       if (name == "limit_rate" || name == "args")
@@ -142,6 +177,9 @@ class Walk {
                !rest_is_apart(inner, step, rest)) {
       context_.report.stop(step,
                            "it has no flag, and a directive after it could act on the new path");
+      outcomes_.refuse(inner, step);
+    } else if (carries_variable(inner)) {
+      context_.report.stop(step, "another location reads a variable that was set before it");
       outcomes_.refuse(inner, step);
     } else {
       // The new path may match the same regex, and must then find the guards that lie beneath.
@@ -227,7 +265,8 @@ class Walk {
       return false;
     }
     for (const Directive* step : children_named(block, "set")) {
-      const std::string name = lower_case(step->arg(0).substr(step->arg(0).empty() ? 0 : 1));
+      const std::string name = variable_set_by(*step);
+      at.own_variables.insert(name);
       at.state.variables[name] = {{Piece::Kind::unknown, name}};
     }
     return true;
@@ -236,6 +275,7 @@ class Walk {
   const Locations& locations_;
   Context& context_;
   Outcomes outcomes_;
+  std::map<std::string, std::set<const Directive*>> readers_;  // Locations, by variable.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <string>
 #include <utility>
@@ -59,6 +60,7 @@ struct Route {
   Root root;
   std::vector<std::string> index;
   std::vector<std::string> tries;
+  const Directive* tries_origin = nullptr;
   std::string spa;
   /// The lines of TOML for each other setting that matters here, by the name of the first key.
   std::map<std::string, std::string> lines;
@@ -68,6 +70,9 @@ struct Route {
   std::vector<Lookup> lookups;
 
   void set(const std::string& key, const std::string& toml) { lines[key] = key + " = " + toml; }
+  bool tries_folder() const {
+    return std::any_of(tries.begin(), tries.end(), [](auto& path) { return path.ends_with('/'); });
+  }
   /// Makes it refuse, in place of whatever it did.
   void refuse(const Directive& cause, int status = 403) {
     *this = {Kind::refusal, origins, &cause, precedes_locations, match};

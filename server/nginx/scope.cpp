@@ -171,6 +171,7 @@ bool report_other(const Directive& directive, Report& report) {
 }  // namespace
 
 bool is_tuning(const Directive& directive) {
+  if (is_among(directive.name, handlers)) return false;  // proxy_* would take proxy_pass.
   return is_among(directive.name, tuning) ||
          (is_among(directive.name, switches) && directive.has_arg("off"));
 }
@@ -213,6 +214,13 @@ const Directives& Scope::all(std::string_view name) const {
 
 const Directive* Scope::find(std::string_view name) const {
   return all(name).empty() ? nullptr : all(name).front();
+}
+
+bool Scope::serves_like(const Scope& other) const {
+  constexpr auto names = std::to_array(
+      {"root", "allow", "auth_basic", "auth_basic_user_file", "satisfy", "add_header", "expires"});
+  return std::all_of(names.begin(), names.end(),
+                     [&](const char* name) { return all(name) == other.all(name); });
 }
 
 bool Scope::is(std::string_view name, std::string_view value) const {

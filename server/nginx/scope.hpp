@@ -22,6 +22,8 @@ class Scope {
   /// The first, or null.
   const Directive* find(std::string_view name) const;
   bool is(std::string_view name, std::string_view value) const;
+  /// Whether both have their root, guards and headers from the same directives.
+  bool serves_like(const Scope& other) const;
 
   /// One that was stopped and that may be a guard or a script, so no file may be served.
   const Directive* obstacle = nullptr;

@@ -132,10 +132,9 @@ void assume_of_header(const Piece& piece, const Test& test, Match& match) {
   if (test.pattern->lookahead) throw Untranslatable("RE2 has no lookaround");
   std::string regex = test.pattern->standalone();
   const bool is_host = piece.kind == Kind::host;
-  // $host is in lower case, and has no port.
+  // $host is in lower case, and has no final dot or port.
   if (is_host && piece.text == "host") {
-    if (regex.ends_with('$') && !regex.ends_with("\\$"))
-      regex.insert(regex.size() - 1, "(:[0-9]+)?");
+    regex = with_ending(regex, R"(\.?(:[0-9]+)?)");
     if (!test.pattern->ignores_case) regex.insert(0, "(?i)");
     const config::Regex checked(regex);
   }
@@ -220,6 +219,12 @@ bool join(Map::Entry& entry, const Map::Entry& next) {
   return true;
 }
 
+bool matches_empty_text(const Map::Entry& entry) try {
+  return Patterns().compile(entry.regex)->matches("");
+} catch (const Untranslatable&) {
+  return false;  // It is reported where the map is used.
+}
+
 }  // namespace
 
 Text literal(std::string text) {
@@ -273,12 +278,25 @@ Map read_map(const Directive& block) {
   std::stable_sort(wildcards.begin(), wildcards.end(),
                    [&](auto& a, auto& b) { return rank(a) > rank(b); });
   map.entries.insert(map.entries.end(), wildcards.begin(), wildcards.end());
+  // nginx tries no regex on an empty value, such as that of a header which was not sent.
+  if (map.source.starts_with("$http_") &&
+      std::any_of(regexes.begin(), regexes.end(), matches_empty_text))
+    map.entries.push_back({"^$", true, map.fallback});
   map.entries.insert(map.entries.end(), regexes.begin(), regexes.end());
   return map;
 }
 
 Text expand(std::string_view source, const State& state, Context& context) {
   return expand_at(0, source, state, context);
+}
+
+std::vector<std::string> variables_in(std::string_view source) {
+  std::vector<std::string> names;
+  while (contains(source, '$')) {
+    take_until(source, '$');
+    names.push_back(take_name(source));
+  }
+  return names;
 }
 
 std::optional<std::string> known_value(const Text& text, const State& state) {

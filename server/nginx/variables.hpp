@@ -42,6 +42,8 @@ struct State {
 };
 
 Map read_map(const Directive& block);
+/// The names that follow a "$", in lower case.
+std::vector<std::string> variables_in(std::string_view source);
 
 Text expand(std::string_view source, const State& state, Context& context);
 /// Nothing if the value depends on the request.

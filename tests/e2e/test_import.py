@@ -107,6 +107,8 @@ def test_settings_outside_locations(baton, folder):
 @pytest.mark.parametrize("directive, status", [
     ("proxy_pass http://127.0.0.1:1;", 502),
     ("try_files $uri =404; fastcgi_pass unix:/none;", 502),
+    ("if (-f $request_filename) { fastcgi_pass unix:/none; }", 403),
+    ("if ($remote_addr != 192.0.2.1) { proxy_pass http://127.0.0.1:1; }", 403),
     ("auth_request /auth;", 403),
     ("access_by_lua_block { if a then b = {'}{'} end }", 403),
     ("some_module on;", 403),
@@ -148,13 +150,49 @@ def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root,
 
 def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
     write(root / "index.php", "<?php secret")
+    write(root / "d" / "index.php", "<?php secret")
     server, _ = serve(baton, r"""index index.php; try_files $uri $uri/ /index.php?$args;
         location /a/ { rewrite ^ /index.php break; } location /b/ { error_page 404 /index.php; }
         location /c/ { rewrite ^ /index.php last; }
         location ~ \.php$ { fastcgi_pass unix:/none; }""", 3)
     check(server, {"/": 502, "/x": 404, "/a/": 502, "/c/": 502, "/index.php": 502,
-                   "/f.txt": "first"})
+                   "/f.txt": "first", "/d": "./d/", "/d/": 502})
     assert b"secret" not in server.get("/b/x").body
+
+
+@pytest.mark.parametrize("body", [
+    "location /in/ { try_files $uri @a; } "
+    "location @a { rewrite ^ /f.txt break; fastcgi_pass unix:/none; }",
+    "location /in/ { if (!-e $request_filename) { rewrite ^ /f.txt break; proxy_pass http://a; } }",
+    "deny all; location /in/ { allow all; try_files $uri @a; } location /f { allow all; } "
+    "location @a { rewrite ^ /f.txt break; }",
+    "location /in/ { root /; try_files $uri @a; } location @a { rewrite ^ /f.txt break; }",
+    "location ~ ^/in/(.)$ { root /usr; try_files /$1.txt =404; } "
+    "location / { root /usr; } location /f { internal; }",
+    "set $a 0; location /in/ { set $a 1; rewrite ^ /f.txt last; } "
+    "location /f { if ($a) { return 403; } }",
+    "set $a 0; if ($uri ~ ^/in/) { set $a 1; } rewrite ^/in/ /f.txt; "
+    "location /f { if ($a) { return 403; } }"])
+def test_a_path_that_nginx_would_go_on_to_in_another_way_is_not_followed(baton, body):
+    server, _ = serve(baton, body, 3)
+    assert server.get("/in/f").status in (403, 404)
+
+
+@pytest.mark.parametrize("directive", [
+    "internal;", "return 302 /login;", "if ($http_cookie !~ ok) { return 302 /login; }",
+    "rewrite ^ /none last;"])
+@pytest.mark.parametrize("names", ["$uri $uri/ /f.txt", "$uri.html $uri/ =404"])
+def test_a_folder_without_its_slash_does_not_get_a_withheld_index(baton, root, names, directive):
+    for name in ("in", "open"):
+        write(root / name / "index.html", name)
+    server, _ = serve(baton, f"location / {{ try_files {names}; }} location /in/ {{ {directive} }}")
+    check(server, {"/in": "first" if "f.txt" in names else 404, "/open": "open"})
+
+
+@pytest.mark.parametrize("redirect", ["return 302 /a;", "if ($http_a) { return 302 /a; }"])
+def test_a_redirect_that_an_index_passes_by_is_reported(baton, redirect):
+    result = run(baton, f"server {{ root /a; location ~ html$ {{ {redirect} }} }}")
+    assert "when index.html was sent as a folder's index" in " ".join(result.stderr.split())
 
 
 @pytest.mark.parametrize("directive", [

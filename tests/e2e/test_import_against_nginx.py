@@ -68,6 +68,7 @@ SERVERS = {
         location /img/ { try_files $uri /logo.png; }
         location /files/ { try_files $uri @page; }
         location @page { rewrite ^(.*)$ /about.html last; }
+        location /none/ { if (!-f $request_filename) { rewrite ^ /logo.png break; } }
         location /private/open/ { if (!-e $request_filename) { rewrite ^ /404.html last; } }"""],
     "clean URLs behind a balancer": ["""
         if ($http_x_forwarded_proto = http) { return 301 https://$host$request_uri; }
@@ -105,11 +106,13 @@ SERVERS = {
                    {"Referer": "https://a.test.c.test/"}, {"Referer": "somewhere.else"}],
     "maps": ["""
         if ($bad) { return 403; }
+        location /files/ { if ($lacks_key) { return 403; } }
         if ($moved) { return 301 $moved; }
         expires $lifetime; add_header X-Kind $kind; add_header X-Plain $plain;
         location /img/ { try_files $uri$webp $uri =404; }
         # /old /OLD /shop/a /shop/keep""",
-             {"User-Agent": "a bot"}, {"User-Agent": "good bot"}, {"Accept": "image/webp"}],
+             {"User-Agent": "a bot"}, {"User-Agent": "good bot"}, {"Accept": "image/webp"},
+             {"X-Key": "k"}],
 }
 MAPS = """
 types { text/html html htm; text/css css; application/javascript js; image/png png;
@@ -119,6 +122,7 @@ map $http_user_agent $bad { default 0; ~good 0; ~*bot 1; ~spider 1; }
 map $uri $moved { /old /about.html; /shop/keep ""; ~^/shop/(?<item>.+)$ /store/$item; }
 map $sent_http_content_type $lifetime { default off; text/html epoch; ~image/ 7d; }
 map $uri $kind { default other; ~^/docs/ docs; }
+map $http_x_key $lacks_key { default 1; ~^k?$ 0; }
 map $scheme $plain { http yes; }
 map $http_accept $webp { default ""; ~webp .webp; }
 """
@@ -162,13 +166,17 @@ def test_the_same_server_takes_each_name_and_scheme(baton, folder):
         server { listen @PORT; listen @TLS; server_name d.test www.d.test;
                  if ($host = www.d.test) { return 301 $scheme://d.test$request_uri; }
                  if ($scheme != https) { return 302 https://$host$request_uri; } }
-        server { listen @PORT; server_name *.e.test; if ($host != w.e.test) { return 404; } }"""
+        server { listen @PORT; server_name *.e.test; if ($host != w.e.test) { return 404; } }
+        server { listen @PORT; server_name *.f.test;
+                 if ($host ~ ^a.f.test$|^b.f.test$) { return 403; } }"""
     hosts = "a x.a z.a z.y.a y.a b c d www.d w.e v.e other".split()
     with Pair(baton, config) as pair:
         assert pair.result.returncode == 0, pair.result.stderr
         for host in hosts:
             for is_tls in (False, True):
                 assert not pair.difference("/app.js?q", None, f"{host}.test", is_tls), host
+        for host in ("a.f.test:1", "b.f.test.", "c.f.test", "W.e.test.:1"):
+            assert not pair.difference("/app.js", None, host), host
 
 
 def random_pair(baton, seed, bodies, count):
