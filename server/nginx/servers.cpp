@@ -23,6 +23,7 @@ using Names = std::vector<std::string>;
 /// The keys and routes of a site.
 struct Body {
   std::string text;
+  std::string settings;       // The text without its comments.
   std::string only_redirect;  // The lines of the redirect, if there is nothing else.
 };
 
@@ -43,6 +44,16 @@ bool tests_host(const Directive& block) {
   return ((block.name == "if" || block.name == "set") &&
           std::any_of(block.args.begin(), block.args.end(), names_host)) ||
          std::any_of(block.children.begin(), block.children.end(), tests_host);
+}
+
+/// certbot writes an `if` for each name, which gives bodies that differ only in their comments.
+std::string without_comments(std::string_view text) {
+  std::string settings;
+  while (!text.empty()) {
+    const std::string_view line = take_until(text, '\n');
+    if (!line.starts_with('#')) settings.append(line) += '\n';
+  }
+  return settings;
 }
 
 class Translation {
@@ -88,13 +99,13 @@ class Translation {
     splits_by_host_ = maps_host_ || tests_host(*server.block);
     for (const std::string& text : server.addresses) {
       const Address& address = servers_.addresses.at(text);
-      std::map<std::string, std::pair<const Body*, Names>> groups;  // By the body's text.
+      std::map<std::string, std::pair<const Body*, Names>> groups;  // By the body's settings.
       std::set<std::string> seen;
       for (const std::string& name : server.names) {
         if (address.owners.at(name) != number || !seen.insert(name).second) continue;
         const Body& body = body_of(server, address, name);
         context_.spend(body.text.size() / 256);
-        groups.try_emplace(body.text, &body, Names()).first->second.second.push_back(name);
+        groups.try_emplace(body.settings, &body, Names()).first->second.second.push_back(name);
       }
       if (address.default_server == number) {
         const Body& body = body_of(server, address, "*");
@@ -103,10 +114,10 @@ class Translation {
           return owner.first.starts_with('*') && owner.second != number;
         };
         if (std::none_of(address.owners.begin(), address.owners.end(), is_wildcard))
-          groups.erase(body.text);
+          groups.erase(body.settings);
         add_site(server, text, body, {});
       }
-      for (const auto& [body_text, group] : groups)
+      for (const auto& [settings, group] : groups)
         add_site(server, text, *group.first, group.second);
     }
   }
@@ -128,6 +139,7 @@ class Translation {
     Body& body = entry->second;
     if (address.has_tls) body.text = client_lines(server.scope, routes);
     body.text += write_routes(routes, context_);
+    body.settings = without_comments(body.text);
     const Route& first = routes.front();
     if (first.kind == Route::Kind::answer && first.match.covers({"/"}) && first.headers.empty()) {
       body.only_redirect = first.lines.at("status");

@@ -71,6 +71,18 @@ def test_includes_start_beside_nginx_conf_and_a_dump_has_its_own(baton, folder):
     assert (piped.returncode, piped.stdout.decode()) == (0, whole)
 
 
+def test_the_two_servers_that_certbot_leaves_become_one_site(baton):
+    result = run(baton, """
+        server { listen 80 default_server; listen 443 ssl default_server; return 404;
+                 ssl_certificate /c.pem; ssl_certificate_key /k.pem; }
+        server { listen 443 ssl; server_name a.test www.a.test; root /srv; }
+        server { if ($host = www.a.test) { return 301 https://$host$request_uri; }
+                 if ($host = a.test) { return 301 https://$host$request_uri; }
+                 listen 80; server_name a.test www.a.test; return 404; }""")
+    assert [(each.get("hosts"), each.get("redirect_to_https")) for each in result.config["site"]
+            ] == [(None, None), (["a.test", "www.a.test"], True)]
+
+
 def test_settings_outside_locations(baton, folder):
     result = run(baton, """
         user www-data; worker_processes 2; error_log /var/log/e.log; events { use epoll; }
