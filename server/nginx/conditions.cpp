@@ -42,6 +42,11 @@ std::string referer_regex(std::string_view name) {
          (has_path ? "(:[0-9]*)?/" + regex_escaped(name) : "([/:]|$)");
 }
 
+void report_anchor(const Directive& directive, std::string_view name, Report& report) {
+  if (!name.starts_with("~^") || !contains(name, '|')) return;
+  report.differs(directive, "In baton the ^ applies to every alternative of this regex.");
+}
+
 State with_invalid_referer(State state, Context& context) {
   std::string names;
   bool allows_none = false;
@@ -53,6 +58,7 @@ State with_invalid_referer(State state, Context& context) {
     for (const std::string& word : directive->args) {
       allows_none |= word == "none";
       allows_blocked |= word == "blocked";
+      report_anchor(*directive, word, context.report);
       if (word != "none" && word != "blocked" && word != "server_names") add(word);
       if (word != "server_names") continue;
       for (const Directive* list : state.scope.all("server_name")) {

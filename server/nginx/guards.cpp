@@ -21,6 +21,9 @@ Cidr read_range(std::string_view text) {
   const std::string_view address = take_until(text, '/');
   Cidr range = Cidr::parse(address);
   const unsigned offset = contains(address, ':') ? 0 : v4_offset;
+  if (offset == 0 && range.base.is_v4()) {
+    throw Untranslatable("baton would take this for an IPv4 address, which nginx does not");
+  }
   const std::uint64_t length = has_length ? parse_number(text).value_or(UINT32_MAX) : 128 - offset;
   if (length > 128 - offset) throw Untranslatable("expected an address or a CIDR range");
   range.bits = static_cast<unsigned>(length) + offset;

@@ -312,7 +312,10 @@ class Check {
     for (const Route* route : candidates({folder, "", true})) {
       if (route->kind == Kind::rewrite) return;
       if (route->kind != Kind::files || !starts_with_own_path(*route)) continue;
-      for (const std::string& name : route->index) {
+      for (const std::string& name : std::vector(route->index)) {
+        if (drop_withheld_index(routes_[static_cast<std::size_t>(route - routes_.data())], folder,
+                                name))
+          continue;
         for (const Route* other : candidates({folder + name, "", true})) {
           // A test of a header that the folder's own path meets has been passed already.
           if (!other->match.has_headers() ||
@@ -321,6 +324,29 @@ class Check {
         }
       }
     }
+  }
+
+  /// nginx never sends an index whose own path is answered in another way. Unless it is a page, it
+  /// may be a script, so baton must not send it either. Returns whether the name was dropped.
+  bool drop_withheld_index(Route& route, const std::string& folder, const std::string& name) {
+    if (name.ends_with(".html") || name.ends_with(".htm")) return false;
+    const Shape path{folder + name, "", true};
+    const auto refuses = [&](const Route& other) {
+      return other.kind == Kind::refusal && other.match.covers(path);
+    };
+    context_.spend(routes_.size());
+    if (std::any_of(routes_.begin(), routes_.end(), refuses)) return false;
+    for (const Route* other : candidates(path)) {
+      const bool leads_away = other->kind == Kind::answer || other->kind == Kind::rewrite;
+      if (!leads_away || is_passed_by(*other) || other->match.has_headers()) continue;
+      context_.report.stop(
+          origin_of(*other),
+          fmt::format("baton cannot apply it to an index, so {} is not used as one",
+                      printable(name)));
+      std::erase(route.index, name);
+      return true;
+    }
+    return false;
   }
 
   void check_index(const Route& route, const std::string& name, const Route& other) {

@@ -18,6 +18,7 @@ constexpr std::string_view defaults =
   - Files without a lifetime get Cache-Control: no-cache, and every reply gets nosniff.
   - Errors get the headers of the path that was asked for, `always` or not, but none for caching.
   - Redirects within a site are relative. A path in them is normalised, and captures are encoded.
+  - A request's host is used in lower case, and a header that a map lists as the map spells it.
   - The redirect from a folder to its name with a slash has no caching headers.
   - Text is compressed, ETags come from the content, and no Server header is sent.
   - baton knows more media types, and text in UTF-8 gets charset=utf-8.

@@ -115,6 +115,8 @@ constexpr auto differences = std::to_array<Difference>({
     {"disable_symlinks", "baton follows a link if it stays inside the root."},
     {"error_log", "baton has one error log for all sites."},
     {"etag if_modified_since", "baton always sends validators, and always honours them."},
+    {"gzip_static",
+     "baton sends a .gz file only if its original exists and the client accepts gzip."},
     {"http3* quic_*", "baton has no HTTP/3. Clients will use HTTP/2."},
     {"limit_rate_after", "baton paces a reply from its first byte."},
     {"merge_slashes", "baton always merges slashes."},
@@ -171,6 +173,7 @@ bool report_other(const Directive& directive, Report& report) {
 }  // namespace
 
 bool is_tuning(const Directive& directive) {
+  if (directive.name == "gzip_static" && directive.has_arg("always")) return false;
   if (is_among(directive.name, handlers)) return false;  // proxy_* would take proxy_pass.
   return is_among(directive.name, tuning) ||
          (is_among(directive.name, switches) && directive.has_arg("off"));

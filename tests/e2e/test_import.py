@@ -128,6 +128,7 @@ def test_settings_outside_locations(baton, folder):
     ("include missing.conf;", 403),
     ("satisfy any; allow 10.0.0.1; deny all; auth_basic a; auth_basic_user_file /a;", 403),
     ("allow a.test;", 403),
+    ("allow ::ffff:127.0.0.1; deny all;", 403),
     ("limit_except POST { deny all; }", 403),
     ("set_real_ip_from 127.0.0.1; real_ip_header X-Real-IP; allow 127.0.0.1; deny all;", 403),
     ("if ($arg_key != secret) { return 403; }", 403),
@@ -158,6 +159,24 @@ def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root,
         location /a/ { rewrite ^ /index.php break; }
         location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
     check(server, {"/": 502, "/a/": 502, "/index.php": "/"})
+
+
+@pytest.mark.parametrize("rule", [
+    r"location ~ \.php$ { return 301 /; }", r"rewrite \.php$ / permanent;",
+    r"location ~ \.php$ { rewrite ^ /f.txt last; }"])
+def test_an_index_that_nginx_only_led_away_from_is_not_sent(baton, root, rule):
+    write(root / "in" / "index.php", "<?php secret")
+    write(root / "in" / "index.html", "page")
+    server, result = serve(baton, "index index.php index.html;" + rule, 3)
+    check(server, {"/in/": "page"})
+    assert "index.php is not used as one" in " ".join(result.stderr.split())
+
+
+@pytest.mark.parametrize("directive", [
+    "gzip_static always;", "valid_referers ~^a|b; if ($invalid_referer) { return 403; }"])
+def test_a_small_difference_has_its_line_in_the_report(baton, directive):
+    _, result = serve(baton, directive)
+    assert f"site.conf:2: {directive.split(';')[0]}" in result.stderr.split("with a difference")[1]
 
 
 def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
