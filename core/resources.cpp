@@ -118,6 +118,12 @@ void raise_descriptor_limit() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+void grow_descriptor_table() {
+  // A slot costs the kernel 8 bytes, and the limit may be a billion.
+  const std::size_t slots = std::min<std::size_t>(descriptor_limit(), 65536);
+  const UniqueFd highest(::fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, static_cast<int>(slots - 1)));
+}
+
 void close_descriptors_except(std::vector<int> keep) {
   const auto close_range = [](unsigned first, unsigned last) {
     checked(::close_range(first, last, 0), "cannot close descriptors (Linux 5.12 is needed)");

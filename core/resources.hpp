@@ -29,6 +29,9 @@ std::size_t address_space_limit();
 std::size_t descriptor_limit();
 /// As far as is allowed.
 void raise_descriptor_limit();
+/// Makes the kernel's table of descriptors large at once. Call it before any thread starts: after
+/// that, each doubling of the table waits for an RCU grace period, which takes 10 ms or more.
+void grow_descriptor_table();
 
 /// Closes every descriptor but 0, 1, 2 and those in `keep`.
 void close_descriptors_except(std::vector<int> keep);

@@ -231,6 +231,7 @@ void run(Setup setup) {
   try {
     if (setup.user) become(*setup.user);
     limit_thread_memory();
+    grow_descriptor_table();
     const std::string confinement = confine();
     Worker(std::move(setup)).run(confinement);
   } catch (const std::exception& error) {

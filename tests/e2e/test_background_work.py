@@ -227,6 +227,13 @@ def test_a_limit_of_64_tasks_allows_a_burst_and_then_a_reload(unprivileged):
 
 
 @needs("prlimit")
+def test_the_descriptor_table_is_large_before_threads_make_it_slow_to_grow(baton):
+    server = baton.serve(launch={"prefix": ["prlimit", "--nofile=4096:4096"]})
+    [worker] = server.workers()
+    assert int(proc_status(worker, "FDSize")[0]) >= 4096
+
+
+@needs("prlimit")
 @limits_resources
 def test_a_limit_on_address_space_is_enough_for_cold_files_and_compression(baton, root):
     link_all(write(root / "cold", noise(4 * MIB)), map(str, range(100)))
