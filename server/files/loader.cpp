@@ -136,8 +136,9 @@ class Loader {
     const bool stays_on_disk = version_.size > max_size_in_memory(snapshot);
     const bool was_emptied = version_.size == 0 && previous_.version.size != 0;
     if (opened_.reading == Opened::Reading::impossible ||
-        ((!is_small() || was_emptied) && !may_block_)) {
-      return Loaded::failure({Error::Kind::would_block});
+        ((!is_small() || was_emptied) && !may_block_) ||
+        (is_slow_to_hash() && request_.size_to_hash == 0)) {
+      return leave_for_later();
     }
     // A write moves the timestamps only as it begins, however long it takes. And a truncation
     // shows in the size before its event is queued.
@@ -163,6 +164,18 @@ class Loader {
     label(*file, snapshot.lost_charset);
     snapshot.file = std::move(file);
     return ready_to_send(std::move(snapshot));
+  }
+
+  Loaded leave_for_later() const {
+    Loaded loaded = Loaded::failure({Error::Kind::would_block});
+    if (is_slow_to_hash()) loaded.size_to_hash = version_.size;
+    return loaded;
+  }
+
+  /// With a remote file, the time goes to waiting and not to hashing.
+  bool is_slow_to_hash() const {
+    return !is_small() && version_.size <= max_hashed_size &&
+           opened_.origin.mount != MountKind::remote;
   }
 
   /// Quick enough to read on the loop, and to read again in full when it has grown.

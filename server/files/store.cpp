@@ -52,10 +52,12 @@ void Store::set_policy(Policy policy) {
 http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   invariant(wait.turn() != 0, "a lookup knows the turn of its request");
   make_key(lookup);
+  std::uint64_t size_to_hash = 0;
   if (wait.has_waited()) {
     const std::string job = job_key();
     const auto awaited = wait.result<JobResult>(job);
     if (awaited && is_usable(*awaited, lookup.path, wait)) return awaited->loaded.found;
+    if (awaited) size_to_hash = awaited->loaded.size_to_hash;
     wait.forget_result(job);
     if (awaited && awaited->may_be_torn && pause_.is_allowed(wait)) return pause(wait);
   }
@@ -72,7 +74,9 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   }
   Check check = freshness_.begin_load(last, question);
   if (freshness_.meets_writer(check, Pause::limit) && pause_.is_allowed(wait)) return pause(wait);
-  return load_or_park(request_for(lookup, cached), std::move(check), wait);
+  LoadRequest request = request_for(lookup, cached);
+  request.size_to_hash = size_to_hash;
+  return load_or_park(std::move(request), std::move(check), wait);
 }
 
 /// Whether a load under that policy would have found the same under the present one.
@@ -88,6 +92,7 @@ bool Store::obeys_policy(const Snapshot& snapshot, std::string_view path,
 bool Store::is_usable(const JobResult& result, std::string_view path, const Wait& wait) const {
   if (result.may_be_torn && pause_.is_allowed(wait)) return false;
   const Loaded& loaded = result.loaded;
+  if (loaded.size_to_hash != 0) return false;
   if (loaded.snapshot.file) return obeys_policy(loaded.snapshot, path, result.policy_number);
   // It may have been refused as a secret, and be none now.
   return loaded.error.kind != Error::Kind::not_servable || result.policy_number == policy_number_;
@@ -175,6 +180,7 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
   }
   if (may_be_torn(loaded, check) && pause_.is_allowed(wait)) return pause(wait);
   if (loaded.error.kind == Error::Kind::would_block) {
+    if (loaded.size_to_hash != 0) request.size_to_hash = loaded.size_to_hash;
     park(std::move(request), std::move(check), wait);
     return {Kind::not_yet};
   }
@@ -189,24 +195,31 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
   return std::move(loaded.found);
 }
 
-void Store::park(LoadRequest request, Check check, Wait& wait) {
+SharedJobs& Store::jobs_for(const LoadRequest& request) const {
+  if (request.size_to_hash != 0) return disks_.hashes;
   const bool is_check =
       request.previous.is_settled && request.previous.origin.mount == MountKind::remote;
+  return is_check ? disks_.checks : disks_.reads;
+}
+
+void Store::park(LoadRequest request, Check check, Wait& wait) {
+  SharedJobs& jobs = jobs_for(request);
+  const std::uint64_t cost = request.size_to_hash;
   const std::uint64_t disk = disk_of(request.root, request.path);
   auto done = [this, key = key_, root_size = request.root.path.size(),
                check = std::move(check)](const JobResult& result) {
+    learn_disks(key.c_str(), root_size, result.loaded);
+    if (result.loaded.size_to_hash != 0) return;  // Its callers will ask for the rest.
     result.may_be_torn = may_be_torn(result.loaded, check);
     if (!result.may_be_torn) remember(key, result.loaded, check, result.policy_number);
     const FilePointer& file = result.loaded.snapshot.file;
     const CachedFile* cached = cache_.peek(key);
     if (file && (cached == nullptr || cached->snapshot.file != file)) cache_.charge_uncached(*file);
-    learn_disks(key.c_str(), root_size, result.loaded);
   };
   auto work = [&file_system = file_system_, request = std::move(request), number = policy_number_] {
     return std::make_shared<JobResult>(JobResult{load(file_system, request), number});
   };
-  (is_check ? disks_.checks : disks_.reads)
-      .run(job_key(), wait, std::move(work), std::move(done), disk);
+  jobs.run(job_key(), wait, std::move(work), std::move(done), disk, cost);
 }
 
 /// A mount below a root may hang while the root's own disk is well. So the entry of the root that

@@ -62,6 +62,7 @@ class Store : Pinned {
   FilePointer reopen(CachedFile& cached, const Freshness::Question& question);
   LoadRequest request_for(const http::Lookup& lookup, const CachedFile* cached);
   http::Found load_or_park(LoadRequest request, Check check, Wait& wait);
+  SharedJobs& jobs_for(const LoadRequest& request) const;
   void park(LoadRequest request, Check check, Wait& wait);
   void learn_disks(std::string_view full_path, std::size_t root_size, const Loaded& loaded);
   void remember(const std::string& key, const Loaded& loaded, Check checked,

@@ -20,7 +20,9 @@ HEADS = 40
 MIB = 1024 * 1024
 ENCODINGS = "gzip, br, zstd"
 OTHER_CLIENT = "127.0.0.2"  # Servers tell clients apart by their addresses.
-HEAD_START_SECONDS = 0.1
+# They are spread out, because a single one could miss the server's busiest moment.
+STYLESHEETS = [f"during-{number}" for number in range(10)]
+GAP_SECONDS = 0.02
 STAY_SECONDS = 1
 TIMEOUT_SECONDS = 120
 
@@ -37,7 +39,7 @@ def contents() -> files.Contents:
     records = b"".join(b'{"id": %10d, "value": %10d},\n' % (number, numbers.getrandbits(30))
                        for number in range(10 * MIB // 41))
     return {**{f"/{number}.json": b"[%s%d]" % (records, number) for number in range(HEADS)},
-            **{f"/{name}.css": stylesheet(name) for name in ("during", "after")}}
+            **{f"/{name}.css": stylesheet(name) for name in (*STYLESHEETS, "after")}}
 
 
 ROW = Row("cold-heads", f"A cold 20 KB stylesheet beside {HEADS} HEADs for cold 10 MiB JSON files",
@@ -63,11 +65,13 @@ def measure_server(running: Running) -> Figures:
             stack.enter_context(socket.create_connection((HOST, site.port))).sendall(
                 f"HEAD /{number}.json HTTP/1.1\r\nHost: localhost\r\n"
                 f"Accept-Encoding: {ENCODINGS}\r\n\r\n".encode())
-        time.sleep(HEAD_START_SECONDS)
-        during = stylesheet_ms(site, "during")
+        during = []
+        for name in STYLESHEETS:
+            during.append(stylesheet_ms(site, name))
+            time.sleep(GAP_SECONDS)
         time.sleep(STAY_SECONDS)
     after = stylesheet_ms(site, "after")
-    return {"ms during the HEADs": during, "ms after their client left": after,
+    return {"worst ms during the HEADs": max(during), "ms after their client left": after,
             "worker's peak MiB": max(map(processes.peak_memory_bytes, running.pids()[1:])) / MIB}
 
 

@@ -86,7 +86,7 @@ struct Rig {
   EventLoop loop{[] { return fake_time; }};
   FakeFileSystem disk;
   std::list<Task> tasks;
-  Disks disks{loop, [this](std::size_t) { return std::make_unique<FakeExecutor>(tasks); }};
+  Disks disks{loop, [this](auto) { return std::make_unique<FakeExecutor>(tasks); }};
   MemoryBudget memory{1 << 24};
   FileCache cache{1 << 24, memory};
   ChangeQueue no_events;
@@ -334,6 +334,50 @@ TEST_CASE_FIXTURE(Rig, "a tag comes from content up to 16 MiB, and from real tim
   CHECK(tag(limit + 1, {1700000000, 5}) == tag(limit + 1, {1700000000, 5}));
   CHECK(tag(limit + 1, {1700000000, 5}) != tag(limit + 1, {1700000000, 6}));
   CHECK(tag(limit + 1, {1700000000, 0}) != tag(limit + 1, {1700000000, 0}));
+}
+
+TEST_CASE_FIXTURE(Rig, "large files are hashed smallest first, and hold up no other load") {
+  disk.root_mount = MountKind::layered;  // There, even a small file is read on a thread.
+  loop.run_without_waiting();
+  std::list<Request> requests;
+  const auto ask = [&](std::size_t size) -> Request& {
+    Request& request = requests.emplace_back();
+    request.path = fmt::format("/{}", requests.size());
+    request.wait = Wait(request, loop.turn_number());
+    request.is_awake = false;
+    disk.replace("/r" + request.path, {.bytes = std::string(size, 'x')});
+    REQUIRE(store.find({root, request.path}, request.wait).kind == Kind::not_yet);
+    return request;
+  };
+  const auto finish_newest_task = [&] {
+    const auto task = std::prev(tasks.end());
+    step(task);
+    step(task);
+  };
+  for (int i = 0; i < 10; ++i) ask(2 * large_size);
+  const Request& less_large = ask(large_size);
+  const Request& small = ask(10);
+
+  finish_newest_task();
+  CHECK(small.is_awake);
+  finish_newest_task();
+  finish_newest_task();
+  CHECK(less_large.is_awake);
+  CHECK(std::ranges::count(requests, true, &Request::is_awake) == 3);
+}
+
+TEST_CASE_FIXTURE(Rig, "a file that turns out to be large is left to the hashing threads") {
+  disk.replace("/r/f", {.bytes = std::string(large_size, 'x')});
+  disk.is_cold = true;
+  loop.run_without_waiting();
+  Request request;
+  request.wait = Wait(request, loop.turn_number());
+  for (const bool is_hashing : {false, true}) {
+    REQUIRE(store.find({root, "/f"}, request.wait).kind == Kind::not_yet);
+    while (!tasks.empty()) step(tasks.begin());
+    CHECK((disk.bytes_read >= large_size) == is_hashing);
+  }
+  CHECK(store.find({root, "/f"}, request.wait).kind == Kind::file);
 }
 
 TEST_CASE_FIXTURE(Rig, "of a growing file, only the new bytes are read") {

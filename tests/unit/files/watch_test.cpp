@@ -145,7 +145,7 @@ struct Rig : Waker {
   ChangeQueue changes;
   WatchTree watches;
   LaterFileSystem disk{loop};
-  Disks disks{loop, [this](std::size_t) { return std::make_unique<InlineExecutor>(loop); }};
+  Disks disks{loop, [this](auto) { return std::make_unique<InlineExecutor>(loop); }};
   FileCache cache{1 << 24, MemoryBudget(1 << 24)};
   Store store{loop, disk, watches, disks, cache, {}, 16};
 };
