@@ -137,7 +137,7 @@ class Loader {
     const bool was_emptied = version_.size == 0 && previous_.version.size != 0;
     if (opened_.reading == Opened::Reading::impossible ||
         ((!is_small() || was_emptied) && !may_block_) ||
-        (is_slow_to_hash() && request_.size_to_hash == 0)) {
+        (is_slow_to_hash() && !request_.hashing_disk)) {
       return leave_for_later();
     }
     // A write moves the timestamps only as it begins, however long it takes. And a truncation
@@ -168,7 +168,7 @@ class Loader {
 
   Loaded leave_for_later() const {
     Loaded loaded = Loaded::failure({Error::Kind::would_block});
-    if (is_slow_to_hash()) loaded.size_to_hash = version_.size;
+    if (is_slow_to_hash()) loaded.hashing_disk = version_.device;
     return loaded;
   }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "server/files/policy.hpp"
@@ -25,8 +26,8 @@ struct LoadRequest {
   FilePointer previous_open;  // Its file with a descriptor, if that is still open.
   /// Events give reason to think that its bytes may have changed under the same timestamps.
   bool doubts_previous = false;
-  /// What an earlier attempt gave as Loaded::size_to_hash. Without it, no such file is read.
-  std::uint64_t size_to_hash = 0;
+  /// What an earlier attempt gave as Loaded::hashing_disk. Without it, no such file is read.
+  std::optional<std::uint64_t> hashing_disk;
 };
 
 struct Loaded {
@@ -37,8 +38,8 @@ struct Loaded {
   Snapshot snapshot;  // Without a file, only its origin is set.
   std::uint64_t root_device = 0;
   bool met_mount = false;  // As in Opened.
-  /// With `would_block`: the size of a large local file that has to be hashed whole.
-  std::uint64_t size_to_hash = 0;
+  /// With `would_block`: this is a large file that has to be hashed, and is on that local disk.
+  std::optional<std::uint64_t> hashing_disk;
 };
 
 /// Finds out what a path holds now. Length, tag and bytes all come from one version of the file.

@@ -52,12 +52,12 @@ void Store::set_policy(Policy policy) {
 http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   invariant(wait.turn() != 0, "a lookup knows the turn of its request");
   make_key(lookup);
-  std::uint64_t size_to_hash = 0;
+  std::optional<std::uint64_t> hashing_disk;
   if (wait.has_waited()) {
     const std::string job = job_key();
     const auto awaited = wait.result<JobResult>(job);
     if (awaited && is_usable(*awaited, lookup.path, wait)) return awaited->loaded.found;
-    if (awaited) size_to_hash = awaited->loaded.size_to_hash;
+    if (awaited) hashing_disk = awaited->loaded.hashing_disk;
     wait.forget_result(job);
     if (awaited && awaited->may_be_torn && pause_.is_allowed(wait)) return pause(wait);
   }
@@ -75,7 +75,7 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   Check check = freshness_.begin_load(last, question);
   if (freshness_.meets_writer(check, Pause::limit) && pause_.is_allowed(wait)) return pause(wait);
   LoadRequest request = request_for(lookup, cached);
-  request.size_to_hash = size_to_hash;
+  request.hashing_disk = hashing_disk;
   return load_or_park(std::move(request), std::move(check), wait);
 }
 
@@ -92,7 +92,7 @@ bool Store::obeys_policy(const Snapshot& snapshot, std::string_view path,
 bool Store::is_usable(const JobResult& result, std::string_view path, const Wait& wait) const {
   if (result.may_be_torn && pause_.is_allowed(wait)) return false;
   const Loaded& loaded = result.loaded;
-  if (loaded.size_to_hash != 0) return false;
+  if (loaded.hashing_disk) return false;
   if (loaded.snapshot.file) return obeys_policy(loaded.snapshot, path, result.policy_number);
   // It may have been refused as a secret, and be none now.
   return loaded.error.kind != Error::Kind::not_servable || result.policy_number == policy_number_;
@@ -180,7 +180,7 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
   }
   if (may_be_torn(loaded, check) && pause_.is_allowed(wait)) return pause(wait);
   if (loaded.error.kind == Error::Kind::would_block) {
-    if (loaded.size_to_hash != 0) request.size_to_hash = loaded.size_to_hash;
+    if (loaded.hashing_disk) request.hashing_disk = loaded.hashing_disk;
     park(std::move(request), std::move(check), wait);
     return {Kind::not_yet};
   }
@@ -196,7 +196,7 @@ http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {
 }
 
 SharedJobs& Store::jobs_for(const LoadRequest& request) const {
-  if (request.size_to_hash != 0) return disks_.hashes;
+  if (request.hashing_disk) return disks_.hashes;
   const bool is_check =
       request.previous.is_settled && request.previous.origin.mount == MountKind::remote;
   return is_check ? disks_.checks : disks_.reads;
@@ -204,12 +204,11 @@ SharedJobs& Store::jobs_for(const LoadRequest& request) const {
 
 void Store::park(LoadRequest request, Check check, Wait& wait) {
   SharedJobs& jobs = jobs_for(request);
-  const std::uint64_t cost = request.size_to_hash;
-  const std::uint64_t disk = disk_of(request.root, request.path);
+  const std::uint64_t disk = request.hashing_disk.value_or(disk_of(request.root, request.path));
   auto done = [this, key = key_, root_size = request.root.path.size(),
                check = std::move(check)](const JobResult& result) {
     learn_disks(key.c_str(), root_size, result.loaded);
-    if (result.loaded.size_to_hash != 0) return;  // Its callers will ask for the rest.
+    if (result.loaded.hashing_disk) return;  // Its callers will ask for the rest.
     result.may_be_torn = may_be_torn(result.loaded, check);
     if (!result.may_be_torn) remember(key, result.loaded, check, result.policy_number);
     const FilePointer& file = result.loaded.snapshot.file;
@@ -219,7 +218,7 @@ void Store::park(LoadRequest request, Check check, Wait& wait) {
   auto work = [&file_system = file_system_, request = std::move(request), number = policy_number_] {
     return std::make_shared<JobResult>(JobResult{load(file_system, request), number});
   };
-  jobs.run(job_key(), wait, std::move(work), std::move(done), disk, cost);
+  jobs.run(job_key(), wait, std::move(work), std::move(done), disk);
 }
 
 /// A mount below a root may hang while the root's own disk is well. So the entry of the root that

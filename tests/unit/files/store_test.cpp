@@ -336,7 +336,7 @@ TEST_CASE_FIXTURE(Rig, "a tag comes from content up to 16 MiB, and from real tim
   CHECK(tag(limit + 1, {1700000000, 0}) != tag(limit + 1, {1700000000, 0}));
 }
 
-TEST_CASE_FIXTURE(Rig, "large files are hashed smallest first, and hold up no other load") {
+TEST_CASE_FIXTURE(Rig, "large files are hashed in order of arrival, and hold up no other load") {
   disk.root_mount = MountKind::layered;  // There, even a small file is read on a thread.
   loop.run_without_waiting();
   std::list<Request> requests;
@@ -349,21 +349,21 @@ TEST_CASE_FIXTURE(Rig, "large files are hashed smallest first, and hold up no ot
     REQUIRE(store.find({root, request.path}, request.wait).kind == Kind::not_yet);
     return request;
   };
-  const auto finish_newest_task = [&] {
-    const auto task = std::prev(tasks.end());
+  const auto finish = [&](std::list<Task>::iterator task) {
     step(task);
     step(task);
   };
-  for (int i = 0; i < 10; ++i) ask(2 * large_size);
-  const Request& less_large = ask(large_size);
+  for (std::size_t i = 10; i > 0; --i) ask(large_size + i);
   const Request& small = ask(10);
-
-  finish_newest_task();
+  finish(std::prev(tasks.end()));
   CHECK(small.is_awake);
-  finish_newest_task();
-  finish_newest_task();
-  CHECK(less_large.is_awake);
-  CHECK(std::ranges::count(requests, true, &Request::is_awake) == 3);
+
+  requests.pop_back();
+  for (const Request& request : requests) {
+    CHECK(!request.is_awake);
+    finish(tasks.begin());
+    CHECK(request.is_awake);
+  }
 }
 
 TEST_CASE_FIXTURE(Rig, "a file that turns out to be large is left to the hashing threads") {
