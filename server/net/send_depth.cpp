@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <array>
+#include <string_view>
 
 #include "core/fd.hpp"
 #include "server/net/socket.hpp"
@@ -20,14 +22,25 @@ constexpr std::uint64_t shallow_start = 256 * 1024;
 constexpr std::uint64_t shallow_end = 128 * 1024;
 constexpr int system_default = 0;
 
+/// BBR sends a deep queue with a timer for each segment, which halves the rate of the 10 MiB row.
+/// Timers are charged to whatever they interrupt, so CPU time alone can make that look like a gain.
+bool gains_from_depth(int socket) {
+  std::array<char, 17> name{};
+  socklen_t size = name.size() - 1;
+  return ::getsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, name.data(), &size) == 0 &&
+         !std::string_view(name.data()).starts_with("bbr");
+}
+
 }  // namespace
 
 std::uint64_t SendDepth::prepare(int socket, std::uint64_t left) {
   const bool is_midway = sent_ >= shallow_start && left > 2 * shallow_end;
   if (state_ == State::shallow && is_midway && all_.count < max_deep_queues) {
-    state_ = State::deep;
-    set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, system_default);
-    ++all_.count;
+    state_ = gains_from_depth(socket) ? State::deep : State::always_shallow;
+    if (state_ == State::deep) {
+      set_option(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, system_default);
+      ++all_.count;
+    }
   }
   if (left <= shallow_end) leave_depth(socket);
   return state_ == State::deep ? left - shallow_end : left;

@@ -32,9 +32,10 @@ class SendDepth : Pinned {
     shallow,
     deep,
     draining,  // It is shallow again, but the queue takes until the slice's end to shrink.
+    always_shallow,
   };
 
-  bool has_place() const { return state_ != State::shallow; }
+  bool has_place() const { return state_ == State::deep || state_ == State::draining; }
   void leave_depth(int socket);
 
   DeepQueues& all_;

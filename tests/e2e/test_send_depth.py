@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import wire
 from harness.system import ACTIVATE, KIB, MIB, wait_for
-from harness.wire import request
 from harness.without import without
 
 # Above the low limit and the segment that may overshoot it.
@@ -16,10 +16,14 @@ SHALLOW = 256 * KIB
 
 
 @pytest.fixture
-def server(baton):
-    """Its sockets use Reno, which every kernel has and allows, whatever the machine's default."""
+def server(baton, request):
+    """By default its sockets use Reno, which every kernel has and allows."""
+    congestion = getattr(request, "param", "reno")
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+        try:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, congestion.encode())
+        except (FileNotFoundError, PermissionError):
+            pytest.skip(f"this kernel does not offer {congestion}")
         return baton.serve(site={"listen": None},
                            log={"access": baton.folder / "access.json", "format": "json"},
                            launch={"prefix": ACTIVATE, "stdin": listener})
@@ -42,13 +46,21 @@ def queued(server, download):
 
 
 def test_only_a_client_that_reads_gets_a_deep_queue(server, big):
-    download = server.download("/big.bin", queued=request("/big.bin"))
+    download = server.download("/big.bin", queued=wire.request("/big.bin"))
     assert queued(server, download) < SHALLOW
     download.advance(4 * MIB)
     assert queued(server, download) > SHALLOW
     assert download.arrives_as(big)
     assert queued(server, download) < SHALLOW, "the next download starts shallow again"
     assert download.read_response().body == big
+
+
+@pytest.mark.parametrize("server", ["bbr"], indirect=True)
+def test_the_queue_stays_shallow_under_bbr(server, big):
+    download = server.download("/big.bin")
+    download.advance(4 * MIB)
+    assert queued(server, download) < SHALLOW
+    assert download.arrives_as(big)
 
 
 @pytest.mark.parametrize("left", [384 * KIB, MIB, 3 * MIB])
