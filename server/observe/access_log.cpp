@@ -77,10 +77,10 @@ void AccessLog::close_removed() {
 }
 
 void AccessLog::flush(File& file) {
-  // A write fails on another thread, so look again later even if no more lines come.
-  if (!file.batch.empty() && !flush_timer_.running()) flush_timer_.start(max_batch_age);
   file.writer.write(file.batch);
   file.batch.clear();
+  // A write fails on another thread, so keep looking until all is written, even if no more comes.
+  if (!flush_timer_.running() && file.writer.has_waiting_lines()) flush_timer_.start(max_batch_age);
   report_faults(file, false);
 }
 

@@ -53,6 +53,16 @@ def test_a_full_disk_is_reported_by_name_after_a_single_request(baton, where):
 
 
 @pytest.mark.slow
+def test_a_write_that_fails_long_after_the_last_request_is_reported(baton, folder, pipe):
+    server = baton.serve(log={"access": folder / "pipe"}, limits={"idle_timeout": "1s"})
+    connection = server.connect()
+    send_a_batch(connection)
+    assert connection.read_to_end() == b""
+    pipe.close()
+    server.wait_for_error(f"cannot write to the access log {folder}/pipe: broken pipe")
+
+
+@pytest.mark.slow
 def test_a_full_disk_loses_lines_but_no_requests(baton):
     server = baton.serve(log={"access": "/dev/full"}, status=status_listener())
     serve_until_lines_are_lost(server)
