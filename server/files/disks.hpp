@@ -23,7 +23,8 @@ struct Disks {
   Disks(EventLoop& loop, const MakeThreads& make_threads)
       : reads(loop, make_threads({threads}), threads_per_disk),
         checks(loop, make_threads({threads}), threads_per_disk),
-        hashes(loop, make_threads({threads, true}), hashing_threads_per_disk),
+        hashes(loop, make_threads({.threads = threads, .is_background = true}),
+               hashing_threads_per_disk),
         closer(make_threads({1})) {}
 
   SharedJobs reads;

@@ -204,7 +204,8 @@ SharedJobs& Store::jobs_for(const LoadRequest& request) const {
 
 void Store::park(LoadRequest request, Check check, Wait& wait) {
   SharedJobs& jobs = jobs_for(request);
-  const std::uint64_t disk = request.hashing_disk.value_or(disk_of(request.root, request.path));
+  const std::uint64_t disk =
+      request.hashing_disk ? *request.hashing_disk : disk_of(request.root, request.path);
   auto done = [this, key = key_, root_size = request.root.path.size(),
                check = std::move(check)](const JobResult& result) {
     learn_disks(key.c_str(), root_size, result.loaded);
