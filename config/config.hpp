@@ -61,7 +61,8 @@ struct Root {
 
 struct Header {
   std::string name;
-  std::string value;  // Empty removes the header.
+  std::string value;        // Empty removes the header.
+  bool is_guarded = false;  // Only for a client that has passed the guards.
 };
 
 /// A file of passwords, certificates or keys. Parsing does not read it.
@@ -81,6 +82,8 @@ struct SecretFile {
 
 /// Password hashes by user name.
 using Users = std::map<std::string, std::string, std::less<>>;
+/// Marks a password that is no hash. Only a _headers file can have one.
+constexpr std::string_view plain_password = "{PLAIN}";
 
 struct Auth {
   std::string challenge;            // The value of WWW-Authenticate.
@@ -89,6 +92,8 @@ struct Auth {
 
 /// The clients that `allow` or `deny` names.
 struct Clients {
+  bool includes(const IpAddress& client) const { return everyone || any_contains(ranges, client); }
+
   bool everyone = false;
   std::vector<Cidr> ranges;
 };
@@ -160,11 +165,17 @@ struct Route {
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
 
   bool has_filters() const { return !only.empty() || !except.empty(); }
-  /// Such a route has no say over the file at its path when that is sent under another name.
-  bool only_answers() const {
-    return reset && answer && answer->status != 0 && answer->status < 400;
+  bool has_password() const { return auth && auth->users; }
+  bool has_allow_list() const { return allow && !allow->everyone; }
+  bool has_deny_list() const { return deny && (deny->everyone || !deny->ranges.empty()); }
+  /// Whether it gives a redirect or a success of its own in place of the file at its path.
+  bool diverts() const { return answer && answer->status != 0 && answer->status < 400; }
+  /// If only some clients get that answer, it is a guard, as a redirect to a login is.
+  bool diverts_some() const { return diverts() && !conditions.empty(); }
+  bool can_refuse() const {
+    return auth || allow || deny || rate || internal || diverts_some() ||
+           (answer && answer->status >= 400);
   }
-  bool can_refuse() const { return auth || allow || deny || (answer && answer->status >= 400); }
 };
 
 struct Host {

@@ -106,6 +106,15 @@ void Glob::check_names() const {
   }
 }
 
+Glob Glob::in_any_case() const {
+  Glob glob = *this;
+  glob.ignores_case_ = true;
+  for (Segment& segment : glob.segments_) {
+    for (std::string& literal : segment.literals) literal = lower_case(literal);
+  }
+  return glob;
+}
+
 bool Glob::has_name(std::string_view name) const {
   return !name.empty() &&
          std::any_of(segments_.begin(), segments_.end(),

@@ -29,6 +29,7 @@ class Glob {
   const std::vector<Segment>& segments() const { return segments_; }
   /// Then its literals are in lower case, and so must the paths be that its segments are given.
   bool ignores_case() const { return ignores_case_; }
+  Glob in_any_case() const;
   bool has_any_depth() const;
   bool has_name(std::string_view name) const;
   /// How many segments come before the first `**`; without one, before the last segment.

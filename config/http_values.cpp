@@ -115,7 +115,7 @@ Header as_header(Node& entry) {
   if (std::count(reserved_headers.begin(), reserved_headers.end(), name) > 0) {
     throw std::invalid_argument("baton sets " + entry.key + " itself");
   }
-  Header header{entry.key, as_field_value(entry)};
+  Header header{entry.key, as_field_value(entry), name == "set-cookie"};
   if (name == "content-type" && !header.value.empty() && !is_media_type(header.value)) {
     throw std::invalid_argument(R"(expected a media type, such as "application/json")");
   }

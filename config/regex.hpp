@@ -6,10 +6,6 @@
 #include <string_view>
 #include <vector>
 
-namespace re2 {
-class RE2;
-}
-
 namespace baton::config {
 
 /// A regular expression in RE2's syntax, so matching takes linear time. It matches bytes, and `.`
@@ -21,6 +17,8 @@ class Regex {
 
   /// Whether it matches anywhere in `text`.
   bool matches(std::string_view text) const;
+  /// The same expression, as if it had been made with `ignore_case`. It lasts as long as this.
+  const Regex& in_any_case() const;
   /// A group goes by its number or its name.
   bool has_group(std::string_view name) const { return number_of(name).has_value(); }
   std::string_view capture(std::string_view text, std::string_view name) const;
@@ -30,7 +28,8 @@ class Regex {
 
   std::optional<std::size_t> number_of(std::string_view name) const;
 
-  std::shared_ptr<const re2::RE2> compiled_;
+  struct Compiled;
+  std::shared_ptr<Compiled> compiled_;
 };
 
 /// Matches text against many regular expressions in one pass. Any thread may use it.
@@ -46,9 +45,8 @@ class RegexSet {
   explicit RegexSet(std::vector<Member> members);
 
   bool empty() const { return members_.empty(); }
-  /// Appends the ids of those that match, in no order. `scratch` is only a buffer.
-  void match(std::string_view text, std::vector<int>& scratch,
-             std::vector<std::uint32_t>& ids) const;
+  /// Appends the ids of those that match, in no order.
+  void match(std::string_view text, std::vector<std::uint32_t>& ids) const;
 
  private:
   struct Automaton;

@@ -149,6 +149,9 @@ void read_settings(Table& table, Route& route) {
   }
   route.error_pages = table.entries("error_pages", as_error_page);
   route.headers = table.entries("headers", as_header);
+  for (Header& header : table.entries("guarded_headers", as_header)) {
+    route.headers.emplace_back(std::move(header)).is_guarded = true;
+  }
   route.auth = read_auth(table);
   route.allow = read_clients(table, "allow");
   route.deny = read_clients(table, "deny");
@@ -207,8 +210,8 @@ void read_match(Table& table, Route& route) {
 /// The media type is known only once the file is chosen, and the other keys do the choosing.
 void check_typed_route(Table& table, const Route& route) {
   for (const std::string& key : table.keys_taken()) {
-    constexpr std::array allowed{"path",   "regex",         "only", "except", "ignore_case",
-                                 "header", "except_header", "type", "headers"};
+    constexpr std::array allowed{"path",   "regex",         "only", "except",  "ignore_case",
+                                 "header", "except_header", "type", "headers", "guarded_headers"};
     if (std::count(allowed.begin(), allowed.end(), key) > 0) continue;
     table.error(key, key + ": a route with a type can set only headers");
   }
@@ -227,11 +230,8 @@ void read_rewrite(Table& table, Route& route) {
   if (!route.rewrite.empty() && !route.conditions.empty()) {
     table.error("rewrite", "rewrite: a route with a header condition cannot rewrite; use try");
   }
-  for (const char* key : {"auth", "allow", "deny", "rate", "internal", "status"}) {
-    if (route.rewrite.empty() || !table.has(key)) continue;
-    table.error(key, fmt::format("{0}: a rewrite would skip it, since only the routes of the new "
-                                 "path count; put {0} on that path, or use try",
-                                 key));
+  if (!route.rewrite.empty() && route.answer && route.answer->status != 0 && table.has("status")) {
+    table.error("status", "status: a route cannot have both a status and a rewrite");
   }
 }
 
@@ -260,8 +260,8 @@ Route read_route(Table& table) {
   Route route{.where = table.where()};
   read_match(table, route);
   route.reset = table.find("reset", as_boolean).value_or(false);
-  read_rewrite(table, route);
   read_settings(table, route);
+  read_rewrite(table, route);
   if (table.has("type")) check_typed_route(table, route);
   return route;
 }

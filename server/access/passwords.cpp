@@ -2,6 +2,7 @@
 
 #include <apr_base64.h>
 #include <apr_md5.h>
+#include <openssl/crypto.h>
 
 #include "core/escape.hpp"
 
@@ -17,6 +18,14 @@ constexpr std::size_t max_authorization_size = 1024;
 constexpr std::size_t max_logged_name_size = 64;
 
 enum class Verdict { not_checked, right, wrong };
+
+bool is_password_of(const std::string& hash, const std::string& password) {
+  if (!hash.starts_with(config::plain_password)) {
+    return apr_password_validate(password.c_str(), hash.c_str()) == APR_SUCCESS;
+  }
+  const std::string given = std::string(config::plain_password) + password;
+  return given.size() == hash.size() && CRYPTO_memcmp(given.data(), hash.data(), hash.size()) == 0;
+}
 
 /// The manual's fail2ban filter matches this line. The address comes before anything that the
 /// client chose. It is not throttled, or one client's guesses could hide another's.
@@ -73,7 +82,7 @@ void Passwords::verify(std::string_view name, std::string_view password, const s
   jobs_.run(
       key_, wait,
       [password = std::string(password), hash, is_known] {
-        const bool matches = apr_password_validate(password.c_str(), hash.c_str()) == APR_SUCCESS;
+        const bool matches = is_password_of(hash, password);
         return std::make_shared<Verdict>(matches && is_known ? Verdict::right : Verdict::wrong);
       },
       [this, key = key_, client = wait.client(), name = std::string(name)](Verdict verdict) {

@@ -52,7 +52,9 @@ struct ListingJob {
     }
     if (reader.error()) return Listing::failure(reader.error());
 
-    std::string bytes = render(describe_all(reader.fd(), real.path, std::move(names)));
+    Folder folder = describe_all(reader.fd(), real.path, std::move(names));
+    folder.ignores_case = real.ignores_case;
+    std::string bytes = render(std::move(folder));
     auto page = make_derived_file(std::move(bytes), memory, media_type);
     page->real_path = std::move(real.path);
     page->ignores_case = real.ignores_case;
@@ -60,7 +62,7 @@ struct ListingJob {
   }
 
   Folder describe_all(int fd, const std::string& real_folder, std::deque<std::string> names) const {
-    Folder folder;
+    Folder folder{.real_path = real_folder};
     folder.entries.reserve(names.size());
     for (; !names.empty(); names.pop_front()) {
       if (auto entry = describe(fd, real_folder, names.front())) {

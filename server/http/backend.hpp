@@ -13,7 +13,7 @@
 
 namespace baton::http {
 
-struct Site;
+class Site;
 
 struct Lookup {
   const config::Root& root;
@@ -34,6 +34,8 @@ struct Folder {
   };
 
   std::vector<Entry> entries;
+  std::string real_path;  // As in File.
+  bool ignores_case = false;
 };
 
 /// Turns a folder into a page.
@@ -69,8 +71,10 @@ class Backend {
   /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
                        std::span<const Coding> accepted, Wait& wait) = 0;
-  virtual Login log_in(const config::SecretFile& users, std::string_view authorization,
-                       Wait& wait) = 0;
+  virtual const config::Users& users(const config::SecretFile& file) = 0;
+  virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
+  /// The answer to a challenge of baton's own orders (RFC 8555 §8.3), or empty if it makes none.
+  virtual std::string key_authorization(std::string_view host, std::string_view token) = 0;
   /// For a site with `client_ca`, about the client of the request in hand.
   virtual ClientCheck check_client(const Site& site) = 0;
   virtual bool certificate_covers(const Site& site, std::string_view host) = 0;

@@ -10,7 +10,7 @@ std::vector<config::Header> default_headers() {
 
 ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers) {
   bool sets_lifetime = false;
-  for (const auto& [name, value] : headers) {
+  for (const auto& [name, value, is_guarded] : headers) {
     const std::string lower = lower_case(name);
     // Fields for CDNs do not count, since browsers ignore them.
     if (lower == "cache-control" || (lower == "expires" && !value.empty())) sets_lifetime = true;
@@ -25,7 +25,7 @@ ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers) {
     } else if (lower == "vary") {
       configured_vary_ = value;
     } else {
-      general.add(name, value);
+      (is_guarded ? guarded : general).add(name, value);
     }
   }
   // Left to guess, a browser keeps a file for a tenth of its age (RFC 9111 §4.2.2), and goes on

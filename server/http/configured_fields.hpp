@@ -33,6 +33,7 @@ class ConfiguredFields {
   const FieldBlock& vary(Vary own) const;
 
   FieldBlock general;       // For every reply.
+  FieldBlock guarded;       // For every reply to a client that has passed the guards.
   FieldBlock caching;       // Not for errors: a 404 must not be kept for a year.
   FieldBlock file_caching;  // The same, with the default for files.
   FieldBlock describing;    // Only for the file itself.

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
-#include "config/placeholders.hpp"
 #include "server/http/listing.hpp"
 #include "server/http/locations.hpp"
 #include "server/http/media_types.hpp"
-#include "server/http/rule_files.hpp"
 
 namespace baton::http {
 namespace {
 
 using Kind = Resolution::Kind;
-using Verdict = AccessCheck::Verdict;
+using Verdict = Gate::Verdict;
 
 Resolution missing(std::string_view reason) {
   return {.error = {404, reason}};
@@ -42,11 +40,6 @@ Resolution unless_folder(Resolution resolution) {
   return resolution;
 }
 
-/// The start of `path` that `rest` was cut from.
-std::string_view before(std::string_view rest, std::string_view path) {
-  return path.substr(0, path.size() - rest.size());
-}
-
 /// Whether a request is for a page of an app, and not for a script, an image or data.
 bool asks_for_page(const Request& request, std::string_view path) {
   if (weight_of_type(request.accept, "text/html") > 0) return true;
@@ -61,234 +54,218 @@ bool asks_for_page(const Request& request, std::string_view path) {
 
 }  // namespace
 
-Resolution FileResolver::resolve(const Target& target, const Rules& rules) {
-  const std::string_view path = target.path;
-  Resolution result =
-      missing(target.has_encoded_slash ? "encoded slash in the path" : why_unserved(path, rules));
-  if (!rules.tries.empty()) {
-    result = try_each(target, rules);
-  } else if (result.error.reason.empty()) {
-    const bool is_folder = path.ends_with('/');
-    result = is_folder ? try_index(rules, path, path) : try_name(rules, path, path);
-    if (result.kind == Kind::missing && is_folder && rules.listing) {
-      result = try_listing(rules, target);
-    }
-  }
-  return result;
+Resolution Resolution::of(Verdict verdict, const Gate& gate) {
+  if (verdict == Verdict::parked) return {Kind::parked};
+  if (verdict == Verdict::concealed) return {.error = gate.refusal()};
+  return {.kind = verdict == Verdict::diverted ? Kind::diverted : Kind::error,
+          .error = gate.refusal()};
 }
 
-Resolution FileResolver::resolve_rewrite(std::string_view asked, std::string_view path) {
-  const Rules& own = router_.rules(*context_.site, path);
-  if (const std::string_view why = why_unserved(path, own); !why.empty()) return missing(why);
-  if (access_.admit_rewrite(own.rate) == Verdict::refused) {
-    return {.kind = Kind::error, .error = access_.refusal()};
+Resolution FileResolver::resolve(const Rules& rules) {
+  const Target& target = inquiry_.target;
+  for (const std::string& pattern : rules.tries) {
+    const bool is_fixed = !contains(pattern, '{');
+    // No file has an encoded slash in its name, but a fixed fallback is still good.
+    if (target.has_encoded_slash && !is_fixed) continue;
+    if (!expand_path(pattern, rules.tries_from, target.path, inquiry_.origin.host, tried_))
+      continue;
+    Resolution result = unless_folder(resolve_other(tried_, is_fixed));
+    if (result.kind != Kind::missing) return result;
   }
-  return path.ends_with('/') ? try_index(own, asked, path) : try_name(own, asked, path);
+  if (!rules.tries.empty()) return missing("no file of those in try");
+  if (target.has_encoded_slash) return missing("encoded slash in the path");
+  if (const std::string_view why = why_unserved(target.path, rules); !why.empty()) {
+    return missing(why);
+  }
+  const Candidate own{rules, inquiry_.earlier_paths, target.path, target.path};
+  Resolution result = complete(own);
+  const bool may_list = result.kind == Kind::missing && rules.listing && target.path.ends_with('/');
+  return may_list ? try_listing(own) : result;
 }
 
-Resolution FileResolver::resolve_challenge(const Target& target, const Rules& rules) {
-  const config::Root* root = root_of(rules);
-  if (root == nullptr) return missing(why_unserved(target.path, rules));
+Resolution FileResolver::resolve_other(std::string_view path, bool is_fixed) {
+  const Rules& rules = inquiry_.rules(path);
+  if (const std::string_view why = why_unserved(path, rules); !why.empty()) return missing(why);
+  return complete({rules, way_to(is_fixed), path, inquiry_.target.path});
+}
+
+Resolution FileResolver::resolve_app(const Rules& rules) {
+  const std::string_view path = inquiry_.target.path;
+  vary_.accept = vary_.fetch_destination = true;
+  if (!asks_for_page(*inquiry_.request, path)) {
+    return missing("no such file, and not a request for a page");
+  }
+  const std::string_view rest = config::below_depth(path, rules.spa_depth);
+  if (rules.spa_page.empty() && rest.empty()) return {};
+  const std::string_view page =
+      rules.spa_page.empty() ? path.substr(0, path.size() - rest.size() + 1) : rules.spa_page;
+  return unless_folder(complete({inquiry_.rules(page), Visit::from_nowhere, page, page}));
+}
+
+Resolution FileResolver::resolve_challenge(const Rules& rules) {
+  const std::string_view path = inquiry_.target.path;
+  const config::Root* root = inquiry_.root_of(rules, root_);
+  if (root == nullptr) return missing(why_unserved(path, rules));
   // Past a guard, no link counts: it could lead to anything that the guard is there to protect.
-  const bool is_guarded = !access_.is_open(target.path);
+  const bool is_guarded = !gate_.has_admitted();
   const config::Root confined{root->path, config::Symlinks::inside};
-  const Lookup lookup{is_guarded ? confined : *root, rules.in_root(target.path), rules.media_type};
-  Found found = find(lookup);
-  if (found.kind != Found::Kind::file) return unless_folder(without_file(found));
-  const std::string_view real = real_path(*found.file, target.path, lookup.path);
-  if (!real.empty() && (is_guarded || !access_.is_open(real))) {
-    return missing("link behind a guard");
+  Found found = find({is_guarded ? confined : *root, rules.in_root(path), rules.media_type});
+  if (found.file && !found.file->real_path.empty()) {
+    found = is_guarded ? Found{} : offer(std::move(found), {rules, {}, path}, path);
+    found.reason = "link behind a guard";
   }
+  if (!found.file) return unless_folder(without_file(found));
   return {Kind::file, std::move(found.file), &rules};
 }
 
-Found FileResolver::find_error_page(const Rules& rules, int status) {
-  const auto entry = rules.error_pages.find(status);
-  return entry == rules.error_pages.end() || entry->second.empty() ? Found{}
-                                                                   : find_page(entry->second);
+/// A page whose name the client had a hand in gets no waiver, or it could name any guarded file.
+Found FileResolver::find_page(std::string_view path, bool is_fixed) {
+  const Rules& rules = inquiry_.rules(path);
+  const config::Root* root = inquiry_.root_of(rules, root_);
+  if (root == nullptr) return {};
+  Found found = find({.root = *root,
+                      .path = rules.in_root(path),
+                      .media_type = rules.media_type,
+                      .default_type = rules.default_type});
+  return offer(std::move(found), {rules, way_to(is_fixed), path}, path, is_fixed);
 }
 
-Found FileResolver::find_deployed_page(std::string_view path) {
-  if (!why_unserved(path, router_.rules(*context_.site, path)).empty()) return {};
+Found FileResolver::find_deployed_page(std::string_view path, bool is_fixed) {
+  if (!why_unserved(path, inquiry_.rules(path)).empty()) return {};
   for (const std::string_view ending : {"", ".html", "/index.html"}) {
     std::string page = std::string(without_final_slash(path)).append(ending);
-    Found found = make_normal(page) ? find_page(page) : Found{};
+    Found found = make_normal(page) ? find_page(page, is_fixed) : Found{};
     if (found.kind == Found::Kind::file || found.kind == Found::Kind::not_yet) return found;
   }
   return {};
 }
 
-const config::Root* FileResolver::root_of(const Rules& rules) {
-  if (rules.tenant_folder.empty()) return rules.root.path.empty() ? nullptr : &rules.root;
-  if (!is_folder_name(host_)) return nullptr;
-  config::Root& root = scratch_.root = rules.root;
-  config::expand(rules.tenant_folder, root.path, [&](std::string_view name) {
-    if (name != "host") root.path.append("{").append(name).append("}");
-    if (name == "host")
-      std::transform(host_.begin(), host_.end(), std::back_inserter(root.path), to_lower);
-  });
-  return &root;
-}
-
 /// Why no file is looked for at all, or empty.
 std::string_view FileResolver::why_unserved(std::string_view path, const Rules& rules) const {
   if (rules.root.path.empty()) return "no root for this path";
-  if (!rules.tenant_folder.empty() && !is_folder_name(host_)) return "host cannot name a folder";
+  if (!rules.tenant_folder.empty() && !is_folder_name(inquiry_.origin.host)) {
+    return "host cannot name a folder";
+  }
   return !rules.hidden && is_hidden(path) ? "hidden path" : "";
 }
 
+/// Visit::earlier, for a path that the target leads to.
+std::string_view FileResolver::way_to(bool is_fixed) {
+  if (is_fixed) return Visit::from_nowhere;
+  return way_.assign(inquiry_.earlier_paths).append(inquiry_.target.path) += '\0';
+}
+
 Found FileResolver::find(const Lookup& lookup) {
-  Found found = backend_.find(lookup, context_.wait);
-  if (context_.trace != nullptr) {
+  RequestContext& context = *inquiry_.context;
+  Found found = backend_.find(lookup, context.wait);
+  if (context.trace != nullptr) {
     const std::string_view outcome =
         found.kind == Found::Kind::folder ? "a folder" : without_file(found).error.reason;
-    context_.trace->push_back(
+    context.trace->push_back(
         fmt::format("{}{}: {}", lookup.root.path, lookup.path, found.file ? "found" : outcome));
   }
-  if (found.file && context_.site->has_rule_files &&
-      (is_rule_file(lookup.path) || is_rule_file(found.file->real_path))) {
-    return {.reason = "rule files are not served"};
+  if (inquiry_.site().has_rule_files &&
+      (is_for_host(lookup.path) || (found.file && is_for_host(found.file->real_path))) &&
+      found.kind != Found::Kind::not_yet) {
+    return {.reason = "file is meant for the host"};
   }
   return found;
 }
 
-Found FileResolver::find_page(std::string_view page) {
-  const Rules& own = router_.rules(*context_.site, page);
-  const config::Root* root = root_of(own);
-  if (root == nullptr || !access_.may_see_error_page(page)) return {};
-  const std::string_view in_root = own.in_root(page);
-  Found found = find({.root = *root,
-                      .path = in_root,
-                      .media_type = own.media_type,
-                      .default_type = own.default_type});
-  const std::string_view real = found.file ? real_path(*found.file, page, in_root) : "";
-  return real.empty() || access_.may_see_error_page(real) ? found : Found{};
-}
-
-Resolution FileResolver::try_each(const Target& target, const Rules& rules) {
-  std::string& path = scratch_.rewritten;
-  for (const std::string& pattern : rules.tries) {
-    // No file has such a name, but a fixed fallback is still good.
-    if (target.has_encoded_slash && contains(pattern, '{')) continue;
-    if (!expand_path(pattern, rules.tries_from, target.path, host_, path)) continue;
-    Resolution result = unless_folder(resolve_rewrite(target.path, path));
-    if (result.kind != Kind::missing) return result;
+Resolution FileResolver::complete(const Candidate& candidate) {
+  const Rules& rules = candidate.rules;
+  if (candidate.path.ends_with('/')) {
+    for (const std::string& name : rules.index) {
+      Resolution index = unless_folder(try_file(candidate, name));
+      if (index.kind != Kind::missing) return index;
+    }
+    return missing("no index file");
   }
-  return missing("no file of those in try");
-}
-
-Resolution FileResolver::try_name(const Rules& rules, std::string_view asked,
-                                  std::string_view path) {
-  Resolution exact = try_file(rules, asked, path);
+  Resolution exact = try_file(candidate, "");
   const bool is_no_file = exact.kind == Kind::missing || exact.kind == Kind::folder;
-  if (!is_no_file || !rules.clean_urls || rules.in_root(path).empty()) return exact;
+  if (!is_no_file || !rules.clean_urls || rules.in_root(candidate.path).empty()) return exact;
   // The page wins over a folder, since generators often write both about.html and about/.
-  Resolution page =
-      unless_folder(try_file(rules, asked, scratch_.candidate.assign(path).append(".html")));
+  Resolution page = unless_folder(try_file(candidate, ".html"));
   return page.kind == Kind::missing ? std::move(exact) : std::move(page);
 }
 
-Resolution FileResolver::try_index(const Rules& rules, std::string_view asked,
-                                   std::string_view folder) {
-  for (const std::string& name : rules.index) {
-    Resolution index =
-        unless_folder(try_file(rules, asked, scratch_.candidate.assign(folder).append(name)));
-    if (index.kind != Kind::missing) return index;
-  }
-  return missing("no index file");
-}
-
-Resolution FileResolver::try_listing(const Rules& rules, const Target& target) {
-  const Lookup lookup{*root_of(rules), rules.in_root(target.path)};
-  Found found =
-      backend_.list(lookup, listing_view(*context_.site, request_, target), context_.wait);
-  if (found.kind == Found::Kind::missing) return {};
-  vary_.accept = true;
-  return check(std::move(found), lookup, target.path, rules);
-}
-
-Resolution FileResolver::resolve_app(const Rules& rules, std::string_view path) {
-  vary_.accept = vary_.fetch_destination = true;
-  if (!asks_for_page(request_, path)) return missing("no such file, and not a request for a page");
-  if (const std::string_view page = rules.spa_page; !page.empty()) {
-    return unless_folder(try_file(router_.rules(*context_.site, page), page, page));
-  }
-  const std::string_view rest = config::below_depth(path, rules.spa_depth);
-  if (rest.empty()) return {};
-  const std::string_view folder = before(rest.substr(1), path);
-  return try_index(router_.rules(*context_.site, folder), folder, folder);
-}
-
-/// Looks for the file at `path`, to send it for the path `asked`. `rules` give its root.
-Resolution FileResolver::try_file(const Rules& rules, std::string_view asked,
-                                  std::string_view path) {
-  const config::Root* root = root_of(rules);
-  if (root == nullptr) return missing(why_unserved(path, rules));
-  const Rules& both = asked == path && deployed_headers_.empty()
-                          ? rules
-                          : router_.rules(*context_.site, asked, path, deployed_headers_);
+Resolution FileResolver::try_file(const Candidate& candidate, std::string_view ending) {
+  const config::Root* root = inquiry_.root_of(candidate.rules, root_);
+  if (root == nullptr) return missing(why_unserved(candidate.path, candidate.rules));
+  const std::string_view file =
+      ending.empty() ? candidate.path : std::string_view(file_.assign(candidate.path) += ending);
+  const Rules& rules = candidate.shown_as == file && inquiry_.deployed_headers.empty()
+                           ? candidate.rules
+                           : inquiry_.reply_rules(candidate.shown_as, file);
   const Lookup lookup{.root = *root,
-                      .path = rules.in_root(path),
-                      .media_type = both.media_type,
-                      .default_type = both.default_type};
+                      .path = candidate.rules.in_root(file),
+                      .media_type = rules.media_type,
+                      .default_type = rules.default_type};
   Found found = find(lookup);
   if (found.kind == Found::Kind::missing || found.kind == Found::Kind::folder) {
     return without_file(found);
   }
-  return check(std::move(found), lookup, path, both);
+  return admit(std::move(found), lookup, candidate, file, rules);
 }
 
-/// Takes what was found at `path` through its guards, and picks its format and coding.
-Resolution FileResolver::check(Found found, const Lookup& lookup, std::string_view path,
-                               const Rules& rules) {
-  if (found.kind == Found::Kind::not_yet) return {Kind::parked};
-  Verdict verdict = access_.admit_file(path);
-  if (verdict == Verdict::passed && found.kind == Found::Kind::file) {
-    const std::string_view real = real_path(*found.file, path, lookup.path);
-    if (!real.empty()) verdict = access_.admit_file(real);
-    for (const std::string_view name : {path, real}) {
-      if (verdict != Verdict::passed || !found.file->ignores_case) break;
-      verdict = access_.admit_file_in_any_case(name);
-    }
-  }
-  if (verdict == Verdict::parked) return {Kind::parked};
-  if (verdict == Verdict::refused) return {.kind = Kind::error, .error = access_.refusal()};
-  if (found.kind != Found::Kind::file) return without_file(found);
+Resolution FileResolver::try_listing(const Candidate& candidate) {
+  const Lookup lookup{*inquiry_.root_of(candidate.rules, root_),
+                      candidate.rules.in_root(candidate.path)};
+  if (inquiry_.site().has_rule_files && is_for_host(lookup.path)) return {};
+  Found found = backend_.list(lookup, listing_view(inquiry_), inquiry_.context->wait);
+  if (found.kind == Found::Kind::missing) return {};
+  vary_.accept = true;
+  return admit(std::move(found), lookup, candidate, candidate.path, candidate.rules);
+}
 
-  if (!rules.variants.empty() && found.file->media_type.starts_with("image/") &&
-      !rules.is_encoded && !rules.is_variant(path)) {
-    vary_.accept = true;
-    Found variant = find_variant(lookup, path, rules);
-    if (variant.kind == Found::Kind::not_yet) return {Kind::parked};
-    if (variant.file) return {Kind::file, std::move(variant.file), &rules};
+/// Takes what was found at `file` through the gate, and picks its format and coding.
+Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidate& candidate,
+                               std::string_view file, const Rules& rules) {
+  if (found.kind == Found::Kind::not_yet) return {Kind::parked};
+  const Visit visit = visit_of(found, candidate, file);
+  const bool is_target = file.data() == inquiry_.target.path.data() && candidate.earlier.empty();
+  if (!is_target || !visit.real_path.empty() || visit.ignores_case) {
+    const Verdict verdict = gate_.admit(visit);
+    if (verdict != Verdict::passed) return Resolution::of(verdict, gate_);
   }
-  const bool is_gzipped = !rules.is_encoded && is_svgz(path, found.file->media_type);
-  vary_.accept_encoding =
-      rules.compress && !rules.is_encoded && !is_gzipped && found.file->compressible;
-  Found encoded = vary_.accept_encoding ? find_encoded(found, lookup, path) : Found{};
-  if (encoded.kind == Found::Kind::not_yet) return {Kind::parked};
-  Found& chosen = encoded.kind == Found::Kind::file ? encoded : found;
-  return {Kind::file, std::move(chosen.file), &rules, is_gzipped};
+  if (!found.file) return without_file(found);
+
+  Found better = find_variant(lookup, candidate, file, rules, *found.file);
+  const bool is_gzipped =
+      !better.file && !rules.is_encoded && is_svgz(file, found.file->media_type);
+  if (better.kind == Found::Kind::missing) {
+    vary_.accept_encoding =
+        rules.compress && !rules.is_encoded && !is_gzipped && found.file->compressible;
+    if (vary_.accept_encoding) better = find_encoded(found, lookup, candidate, file);
+  }
+  if (better.kind == Found::Kind::not_yet) return {Kind::parked};
+  // The conditions that the gate has just looked at belong in Vary too.
+  const Rules& final_rules =
+      inquiry_.site().has_conditions ? inquiry_.reply_rules(candidate.shown_as, file) : rules;
+  return {Kind::file, std::move((better.file ? better : found).file), &final_rules, is_gzipped};
 }
 
 /// Only a format that the client names counts, since every browser also sends "image/*".
-Found FileResolver::find_variant(const Lookup& original, std::string_view path,
-                                 const Rules& rules) {
-  const std::size_t dot = path.rfind('.');
-  const std::string_view stem =
-      dot != path.npos && dot > path.rfind('/') + 1 ? path.substr(0, dot) : path;
-  const std::size_t mount_size = path.size() - original.path.size();
-  for (const std::string& extension : rules.variants) {
-    const std::string type = "image/" + extension;
-    if (weight_of_type(request_.accept, type) == 0) continue;
-    for (const std::string_view base : {path, stem}) {
-      const std::string_view name = scratch_.variant.assign(base).append(".").append(extension);
-      if (base.size() <= mount_size || !access_.is_open(name)) continue;
-      Found found = find({original.root, name.substr(mount_size), type});
-      if (found.kind == Found::Kind::not_yet) return found;
-      if (!found.file) continue;
-      const std::string_view real = real_path(*found.file, path, original.path);
-      if (real.empty() || access_.is_open(real)) return found;
+Found FileResolver::find_variant(const Lookup& lookup, const Candidate& candidate,
+                                 std::string_view file, const Rules& rules, const File& original) {
+  if (rules.variants.empty() || rules.is_encoded || !original.media_type.starts_with("image/")) {
+    return {};
+  }
+  const std::string_view extension = file.substr(std::min(file.rfind('.'), file.size()));
+  if (!extension.empty() && rules.has_variant(extension.substr(1))) return {};
+  vary_.accept = true;
+  const bool is_replaceable =
+      std::count(replaceable_extensions.begin(), replaceable_extensions.end(), extension) > 0;
+  const std::string_view stem = is_replaceable ? file.substr(0, file.rfind('.')) : "";
+  const std::size_t mount_size = file.size() - lookup.path.size();
+  for (const std::string& format : rules.variants) {
+    const std::string type = "image/" + format;
+    if (weight_of_type(inquiry_.request->accept, type) == 0) continue;
+    for (const std::string_view base : {file, stem}) {
+      if (base.size() <= mount_size || base.ends_with('/')) continue;
+      const std::string_view name = other_file_.assign(base).append(".").append(format);
+      Found found = offer(find({lookup.root, name.substr(mount_size), type}), candidate, name);
+      if (found.kind != Found::Kind::missing) return found;
     }
   }
   return {};
@@ -296,27 +273,38 @@ Found FileResolver::find_variant(const Lookup& original, std::string_view path,
 
 /// A range is always of the file as it is: a slice of a compressed stream is of use to nobody.
 Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
-                                 std::string_view path) {
-  if (request_.accept_encoding.empty() || was_sent(request_.range)) return {};
-  const AcceptedCodings accepted = accepted_codings(request_.accept_encoding);
+                                 const Candidate& candidate, std::string_view file) {
+  const Request& request = *inquiry_.request;
+  if (request.accept_encoding.empty() || was_sent(request.range)) return {};
+  const AcceptedCodings accepted = accepted_codings(request.accept_encoding);
   if (accepted.count == 0) return {};
-  Found found = backend_.encode(lookup, original.file, accepted.best_first(), context_.wait);
-  if (found.kind != Found::Kind::file || !found.file->is_precompressed ||
-      !context_.site->has_guards) {
-    return found;
-  }
-  if (!access_.is_open(scratch_.alias.assign(path).append(extension_of(found.file->coding)))) {
-    return {};
-  }
-  const std::string_view real = real_path(*found.file, path, lookup.path);
-  return real.empty() || access_.is_open(real) ? found : Found{};
+  Found found =
+      backend_.encode(lookup, original.file, accepted.best_first(), inquiry_.context->wait);
+  if (!found.file || !found.file->is_precompressed) return found;
+  other_file_.assign(file).append(extension_of(found.file->coding));
+  return offer(std::move(found), candidate, other_file_);
 }
 
-/// The path in the site that the links in `path` led to, until the next call. Empty if none did.
-std::string_view FileResolver::real_path(const File& file, std::string_view path,
-                                         std::string_view in_root) {
-  if (file.real_path.empty()) return {};
-  return scratch_.alias.assign(before(in_root, path)).append(file.real_path);
+/// Gives `missing` for all but `not_yet` and a file that the gate lets by.
+Found FileResolver::offer(Found found, const Candidate& candidate, std::string_view file,
+                          bool is_error_page) {
+  if (found.kind == Found::Kind::not_yet) return found;
+  const Verdict verdict =
+      found.file ? gate_.offer(visit_of(found, candidate, file), is_error_page) : Verdict::refused;
+  if (verdict == Verdict::parked) return {Found::Kind::not_yet};
+  return verdict == Verdict::passed ? std::move(found) : Found{};
+}
+
+/// The result lasts until the next call.
+Visit FileResolver::visit_of(const Found& found, const Candidate& candidate,
+                             std::string_view file) {
+  Visit visit{candidate.earlier, candidate.path, file};
+  visit.ignores_case = found.file && found.file->ignores_case;
+  if (found.file && !found.file->real_path.empty()) {
+    visit.real_path =
+        real_path_.assign(candidate.rules.mount_of(file)).append(found.file->real_path);
+  }
+  return visit;
 }
 
 }  // namespace baton::http

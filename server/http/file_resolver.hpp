@@ -4,8 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/access_check.hpp"
-#include "server/http/target.hpp"
+#include "server/http/gate.hpp"
 
 namespace baton::http {
 
@@ -16,84 +15,81 @@ struct Resolution {
     file,
     folder,  // One that was asked for without its slash.
     error,
+    diverted,  // See Gate::Verdict.
     parked,
   };
 
+  /// For any verdict but `passed`.
+  static Resolution of(Gate::Verdict verdict, const Gate& gate);
+
   Kind kind = Kind::missing;
   std::shared_ptr<const File> file;
-  const Rules* rules = nullptr;         // Those of the file, under both its names.
+  const Rules* rules = nullptr;         // Those of the file, and of the path that led to it.
   bool is_svgz = false;                 // Whether the file needs gzip declared as its coding.
   Error error = {404, "no such file"};  // Also for `missing`.
 };
 
-/// Chooses the file for one request: by its name, `try`, an index, a clean URL, a listing or an
-/// app's fallback, and in the best format and coding. Each file that it gives has passed the access
-/// check.
+/// Chooses the file for the request in hand, in the best format and coding. The request's own path,
+/// `try`, `spa` and a 200 rule each give a candidate, which an index or a clean URL may complete.
+/// The first that exists goes through the gate.
 class FileResolver {
  public:
-  /// Buffers that outlast the request, so that a cached reply allocates nothing.
-  struct Scratch {
-    std::string candidate;
-    std::string alias;
-    std::string rewritten;
-    std::string variant;
-    config::Root root;
-  };
+  FileResolver(Backend& backend, Inquiry& inquiry, Gate& gate)
+      : backend_(backend), inquiry_(inquiry), gate_(gate) {}
 
-  /// `host` has no port.
-  FileResolver(Backend& backend, Router& router, Scratch& scratch, AccessCheck& access,
-               const Request& request, std::string_view host, RequestContext& context)
-      : backend_(backend),
-        router_(router),
-        scratch_(scratch),
-        access_(access),
-        request_(request),
-        host_(host),
-        context_(context) {}
+  void begin() { vary_ = {}; }
 
-  Resolution resolve(const Target& target, const Rules& rules);
+  /// `rules` are those of the target, which has passed the gate.
+  Resolution resolve(const Rules& rules);
   /// What `spa` sends for a path that has no file.
-  Resolution resolve_app(const Rules& rules, std::string_view path);
-  /// The file at `path`, under its own root and guards, to be sent for the path `asked`.
-  Resolution resolve_rewrite(std::string_view asked, std::string_view path);
+  Resolution resolve_app(const Rules& rules);
+  /// The file at another path, under that path's own root. `is_fixed` if no capture went into it.
+  Resolution resolve_other(std::string_view path, bool is_fixed);
   /// Just the file of that name, even if its path is guarded. See is_acme_challenge().
-  Resolution resolve_challenge(const Target& target, const Rules& rules);
-  /// The page that `rules` name for `status`. Anything but a file or `not_yet` means none.
-  Found find_error_page(const Rules& rules, int status);
+  Resolution resolve_challenge(const Rules& rules);
+  /// The page at `path`, for an error. Anything but a file or `not_yet` means none.
+  Found find_page(std::string_view path, bool is_fixed = true);
   /// The same for a page that a rule file names, perhaps by its clean URL or its folder.
-  Found find_deployed_page(std::string_view path);
-
-  /// Null if there is none, or if the host cannot name a folder. It lasts until the next call.
-  const config::Root* root_of(const Rules& rules);
-  /// What HeadersFile gave for the request. It must outlive this.
-  void set_deployed_headers(std::string_view lines) { deployed_headers_ = lines; }
+  Found find_deployed_page(std::string_view path, bool is_fixed);
 
   /// The request fields that the choice has depended on so far.
   Vary vary() const { return vary_; }
 
  private:
+  struct Candidate {
+    const Rules& rules;        // Those of its path, which give the root.
+    std::string_view earlier;  // As in Visit.
+    std::string_view path;
+    std::string_view shown_as;  // The path whose headers the reply has too.
+  };
+
   std::string_view why_unserved(std::string_view path, const Rules& rules) const;
+  std::string_view way_to(bool is_fixed);
   Found find(const Lookup& lookup);
-  Found find_page(std::string_view page);
-  Resolution try_each(const Target& target, const Rules& rules);
-  Resolution try_name(const Rules& rules, std::string_view asked, std::string_view path);
-  Resolution try_index(const Rules& rules, std::string_view asked, std::string_view folder);
-  Resolution try_listing(const Rules& rules, const Target& target);
-  Resolution try_file(const Rules& rules, std::string_view asked, std::string_view path);
-  Resolution check(Found found, const Lookup& lookup, std::string_view path, const Rules& rules);
-  Found find_variant(const Lookup& original, std::string_view path, const Rules& rules);
-  Found find_encoded(const Found& original, const Lookup& lookup, std::string_view path);
-  std::string_view real_path(const File& file, std::string_view path, std::string_view in_root);
+  Resolution complete(const Candidate& candidate);
+  Resolution try_file(const Candidate& candidate, std::string_view ending);
+  Resolution try_listing(const Candidate& candidate);
+  Resolution admit(Found found, const Lookup& lookup, const Candidate& candidate,
+                   std::string_view file, const Rules& rules);
+  Found find_variant(const Lookup& lookup, const Candidate& candidate, std::string_view file,
+                     const Rules& rules, const File& original);
+  Found find_encoded(const Found& original, const Lookup& lookup, const Candidate& candidate,
+                     std::string_view file);
+  Found offer(Found found, const Candidate& candidate, std::string_view file,
+              bool is_error_page = false);
+  Visit visit_of(const Found& found, const Candidate& candidate, std::string_view file);
 
   Backend& backend_;
-  Router& router_;
-  Scratch& scratch_;
-  AccessCheck& access_;
-  const Request& request_;
-  std::string_view host_;
-  RequestContext& context_;
-  std::string_view deployed_headers_;
+  Inquiry& inquiry_;
+  Gate& gate_;
   Vary vary_;
+  // Buffers, so that a cached reply allocates nothing.
+  config::Root root_;
+  std::string way_;
+  std::string tried_;
+  std::string file_;
+  std::string other_file_;
+  std::string real_path_;
 };
 
 }  // namespace baton::http

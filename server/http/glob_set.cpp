@@ -30,22 +30,24 @@ std::uint32_t GlobSet::child(std::uint32_t parent, const config::Glob::Segment& 
   return fresh;
 }
 
-void GlobSet::match(std::string_view path, Scratch& scratch, Ids& ids) const {
-  scratch.active.clear();
-  enter(0, scratch.active);
+void GlobSet::match(std::string_view path, Ids& ids) const {
+  thread_local Ids active;  // These are kept so that a match allocates nothing.
+  thread_local Ids next;
+  active.clear();
+  enter(0, active);
   while (!path.empty()) {
     const std::string_view name = path.substr(1, path.find('/', 1) - 1);
     path.remove_prefix(1 + name.size());
-    scratch.next.clear();
-    for (const std::uint32_t number : scratch.active) {
+    next.clear();
+    for (const std::uint32_t number : active) {
       const Node& node = nodes_[number];
-      if (node.repeats) enter(number, scratch.next);
-      follow(node.by_start, true, name, scratch.next);
-      follow(node.by_end, false, name, scratch.next);
+      if (node.repeats) enter(number, next);
+      follow(node.by_start, true, name, next);
+      follow(node.by_end, false, name, next);
     }
-    scratch.active.swap(scratch.next);
+    active.swap(next);
   }
-  for (const std::uint32_t number : scratch.active) {
+  for (const std::uint32_t number : active) {
     ids.insert(ids.end(), nodes_[number].ids.begin(), nodes_[number].ids.end());
   }
 }

@@ -18,15 +18,9 @@ class GlobSet {
  public:
   using Ids = std::vector<std::uint32_t>;
 
-  /// Buffers for match(), so that it allocates nothing and can run on any thread.
-  struct Scratch {
-    Ids active;
-    Ids next;
-  };
-
   void add(const config::Glob& glob, std::uint32_t id);
-  /// Appends the ids of the globs that match, in no order.
-  void match(std::string_view path, Scratch& scratch, Ids& ids) const;
+  /// Appends the ids of the globs that match, in no order. Any thread may call it.
+  void match(std::string_view path, Ids& ids) const;
 
  private:
   struct Edge {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
+#include <unordered_set>
 
+#include "server/http/guard_finder.hpp"
 #include "server/http/listing_page.hpp"
-#include "server/http/router.hpp"
-#include "server/http/rule_files.hpp"
 
 namespace baton::http {
 namespace {
@@ -23,22 +23,53 @@ Order parse_order(std::string_view query) {
   return order;
 }
 
-void remove_unlisted(const Site& site, const std::string& path, std::vector<Entry>& entries) {
-  Router router;
-  const Rules& folder = router.rules(site, path);
-  const std::string mount = path.substr(0, path.size() - folder.in_root(path).size());
-  const auto is_open = [&](const std::string& name, const Entry& entry) {
-    return router.is_open(site, name, folder.guard) &&
-           (!entry.is_folder || router.is_open(site, name + "/", folder.guard));
-  };
-  std::erase_if(entries, [&](const Entry& entry) {
-    const std::string name = path + entry.name;
-    if (site.has_rule_files && is_rule_file(folder.in_root(name))) return true;
-    if (entry.name.starts_with('.') && !router.rules(site, name).hidden) return true;
-    return !is_open(name, entry) ||
-           (!entry.real_path.empty() && !is_open(mount + entry.real_path, entry));
-  });
-}
+/// A copy of all that decides which entries a listing shows, for the thread that makes it.
+struct Viewer {
+  /// Clients share a listing, so it is for one that sends no header but Host.
+  void remove_unlisted(Folder& folder) const {
+    const Site site(routes, 0);
+    Request request;
+    request.host = authority;
+    RequestContext context{.site = &site};
+    Inquiry inquiry;
+    inquiry.context = &context;
+    inquiry.origin = origin;
+    inquiry.deployed = deployed;
+    inquiry.router.begin(request);
+    std::unordered_set<std::string> images;
+    for (const Entry& entry : folder.entries) {
+      if (!site.variant_formats.empty()) images.insert(path + entry.name);
+    }
+    GuardFinder finder(inquiry, [&](std::string_view image) {
+      return image.substr(0, image.rfind('/') + 1) != path || images.contains(std::string(image));
+    });
+    const Rules& rules = inquiry.rules(path);
+    const auto guards_of = [&](const std::string& name, const std::string& real) -> const Guards& {
+      return finder.find({earlier_paths, path, name,
+                          real.empty() ? real : std::string(rules.mount_of(path)) + real,
+                          folder.ignores_case});
+    };
+    const Guards passed = guards_of(path, folder.real_path);
+    const auto hides = [&](const Guard& guard) {
+      return guard.kind != Guard::Kind::rate && !has_guard(passed, guard);
+    };
+    std::erase_if(folder.entries, [&](const Entry& entry) {
+      const std::string name = path + entry.name;
+      const std::string slash = entry.is_folder ? "/" : "";
+      const std::string real = entry.real_path.empty() ? "" : entry.real_path + slash;
+      return (site.has_rule_files && (is_for_host(rules.in_root(name)) || is_for_host(real))) ||
+             (entry.name.starts_with('.') && !inquiry.rules(name).hidden) ||
+             std::ranges::any_of(guards_of(name + slash, real), hides);
+    });
+  }
+
+  config::Site routes;
+  std::shared_ptr<const RuleFiles> deployed;
+  std::string authority;
+  Origin origin;
+  std::string earlier_paths;
+  std::string path;
+};
 
 /// Folders come first. Names sort without regard to case, and "v9" before "v10".
 std::vector<const Entry*> sorted(const std::vector<Entry>& entries, Order order) {
@@ -70,27 +101,36 @@ std::vector<const Entry*> sorted(const std::vector<Entry>& entries, Order order)
   return result;
 }
 
-FolderView::Render make_render(const Site& site, const std::string& path, Order order,
-                               bool as_json) {
-  return [own = config::Site{.routes = site.config.routes}, path, order, as_json](Folder folder) {
-    remove_unlisted(Site(own, 0), path, folder.entries);
+FolderView::Render make_render(const Inquiry& inquiry, Order order, bool as_json) {
+  Viewer viewer{{.routes = inquiry.site().config.routes},
+                inquiry.deployed,
+                std::string(inquiry.request->host),
+                inquiry.origin,
+                inquiry.earlier_paths,
+                inquiry.target.path};
+  return [viewer = std::move(viewer), order, as_json](Folder folder) {
+    viewer.remove_unlisted(folder);
     const std::vector<const Entry*> rows = sorted(folder.entries, order);
-    return as_json ? listing_json(rows) : listing_html(path, order, rows);
+    return as_json ? listing_json(rows) : listing_html(viewer.path, order, rows);
   };
 }
 
 }  // namespace
 
-FolderView listing_view(const Site& site, const Request& request, const Target& target) {
-  const Order order = parse_order(target.query);
-  const bool as_json = weight_of_type(request.accept, "application/json") >
-                       weight_of_type(request.accept, "text/html");
-  return {.key = fmt::format("{} {} {} {} {}", site.serial, as_json, static_cast<int>(order.column),
-                             order.descending, target.path),
-          .media_type = as_json ? "application/json" : "text/html; charset=utf-8",
-          .make_render = [&site, &target, order, as_json] {
-            return make_render(site, target.path, order, as_json);
-          }};
+FolderView listing_view(const Inquiry& inquiry) {
+  const Order order = parse_order(inquiry.target.query);
+  const std::string_view accept = inquiry.request->accept;
+  const bool as_json =
+      weight_of_type(accept, "application/json") > weight_of_type(accept, "text/html");
+  const bool depends_on_host = inquiry.site().has_conditions || inquiry.has_deployed_guards();
+  return {
+      .key = fmt::format("{} {} {} {} {} {} {} {}{}", inquiry.site().serial, as_json,
+                         static_cast<int>(order.column), order.descending,
+                         depends_on_host ? inquiry.request->host : "", inquiry.origin.is_https,
+                         inquiry.deployed ? inquiry.deployed->version : "", inquiry.earlier_paths,
+                         inquiry.target.path),
+      .media_type = as_json ? "application/json" : "text/html; charset=utf-8",
+      .make_render = [&inquiry, order, as_json] { return make_render(inquiry, order, as_json); }};
 }
 
 }  // namespace baton::http

@@ -29,11 +29,8 @@ std::string escaped(std::string_view text, std::string_view unsafe) {
 
 }  // namespace
 
-std::string folder_location(const Target& target) {
-  const std::string_view name = std::string_view(target.path).substr(target.path.rfind('/') + 1);
-  const std::string sent = target.last_sent_segment.empty() ? as_sent(target, name)
-                                                            : std::string(target.last_sent_segment);
-  return fmt::format("./{}/{}", escaped(sent, unsafe_in_path), target.query);
+std::string folder_location(std::string_view last_segment, const Target& target) {
+  return fmt::format("./{}/{}", escaped(last_segment, unsafe_in_path), target.query);
 }
 
 std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,
@@ -55,7 +52,7 @@ bool expand_path(std::string_view pattern, const Site::Pattern& from, std::strin
                  std::string_view host, std::string& path) {
   path.clear();
   config::expand(pattern, path, [&](std::string_view name) {
-    if (name == "host") path += is_folder_name(host) ? lower_case(host) : "/../";
+    if (name == "host") path += is_folder_name(host) ? host : "/../";
     if (name != "host") path += capture_of(from, asked, name);
   });
   return make_normal(path);
@@ -67,7 +64,7 @@ std::string configured_location(std::string_view pattern, const Site::Pattern& f
   config::expand(pattern, location, [&](std::string_view name) {
     const std::string_view unsafe = contains(location, '?') ? unsafe_in_query : unsafe_in_path;
     if (name == "host") {
-      location += escaped(lower_case(host), unsafe);
+      location += escaped(host, unsafe);
     } else if (name == "path") {
       location += '/' + escaped(as_sent(target, std::string_view(target.path).substr(1)), unsafe);
     } else if (name == "rest") {

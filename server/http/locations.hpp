@@ -12,13 +12,13 @@ namespace baton::http {
 
 /// For a folder that was asked for without its slash. It is relative, so it also works behind a
 /// proxy that strips a prefix.
-std::string folder_location(const Target& target);
+std::string folder_location(std::string_view last_segment, const Target& target);
 
 /// What `{name}` stands for in a path that `pattern` matches. Not for {host}.
 std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,
                             std::string_view name);
 
-/// For a `redirect` setting, on a route that matched by `from`. `host` has no port.
+/// For a `redirect` setting, on a route that matched by `from`. `host` is canonical.
 std::string configured_location(std::string_view pattern, const Site::Pattern& from,
                                 const Target& target, std::string_view host);
 

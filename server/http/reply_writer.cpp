@@ -28,11 +28,6 @@ std::string error_page(int status) {
                      status, reason_phrase(status), style);
 }
 
-const ConfiguredFields& fields_outside_sites() {
-  static const ConfiguredFields fields(default_headers());
-  return fields;
-}
-
 }  // namespace
 
 void ReplyWriter::begin(const Request& request, std::time_t now) {
@@ -51,8 +46,8 @@ void ReplyWriter::begin(const Request& request, std::time_t now) {
 Response& ReplyWriter::file(const Resolution& resolution, Vary vary) {
   reply_with_file(*request_, *resolution.file, now_, response_);
   if (response_.status >= 400) return response_;
-  const ConfiguredFields& fields = resolution.rules->fields_for(resolution.file->media_type);
-  add_site_fields(fields, vary);
+  const ConfiguredFields& fields =
+      add_site_fields(resolution.rules, resolution.file->media_type, vary);
   response_.add_fields(fields.file_caching);
   if (response_.status != 304) {
     response_.add_fields(fields.describing);
@@ -70,7 +65,7 @@ Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, 
   const bool is_for_browser = weight_of_type(request_->accept, "text/html") > 0;
   const std::string_view own_type = is_for_browser ? html : plain_text;
   const std::string_view type = page != nullptr ? page->media_type : own_type;
-  add_site_fields(rules != nullptr ? rules->fields_for(type) : fields_outside_sites(), vary, error);
+  add_site_fields(rules, type, vary, error);
   if (page == nullptr) {
     return finish_with_text(error.status, is_for_browser ? error_page(error.status) : "", type);
   }
@@ -82,23 +77,25 @@ Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, 
   return finish();
 }
 
-Response& ReplyWriter::answer(int status, std::string_view location, const Rules& rules) {
+Response& ReplyWriter::answer(std::string_view location, const Rules& rules) {
   if (!location.empty()) response_.add_field("Location", location);
   if (request_->method == Method::options) response_.add_field("Allow", allowed_methods);
-  // OPTIONS also gets here, with 204, when it has not passed the guards of an answer.
-  const bool has_body =
-      rules.answer != nullptr && rules.answer->status == status && !rules.answer->body.empty();
+  const std::string& body = rules.answer->body;
   const std::string_view type =
-      has_body && !rules.media_type.empty() ? rules.media_type : plain_text;
-  const ConfiguredFields& fields = rules.fields_for(type);
-  add_site_fields(fields, {});
-  response_.add_fields(fields.caching);
-  return finish_with_text(status, has_body ? rules.answer->body : "", type);
+      !body.empty() && !rules.media_type.empty() ? rules.media_type : plain_text;
+  response_.add_fields(add_site_fields(&rules, type, {}).caching);
+  return finish_with_text(rules.answer->status, body, type);
 }
 
-Response& ReplyWriter::redirect(int status, std::string_view location, const Rules& rules) {
+Response& ReplyWriter::options(const Rules& rules) {
+  response_.add_field("Allow", allowed_methods);
+  response_.add_fields(add_site_fields(&rules, plain_text, {}).caching);
+  return finish_with_text(204);
+}
+
+Response& ReplyWriter::redirect(int status, std::string_view location, const Rules* rules) {
   response_.add_field("Location", location);
-  add_site_fields(rules.fields_for(plain_text), {});
+  add_site_fields(rules, plain_text, {});
   return finish_with_text(status);
 }
 
@@ -107,8 +104,13 @@ Response& ReplyWriter::text(int status, std::string body, std::string_view media
   return finish_with_text(status, std::move(body), media_type);
 }
 
-void ReplyWriter::add_site_fields(const ConfiguredFields& fields, Vary vary, const Error& error) {
+const ConfiguredFields& ReplyWriter::add_site_fields(const Rules* rules,
+                                                     std::string_view media_type, Vary vary,
+                                                     const Error& error) {
+  static const ConfiguredFields outside_sites(default_headers());
+  const ConfiguredFields& fields = rules != nullptr ? rules->fields_for(media_type) : outside_sites;
   response_.add_fields(fields.general);
+  if (gate_.has_admitted()) response_.add_fields(fields.guarded);
   response_.add_fields(fields.vary(vary));
   // Retry-After may come only once. A rate limit knows the time best, and after it the config.
   if (error.retry_after > 0s) {
@@ -119,6 +121,7 @@ void ReplyWriter::add_site_fields(const ConfiguredFields& fields, Vary vary, con
   } else if (error.status == 503) {
     response_.add_field("Retry-After", "1");
   }
+  return fields;
 }
 
 Response& ReplyWriter::finish_with_text(int status, std::string body, std::string_view media_type) {

@@ -13,6 +13,8 @@ namespace baton::http {
 /// A reply starts with begin(), and is valid until the next one does.
 class ReplyWriter {
  public:
+  explicit ReplyWriter(const Gate& gate) : gate_(gate) {}
+
   void begin(const Request& request, std::time_t now);
 
   /// A 200, 206 or 304. For 412 and 416 it sets only the status, and error() must follow.
@@ -21,17 +23,20 @@ class ReplyWriter {
   Response& error(const Error& error, const Rules* rules, Vary vary = {},
                   const File* page = nullptr);
   /// A reply that the config asks for, below 400. `location` is empty unless it redirects.
-  Response& answer(int status, std::string_view location, const Rules& rules);
+  Response& answer(std::string_view location, const Rules& rules);
+  Response& options(const Rules& rules);
   /// A redirect of baton's own, which the caching fields for files do not apply to.
-  Response& redirect(int status, std::string_view location, const Rules& rules);
+  Response& redirect(int status, std::string_view location, const Rules* rules);
   /// A reply from outside any site.
   Response& text(int status, std::string body, std::string_view media_type);
 
  private:
-  void add_site_fields(const ConfiguredFields& fields, Vary vary, const Error& error = {});
+  const ConfiguredFields& add_site_fields(const Rules* rules, std::string_view media_type,
+                                          Vary vary, const Error& error = {});
   Response& finish_with_text(int status, std::string body = {}, std::string_view media_type = {});
   Response& finish();
 
+  const Gate& gate_;
   const Request* request_ = nullptr;
   Response response_;
   std::time_t now_ = -1;

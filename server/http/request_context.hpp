@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,10 +14,12 @@ namespace baton::http {
 
 class HostTable;
 class Rules;
-struct Site;
+class Site;
 
 /// What is known about a request besides its bytes. It lasts through all tries at an answer.
 struct RequestContext {
+  using CountedRates = std::vector<std::pair<std::uint64_t, Duration>>;  // Verdicts, by rate's id.
+
   /// The sites of its address. This keeps the config that it began with alive.
   std::shared_ptr<const HostTable> hosts;
   IpAddress client;
@@ -38,8 +39,7 @@ struct RequestContext {
   std::string_view access_log;  // That of `rules`, but it lasts as long as `hosts`.
   std::string user;
   Coding coding = Coding::identity;
-  std::optional<Duration> hold_off;  // A rate's verdict, kept so that a second try is not counted.
-  std::vector<std::pair<std::uint64_t, Duration>> rewrite_hold_offs;  // The same, by rate's id.
+  CountedRates counted_rates;  // Kept while it is parked, so that a second try is not counted.
 };
 
 }  // namespace baton::http

@@ -3,33 +3,24 @@
 #include <ctime>
 #include <string>
 #include <string_view>
-#include <vector>
 
-#include "server/http/backend.hpp"
-#include "server/http/file_resolver.hpp"
 #include "server/http/reply_writer.hpp"
-#include "server/http/request.hpp"
-#include "server/http/request_context.hpp"
-#include "server/http/response.hpp"
-#include "server/http/router.hpp"
 #include "server/http/rule_file_cache.hpp"
-#include "server/http/target.hpp"
 
 namespace baton::http {
 
 /// The reason for a status that a protocol has chosen, before any site was asked.
 std::string_view reason_for_refusal(int status);
 
-/// Decides every response: it finds the site and the rules, and then asks an AccessCheck, a
-/// FileResolver and the ReplyWriter in turn. It knows no protocol version, and makes no system
-/// call. It keeps nothing from one request for the next but buffers, so a cached reply allocates
-/// nothing. A response is valid until the next call.
-class Responder {
+/// Decides every response. It makes the request canonical, takes it through the Gate at each path
+/// that it visits, and has the FileResolver choose a file and the ReplyWriter write the fields. It
+/// knows no protocol version, and makes no system call. A response is valid until the next call.
+class Responder : Pinned {
  public:
   explicit Responder(Backend& backend) : backend_(backend) {}
 
   /// Null if the context was parked. Then the same call is to be made again when it is woken.
-  Response* respond(const Request& request, const HostTable& hosts, std::time_t now,
+  Response* respond(Request& request, const HostTable& hosts, std::time_t now,
                     RequestContext& context);
 
   /// A reply from outside any site, such as for a request that the protocol could not accept.
@@ -38,38 +29,32 @@ class Responder {
                             std::string body = {}, std::string_view media_type = {});
 
   /// Frees what it has worked out for the sites of earlier configs.
-  void forget_rules() { router_ = {}; }
+  void forget_rules() { inquiry_.router = {}; }
 
  private:
-  bool is_misdirected(std::string_view host, const RequestContext& context);
-  Response* respond_in_site(const Request& request, std::string_view host, bool is_well_formed,
-                            RequestContext& context);
-  const Rules& find_rules(const Site& site, const Request& request);
-  const Rules* follow_rewrites(const Rules& asked, std::string_view host, RequestContext& context);
-  AccessCheck::Verdict admit(AccessCheck& access, const Guard& guard, const Rules& rules) const;
-  Response* answer(const Rules& rules, std::string_view host, FileResolver& files,
-                   RequestContext& context);
-  Response* respond_by_rule_files(const Request& request, const RuleQuery& query,
-                                  const Rules& rules, FileResolver& files, RequestContext& context);
-  Response* obey(const RedirectsFile::Match& rule, const Rules& rules, FileResolver& files,
-                 RequestContext& context);
-  Response* respond_with_file(const Request& request, const Rules& rules, FileResolver& files,
-                              RequestContext& context);
-  Response* send(const Resolution& resolution, const Rules& rules, FileResolver& files,
-                 RequestContext& context);
-  Response* fail(const Error& error, const Rules& rules, FileResolver& files,
-                 RequestContext& context);
+  Response* decide();
+  Response* prove_challenge();
+  bool is_misdirected();
+  bool needs_https() const;
+  void use(const Rules& rules);
+  Response* follow_rewrites();
+  Response* answer();
+  Response* respond_by_rule_files();
+  Response* obey(const RedirectsFile::Match& rule);
+  Response* respond_with_file();
+  Response* send(const Resolution& resolution);
+  Response* redirect(int status, std::string_view location, std::string_view reason);
+  Response* fail(const Error& error, const Found& own_page = {});
+  Response* fail_outside_site(const Error& error);
 
   Backend& backend_;
-  Router router_;
+  Inquiry inquiry_;
+  const Rules* rules_ = nullptr;  // Of the inquiry's target.
+  Gate gate_{backend_, inquiry_};
+  FileResolver files_{backend_, inquiry_, gate_};
   RuleFileCache rule_files_;
-  Target target_;
-  std::string separated_;  // What the target points into, if %2F separates in it.
-  std::string rewritten_;  // The same, after a `rewrite`.
-  std::vector<Guard> guards_before_rewrites_;
-  std::string deployed_headers_;
-  FileResolver::Scratch scratch_;
-  ReplyWriter writer_;
+  config::Root root_;  // A buffer.
+  ReplyWriter writer_{gate_};
 };
 
 }  // namespace baton::http

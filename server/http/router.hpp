@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <span>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -16,43 +15,31 @@ namespace baton::http {
 /// time. References last until begin().
 class Router {
  public:
-  /// With `other_path`, the routes that match either of two names for one thing.
-  /// `deployed_headers` is what HeadersFile gave for the request.
-  const Rules& rules(const Site& site, std::string_view path, std::string_view other_path = {},
-                     std::string_view deployed_headers = {});
-
-  /// The site's own settings, before any route.
-  const Rules& own_rules(const Site& site);
-
-  /// The guards of the file at `path`, and of the other names that lead to its content: its
-  /// uncompressed original, its image, its clean URL and the folder whose index it is.
-  /// The result lasts until the next call.
-  std::span<const Guard> guards_of_file(const Site& site, std::string_view path);
-
-  /// Whether whoever has passed `passed` may also have the file at `path`.
-  bool is_open(const Site& site, std::string_view path, const Guard& passed);
-
   /// Routes' conditions are about `request` from now on. Before the first call, they are about one
   /// with no fields.
   void begin(const Request& request);
 
+  const Rules& rules(const Site& site, std::string_view path);
+  /// The site's own settings, before any route.
+  const Rules& own_rules(const Site& site);
+  /// For the reply that sends `file` in answer to `path`: the routes of both, and in Vary every
+  /// condition that was looked at since begin(). `deployed_headers` is what HeadersFile gave.
+  const Rules& reply_rules(const Site& site, std::string_view path, std::string_view file,
+                           std::string_view deployed_headers);
+
  private:
-  const Rules& find_rules(const Site& site, std::string_view path, std::string_view other_path,
-                          std::string_view deployed_headers);
-  void match(const Site& site, std::string_view path);
-  bool meets_conditions(const config::Route& route) const;
+  void mark_unmet(const Site& site);
+  bool holds(const config::Condition& condition) const;
+  const Rules& merge(const Site& site, std::string_view deployed_headers);
 
   const Request* request_ = nullptr;
   const Rules* last_rules_ = nullptr;
   std::uint64_t last_serial_ = 0;
   std::string last_path_;
   std::string key_;
-  std::string lower_path_;
-  std::vector<int> regex_scratch_;
   std::size_t keys_size_ = 0;
-  GlobSet::Scratch scratch_;
   GlobSet::Ids ids_;
-  std::vector<Guard> guards_;
+  GlobSet::Ids consulted_;  // The patterns with conditions, each marked as unmet.
   // For paths that match no route: by the site's number, with its serial.
   std::vector<std::pair<std::uint64_t, std::unique_ptr<Rules>>> by_site_;
   std::unordered_map<std::string, Rules, StringHash, std::equal_to<>> by_routes_;

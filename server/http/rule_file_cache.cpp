@@ -24,44 +24,46 @@ bool is_settled(const Found& found) {
 void report(const std::vector<RuleFault>& faults, std::string_view root, std::string_view path) {
   const std::size_t shown = std::min(faults.size(), max_faults_logged);
   for (const RuleFault& fault : std::span(faults).first(shown)) {
-    log::warn("{}{}:{}: skipped: {}", root, path, fault.line, fault.message);
+    log::warn("{}{}:{}: {}", root, path, fault.line, fault.message);
   }
   if (faults.size() > shown) {
-    log::warn("{}{}: {} more lines were skipped", root, path, faults.size() - shown);
+    log::warn("{}{}: {} more lines have mistakes", root, path, faults.size() - shown);
   }
+}
+
+std::shared_ptr<const RuleFiles> parse(const File* redirects, const File* headers,
+                                       const std::string& root, const std::string& version) {
+  for (const auto& [file, path] : {std::pair(redirects, redirects_path), {headers, headers_path}}) {
+    if (file == nullptr || file->size <= max_file_size) continue;
+    log::error("{}{} is larger than 1 MiB, and may hold a guard, so requests get 500", root, path);
+    return nullptr;
+  }
+  const auto text = [](const File* file) { return file != nullptr ? file->content->bytes : ""; };
+  auto files = std::make_shared<const RuleFiles>(text(redirects), text(headers), version);
+  report(files->redirects.faults, root, redirects_path);
+  report(files->headers.faults, root, headers_path);
+  return files;
 }
 
 }  // namespace
 
-RuleFileCache::Result RuleFileCache::find(Backend& backend, const config::Root& root, Wait& wait) {
+Found::Kind RuleFileCache::find(Backend& backend, const config::Root& root, Wait& wait,
+                                std::shared_ptr<const RuleFiles>& files) {
   const Found redirects = read(backend, root, redirects_path, wait);
-  if (!is_settled(redirects)) return {redirects.kind};
+  if (!is_settled(redirects)) return redirects.kind;
   const Found headers = read(backend, root, headers_path, wait);
-  if (!is_settled(headers)) return {headers.kind};
-  if (!redirects.file && !headers.file) return {};
-  if (size_ > max_total_size) *this = {};
-  Files& files = by_root_[root.path];
-  update(files.redirects, redirects.file.get(), root.path, redirects_path);
-  update(files.headers, headers.file.get(), root.path, headers_path);
-  return {Found::Kind::file, &files};
-}
-
-template <class Parsed>
-void RuleFileCache::update(Version<Parsed>& version, const File* file, const std::string& root,
-                           std::string_view path) {
-  if (file != nullptr ? file->tag == version.tag : version.tag.empty()) return;
-  size_ -= version.size;
-  version = {};
-  if (file == nullptr) return;
-  version.tag = file->tag;
-  if (file->size > max_file_size) {
-    return log::error("{}{} is ignored: it is larger than 1 MiB", root, path);
+  if (!is_settled(headers)) return headers.kind;
+  if (!redirects.file && !headers.file) return Found::Kind::missing;
+  version_.assign(redirects.file ? std::string_view(redirects.file->tag) : "-")
+      .append(headers.file ? std::string_view(headers.file->tag) : "-");
+  if (size_ > max_total_size) by_root_.clear(), size_ = 0;
+  Entry& entry = by_root_[root.path];
+  if (entry.version != version_) {
+    entry = {version_, parse(redirects.file.get(), headers.file.get(), root.path, version_)};
+    size_ += (redirects.file ? redirects.file->size : 0) + (headers.file ? headers.file->size : 0);
   }
-  std::vector<RuleFault> faults;
-  version.rules = Parsed(file->content->bytes, faults);
-  version.size = file->size;
-  size_ += version.size;
-  report(faults, root, path);
+  files = entry.files;
+  return files ? Found::Kind::file : Found::Kind::failed;
 }
 
 }  // namespace baton::http

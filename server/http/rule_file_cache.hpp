@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <unordered_map>
 
@@ -9,35 +10,22 @@
 namespace baton::http {
 
 /// The rule files of each root, parsed. Every request asks the backend for both files, so they are
-/// as fresh as any other, and a file is parsed again only when its content has changed.
+/// as fresh as any other, and they are parsed again only when their content has changed.
 class RuleFileCache {
  public:
-  template <class Parsed>
-  struct Version {
-    std::string tag;  // Empty if there is no file.
-    std::size_t size = 0;
-    Parsed rules;
-  };
-
-  struct Files {
-    Version<RedirectsFile> redirects;
-    Version<HeadersFile> headers;
-  };
-
-  struct Result {
-    Found::Kind kind = Found::Kind::missing;  // `missing` if the root has neither file.
-    Files* files = nullptr;                   // For `file`. It lasts until the next call.
-  };
-
-  Result find(Backend& backend, const config::Root& root, Wait& wait);
+  /// Sets `files` if the result is `file`. It is `missing` if the root has neither.
+  Found::Kind find(Backend& backend, const config::Root& root, Wait& wait,
+                   std::shared_ptr<const RuleFiles>& files);
 
  private:
-  template <class Parsed>
-  void update(Version<Parsed>& version, const File* file, const std::string& root,
-              std::string_view path);
+  struct Entry {
+    std::string version;
+    std::shared_ptr<const RuleFiles> files;  // Null if one is too large.
+  };
 
-  std::unordered_map<std::string, Files> by_root_;
+  std::unordered_map<std::string, Entry> by_root_;
   std::size_t size_ = 0;  // Of the text that was parsed.
+  std::string version_;   // A buffer.
 };
 
 }  // namespace baton::http

@@ -1,5 +1,7 @@
 #include "server/http/rule_files.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <stdexcept>
 
@@ -11,22 +13,48 @@ namespace baton::http {
 namespace {
 
 // A tenant may write these files, so what they can make one request cost is bounded.
-constexpr std::size_t max_wildcard_rules = 1000;
 constexpr std::size_t max_expanded_size = 16 * 1024;
 
 /// Calls `read(line, number)` for each line that says something, and notes what it throws.
-template <class Read>
-void read_lines(std::string_view text, std::vector<RuleFault>& faults, const Read& read) {
+/// `fail_closed(line)` then closes the paths of a line that might be a guard, and says if it did.
+template <class Read, class FailClosed>
+void read_lines(std::string_view text, std::vector<RuleFault>& faults, const Read& read,
+                const FailClosed& fail_closed) {
   text = without_bom(text);
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = trim(take_line(text));
-    if (line.empty() || line.starts_with('#')) continue;
+    std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    text.remove_prefix(line.size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
+    if (line = trim(line); line.empty() || line.starts_with('#')) continue;
     try {
       read(line, number);
     } catch (const std::invalid_argument& error) {
-      faults.push_back({number, error.what()});
+      const char* outcome =
+          fail_closed(line) ? "its paths are closed, as it may be a guard" : "skipped";
+      faults.push_back({number, fmt::format("{}: {}", outcome, error.what())});
     }
   }
+}
+
+std::string_view first_word(std::string_view line) {
+  return line.substr(0, line.find_first_of(" \t"));
+}
+
+/// A forced rule keeps the files at its paths from being served, so it may be all that protects
+/// them. That is not so for one that picks a translation, or that moves a whole host.
+bool might_be_guard(std::string_view line) {
+  static const config::Regex refuses(R"(\brole\s*=|\s[45]\d\d!|\x00)", true);
+  static const config::Regex is_forced(R"(\d!(\s|$))");
+  static const config::Regex only_chooses(R"(\s(country|language|cookie)=|^https?://.*\s3\d\d!)",
+                                          true);
+  line = line.substr(0, line.find(" #"));
+  return refuses.matches(line) || (is_forced.matches(line) && !only_chooses.matches(line));
+}
+
+/// Also if it is misspelled, or stands on the line of its path, or the file is UTF-16.
+bool might_be_password(std::string_view line) {
+  static const config::Regex mentions(R"(^(/\S*\s+)?basic.?auth|\x00)", true);
+  return mentions.matches(line);
 }
 
 /// Up to a comment.
@@ -36,7 +64,7 @@ std::vector<std::string_view> words_of(std::string_view line) {
   }
   std::vector<std::string_view> words;
   for (; !line.empty() && !line.starts_with('#'); line = trim(line.substr(words.back().size()))) {
-    words.push_back(line.substr(0, line.find_first_of(" \t")));
+    words.push_back(first_word(line));
   }
   return words;
 }
@@ -103,15 +131,8 @@ std::map<std::string_view, std::string> parameters_of(std::string_view query) {
 
 config::Header parse_header(std::string_view line) {
   const bool detaches = line.starts_with('!');
-  if (!detaches && !contains(line, ':')) {
-    throw std::invalid_argument(R"(expected a path, "Name: value" or "! Name")");
-  }
   line.remove_prefix(detaches ? 1 : 0);
   const std::string name(trim(take_until(line, ':')));
-  // Its value is a list of passwords, which must not go out as a header.
-  if (equals_ignoring_case(name, "basic-auth")) {
-    throw std::invalid_argument("Basic-Auth is not supported and guards nothing; use auth");
-  }
   config::Node entry = config::string_node(std::string(detaches ? "" : line));
   entry.key = name;
   return config::as_header(entry);
@@ -119,42 +140,38 @@ config::Header parse_header(std::string_view line) {
 
 }  // namespace
 
-bool is_rule_file(std::string_view path) {
-  return equals_ignoring_case(path, redirects_path) || equals_ignoring_case(path, headers_path);
+bool is_for_host(std::string_view path) {
+  static const config::Regex names(
+      R"(^/(_redirects|_headers|_routes\.json|_worker\.(js|js\.map|bundle)|netlify\.toml|)"
+      R"(wrangler\.(toml|jsonc?))(\.gz|\.br|\.zst)?(/|$))",
+      true);
+  return path.size() > 1 && contains("_nw", to_lower(path[1])) && names.matches(path);
 }
 
-void RuleIndex::add(RulePattern pattern) {
-  const auto rule = static_cast<std::uint32_t>(patterns_.size());
-  if (!pattern.exact_path().empty()) {
-    by_exact_path_[pattern.exact_path()].push_back(rule);
-  } else if (++wildcard_count_ > max_wildcard_rules) {
-    throw std::invalid_argument("only 1,000 rules may have a * or a placeholder");
+Guards RuleFiles::guards_of(std::string_view name, std::string_view path, const Origin& origin,
+                            bool ignore_case) const {
+  Guards found;
+  for (const auto& [guard, line] : guards.match(name, origin, ignore_case)) {
+    if (line == 0 ||
+        line <= std::min(redirects.first_line(name, origin), redirects.first_line(path, origin))) {
+      found.push_back(guard);
+    }
   }
-  for (const config::Glob& glob : pattern.globs()) globs_.add(glob, rule);
-  patterns_.push_back(std::move(pattern));
+  return found;
 }
 
-const GlobSet::Ids& RuleIndex::match(const RuleQuery& query) {
-  const std::string_view path = without_final_slash(query.target.path);
-  ids_.clear();
-  if (const auto exact = by_exact_path_.find(path); exact != by_exact_path_.end())
-    ids_ = exact->second;
-  globs_.match(path, scratch_, ids_);
-  std::erase_if(ids_, [&](std::uint32_t rule) {
-    return !patterns_[rule].takes_origin(query.host, query.is_https);
+RedirectsFile::RedirectsFile(std::string_view text, RuleGuards& guards) {
+  const auto read = [&](std::string_view line, std::size_t number) {
+    add_line(line, number, guards);
+  };
+  read_lines(text, faults, read, [&](std::string_view line) {
+    if (might_be_guard(line)) guards.add(first_word(line), {{Guard::Kind::closed}});
+    return might_be_guard(line);
   });
-  std::sort(ids_.begin(), ids_.end());
-  ids_.erase(std::unique(ids_.begin(), ids_.end()), ids_.end());
-  return ids_;
-}
-
-RedirectsFile::RedirectsFile(std::string_view text, std::vector<RuleFault>& faults) {
-  read_lines(text, faults,
-             [this](std::string_view line, std::size_t number) { add_line(line, number); });
 }
 
 /// A line is: source [parameter=value]... destination [status[!]] [condition]...
-void RedirectsFile::add_line(std::string_view line, std::size_t number) {
+void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuards& guards) {
   const std::vector<std::string_view> words = words_of(line);
   auto word = words.begin();
   RulePattern pattern(*word++);
@@ -179,13 +196,18 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number) {
     throw std::invalid_argument("conditions, such as Country, Language or Role, are not supported");
   }
   rule.outcome.destination = parse_destination(destination, rule.outcome.status);
+  rule.outcome.is_fixed = !contains(destination, ':');
   index_.add(std::move(pattern));
+  // On those hosts too, a rewrite can still lead to a path that a forced error hides.
+  if (rule.outcome.is_forced && rule.outcome.status >= 400 && rule.parameters.empty()) {
+    guards.add(words.front(), {{Guard::Kind::internal}, number});
+  }
   rules_.push_back(std::move(rule));
 }
 
-std::optional<RedirectsFile::Match> RedirectsFile::match(const RuleQuery& query) {
-  const Target& target = query.target;
-  const GlobSet::Ids& numbers = index_.match(query);
+std::optional<RedirectsFile::Match> RedirectsFile::match(const Target& target,
+                                                         const Origin& origin) const {
+  const GlobSet::Ids& numbers = index_.match(target.path, origin);
   const Parameters given = numbers.empty() ? Parameters() : parameters_of(target.query);
   const auto is_given = [&](const auto& parameter) {
     const auto found = given.find(parameter.first);
@@ -198,8 +220,10 @@ std::optional<RedirectsFile::Match> RedirectsFile::match(const RuleQuery& query)
     Match match = rule.outcome;
     match.destination = destination_of(number, target, given);
     if (match.status / 100 != 3) {
-      match.destination.resize(
-          std::min(match.destination.find_first_of("?#"), match.destination.size()));
+      std::string_view url = match.destination;
+      Target page;
+      const bool is_path = parse_target(take_until(url, '#'), page) && !page.has_encoded_slash;
+      match.destination = is_path ? std::move(page.path) : "";
       return match;
     }
     // "/a /a/" also matches /a/, and must not send that to itself.
@@ -210,6 +234,13 @@ std::optional<RedirectsFile::Match> RedirectsFile::match(const RuleQuery& query)
     return match;
   }
   return std::nullopt;
+}
+
+std::size_t RedirectsFile::first_line(std::string_view path, const Origin& origin) const {
+  for (const std::uint32_t number : index_.match(path, origin)) {
+    if (rules_[number].parameters.empty()) return rules_[number].outcome.line;
+  }
+  return SIZE_MAX;
 }
 
 std::string RedirectsFile::destination_of(std::uint32_t number, const Target& target,
@@ -232,34 +263,45 @@ std::string RedirectsFile::destination_of(std::uint32_t number, const Target& ta
   return url;
 }
 
-HeadersFile::HeadersFile(std::string_view text, std::vector<RuleFault>& faults) {
-  bool has_pattern = false;
-  read_lines(text, faults, [&](std::string_view line, std::size_t /*number*/) {
-    if (line.starts_with('/') || line.starts_with('*') || is_url(line)) {
+HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards) {
+  std::string pattern;       // The last line that may have been meant as one.
+  bool has_pattern = false;  // Whether it was valid.
+  const auto read = [&](std::string_view line, std::size_t /*number*/) {
+    const bool is_path = line.starts_with('/') || line.starts_with('*') || is_url(line);
+    if (is_path || !(line.starts_with('!') || contains(line, ':') || might_be_password(line))) {
       has_pattern = false;  // The fields of a bad pattern must not go to the one before it.
-      const std::string_view pattern = words_of(line).front();
-      index_.add(RulePattern((pattern.starts_with('*') ? "/" : "") + std::string(pattern)));
-      rules_.emplace_back();
-      has_pattern = true;
-    } else if (!has_pattern) {
-      throw std::invalid_argument("a header needs a valid path above it");
-    } else {
-      // What is neither a path nor a header may have been meant as a path.
-      has_pattern = line.starts_with('!') || contains(line, ':');
-      rules_.back().push_back(parse_header(line));
+      pattern.assign(line.starts_with('*') ? "/" : "") += first_word(line);
     }
+    std::string_view value = line;
+    if (has_pattern && equals_ignoring_case(trim(take_until(value, ':')), "basic-auth")) {
+      return guards.add_password(pattern, value);
+    }
+    if (might_be_password(line)) {
+      throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a valid path)");
+    }
+    if (has_pattern) return rules_.back().push_back(parse_header(line));
+    if (!is_path)
+      throw std::invalid_argument(R"(expected a path, or "Name: value" below a valid one)");
+    index_.add(RulePattern(pattern));
+    rules_.emplace_back();
+    has_pattern = true;
+  };
+  read_lines(text, faults, read, [&](std::string_view line) {
+    if (might_be_password(line)) guards.add(pattern, {{Guard::Kind::closed}});
+    return might_be_password(line);
   });
 }
 
-void HeadersFile::match(const RuleQuery& query, std::string& lines) {
-  for (const std::uint32_t number : index_.match(query)) {
-    for (const auto& [name, value] : rules_[number]) {
+void HeadersFile::match(std::string_view path, const Origin& origin, std::string& lines) const {
+  for (const std::uint32_t number : index_.match(path, origin)) {
+    for (const config::Header& header : rules_[number]) {
       const std::size_t start = lines.size();
-      fill_in(value, lines.append(name).append(":"), [&](std::string_view placeholder) {
-        const auto text = index_.pattern(number).capture(query.target.path, placeholder);
-        if (text) lines += encode_path(*text);
-        return text.has_value();
-      });
+      fill_in(header.value, lines.append(header.name).append(":"),
+              [&](std::string_view placeholder) {
+                const auto text = index_.pattern(number).capture(path, placeholder);
+                if (text) lines += encode_path(*text);
+                return text.has_value();
+              });
       if (lines.size() > max_expanded_size) return lines.resize(start);
       lines += '\n';
     }

@@ -4,12 +4,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
 #include <vector>
 
-#include "config/config.hpp"
-#include "server/http/glob_set.hpp"
-#include "server/http/rule_pattern.hpp"
+#include "core/pinned.hpp"
+#include "server/http/rule_guards.hpp"
 #include "server/http/target.hpp"
 
 // The files _redirects and _headers, as Netlify and Cloudflare Pages define them.
@@ -18,38 +16,13 @@ namespace baton::http {
 constexpr std::string_view redirects_path = "/_redirects";
 constexpr std::string_view headers_path = "/_headers";
 
-/// `path` is below a root.
-bool is_rule_file(std::string_view path);
+/// Whether a path below a root is one that those hosts read for themselves, and never serve.
+bool is_for_host(std::string_view path);
 
-/// What rules are matched against.
-struct RuleQuery {
-  const Target& target;
-  std::string_view host;  // Without a port.
-  bool is_https = false;
-};
-
-/// A line that was skipped.
+/// A line that baton cannot follow.
 struct RuleFault {
   std::size_t line = 0;
   std::string message;
-};
-
-/// The patterns of one file's rules. A rule's number is the order in which it was added.
-class RuleIndex {
- public:
-  /// Throws std::invalid_argument if there are too many.
-  void add(RulePattern pattern);
-  /// The rules that match, in order. The result lasts until the next call.
-  const GlobSet::Ids& match(const RuleQuery& query);
-  const RulePattern& pattern(std::uint32_t rule) const { return patterns_[rule]; }
-
- private:
-  std::vector<RulePattern> patterns_;
-  std::size_t wildcard_count_ = 0;
-  std::unordered_map<std::string, GlobSet::Ids, StringHash, std::equal_to<>> by_exact_path_;
-  GlobSet globs_;
-  GlobSet::Scratch scratch_;
-  GlobSet::Ids ids_;
 };
 
 class RedirectsFile {
@@ -57,15 +30,20 @@ class RedirectsFile {
   struct Match {
     std::size_t line = 0;
     int status = 0;
-    bool is_forced = false;   // Whether it applies even where there is a file.
-    std::string destination;  // A Location for a redirect, and otherwise a path, still encoded.
+    bool is_forced = false;  // Whether it applies even where there is a file.
+    bool is_fixed = false;   // Whether the destination owes nothing to the request.
+    /// A Location for a redirect. Otherwise a decoded path, or empty if it is none.
+    std::string destination;
   };
 
-  RedirectsFile() = default;
-  RedirectsFile(std::string_view text, std::vector<RuleFault>& faults);
+  RedirectsFile(std::string_view text, RuleGuards& guards);
 
   /// The first rule that matches.
-  std::optional<Match> match(const RuleQuery& query);
+  std::optional<Match> match(const Target& target, const Origin& origin) const;
+  /// The line of the first rule that matches with any query, or else the largest number.
+  std::size_t first_line(std::string_view path, const Origin& origin) const;
+
+  std::vector<RuleFault> faults;
 
  private:
   using Parameters = std::map<std::string_view, std::string>;
@@ -75,7 +53,7 @@ class RedirectsFile {
     std::vector<std::pair<std::string, std::string>> parameters;  // A value may be a placeholder.
   };
 
-  void add_line(std::string_view line, std::size_t number);
+  void add_line(std::string_view line, std::size_t number, RuleGuards& guards);
   std::string destination_of(std::uint32_t number, const Target& target,
                              const Parameters& given) const;
 
@@ -85,16 +63,35 @@ class RedirectsFile {
 
 class HeadersFile {
  public:
-  HeadersFile() = default;
-  HeadersFile(std::string_view text, std::vector<RuleFault>& faults);
+  HeadersFile(std::string_view text, RuleGuards& guards);
 
   /// Appends a line "Name:value" for each field of each rule that matches. An empty value takes
   /// the field away.
-  void match(const RuleQuery& query, std::string& lines);
+  void match(std::string_view path, const Origin& origin, std::string& lines) const;
+
+  std::vector<RuleFault> faults;
 
  private:
   RuleIndex index_;
   std::vector<std::vector<config::Header>> rules_;
+};
+
+/// One version of a root's two files, parsed. It never changes, so any thread may use it.
+struct RuleFiles : Pinned {
+  RuleFiles(std::string_view redirects_text, std::string_view headers_text, std::string tags)
+      : redirects(redirects_text, guards),
+        headers(headers_text, guards),
+        version(std::move(tags)) {}
+
+  bool has_guards() const { return !guards.empty(); }
+  /// Those of `name`, which is `path` or one of its other names.
+  Guards guards_of(std::string_view name, std::string_view path, const Origin& origin,
+                   bool ignore_case) const;
+
+  RuleGuards guards;
+  RedirectsFile redirects;
+  HeadersFile headers;
+  std::string version;
 };
 
 }  // namespace baton::http

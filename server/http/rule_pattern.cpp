@@ -12,6 +12,8 @@ namespace baton::http {
 namespace {
 
 constexpr std::size_t max_segments = 32;  // Each costs a node in a trie.
+// A tenant may write the rules, so what they can make one request cost is bounded.
+constexpr std::size_t max_wildcard_rules = 1000;
 
 std::size_t count_slashes(std::string_view text) {
   return static_cast<std::size_t>(std::count(text.begin(), text.end(), '/'));
@@ -55,7 +57,7 @@ std::string_view RulePattern::take_origin(std::string_view text) {
   is_plain_only_ = text.starts_with("http://");
   if (!is_plain_only_ && !text.starts_with("https://")) return text;
   text.remove_prefix(text.find("//") + 2);
-  host_ = text.substr(0, text.find('/'));
+  host_ = lower_case(text.substr(0, text.find('/')));
   if (host_.empty() || host_.find_first_of(":*") != host_.npos) {
     throw std::invalid_argument("a port, placeholder or * in a host is not supported");
   }
@@ -100,8 +102,8 @@ void RulePattern::add_splat(std::string_view before, std::string_view after) {
 }
 
 /// A proxy may have taken the TLS off, so "https://" takes either scheme.
-bool RulePattern::takes_origin(std::string_view host, bool is_https) const {
-  return host_.empty() || (equals_ignoring_case(host, host_) && !(is_plain_only_ && is_https));
+bool RulePattern::takes_origin(const Origin& origin) const {
+  return host_.empty() || (origin.host == host_ && !(is_plain_only_ && origin.is_https));
 }
 
 std::optional<std::string_view> RulePattern::capture(std::string_view path,
@@ -117,6 +119,31 @@ std::optional<std::string_view> RulePattern::capture(std::string_view path,
   if (path.empty()) return path;
   path.remove_suffix(splat_->suffix_size);
   return path.substr(1 + splat_->prefix_size);
+}
+
+void RuleIndex::add(RulePattern pattern) {
+  const auto rule = static_cast<std::uint32_t>(patterns_.size());
+  if (!pattern.exact_path().empty()) {
+    by_exact_path_[pattern.exact_path()].push_back(rule);
+  } else if (++wildcard_count_ > max_wildcard_rules) {
+    throw std::invalid_argument("only 1,000 rules may have a * or a placeholder");
+  }
+  for (const config::Glob& glob : pattern.globs()) globs_.add(glob, rule);
+  patterns_.push_back(std::move(pattern));
+}
+
+const GlobSet::Ids& RuleIndex::match(std::string_view path, const Origin& origin) const {
+  thread_local GlobSet::Ids ids;
+  path = without_final_slash(path);
+  ids.clear();
+  if (const auto exact = by_exact_path_.find(path); exact != by_exact_path_.end()) {
+    ids = exact->second;
+  }
+  if (wildcard_count_ > 0) globs_.match(path, ids);
+  std::erase_if(ids, [&](std::uint32_t rule) { return !patterns_[rule].takes_origin(origin); });
+  std::sort(ids.begin(), ids.end());
+  ids.erase(std::unique(ids.begin(), ids.end()), ids.end());
+  return ids;
 }
 
 std::string_view without_final_slash(std::string_view path) {

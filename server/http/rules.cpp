@@ -24,51 +24,57 @@ void remove(std::vector<config::Header>& headers, std::string_view name) {
   std::erase_if(headers, [&](auto& header) { return equals_ignoring_case(header.name, name); });
 }
 
-bool names_well_known(const config::Glob& glob) {
-  return glob.segments().front().literals == std::vector<std::string>{".well-known"};
+/// A route's guard replaces the earlier one of its kind, but `deny` lists add up.
+void merge_guards(const config::Route& route, bool may_lift, Guards& guards) {
+  using Kind = Guard::Kind;
+  const auto set = [&](Kind kind, bool replaces, bool is_on) {
+    if (replaces && may_lift) std::erase_if(guards, [&](auto& each) { return each.kind == kind; });
+    if (is_on) guards.push_back({kind, &route});
+  };
+  set(Kind::deny, route.deny && !route.has_deny_list(), route.has_deny_list());
+  set(Kind::allow, route.allow.has_value(), route.has_allow_list());
+  set(Kind::rate, route.rate.has_value(), route.rate && route.rate->requests > 0);
+  set(Kind::password, route.auth.has_value(), route.has_password());
+  set(Kind::internal, route.internal.has_value(), route.internal.value_or(false));
+  set(Kind::answer, route.answer.has_value(),
+      route.answer && (route.answer->status >= 400 || (route.diverts_some() && !may_lift)));
+}
+
+/// `routes` are those that apply, the site's own first, before any `reset` has dropped some.
+Guards guards_of(std::span<const config::Route* const> routes, bool is_for_file) {
+  Guards guards;
+  for (const config::Route* route : routes) {
+    const bool may_lift = !is_for_file || !route->diverts();
+    if (route->reset && may_lift) guards = guards_of(routes.first(1), is_for_file);
+    merge_guards(*route, may_lift, guards);
+  }
+  return guards;
 }
 
 }  // namespace
 
-bool Guard::is_within(const Guard& other) const {
-  return (allow == nullptr || allow == other.allow) && (auth == nullptr || auth == other.auth) &&
-         (deny == nullptr || deny == other.deny) && refusal == nullptr;
-}
-
-Guard Guard::without(const Guard& other) const {
-  return {.allow = allow == other.allow ? nullptr : allow,
-          .deny = deny == other.deny ? nullptr : deny,
-          .auth = auth == other.auth ? nullptr : auth,
-          .refusal = refusal == other.refusal ? nullptr : refusal};
-}
-
 Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
              std::string_view deployed_headers) {
   add_deployed_headers(deployed_headers);
+  std::vector<const config::Route*> met;
   const config::Route* last_reset = nullptr;
   for (const std::uint32_t id : pattern_ids) {
     const config::Route* route = site.patterns[id & ~unmet].route;
     add_to_vary(*route);
-    if (route->reset && (id & unmet) == 0) last_reset = route;
+    if ((id & unmet) != 0 || (!met.empty() && met.back() == route)) continue;
+    met.push_back(route);
+    if (route->reset) last_reset = route;
   }
   for (const std::uint32_t id : pattern_ids) {
     if ((id & unmet) != 0) continue;
     const auto [route, glob] = site.patterns[id];
-    if (!routes_.empty() && routes_.back() == route) continue;
-    if (id != 0 && last_reset != nullptr && route < last_reset) continue;
+    if (has_route(route) || (id != 0 && last_reset != nullptr && route < last_reset)) continue;
     routes_.push_back(route);
-    apply_lookup(*route, *glob);
-    apply_access(*route, *glob);
+    apply(*route, *glob);
   }
   is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
-  file_guard = guard;
-  // Or redirecting /index.php to / would take away the guard that keeps it from being the index.
-  if (answer != nullptr && answer_from.route->only_answers()) {
-    std::vector<std::uint32_t> others(pattern_ids.begin(), pattern_ids.end());
-    std::erase_if(others,
-                  [&](auto id) { return site.patterns[id & ~unmet].route == answer_from.route; });
-    file_guard = Rules(site, others).file_guard;
-  }
+  guards = guards_of(met, false);
+  file_guards = guards_of(met, true);
 }
 
 /// Values of one name are joined, as RFC 9110 §5.3 allows for all fields but Set-Cookie.
@@ -81,7 +87,8 @@ void Rules::add_deployed_headers(std::string_view lines) {
     const bool is_joined = !stands_alone && !value.empty() && !earlier.empty() &&
                            earlier != value && !equals_ignoring_case(name, "content-type");
     config::Header header{
-        name, is_joined ? std::string(earlier).append(", ").append(value) : std::string(value)};
+        name, is_joined ? std::string(earlier).append(", ").append(value) : std::string(value),
+        stands_alone};
     if (!stands_alone || value.empty()) remove(deployed_headers_, name);
     deployed_headers_.push_back(std::move(header));
   }
@@ -97,18 +104,19 @@ void Rules::add_to_vary(const config::Route& route) {
   }
 }
 
-bool Rules::is_variant(std::string_view path) const {
-  return !variants.empty() && contains(path, '.') &&
-         std::count(variants.begin(), variants.end(), path.substr(path.rfind('.') + 1)) > 0;
-}
-
-void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
+void Rules::apply(const config::Route& route, const config::Glob& glob) {
   if (route.root) {
     root.path = *route.root;
     tenant_folder = route.tenant_folder;
     mount_depth = spa_depth = glob.base_depth();
     // Below a site that only redirects, a route with a root is there to serve it.
-    if (answer != nullptr && !answer->redirect.empty()) answer = nullptr;
+    if (answer != nullptr && !answer->redirect.empty() && !answer_from.route->diverts_some()) {
+      answer = nullptr;
+    }
+  }
+  if (route.answer) {
+    answer = route.answer->status != 0 ? &*route.answer : nullptr;
+    answer_from = {&route, &glob};
   }
   if (route.index) index = *route.index;
   if (route.variants) variants = *route.variants;
@@ -126,36 +134,15 @@ void Rules::apply_lookup(const config::Route& route, const config::Glob& glob) {
   }
   root.symlinks = route.symlinks.value_or(root.symlinks);
   encoded_slashes = route.encoded_slashes.value_or(encoded_slashes);
-  internal = route.internal.value_or(internal);
   hidden = route.hidden.value_or(hidden);
   clean_urls = route.clean_urls.value_or(clean_urls);
   listing = route.listing.value_or(listing);
   compress = route.compress.value_or(compress);
+  bandwidth = route.bandwidth.value_or(bandwidth);
   for (const auto& [status, page] : route.error_pages) error_pages[status] = page;
   for (const config::Header& header : route.headers) {
     if (equals_ignoring_case(header.name, "content-type")) media_type = header.value;
   }
-}
-
-void Rules::apply_access(const config::Route& route, const config::Glob& glob) {
-  if (route.allow) guard.allow = route.allow->everyone ? nullptr : &route;
-  if (route.deny)
-    guard.deny = route.deny->everyone || !route.deny->ranges.empty() ? &route : nullptr;
-  if (route.auth) guard.auth = route.auth->users ? &route : nullptr;
-  if ((guard.allow == &route || guard.deny == &route || guard.auth == &route) &&
-      names_well_known(glob)) {
-    guards_challenges = true;
-  }
-  if (route.rate) rate = route.rate->requests > 0 ? &route : nullptr;
-  bandwidth = route.bandwidth.value_or(bandwidth);
-  if (!route.answer) return;
-  answer = route.answer->status != 0 ? &*route.answer : nullptr;
-  answer_from = {&route, &glob};
-  guard.refusal = route.answer->status >= 400 ? &route : nullptr;
-}
-
-bool Rules::has_route(const config::Route* route) const {
-  return std::find(routes_.begin(), routes_.end(), route) != routes_.end();
 }
 
 std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
@@ -167,7 +154,11 @@ std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
   merged.insert(merged.end(), deployed_headers_.begin(), deployed_headers_.end());
   for (const config::Route* route : routes_) {
     if (!applies_to(*route, type)) continue;
+    // A client that is sent away, as to a login, gets no cookie but that of the redirect itself.
+    const bool is_sent_away =
+        answer != nullptr && answer_from.route->diverts_some() && route != answer_from.route;
     for (const config::Header& header : route->headers) {
+      if (header.is_guarded && is_sent_away) continue;
       remove(merged, header.name);
       merged.push_back(header);
     }

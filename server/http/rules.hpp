@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <deque>
 #include <map>
 #include <span>
@@ -8,22 +9,14 @@
 #include <vector>
 
 #include "server/http/configured_fields.hpp"
+#include "server/http/guard.hpp"
 #include "server/http/site.hpp"
 
 namespace baton::http {
 
-/// What stands between a client and a path. Each member is the route that asks for it, or null.
-struct Guard {
-  const config::Route* allow = nullptr;
-  const config::Route* deny = nullptr;
-  const config::Route* auth = nullptr;
-  const config::Route* refusal = nullptr;  // One that answers with an error status.
-
-  /// Whether whoever has passed `other` has passed this too.
-  bool is_within(const Guard& other) const;
-  /// This guard less the routes that `other` has too.
-  Guard without(const Guard& other) const;
-};
+/// The images that a variant may stand for by replacing their extension, as a.avif does a.jpg.
+constexpr auto replaceable_extensions = std::to_array<std::string_view>(
+    {".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".JPG", ".JPEG", ".PNG", ".GIF"});
 
 /// The settings in force for a path: all the routes that match it, merged.
 class Rules {
@@ -37,13 +30,21 @@ class Rules {
 
   /// Those that apply, in order. The first has the site's own settings.
   std::span<const config::Route* const> routes() const { return routes_; }
-  /// Whether `path` has the extension of one of the variants.
-  bool is_variant(std::string_view path) const;
-  bool has_route(const config::Route* route) const;
+  bool has_route(const config::Route* route) const {
+    return std::ranges::count(routes_, route) > 0;
+  }
+  bool has_index(std::string_view name) const { return std::ranges::count(index, name) > 0; }
+  bool has_variant(std::string_view format) const {
+    return std::ranges::count(variants, format) > 0;
+  }
   const ConfiguredFields& fields_for(std::string_view media_type) const;
   /// Where `path` is below the root.
   std::string_view in_root(std::string_view path) const {
     return config::below_depth(path, mount_depth);
+  }
+  /// The start of `path` that leads to the root.
+  std::string_view mount_of(std::string_view path) const {
+    return path.substr(0, path.size() - in_root(path).size());
   }
 
   config::Root root;               // Its path is empty in a site that only redirects.
@@ -56,7 +57,6 @@ class Rules {
   std::vector<Site::Pattern> rewrites;  // Those whose routes have a `rewrite`, in order.
   bool encoded_slashes = false;
   bool hidden = false;
-  bool internal = false;
   bool clean_urls = false;
   bool listing = false;
   bool compress = false;
@@ -69,18 +69,15 @@ class Rules {
   std::string_view access_log;  // Empty for `log.access`.
   std::map<int, std::string_view> error_pages;
 
-  Guard guard;
-  /// For a file at this path that is sent under another name, to which `answer` does not apply.
-  Guard file_guard;
-  bool guards_challenges = false;  // Whether a guard was set for /.well-known by name.
+  Guards guards;  // On the way to `answer`.
+  /// For a file at this path, which has other names. A redirect lifts no guard from it.
+  Guards file_guards;
   const config::Answer* answer = nullptr;
   Site::Pattern answer_from{};
-  const config::Route* rate = nullptr;
   std::uint64_t bandwidth = 0;
 
  private:
-  void apply_lookup(const config::Route& route, const config::Glob& glob);
-  void apply_access(const config::Route& route, const config::Glob& glob);
+  void apply(const config::Route& route, const config::Glob& glob);
   void add_deployed_headers(std::string_view lines);
   void add_to_vary(const config::Route& route);
   std::vector<config::Header> merge_headers(std::string_view type) const;

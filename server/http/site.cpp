@@ -17,28 +17,57 @@ std::string identity_of(const config::Site& site) {
 
 }  // namespace
 
-Site::Site(const config::Site& site, std::size_t number_in_config)
-    : config(site), number(number_in_config), serial(++last_serial) {
+Site::Site(const config::Site& site, std::size_t number_in_config, bool ignore_case)
+    : config(site), number(number_in_config), serial(++last_serial), ignores_case(ignore_case) {
   const std::string identity = identity_of(site);
   std::vector<config::RegexSet::Member> expressions;
   for (const config::Route& route : site.routes) {
     has_guards = has_guards || route.can_refuse();
     has_conditions = has_conditions || !route.conditions.empty();
-    has_filters = has_filters || route.has_filters();
     has_rule_files = has_rule_files || route.rule_files;
+    has_clean_urls = has_clean_urls || route.clean_urls.value_or(false);
+    if (route.index) index_names.insert(route.index->begin(), route.index->end());
+    if (route.variants) variant_formats.insert(route.variants->begin(), route.variants->end());
     rate_ids.push_back(route.rate ? StringHash()(identity + route.label) : 0);
     for (const config::Glob& glob : route.paths) {
       const auto id = static_cast<std::uint32_t>(patterns.size());
       patterns.push_back({&route, &glob});
       if (route.regex) {
-        expressions.push_back({&*route.regex, id});
+        expressions.push_back({&as_matched(*route.regex), id});
+      } else if (glob.ignores_case() || ignores_case) {
+        (caseless_globs_ ? *caseless_globs_ : caseless_globs_.emplace())
+            .add(glob.in_any_case(), id);
       } else {
-        (glob.ignores_case() ? caseless_globs : globs).add(glob, id);
-        has_caseless_globs = has_caseless_globs || glob.ignores_case();
+        globs_.add(glob, id);
       }
     }
   }
-  regexes = config::RegexSet(std::move(expressions));
+  regexes_ = config::RegexSet(std::move(expressions));
+}
+
+void Site::match(std::string_view path, GlobSet::Ids& ids) const {
+  const std::ptrdiff_t known = std::ssize(ids);
+  globs_.match(path, ids);
+  if (!regexes_.empty()) regexes_.match(path, ids);
+  if (caseless_globs_) {
+    thread_local std::string lower;
+    for (char& c : lower = path) c = to_lower(c);
+    caseless_globs_->match(lower, ids);
+  }
+  const auto fails = [&](std::uint32_t id) { return !passes_filters(*patterns[id].route, path); };
+  ids.erase(std::remove_if(ids.begin() + known, ids.end(), fails), ids.end());
+}
+
+bool Site::passes_filters(const config::Route& route, std::string_view path) const {
+  const auto matches = [&](const config::Regex& regex) { return as_matched(regex).matches(path); };
+  return std::all_of(route.only.begin(), route.only.end(), matches) &&
+         std::none_of(route.except.begin(), route.except.end(), matches);
+}
+
+const Site& Site::in_any_case() const {
+  std::call_once(made_in_any_case_,
+                 [this] { in_any_case_ = std::make_unique<Site>(config, number, true); });
+  return *in_any_case_;
 }
 
 void HostTable::add(const Site& site) {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <mutex>
+#include <set>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -11,31 +14,49 @@
 namespace baton::http {
 
 /// A site with its routes compiled. It never changes, so any thread may use it.
-struct Site {
-  /// `site` must outlive this.
-  Site(const config::Site& site, std::size_t number_in_config);
-
+class Site {
+ public:
   struct Pattern {
     const config::Route* route;
     const config::Glob* glob;
   };
 
+  /// `site` must outlive this.
+  Site(const config::Site& site, std::size_t number_in_config, bool ignore_case = false);
+
+  /// Appends the ids of the patterns that match, in no order.
+  void match(std::string_view path, GlobSet::Ids& ids) const;
+  /// The same site as if each route had `ignore_case`, for files on a disk that ignores case.
+  const Site& in_any_case() const;
+
   const config::Site& config;
   std::size_t number;
   std::uint64_t serial;  // No other site of this process has had it, in any config.
   std::size_t counter_slot = 0;
-  std::vector<Pattern> patterns;  // In the config's order. A glob's id is its place here.
-  GlobSet globs;
-  GlobSet caseless_globs;  // For the path in lower case.
-  config::RegexSet regexes;
-  bool has_caseless_globs = false;
-  bool has_filters = false;
+  std::vector<Pattern> patterns;  // In the config's order. A pattern's id is its place here.
+  bool ignores_case;
   bool has_conditions = false;
   bool has_guards = false;
   bool has_rule_files = false;
+  // What any of its routes says about the other names that a file may have.
+  bool has_clean_urls = false;
+  std::set<std::string_view> index_names;
+  std::set<std::string_view> variant_formats;
   /// For each route, what its rate is counted under. Other sites and routes do not change it.
   std::vector<std::uint64_t> rate_ids;
   std::uint16_t https_port = 443;  // For redirect_to_https.
+
+ private:
+  bool passes_filters(const config::Route& route, std::string_view path) const;
+  const config::Regex& as_matched(const config::Regex& regex) const {
+    return ignores_case ? regex.in_any_case() : regex;
+  }
+
+  GlobSet globs_;
+  std::optional<GlobSet> caseless_globs_;  // For the path in lower case.
+  config::RegexSet regexes_;
+  mutable std::once_flag made_in_any_case_;
+  mutable std::unique_ptr<Site> in_any_case_;
 };
 
 /// The sites of one listener, by name.

@@ -84,7 +84,7 @@ std::vector<std::string_view> kept_segments(std::string_view rest) {
 
 bool parse_target(std::string_view text, Target& target) {
   const auto is_forbidden = [](char c) { return is_control(c) || c == ' ' || c == '#'; };
-  target.authority = target.last_sent_segment = {};
+  target.authority = {};
   target.has_encoded_slash = false;
   target.query = text.substr(std::min(text.find('?'), text.size()));
   if (std::any_of(text.begin(), text.end(), is_forbidden)) return false;
@@ -92,16 +92,6 @@ bool parse_target(std::string_view text, Target& target) {
   if (!text.starts_with('/') && !take_authority(text, target.authority)) return false;
   target.sent_path = text.empty() ? "/" : text;
   return normalise(target.sent_path.substr(1), target);
-}
-
-bool parse_target_with_slashes(std::string_view text, std::string& buffer, Target& target) {
-  buffer.clear();
-  while (!text.empty() && text.front() != '?') {
-    const bool is_slash = equals_ignoring_case(text.substr(0, 3), "%2f");
-    buffer += is_slash ? '/' : text.front();
-    text.remove_prefix(is_slash ? 3 : 1);
-  }
-  return parse_target(buffer += text, target);
 }
 
 std::string as_sent(const Target& target, std::string_view part) {

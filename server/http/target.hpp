@@ -14,15 +14,10 @@ struct Target {
   std::string_view sent_path;  // Before decoding and normalising.
   std::string_view query;      // With its "?", or empty.
   std::string_view authority;  // Only an absolute target has one.
-  /// Only if %2F has separated: what the client takes for the last segment.
-  std::string_view last_sent_segment;
 };
 
 /// Fills `target`, reusing its capacity. False for bad syntax, a NUL or a climb above the root.
 bool parse_target(std::string_view text, Target& target);
-
-/// The same, but %2F separates as a slash does. The views then point into `buffer`.
-bool parse_target_with_slashes(std::string_view text, std::string& buffer, Target& target);
 
 /// `part` as the client spelled it. It is a view of whole segments of `target.path`, without the
 /// slash before them.

@@ -93,27 +93,15 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
   }
-  if (http::Response* answer = answer_challenge(exchange, now)) return answer;
   client_in_hand_ = &client;
   return responder_.respond(exchange.request, *exchange.context.hosts, now, exchange.context);
 }
 
 /// The answer to an HTTP challenge follows from its token and our account (RFC 8555 §8.3), so no
 /// file is needed, and every replica that shares the account can give it.
-http::Response* Service::answer_challenge(http::Exchange& exchange, std::time_t now) {
-  const http::Request& request = exchange.request;
-  if (snapshot_->acme_hosts.empty() || !request.target.starts_with("/.well-known/acme-"))
-    return nullptr;
-  http::Target target;
-  if (request.method != http::Method::get || !parse_target(request.target, target) ||
-      !is_acme_challenge(target) ||
-      !snapshot_->acme_hosts.contains(lower_case(http::host_name(request.host)))) {
-    return nullptr;
-  }
-  exchange.context.reason = "ACME challenge";
-  const std::string_view token = target.sent_path.substr(target.sent_path.rfind('/') + 1);
-  return &responder_.respond_plainly(request, 200, now,
-                                     fmt::format("{}.{}", token, snapshot_->acme_thumbprint));
+std::string Service::key_authorization(std::string_view host, std::string_view token) {
+  if (!snapshot_->acme_hosts.contains(host)) return {};
+  return fmt::format("{}.{}", token, snapshot_->acme_thumbprint);
 }
 
 /// The check is made for each request, against the CAs of its own site as they are now. So it does

@@ -75,10 +75,14 @@ class Service final : Pinned, public net::Application, http::Backend {
                      std::span<const http::Coding> accepted, Wait& wait) override {
     return encoder_.encode(lookup, original, accepted, wait);
   }
-  http::Login log_in(const config::SecretFile& users, std::string_view authorization,
-                     Wait& wait) override {
-    return passwords_.log_in(keyring_.users(users), authorization, wait);
+  const config::Users& users(const config::SecretFile& file) override {
+    return keyring_.users(file);
   }
+  http::Login log_in(const config::Users& users, std::string_view authorization,
+                     Wait& wait) override {
+    return passwords_.log_in(users, authorization, wait);
+  }
+  std::string key_authorization(std::string_view host, std::string_view token) override;
   http::ClientCheck check_client(const http::Site& site) override;
   bool certificate_covers(const http::Site& site, std::string_view host) override {
     const tls::Certificate* certificate = keyring_.certificate(site.config.tls.value());
@@ -90,7 +94,6 @@ class Service final : Pinned, public net::Application, http::Backend {
   }
 
   http::Response* decide(http::Exchange& exchange, const Client& client);
-  http::Response* answer_challenge(http::Exchange& exchange, std::time_t now);
   void update_policy();
   void resize_cache(std::size_t capacity);
   void start(http::Exchange& exchange, const Client& client) const;

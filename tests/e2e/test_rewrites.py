@@ -196,22 +196,23 @@ GUARDS = [{"auth": {"realm": "r", "users": {"ann": "{SHA}" + "A" * 27 + "="}}}, 
 REWRITE = {"path": "/members/**", "rewrite": "/in/{rest}"}
 
 
-@pytest.mark.parametrize("key", GUARDS + [{"rate": "1/m"}, {"internal": True}], ids=str)
-def test_a_route_may_not_have_a_guard_that_its_rewrite_would_skip(baton, key):
-    result = baton.run("-t", "-c", baton.configure(site={"route": [REWRITE | key]}))
-    assert result.returncode == 1 and "a rewrite would skip it" in result.output
-
-
-@pytest.mark.parametrize("guard, is_first", [*((guard, False) for guard in GUARDS),
-                                             *((guard, True) for guard in GUARDS[:3])], ids=str)
-def test_a_guard_on_the_way_to_an_internal_path_holds(baton, root, guard, is_first):
+@pytest.mark.parametrize("guard", GUARDS, ids=str)
+@pytest.mark.parametrize("place", ["before", "after", "beside"])
+@pytest.mark.parametrize("internal", [False, True])
+def test_a_guard_on_the_way_of_a_rewrite_holds(baton, root, guard, place, internal):
     write(root / "in" / "a.txt", "secret")
     pair = [{"path": "/members/**"} | guard, REWRITE]
-    server = baton.serve(site={"route": [
-        *(pair if is_first else pair[::-1]), {"path": "/in/**", "internal": True},
+    first = {"before": pair, "after": pair[::-1], "beside": [REWRITE | guard]}[place]
+    site = {"route": [
+        *first, {"path": "/in/**", "internal": internal},
         {"path": "/in/text", "status": 200, "body": "secret"},
         {"regex": "^/club/(.*)", "rewrite": "/members/{1}"},
-        {"regex": "^/open/(.*)", "rewrite": "/in/{1}"}]})
+        {"regex": "^/open/(.*)", "rewrite": "/in/{1}"}]}
+    if place == "beside" and "status" in guard:
+        result = baton.run("-t", "-c", baton.configure(site=site))
+        assert result.returncode == 1 and "both a status and a rewrite" in result.output
+        return
+    server = baton.serve(site=site)
     for name in ("a.txt", "text"):
         assert server.get(f"/open/{name}").body == b"secret"
         for path in (f"/members/{name}", f"/club/{name}"):

@@ -116,12 +116,12 @@ def test_bad_lines_are_logged_by_number_and_skipped(baton, root):
     bad = ["/a", "/a /b 999", "/a https://api.test/ 200", "/a /b 302 Country=nz", "a /b",
            "/*/* /b", "/:a https://:a.test/"]
     write(root / "_redirects", "\n".join([*bad, "/a /good"]))
-    write(root / "_headers", "X-Early: 1\n/*\n Content-Length: 1\n Basic-Auth: a:b\n X-Good: 1\n"
+    write(root / "_headers", "X-Early: 1\n/*\n Content-Length: 1\n Bad Name: a\n X-Good: 1\n"
                              "/*/*\n X-Orphan: 1")
     server = baton.serve(site=ON)
     headers = server.get("/a").headers
     assert (headers["location"], headers["x-good"]) == ("/good", "1")
-    assert not {"basic-auth", "x-early", "x-orphan"} & set(headers)
+    assert not {"x-early", "x-orphan"} & set(headers)
     for name, lines in ("_redirects", range(1, len(bad) + 1)), ("_headers", (1, 3, 4, 6, 7)):
         for line in lines:
             server.wait_for_error(f"/{name}:{line}: skipped: ")
@@ -133,8 +133,8 @@ def test_a_file_of_up_to_a_mebibyte_is_read(baton, root):
     server = baton.serve(site=ON)
     check(server, {"/old/4999": "/new/4999"})
     write(root / "_redirects", rules.ljust((1 << 20) + 1, "#"))
-    check(server, {"/old/4999": 404, "/f.txt": "first"})
-    server.wait_for_error("_redirects is ignored: it is larger than 1 MiB")
+    check(server, {"/old/4999": 500, "/f.txt": 500})
+    server.wait_for_error("_redirects is larger than 1 MiB")
 
 
 def test_rules_with_a_wildcard_are_skipped_after_the_first_thousand(baton, root):

@@ -100,9 +100,8 @@ void check_glob(std::string_view input) try {
   }
   GlobSet set;
   set.add(glob, 7);
-  GlobSet::Scratch scratch;
   GlobSet::Ids ids;
-  set.match(target.path, scratch, ids);
+  set.match(target.path, ids);
   require(ids.size() == (matched.back() ? 1 : 0), "the trie agrees with the definition");
   if (!ids.empty() && glob.has_name("a")) {
     const std::string_view captured = glob.capture(target.path, "a");
@@ -144,17 +143,17 @@ void check_captures(std::string_view input) {
 void check_redirects_file(std::string_view input) {
   http::Target target;
   if (!parse_target(take_until(input, '\n'), target) || contains(target.query, '\\')) return;
-  std::vector<RuleFault> faults;
-  const auto match = RedirectsFile(input, faults).match({target, "a.test"});
-  if (match) check_location(match->destination);
+  const RuleFiles files(input, "", "");
+  files.guards_of(target.path, target.path, {"a.test"}, true);
+  const auto match = files.redirects.match(target, {"a.test"});
+  if (match && match->status / 100 == 3) check_location(match->destination);
 }
 
 void check_headers_file(std::string_view input) {
   http::Target target;
   if (!parse_target(take_until(input, '\n'), target)) return;
-  std::vector<RuleFault> faults;
   std::string lines;
-  HeadersFile(input, faults).match({target, "a.test"}, lines);
+  RuleFiles("", input, "").headers.match(target.path, {"a.test"}, lines);
   for (std::string_view rest = lines; !rest.empty();) {
     std::string_view value = take_until(rest, '\n');
     const std::string name = lower_case(take_until(value, ':'));

@@ -38,7 +38,13 @@ struct Fixture : Backend {
                Wait&) override {
     throw std::logic_error("encode");
   }
-  Login log_in(const config::SecretFile&, std::string_view, Wait&) override {
+  const config::Users& users(const config::SecretFile&) override {
+    throw std::logic_error("users");
+  }
+  std::string key_authorization(std::string_view, std::string_view) override {
+    throw std::logic_error("key_authorization");
+  }
+  Login log_in(const config::Users&, std::string_view, Wait&) override {
     throw std::logic_error("log_in");
   }
   ClientCheck check_client(const Site&) override { throw std::logic_error("check_client"); }

@@ -50,7 +50,6 @@ TEST_CASE("a glob set matches just what its globs match one by one") {
     globs.push_back(make({"a", "ab", "*", "**", "**", "a*", "*b", "a*a", "*b*", "a*b*a"}));
     set.add(Glob(join(globs.back())), id);
   }
-  GlobSet::Scratch scratch;
   for (int round = 0; round < 500; ++round) {
     const std::vector<std::string> path = make({"a", "b", "ab", "aa", "aba", "ba"});
     GlobSet::Ids expected;
@@ -58,7 +57,7 @@ TEST_CASE("a glob set matches just what its globs match one by one") {
       if (path_matches(globs[id], path)) expected.push_back(id);
     }
     GlobSet::Ids found;
-    set.match(join(path), scratch, found);
+    set.match(join(path), found);
     std::sort(found.begin(), found.end());
     REQUIRE(found == expected);
   }

@@ -1,0 +1,165 @@
+#include "server/http/gate.hpp"
+
+#include <algorithm>
+
+namespace baton::http {
+namespace {
+
+using Kind = Guard::Kind;
+using Verdict = Gate::Verdict;
+
+bool guards_well_known(const config::Route* route) {
+  const auto names_it = [](const config::Glob& glob) {
+    return glob.segments().front().literals == std::vector<std::string>{".well-known"};
+  };
+  return (route->has_password() || route->has_allow_list() || route->has_deny_list()) &&
+         std::any_of(route->paths.begin(), route->paths.end(), names_it);
+}
+
+}  // namespace
+
+Gate::Gate(Backend& backend, Inquiry& inquiry)
+    : backend_(backend),
+      inquiry_(inquiry),
+      finder_(inquiry, [this](std::string_view path) { return exists(path); }) {}
+
+void Gate::begin() {
+  passed_.clear();
+  waived_for_page_.clear();
+  counted_rates_ = inquiry_.context->counted_rates;
+  has_admitted_ = has_waived_ = is_parked_ = false;
+}
+
+Verdict Gate::admit_client() {
+  if (!inquiry_.site().config.client_ca) return Verdict::passed;
+  const ClientCheck client = backend_.check_client(inquiry_.site());
+  if (client.refusal != 0) return refuse({client.refusal, client.reason});
+  inquiry_.context->user = client.subject;
+  return Verdict::passed;
+}
+
+/// A file that cannot be examined counts as one, so that its guards hold.
+bool Gate::exists(std::string_view path) {
+  config::Root buffer;
+  const Rules& rules = inquiry_.rules(path);
+  const config::Root* root = inquiry_.root_of(rules, buffer);
+  if (root == nullptr || is_parked_) return false;
+  const Found found = backend_.find({*root, rules.in_root(path)}, inquiry_.context->wait);
+  is_parked_ = found.kind == Found::Kind::not_yet;
+  return found.kind != Found::Kind::missing;
+}
+
+Verdict Gate::admit(const Visit& visit) {
+  const Guards& guards = finder_.find(visit);
+  if (is_parked_) return Verdict::parked;
+  for (const Guard& guard : guards) {
+    if (has_guard(passed_, guard) || is_waived(guard)) continue;
+    if (const Verdict verdict = test(guard); verdict != Verdict::passed) {
+      waive_for_page(guards, guard.kind);
+      return verdict;
+    }
+    passed_.push_back(guard);
+  }
+  has_admitted_ = !has_waived_;
+  return Verdict::passed;
+}
+
+Verdict Gate::offer(const Visit& visit, bool is_error_page) {
+  const Guards& guards = finder_.find(visit);
+  if (is_parked_) return Verdict::parked;
+  const auto is_open = [&](const Guard& guard) {
+    return has_guard(passed_, guard) || (is_error_page && has_guard(waived_for_page_, guard)) ||
+           (guard.kind == Kind::rate && count(*guard.route) <= 0s);
+  };
+  return std::all_of(guards.begin(), guards.end(), is_open) ? Verdict::passed : Verdict::refused;
+}
+
+/// A certificate authority has no password and no fixed address. It gets only to a token's file,
+/// and never to an answer in the config.
+bool Gate::exempts_tokens(const Rules& rules) {
+  return rules.answer == nullptr &&
+         std::none_of(rules.routes().begin(), rules.routes().end(), guards_well_known);
+}
+
+/// A browser's CORS preflight never has credentials, and its reply says nothing about files.
+bool Gate::is_waived(const Guard& guard) {
+  const bool is_for_preflight =
+      inquiry_.request->method == Method::options &&
+      (guard.kind == Kind::password || (has_waived_ && guard.kind == Kind::answer));
+  const bool is_for_token = inquiry_.is_challenge && guard.kind <= Kind::password &&
+                            guard.kind != Kind::rate &&
+                            exempts_tokens(inquiry_.rules(inquiry_.target.path));
+  has_waived_ = has_waived_ || is_for_preflight || is_for_token;
+  return is_for_preflight || is_for_token;
+}
+
+/// A guard does not hide the page that explains its own refusal. A status can be set on a path
+/// that is open to all, though, so its page stays behind the site's addresses and password.
+void Gate::waive_for_page(const Guards& guards, Kind refused_by) {
+  const Guards& of_site = inquiry_.router.own_rules(inquiry_.site()).guards;
+  waived_for_page_ = guards;
+  waived_for_page_.insert(waived_for_page_.end(), of_site.begin(), of_site.end());
+  if (refused_by <= Kind::password) return;
+  std::erase_if(waived_for_page_, [&](const Guard& guard) { return guard.kind != refused_by; });
+}
+
+Verdict Gate::test(const Guard& guard) {
+  const IpAddress& client = inquiry_.context->client;
+  switch (guard.kind) {
+    case Kind::deny:
+      if (!guard.route->deny->includes(client)) return Verdict::passed;
+      return refuse({403, "address is in deny"});
+    case Kind::allow:
+      if (guard.route->allow->includes(client)) return Verdict::passed;
+      return refuse({403, "address is not in allow"});
+    case Kind::rate:
+      if (count(*guard.route) <= 0s) return Verdict::passed;
+      return refuse({.status = 429, .reason = "over the rate", .retry_after = count(*guard.route)});
+    case Kind::password:
+      return test_password(guard);
+    case Kind::answer:
+      if (!guard.route->diverts()) {
+        return refuse({guard.route->answer->status, "status in the config"});
+      }
+      return refuse({403, "another name of the file is redirected"}, Verdict::diverted);
+    case Kind::internal:
+      return refuse({404, "internal path"}, Verdict::concealed);
+    case Kind::closed:
+      break;
+  }
+  return refuse({404, "closed by a rule file"}, Verdict::concealed);
+}
+
+Verdict Gate::test_password(const Guard& guard) {
+  const config::Auth* auth = guard.route != nullptr ? &*guard.route->auth : nullptr;
+  const std::string_view authorization = inquiry_.request->authorization;
+  const Login login = backend_.log_in(auth != nullptr ? backend_.users(*auth->users) : *guard.users,
+                                      authorization, inquiry_.context->wait);
+  if (login.kind == Login::Kind::not_yet) return Verdict::parked;
+  if (login.kind == Login::Kind::denied) {
+    return refuse({401, was_sent(authorization) ? "wrong user or password" : "no password",
+                   auth != nullptr ? std::string_view(auth->challenge)
+                                   : R"(Basic realm="Restricted", charset="UTF-8")"});
+  }
+  inquiry_.context->user = login.user;
+  return Verdict::passed;
+}
+
+/// Counts the request once under each rate. Returns 0, or how long the client must hold off.
+Duration Gate::count(const config::Route& rate) {
+  const Site& site = inquiry_.site();
+  const std::uint64_t id = site.rate_ids[static_cast<std::size_t>(&rate - &site.config.routes[0])];
+  for (const auto& [counted, hold_off] : counted_rates_) {
+    if (counted == id) return hold_off;
+  }
+  return counted_rates_.emplace_back(id, backend_.charge(id, *rate.rate, inquiry_.context->client))
+      .second;
+}
+
+Verdict Gate::refuse(const Error& error, Verdict verdict) {
+  refusal_ = error;
+  has_admitted_ = false;
+  return verdict;
+}
+
+}  // namespace baton::http
