@@ -34,7 +34,8 @@ struct Context {
   Patterns patterns;
   std::map<std::string, Map> maps;  // By variable.
   std::map<std::string, const Directive*> rate_zones;
-  http::MediaTypes media_types;                    // baton's, with what the config adds.
+  std::map<std::string, const Directive*> rate_zone_users;  // The first `limit_req` of each zone.
+  http::MediaTypes media_types;                             // baton's, with what the config adds.
   std::map<std::string, std::string> nginx_types;  // nginx's name for each type of baton's.
   std::vector<std::string> trusted_proxies;
   std::string access_log = "stdout";

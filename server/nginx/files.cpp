@@ -137,6 +137,17 @@ void add_error_page(Route& route, const Directive& page, const State& state, Con
   route.lookups.push_back({Lookup::Kind::error_page, &page, path.shape});
 }
 
+/// A fallback does not count, since nginx picks a location again for it.
+bool looks_for_folder(const Route& route) {
+  const auto is_folder = [](const Lookup& lookup) {
+    const Shape& shape = lookup.shape;
+    return lookup.kind == Lookup::Kind::in_place &&
+           (shape.is_constant ? shape.prefix : shape.suffix).ends_with('/');
+  };
+  return std::count(route.tries.begin(), route.tries.end(), as_folder) > 0 ||
+         std::any_of(route.lookups.begin(), route.lookups.end(), is_folder);
+}
+
 }  // namespace
 
 bool is_plain_path(const std::string& path) {
@@ -202,6 +213,21 @@ void add_fallback(Route& route, const Template& path, const Directive& origin, L
   route.lookups.push_back({kind, &origin, path.shape});
 }
 
+void remove_lookup(Route& route, const Lookup& lookup, Report& report) {
+  std::erase(route.lookups, lookup);
+  if (lookup.kind == Lookup::Kind::error_page) {
+    std::erase_if(route.error_pages,
+                  [&](const auto& page) { return page.second == lookup.shape.prefix; });
+  } else if (!route.spa.empty() && route.spa == lookup.shape.prefix) {
+    route.spa.clear();
+  } else if (route.tries.size() > 1) {
+    route.tries.pop_back();
+    simplify_tries(route, report);
+  } else {
+    route.refuse(*lookup.origin);
+  }
+}
+
 void simplify_tries(Route& route, Report& report) {
   const Directive& origin = *route.tries_origin;
   std::vector<std::string>& tries = route.tries;
@@ -226,7 +252,7 @@ void simplify_tries(Route& route, Report& report) {
     tries.clear();
   } else if (is({same_path, as_folder})) {
     tries.clear();
-  } else if (!route.tries_folder() && tries.front() == same_path && origin.name != "rewrite" &&
+  } else if (!looks_for_folder(route) && route.sends_own_file() && origin.name != "rewrite" &&
              route.match.may_match_folder()) {
     route.index.clear();  // Without $uri/, nginx never looks for one.
   }

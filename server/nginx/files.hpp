@@ -22,6 +22,8 @@ void add_tries(Route& route, const std::vector<std::string>& names, const Direct
                const State& state, Context& context);
 /// Adds the path to go to if those are missing. Throws Untranslatable.
 void add_fallback(Route& route, const Template& path, const Directive& origin, Lookup::Kind kind);
+/// Takes the step out of the route, which refuses if it has no other.
+void remove_lookup(Route& route, const Lookup& lookup, Report& report);
 /// Leaves `try` out where baton's usual search does the same.
 void simplify_tries(Route& route, Report& report);
 

@@ -124,21 +124,35 @@ std::string rate_lines(const Directive& limit, Context& context) {
   accepted(config::as_rate, rate);
   const std::uint64_t burst =
       std::min<std::uint64_t>(parse_number(option(limit, "burst=")).value_or(0), 999'999);
+  const Directive* first = context.rate_zone_users.try_emplace(zone->first, &limit).first->second;
+  if (first != &limit) {
+    context.report.weakens(
+        limit, fmt::format("baton counts these requests apart from those at {}", first->place()));
+  }
   context.report.differs(
       limit,
       "baton answers 429 past the rate, delays no request, and counts for each route apart.");
   return fmt::format("rate = {}\nburst = {}", toml_string(rate), burst + 1);
 }
 
-void add_limits(Route& route, const Scope& scope, Context& context) {
+/// Returns whether the route has a rate.
+bool add_rate(Route& route, const Scope& scope, Context& context) {
   route.set("rate", "\"off\"");
-  route.set("bandwidth", "\"off\"");
+  bool has_rate = false;
   for (const Directive* limit : scope.all("limit_req")) {
-    context.report.attempt(*limit, [&] {
-      if (limit != scope.find("limit_req")) throw Untranslatable("a route has only one rate");
+    try {
+      if (has_rate) throw Untranslatable("a route has only one rate, so this one is left out");
       route.lines["rate"] = rate_lines(*limit, context);
-    });
+      has_rate = true;
+    } catch (const Untranslatable& error) {
+      context.report.weakens(*limit, error.what());
+    }
   }
+  return has_rate;
+}
+
+void add_bandwidth(Route& route, const Scope& scope, Context& context) {
+  route.set("bandwidth", "\"off\"");
   const Directive* pace = scope.find("limit_rate");
   if (pace == nullptr || pace->arg(0) == "0") return;
   context.report.attempt(*pace, [&] {
@@ -161,15 +175,47 @@ const Directive* check_methods(const Scope& scope, Report& report) {
   return nullptr;
 }
 
-/// An address list is only as good as the client's address.
-const Directive* check_client_address(const Scope& scope, Context& context) {
-  const Directive* proxy = scope.find("set_real_ip_from");
+/// Whether baton takes the client's address from the header that nginx does, for the same proxies.
+bool has_same_source(const Scope& scope, Context& context) {
   context.spend(scope.all("set_real_ip_from").size() + context.trusted_proxies.size());
   const std::vector<std::string> proxies = trusted_proxies_of(scope, context.report);
-  if (proxies == context.trusted_proxies && (proxy == nullptr || !proxies.empty())) return nullptr;
-  context.report.stop(*scope.find("allow"),
-                      "baton would take the client's address from elsewhere than nginx does here");
-  return scope.find("allow");
+  if (proxies != context.trusted_proxies) return false;
+  return scope.find("set_real_ip_from") == nullptr ||
+         (!proxies.empty() && !scope.is("real_ip_header", "CF-Connecting-IP"));
+}
+
+/// Why a client behind a trusted proxy could choose its address in baton and not in nginx, or
+/// empty.
+std::string_view why_forgeable(const Scope& scope, const Context& context) {
+  const std::vector<std::string>& proxies = context.trusted_proxies;
+  if (proxies.empty()) return "";
+  const bool wants_proxy_header = scope.is("real_ip_header", "proxy_protocol");
+  const auto is_other = [&](const Directive* listen) {
+    return listen->has_arg("proxy_protocol") != wants_proxy_header;
+  };
+  const Directives& listens = scope.all("listen");
+  if (std::any_of(listens.begin(), listens.end(), is_other))
+    return "baton takes the client's address from both a PROXY header and X-Forwarded-For";
+  const auto is_range = [](const std::string& proxy) { return contains(proxy, '/'); };
+  if (wants_proxy_header || scope.is("real_ip_recursive", "on") ||
+      std::none_of(proxies.begin(), proxies.end(), is_range))
+    return "";
+  return "baton acts as with `real_ip_recursive on`, so a client inside a trusted range can name "
+         "any address";
+}
+
+/// A guard by address is only as good as the client's address. Returns false if that comes from
+/// elsewhere than in nginx.
+bool check_client_address(const Directive& guard, const Scope& scope, Context& context) {
+  if (!has_same_source(scope, context)) {
+    context.report.weakens(guard,
+                           "baton would take the client's address from elsewhere than nginx does "
+                           "here: it reads only X-Forwarded-For or a PROXY header");
+    return false;
+  }
+  const std::string_view why = why_forgeable(scope, context);
+  if (!why.empty()) context.report.weakens(guard, why);
+  return true;
 }
 
 /// With `satisfy any`, either guard lets a client in. Returns false if both are needed to say that.
@@ -206,19 +252,32 @@ void add_guards(Route& route, const State& state, Context& context) {
     route.set("auth", "false");  // nginx asks for no password first.
     return route.set("status", "403");
   }
-  if (!addresses.admits_everyone()) {
-    if (const Directive* rule = check_client_address(scope, context)) return route.refuse(*rule);
+  const Directive* rule = scope.find("allow");
+  if (!addresses.admits_everyone() && !check_client_address(*rule, scope, context)) {
+    report.stop(*rule, "it needs the client's address");
+    return route.refuse(*rule);
   }
   route.set("auth", auth);
   route.set("allow", addresses.ends_in_deny_all ? toml_list(addresses.allow) : "\"all\"");
   route.set("deny", toml_list(addresses.deny));
-  add_limits(route, scope, context);
+  if (add_rate(route, scope, context))
+    check_client_address(*scope.find("limit_req"), scope, context);
+  add_bandwidth(route, scope, context);
+}
+
+bool has_access_rules(const Route& route, const Route& passed) {
+  const auto adds = [&](const char* key, const char* open) {
+    const auto line = route.lines.find(key);
+    return line != route.lines.end() && !route.has(key, open) &&
+           (!passed.lines.contains(key) || passed.lines.at(key) != line->second);
+  };
+  return adds("auth", "false") || adds("allow", "\"all\"") || adds("deny", "[]");
 }
 
 std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report) {
   const Directive* first = scope.find("set_real_ip_from");
   if (first == nullptr) return {};
-  // Cloudflare also adds the client to X-Forwarded-For.
+  // Cloudflare also adds the client to X-Forwarded-For, which will do for the logs.
   if (!scope.is("real_ip_header", "X-Forwarded-For") &&
       !scope.is("real_ip_header", "proxy_protocol") &&
       !scope.is("real_ip_header", "CF-Connecting-IP")) {

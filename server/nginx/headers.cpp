@@ -6,6 +6,7 @@
 
 #include "config/http_values.hpp"
 #include "core/text.hpp"
+#include "server/nginx/guards.hpp"
 #include "server/nginx/values.hpp"
 
 namespace baton::nginx {
@@ -139,6 +140,23 @@ void add_location_type(Route& route, const Directive& line, Context& context) {
   route.overlays.push_back(std::move(overlay));
 }
 
+/// baton acts on these, or keeps them from errors by itself.
+bool is_about_file(std::string_view name) {
+  return name == "content-type" || name == "content-encoding" || name == "cache-control" ||
+         name == "expires" || name == "vary" || name == "x-content-type-options";
+}
+
+/// Takes the headers of those names out of `headers`.
+Headers take_guarded(Headers& headers, const std::set<std::string>& names) {
+  const auto first = std::stable_partition(headers.begin(), headers.end(), [&](const auto& header) {
+    const std::string name = lower_case(header.first);
+    return !names.contains(name) || is_about_file(name);
+  });
+  Headers guarded(first, headers.end());
+  headers.erase(first, headers.end());
+  return guarded;
+}
+
 }  // namespace
 
 const std::string* find_header(const Headers& headers, std::string_view name) {
@@ -172,6 +190,9 @@ bool maps_media_type(const std::string& variable, const Context& context) {
 
 void add_headers(Route& route, const State& state, const std::string& type, Context& context) {
   route.headers = headers_for(type, state, context);
+  for (const Directive* header : state.scope.all("add_header")) {
+    if (header->args.size() < 3) route.not_always.insert(lower_case(header->arg(0)));
+  }
   const Directive* origin = first_with_variable(state.scope);
   if (origin == nullptr || route.kind == Route::Kind::answer) return;
   for (const auto& [own_type, nginx_type] : context.nginx_types) {
@@ -189,6 +210,19 @@ void add_headers(Route& route, const State& state, const std::string& type, Cont
                            "Headers that depend on the media type were worked out for the types "
                            "that nginx knows. Other types get those of the default type, and the "
                            "redirect from a folder those of text/plain.");
+  }
+}
+
+void keep_headers_from_refusals(Routes& routes) {
+  const auto can_refuse = [](const Route& route) {
+    return route.kind == Route::Kind::refusal || route.is_internal() || has_access_rules(route) ||
+           (route.kind == Route::Kind::files && !route.has("rate", "\"off\""));
+  };
+  if (std::none_of(routes.begin(), routes.end(), can_refuse)) return;
+  for (Route& route : routes) {
+    route.guarded_headers = take_guarded(route.headers, route.not_always);
+    for (Overlay& overlay : route.overlays)
+      overlay.guarded_headers = take_guarded(overlay.headers, route.not_always);
   }
 }
 

@@ -13,6 +13,9 @@ namespace baton::nginx {
 /// for other types than `type` go into overlays.
 void add_headers(Route& route, const State& state, const std::string& type, Context& context);
 
+/// If a server has any guard, moves the headers that lack `always` to `guarded_headers`.
+void keep_headers_from_refusals(Routes& routes);
+
 /// Gives a route for files what a location's `types` and `charset` say.
 void add_media_types(Route& route, const State& state, Context& context);
 

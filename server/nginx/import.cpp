@@ -63,6 +63,12 @@ void check_that_it_loads(const std::string& text) try {
       fmt::format("the import went wrong, which is a fault in baton:\n{}", error.what()));
 }
 
+std::string as_comments(const std::vector<std::string>& lines) {
+  std::string text;
+  for (const std::string& line : lines) text += "\n#   " + line;
+  return text;
+}
+
 }  // namespace
 
 Import import_config(const std::string& path, std::string_view text, const Files& files) {
@@ -71,9 +77,7 @@ Import import_config(const std::string& path, std::string_view text, const Files
   Context context{report, tree.folder};
   const std::string settings = translate(tree.top, context);
 
-  const std::vector<std::string> stops = report.stops();
-  std::string list;
-  for (const std::string& line : stops) list += "\n#   " + line;
+  std::string list = as_comments(report.stops());
   if (settings.empty()) {
     std::erase(list, '#');
     throw ImportError(
@@ -81,13 +85,15 @@ Import import_config(const std::string& path, std::string_view text, const Files
   }
   std::string config =
       fmt::format("# Imported from {} by baton --import-nginx.\n", printable(*tree.top.file));
-  if (!stops.empty()) config += "#\n# NOT TRANSLATED:" + list + '\n';
+  if (const std::string weaker = as_comments(report.weaker_guards()); !weaker.empty())
+    config += "#\n# GUARDS THAT BATON CANNOT KEEP AS STRONG:" + weaker + '\n';
+  if (!list.empty()) config += "#\n# NOT TRANSLATED:" + list + '\n';
   config += settings;
   if (config.size() > max_output_size) {
     throw ImportError("the result would be too large to load; import one server at a time");
   }
   check_that_it_loads(config);
-  return {std::move(config), report.text(), stops.empty()};
+  return {std::move(config), report.text(), report.is_whole()};
 }
 
 Import import_file(const std::string& name) {

@@ -11,7 +11,7 @@ namespace baton::nginx {
 struct Import {
   std::string config;  // TOML, which is known to parse.
   std::string report;
-  bool is_whole = false;  // Whether every directive was translated or could be dropped.
+  bool is_whole = false;  // Whether nothing was left untranslated, and no guard is weaker.
 };
 
 /// `text` is the file at the absolute `path`. Throws ImportError.

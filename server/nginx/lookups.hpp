@@ -5,7 +5,7 @@
 
 namespace baton::nginx {
 
-/// nginx and baton go from one path to another by different rules: to an index, an error page, a
+/// nginx and baton go from one path to another by different rules: to an error page, a
 /// fallback or a rewritten path. This looks at the routes that such paths meet, and reports where
 /// the answers could differ. Where baton would send a file that nginx did not, it takes the step
 /// out.

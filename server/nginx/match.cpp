@@ -71,10 +71,46 @@ std::string respelled(std::string_view pcre) {
   return text;
 }
 
+/// The characters that stand for themselves before a final $.
+std::string literal_ending(std::string_view regex) {
+  // A flag or a quotation can change what the characters after it mean.
+  if (has_top_level_choice(regex) || regex.find("\\Q") != npos || regex.find("(?m") != npos)
+    return "";
+  std::string ending;
+  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
+    std::string_view rest = regex.substr(at);
+    if (rest == "$") return lower_case(ending);
+    // Escapes such as \x41 and \pL go on past their first letter.
+    if (rest.size() > 1 && rest[0] == '\\' && contains("xpP01234567", rest[1])) return "";
+    rest = rest.substr(0, next_token(regex, at) - at);
+    const std::string literal = take_literal(rest);
+    ending = literal.empty() ? "" : ending + literal;
+  }
+  return "";
+}
+
+/// The end of a regex if that is like `\.(css|js)$`, so that it needs a certain extension. Or
+/// empty.
+std::string_view extension_test(std::string_view regex) {
+  std::size_t dot = npos;
+  if (!regex.ends_with('$') || has_top_level_choice(regex) || regex.find("(?i") != npos) return {};
+  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
+    if (regex[at] == '(') at = group_end(regex, at);
+    if (regex.substr(at).starts_with("\\.")) dot = at;
+  }
+  if (dot == npos || regex[dot + 2] == '?' || regex.find("\\Q") != npos) return {};
+  const std::string_view names = regex.substr(dot + 2, regex.size() - dot - 3);
+  const auto is_plain = [](char c) { return is_alphanumeric(c) || contains("|()?:", c); };
+  return std::all_of(names.begin(), names.end(), is_plain) ? regex.substr(dot) : "";
+}
+
 Pattern make_pattern(const std::string& text, bool ignore_case) {
   constexpr auto totals = std::to_array<std::string_view>(
       {"", "/", ".", ".*", ".+", "(.*)", "(.+)", "/.*", "/(.*)", "(/.*)"});
   Pattern pattern{text, ignore_case, config::Regex(text, ignore_case)};
+  pattern.suffix = literal_ending(text);
+  if (const std::string_view test = extension_test(text); !test.empty())
+    pattern.extensions.emplace(test, ignore_case);
   std::string_view rest = text;
   const bool is_anchored = rest.starts_with('^');
   rest.remove_prefix(is_anchored ? 1 : 0);
@@ -144,15 +180,6 @@ Pattern translate_lookahead(std::string_view text, std::size_t at, bool ignore_c
   return pattern;
 }
 
-/// Whether it is like `\.(css|js)$`, so that a name's extension alone decides.
-bool is_for_extensions(const Pattern& pattern) {
-  std::string_view text = pattern.text;
-  if (!text.starts_with("\\.") || !text.ends_with('$') || has_top_level_choice(text)) return false;
-  text = text.substr(2, text.size() - 3);
-  return std::all_of(text.begin(), text.end(),
-                     [](char c) { return is_alphanumeric(c) || contains("|()?:", c); });
-}
-
 bool are_compatible(std::string_view one, std::string_view other) {
   return one.starts_with(other) || other.starts_with(one);
 }
@@ -168,19 +195,20 @@ std::size_t group_end(std::string_view regex, std::size_t open) {
   return npos;
 }
 
+std::pair<std::string_view, std::string_view> split_at_last_slash(std::string_view regex) {
+  std::size_t cut = 0;
+  if (has_top_level_choice(regex)) return {{}, regex};
+  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
+    if (regex[at] == '(') at = group_end(regex, at);
+    if (regex[at] == '/' && regex.substr(at + 1).find_first_of("*+?{") != 0) cut = at + 1;
+  }
+  return {regex.substr(0, cut), regex.substr(cut)};
+}
+
 std::string regex_escaped(std::string_view literal) {
   std::string regex;
   for (const char c : literal) regex.append(contains(metacharacters, c) ? "\\" : "") += c;
   return regex;
-}
-
-std::string with_ending(std::string_view regex, std::string_view text) {
-  std::string result;
-  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    if (regex[at] == '$') result += text;
-    result += regex.substr(at, next_token(regex, at) - at);
-  }
-  return result;
 }
 
 bool Pattern::matches(std::string_view path) const {
@@ -285,9 +313,13 @@ bool Match::may_match(const Shape& shape) const {
   }
   if (is_exact) return prefix.starts_with(shape.prefix) && prefix.ends_with(shape.suffix);
   const bool shows_extension = shape.suffix.find_first_of("./") != npos;
+  const std::string ending = lower_case(shape.suffix);
   return are_compatible(known_prefix(), shape.prefix) &&
          std::none_of(regexes.begin(), regexes.end(), [&](const PatternPointer& pattern) {
-           return shows_extension && is_for_extensions(*pattern) && !pattern->matches(shape.suffix);
+           if (!ending.ends_with(pattern->suffix) && !pattern->suffix.ends_with(ending))
+             return true;
+           return shows_extension && pattern->extensions &&
+                  !pattern->extensions->matches(shape.suffix);
          });
 }
 

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "config/regex.hpp"
@@ -24,6 +26,8 @@ struct Pattern {
   bool is_total = false;               // Whether it is known to match every path.
   PatternPointer lookahead;            // RE2 has none, so this must match the path as well,
   bool is_lookahead_negative = false;  // or must not.
+  std::string suffix;                  // What every path that matches ends with, in lower case.
+  std::optional<config::Regex> extensions;  // Matches the extension of every such path.
 
   bool matches(std::string_view path) const;
   /// With its case as a flag in the text.
@@ -43,8 +47,9 @@ class Patterns {
 };
 
 std::string regex_escaped(std::string_view literal);
-/// `regex` with `text` before each $ that stands for the end.
-std::string with_ending(std::string_view regex, std::string_view text);
+/// Cuts a regex after the last slash that every match must have. The first part is empty if there
+/// is no such slash.
+std::pair<std::string_view, std::string_view> split_at_last_slash(std::string_view regex);
 /// The index of the ")" for the "(" at `open`, or npos.
 std::size_t group_end(std::string_view regex, std::size_t open);
 

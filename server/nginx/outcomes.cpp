@@ -92,7 +92,8 @@ Route Outcomes::start(const Progress& at, Route::Kind kind) {
   return {.kind = kind,
           .origins = at.origins,
           .precedes_locations = !at.is_in_location,
-          .match = at.state.match};
+          .match = at.state.match,
+          .uri_guards = at.uri_guards};
 }
 
 template <class Add>
@@ -123,10 +124,19 @@ void Outcomes::serve(const Progress& at) {
   const Scope& scope = at.state.scope;
   if (scope.handler != nullptr) return refuse(at, *scope.handler, 502);
   if (scope.obstacle != nullptr) return refuse(at, *scope.obstacle);
+  Progress guarded = at;
   std::vector<std::string> texts;
-  add_arguments(texts, scope,
-                {"root", "try_files", "index", "auth_basic", "expires", "add_header"});
-  for_each_case(at, texts, [&](const Progress& one) { add_files(one); });
+  for (const char* name : {"root", "try_files", "index", "auth_basic"}) {
+    const std::size_t known = texts.size();
+    add_arguments(texts, scope, {name});
+    const auto reads = [&](const std::string& text) {
+      return reads_request_uri(text, at.state, context_);
+    };
+    if (std::any_of(texts.begin() + static_cast<std::ptrdiff_t>(known), texts.end(), reads))
+      guarded.uri_guards.push_back({scope.find(name)});
+  }
+  add_arguments(texts, scope, {"expires", "add_header"});
+  for_each_case(guarded, texts, [&](const Progress& one) { add_files(one); });
 }
 
 void Outcomes::add_files(const Progress& at) {

@@ -18,6 +18,7 @@ struct Progress {
   const Directive* rewritten_by = nullptr;  // A `rewrite ... break`, which has changed $uri.
   const Directive* if_missing = nullptr;    // An `if (!-e $request_filename)`.
   std::set<std::string> own_variables;      // Those that were set for just these requests.
+  std::vector<UriGuard> uri_guards;
 };
 
 /// Collects a server's routes. Each function adds those that take all the requests of `at`.

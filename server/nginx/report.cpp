@@ -14,16 +14,17 @@ constexpr std::string_view defaults =
     R"(  - Paths with a segment that starts with a dot get 404, except /.well-known/ (see `hidden`).
   - Links that lead out of a root get 404 (see `symlinks`).
   - A folder with no index gets 404, not 403. Listings and built-in error pages look different.
-  - An index file gets the headers and guards for its own name, but no redirect, rewrite or root.
+  - An index file gets the headers and guards both for its folder and for its own name.
   - Files without a lifetime get Cache-Control: no-cache, and every reply gets nosniff.
-  - Errors get the headers of the path that was asked for, `always` or not, but none for caching.
+  - An error that is not a refusal gets the headers of its path, `always` or not, except for caching.
   - Redirects within a site are relative. A path in them is normalised, and captures are encoded.
   - A request's host is used in lower case, and a header that a map lists as the map spells it.
   - The redirect from a folder to its name with a slash has no caching headers.
   - Text is compressed, ETags come from the content, and no Server header is sent.
   - baton knows more media types, and text in UTF-8 gets charset=utf-8.
   - A guard also covers a file that is reached as an index, through `try` or through a link.
-  - A guard on a folder's name, with or without the slash, also covers the folder's index file.
+  - A redirect that depends on a header is such a guard, and so is a rate.
+  - A guard on a folder's name, with or without the slash, also covers the folder and its index.
   - ACME challenges skip passwords, address lists, rewrites and `redirect_to_https`.
   - %2F does not separate segments (see `encoded_slashes`), and OPTIONS gets 204.
   - TLS has baton's own versions and ciphers, and always offers HTTP/2.
@@ -42,10 +43,21 @@ std::string wrapped(std::string_view text) {
   return lines + line + '\n';
 }
 
+std::string section(std::string_view title, const std::vector<std::string>& lines) {
+  if (lines.empty()) return "";
+  std::string text = fmt::format("{} ({}):\n", title, lines.size());
+  for (const std::string& line : lines) text += "  " + line + '\n';
+  return text + '\n';
+}
+
 }  // namespace
 
 void Report::stop(const Directive& directive, std::string_view why) {
   stops_.try_emplace(place_of(directive), printable(why));
+}
+
+void Report::weakens(const Directive& directive, std::string_view why) {
+  weaker_guards_.try_emplace(place_of(directive), printable(why));
 }
 
 void Report::differs(const Directive& directive, std::string_view how) {
@@ -65,15 +77,24 @@ std::string Report::line_for(const Place& place) {
   return fmt::format("{}:{}: {}", file, line, directive);
 }
 
-std::vector<std::string> Report::stops() const {
+std::vector<std::string> Report::lines_for(const std::map<Place, std::string>& findings) {
   std::vector<std::string> lines;
-  lines.reserve(stops_.size());
-  for (const auto& [place, why] : stops_) lines.push_back(line_for(place) + ": " + why);
+  lines.reserve(findings.size());
+  for (const auto& [place, why] : findings) lines.push_back(line_for(place) + ": " + why);
   return lines;
 }
 
+std::vector<std::string> Report::stops() const {
+  return lines_for(stops_);
+}
+
+std::vector<std::string> Report::weaker_guards() const {
+  return lines_for(weaker_guards_);
+}
+
 std::string Report::text() const {
-  std::string text = fmt::format("Defaults of baton's that stay:\n{}\n", defaults);
+  std::string text = section("Guards that baton cannot keep as strong", weaker_guards());
+  text += fmt::format("Defaults of baton's that stay:\n{}\n", defaults);
   std::size_t count = 0;
   std::string names;
   for (const auto& [name, places] : dropped_) {
@@ -92,12 +113,11 @@ std::string Report::text() const {
   for (const auto& [place, entry] : in_order) text += entry;
   if (!in_order.empty()) text += '\n';
 
-  if (stops_.empty()) return text + "The whole config was imported. Check it with `baton -t`.\n";
-  text += fmt::format("Not translated ({}):\n", stops_.size());
-  for (const std::string& line : stops()) text += "  " + line + '\n';
-  return text +
-         "\nThe config was imported in part. Where files could have been exposed, a route "
-         "refuses.\n";
+  if (is_whole()) return text + "The whole config was imported. Check it with `baton -t`.\n";
+  text += section("Not translated", stops()) + "The config was imported in part.";
+  if (!stops_.empty()) text += " Where files could have been exposed, a route refuses.";
+  if (!weaker_guards_.empty()) text += "\nSee the guards at the top of this report.";
+  return text + '\n';
 }
 
 }  // namespace baton::nginx

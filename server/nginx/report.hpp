@@ -17,6 +17,8 @@ class Report {
  public:
   /// The directive is not translated. `why` is a clause.
   void stop(const Directive& directive, std::string_view why);
+  /// The directive is a guard that baton cannot keep as strong. `why` is a clause.
+  void weakens(const Directive& directive, std::string_view why);
   /// The directive is translated, but some answers differ. `how` is in whole sentences.
   void differs(const Directive& directive, std::string_view how);
   /// The directive is tuning that baton does not need.
@@ -36,6 +38,9 @@ class Report {
 
   /// A line for each directive that is not translated.
   std::vector<std::string> stops() const;
+  /// A line for each guard that baton cannot keep as strong.
+  std::vector<std::string> weaker_guards() const;
+  bool is_whole() const { return stops_.empty() && weaker_guards_.empty(); }
   std::string text() const;
 
  private:
@@ -43,7 +48,9 @@ class Report {
 
   static Place place_of(const Directive& directive);
   static std::string line_for(const Place& place);
+  static std::vector<std::string> lines_for(const std::map<Place, std::string>& findings);
 
+  std::map<Place, std::string> weaker_guards_;
   std::map<Place, std::string> stops_;
   std::map<std::string, std::set<Place>> differences_;
   std::map<std::string, std::set<Place>> dropped_;

@@ -39,11 +39,24 @@ struct Steps {
   }
 };
 
+bool is_about_reply(const Directive& step) {
+  return step.name == "add_header" || step.name == "expires" || step.name == "access_log" ||
+         step.name == "limit_rate" || is_tuning(step);
+}
+
 /// Whether an `if` does no more than set variables and headers.
 bool is_harmless(const Directive& block) {
   return std::all_of(block.children.begin(), block.children.end(), [](const Directive& child) {
-    return child.name == "set" || child.name == "add_header" || child.name == "expires" ||
-           child.name == "access_log" || child.name == "limit_rate" || is_tuning(child);
+    return child.name == "set" || is_about_reply(child);
+  });
+}
+
+/// Whether the requests for which an `if` does not hold are the only ones that can get a file.
+bool only_answers(const Directive& block) {
+  return std::all_of(block.children.begin(), block.children.end(), [](const Directive& child) {
+    const bool redirects = child.has_arg("permanent") || child.has_arg("redirect");
+    return child.name == "return" || (child.name == "rewrite" && redirects) ||
+           is_about_reply(child);
   });
 }
 
@@ -238,8 +251,9 @@ class Walk {
       cases = cases_of_if(block, at.state, context_);
     });
     if (!is_translated) return skip_or_refuse(at, block);
+    note_uri_guard(at, block);
     for (State& state : cases) {
-      context_.spend(100 + state.variables.size());
+      context_.spend(100 + state.variables.size() + at.uri_guards.size());
       const bool takes_all = state.match == at.state.match;
       Progress inner = at;
       inner.state = std::move(state);
@@ -257,6 +271,21 @@ class Walk {
                     [](auto& word) { return contains(word, '~'); }))
       at.state.forget_captures();
     return true;
+  }
+
+  void note_uri_guard(Progress& at, const Directive& block) {
+    if (std::all_of(block.children.begin(), block.children.end(), is_about_reply) ||
+        !reads_request_uri(condition_of(block).front(), at.state, context_))
+      return;
+    if (!only_answers(block)) return at.uri_guards.push_back({&block});
+    State anywhere = at.state;
+    anywhere.match = {};
+    try {
+      for (const State& state : cases_of_if(block, anywhere, context_))
+        at.uri_guards.push_back({&block, state.match, true});
+    } catch (const Untranslatable&) {
+      at.uri_guards.push_back({&block});
+    }
   }
 
   bool skip_or_refuse(Progress& at, const Directive& block) {

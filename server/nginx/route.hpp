@@ -1,7 +1,7 @@
 #pragma once
 
-#include <algorithm>
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -19,6 +19,7 @@ struct Overlay {
   std::vector<std::string> types;
   PatternPointer names;  // In place of types.
   Headers headers;
+  Headers guarded_headers;
 
   bool operator==(const Overlay&) const = default;
 };
@@ -46,6 +47,14 @@ struct Lookup {
   bool operator==(const Lookup&) const = default;
 };
 
+/// A test of $request_uri that can keep a request from its file. nginx tests the path that was
+/// asked for, even if the request has come from there to another location.
+struct UriGuard {
+  const Directive* origin;
+  Match asked;            // The requests that it may stop.
+  bool is_exact = false;  // Whether it stops just those.
+};
+
 /// All that happens to some requests. It does not depend on other routes, as a location does not.
 struct Route {
   enum class Kind { files, answer, refusal, rewrite };
@@ -65,19 +74,26 @@ struct Route {
   /// The lines of TOML for each other setting that matters here, by the name of the first key.
   std::map<std::string, std::string> lines;
   Headers headers;
+  std::set<std::string> not_always;  // In lower case, the headers that nginx keeps from errors.
+  Headers guarded_headers;
   std::vector<Overlay> overlays;
   std::map<int, std::string> error_pages;
   std::vector<Lookup> lookups;
+  std::vector<UriGuard> uri_guards;  // Those that its requests have come through.
 
   void set(const std::string& key, const std::string& toml) { lines[key] = key + " = " + toml; }
-  bool tries_folder() const {
-    return std::any_of(tries.begin(), tries.end(), [](auto& path) { return path.ends_with('/'); });
-  }
+  bool has(const std::string& key, const std::string& toml) const;
+  const Directive& origin() const { return *origins.back(); }
+  bool is_internal() const { return has("internal", "true"); }
+  bool tries_folder() const;
+  /// Whether it may send the file at the request's own path.
+  bool sends_own_file() const;
+  bool has_passed(const UriGuard& guard) const;
+  bool has_headers_of(const Route& other) const;
+  /// Leaves it at least the requests that `other` takes too. False if there are none.
+  bool narrow(const Match& other);
   /// Makes it refuse, in place of whatever it did.
-  void refuse(const Directive& cause, int status = 403) {
-    *this = {Kind::refusal, origins, &cause, precedes_locations, match};
-    set("status", std::to_string(status));
-  }
+  void refuse(const Directive& cause, int status = 403);
 };
 
 /// The first that matches a request decides.

@@ -49,6 +49,7 @@ constexpr auto known = std::to_array<Known>({
     {"log_format", "h", many},
     {"map", "h", 2},
     {"real_ip_header", "hsl", 1},
+    {"real_ip_recursive", "hsl", 1},
     {"return", "sli", 2},
     {"rewrite", "sli", 3},
     {"root", "hsli", 1},
@@ -83,7 +84,7 @@ constexpr std::string_view tuning =
     "lock_file log_not_found log_subrequest master_process max_headers max_ranges memcached_* "
     "msie_* "
     "open_file_cache* open_log_file_cache output_buffers pcre_jit pid port_in_redirect "
-    "postpone_output proxy_* read_ahead real_ip_recursive request_pool_size "
+    "postpone_output proxy_* read_ahead request_pool_size "
     "reset_timedout_connection resolver* rewrite_log scgi_* send_lowat send_timeout sendfile* "
     "server_name_in_redirect server_tokens split_clients ssl_buffer_size ssl_ciphers "
     "ssl_certificate_cache ssl_certificate_compression ssl_object_cache_inheritable "
@@ -99,7 +100,7 @@ constexpr std::string_view switches = "auth_request disable_symlinks modsecurity
 /// These guard nothing, so files may be served without them.
 constexpr std::string_view harmless =
     "add_after_body add_before_body add_header_inherit add_trailer charset_map dav_* "
-    "create_full_put_path fancyindex* flv limit_conn limit_req_dry_run mirror* more_clear_headers "
+    "create_full_put_path fancyindex* flv limit_req_dry_run mirror* more_clear_headers "
     "more_set_headers mp4* override_charset random_index source_charset ssl_password_file "
     "sub_filter "
     "userid*";
@@ -112,7 +113,6 @@ struct Difference {
 constexpr auto differences = std::to_array<Difference>({
     {"autoindex_format",
      "A listing is JSON, in baton's own form, if the request's Accept asks for that."},
-    {"disable_symlinks", "baton follows a link if it stays inside the root."},
     {"error_log", "baton has one error log for all sites."},
     {"etag if_modified_since", "baton always sends validators, and always honours them."},
     {"gzip_static",
@@ -121,7 +121,13 @@ constexpr auto differences = std::to_array<Difference>({
     {"limit_rate_after", "baton paces a reply from its first byte."},
     {"merge_slashes", "baton always merges slashes."},
     {"recursive_error_pages", "If an error page is missing, baton sends its own."},
-    {"ssl_verify_depth", "baton accepts a client's chain at any depth."},
+});
+
+/// These guard something, and baton serves files without them.
+constexpr auto weaker_guards = std::to_array<Difference>({
+    {"disable_symlinks", "baton follows a link if it stays inside the root"},
+    {"limit_conn", "baton has no limit on connections for a site or a route"},
+    {"ssl_verify_depth", "baton accepts a client's chain at any depth"},
 });
 
 bool is_among(std::string_view name, std::string_view list) {
@@ -154,13 +160,17 @@ bool is_known(const Directive& directive, const Directive& block) {
 
 /// False if no file may be served where the directive applies.
 bool report_other(const Directive& directive, Report& report) {
-  const auto* difference = std::find_if(differences.begin(), differences.end(), [&](auto& each) {
+  const auto names_it = [&](const Difference& each) {
     return is_among(directive.name, each.names);
-  });
+  };
+  const auto* difference = std::find_if(differences.begin(), differences.end(), names_it);
+  const auto* guard = std::find_if(weaker_guards.begin(), weaker_guards.end(), names_it);
   if (is_tuning(directive)) {
     report.drop(directive);
   } else if (difference != differences.end()) {
     report.differs(directive, difference->how);
+  } else if (guard != weaker_guards.end()) {
+    report.weakens(directive, guard->how);
   } else if (is_among(directive.name, harmless)) {
     report.stop(directive, "baton has nothing like it");
   } else {

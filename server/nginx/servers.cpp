@@ -8,7 +8,10 @@
 #include "core/text.hpp"
 #include "server/nginx/addresses.hpp"
 #include "server/nginx/guards.hpp"
+#include "server/nginx/headers.hpp"
+#include "server/nginx/indexes.hpp"
 #include "server/nginx/lookups.hpp"
+#include "server/nginx/onward_guards.hpp"
 #include "server/nginx/rewrites.hpp"
 #include "server/nginx/values.hpp"
 #include "server/nginx/writer.hpp"
@@ -135,7 +138,11 @@ class Translation {
                        {"server_port", literal(std::to_string(address.port))},
                        {"server_name", literal(server.first_name)}};
     Routes routes = routes_of(*server.block, locations_, state, context_);
+    apply_uri_guards(routes, context_);
     check_lookups(routes, context_);
+    check_indexes(routes, context_);
+    lift_guards_under_rewrites(routes, context_);
+    keep_headers_from_refusals(routes);
     Body& body = entry->second;
     if (address.has_tls) body.text = client_lines(server.scope, routes);
     body.text += write_routes(routes, context_);

@@ -130,15 +130,8 @@ bool assume_of_request_uri(const Test& test, Match& match) {
 
 void assume_of_header(const Piece& piece, const Test& test, Match& match) {
   if (test.pattern->lookahead) throw Untranslatable("RE2 has no lookaround");
-  std::string regex = test.pattern->standalone();
-  const bool is_host = piece.kind == Kind::host;
-  // $host is in lower case, and has no final dot or port.
-  if (is_host && piece.text == "host") {
-    regex = with_ending(regex, R"(\.?(:[0-9]+)?)");
-    if (!test.pattern->ignores_case) regex.insert(0, "(?i)");
-    const config::Regex checked(regex);
-  }
-  const std::string name = is_host ? "Host" : piece.text;
+  const std::string regex = test.pattern->standalone();
+  const std::string name = piece.kind == Kind::host ? "Host" : piece.text;
   test.is_negated ? match.exclude_header(name, regex) : match.require_header(name, regex);
 }
 
@@ -317,6 +310,20 @@ std::string expand_constant(std::string_view source, const State& state, Context
     value += *part;
   }
   return value;
+}
+
+bool reads_request_uri(std::string_view source, const State& state, Context& context) try {
+  const auto has_it = [](const Text& text) {
+    return std::any_of(text.begin(), text.end(),
+                       [](const Piece& piece) { return piece.kind == Kind::request_uri; });
+  };
+  const Text text = expand(source, state, context);
+  return has_it(text) || std::any_of(text.begin(), text.end(), [&](const Piece& piece) {
+           return piece.kind == Kind::map &&
+                  has_it(expand(context.maps.at(piece.text).source, state, context));
+         });
+} catch (const Untranslatable&) {
+  return false;  // The directive that has this value is stopped.
 }
 
 void refuse_variable(const Piece& piece) {

@@ -50,6 +50,8 @@ Text expand(std::string_view source, const State& state, Context& context);
 std::optional<std::string> known_value(const Text& text, const State& state);
 /// Throws Untranslatable if the value depends on the request.
 std::string expand_constant(std::string_view source, const State& state, Context& context);
+/// Whether the value depends on $request_uri, directly or through a map.
+bool reads_request_uri(std::string_view source, const State& state, Context& context);
 [[noreturn]] void refuse_variable(const Piece& piece);
 
 /// A comparison with a regex or, if `equal` is set, with that text.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <set>
+#include <utility>
 
 #include "server/nginx/files.hpp"
 #include "server/nginx/headers.hpp"
@@ -20,6 +21,7 @@ using Kind = Route::Kind;
 using Lines = std::map<std::string, std::string>;
 
 constexpr std::size_t line_width = 100;
+constexpr const char* no_list = "deny = []";
 
 constexpr auto key_order = std::to_array<std::string_view>(
     {"rewrite", "status", "root", "index", "try", "spa", "clean_urls", "listing", "internal",
@@ -146,12 +148,14 @@ struct Keys {
   Lines lines;
   Headers error_pages;
   Headers headers;
+  Headers guarded_headers;
 
   std::set<std::string> names() const {
     std::set<std::string> names;
     for (const auto& [key, line] : lines) names.insert(key);
     for (const auto& [status, page] : error_pages) names.insert("page " + status);
     for (const auto& [name, value] : headers) names.insert("header " + name);
+    for (const auto& [name, value] : guarded_headers) names.insert("guarded " + name);
     return names;
   }
 
@@ -162,13 +166,20 @@ struct Keys {
         text += line->second + '\n';
     }
     if (!error_pages.empty()) text += "error_pages = " + toml_table(error_pages) + '\n';
-    if (headers.empty()) return text;
-    const std::string line = "headers = " + toml_table(headers) + '\n';
-    if (line.size() <= line_width) return text + line;
-    text += fmt::format("\n[{}.headers]\n", table);
-    for (const auto& [name, value] : headers)
-      text += toml_key(name) + " = " + toml_string(value) + '\n';
-    return text;
+    // A long table gets a head of its own, which must come after all plain keys.
+    std::string tables;
+    for (const auto& [key, fields] :
+         {std::pair("headers", &headers), std::pair("guarded_headers", &guarded_headers)}) {
+      const std::string line = fmt::format("{} = {}\n", key, toml_table(*fields));
+      if (line.size() <= line_width) {
+        text += fields->empty() ? "" : line;
+        continue;
+      }
+      tables += fmt::format("\n[{}.{}]\n", table, key);
+      for (const auto& [name, value] : *fields)
+        tables += toml_key(name) + " = " + toml_string(value) + '\n';
+    }
+    return text + tables;
   }
 };
 
@@ -186,8 +197,7 @@ class Writer {
     const Route& base = has_base ? *end : nothing;
     if (!has_base && end != routes.end()) ++end;
     const bool shares_overlays = std::all_of(routes.begin(), end, [&](const Route& route) {
-      return route.kind == Kind::rewrite || route.obstacle != nullptr ||
-             (route.overlays == base.overlays && route.headers == base.headers);
+      return route.kind == Kind::rewrite || route.obstacle != nullptr || route.has_headers_of(base);
     });
 
     const bool has_files = std::any_of(
@@ -205,17 +215,24 @@ class Writer {
  private:
   Keys changes_of(const Route& route) {
     Keys keys{lines_of(route)};
+    if (route.kind == Kind::rewrite) return keys;
     std::erase_if(keys.lines, [&](const auto& line) {
       const auto usual = site_.lines.find(line.first);
       return usual != site_.lines.end() && usual->second == line.second &&
              (line.first != "root" || route.root.mount.empty());
     });
-    if (route.kind == Kind::rewrite || route.obstacle != nullptr) return keys;
+    if (route.obstacle != nullptr) return keys;
     context_.spend(site_.headers.size() * route.headers.size());
     keys.headers = changes_to(site_.headers, route.headers, route.kind == Kind::files);
     const auto is_for_caches = [](const auto& header) { return header.first == "Cache-Control"; };
     if (route.kind == Kind::refusal)
-      std::erase_if(keys.headers, is_for_caches);  // Errors never have it.
+      std::erase_if(keys.headers, is_for_caches);  // Errors have none.
+    if (route.kind != Kind::refusal)
+      keys.guarded_headers = changes_to(site_.guarded_headers, route.guarded_headers, false);
+    // Both tables are merged by name, so this would remove what `headers` has just set.
+    std::erase_if(keys.guarded_headers, [&](const auto& header) {
+      return find_header(route.headers, header.first) != nullptr;
+    });
     if (route.kind != Kind::answer)
       keys.error_pages = changes_to(site_.error_pages, pages_of(route), false);
     return keys;
@@ -236,37 +253,39 @@ class Writer {
     text_ += keys.text("site");
     for (const auto& [key, line] : keys.lines) site_.lines[key] = line;
     site_.headers = keys.headers;
-    note_guards(base, keys);
+    site_.guarded_headers = keys.guarded_headers;
     site_.error_pages = keys.error_pages;
   }
 
   void write_route(const Route& route, bool has_overlays) {
-    const Keys keys = changes_of(route);
+    Keys keys = changes_of(route);
     const std::set<std::string> names = keys.names();
     context_.spend(set_so_far_.size());
+    // In baton `deny` lists add up, but in nginx a location's list stands alone.
+    const bool has_list = keys.lines.contains("deny") && !route.has("deny", "[]");
+    const bool shows_through =
+        (has_list && set_so_far_.contains("deny")) ||
+        !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end());
     // A rewrite must leave the routes beneath it alone: its new path may match it too.
-    // An answer that resets leaves the guards beneath it in force for the file at its path.
-    const bool resets =
-        (route.kind == Kind::answer && (has_guards_ || route.match.is_by_request_uri)) ||
-        (route.kind != Kind::rewrite &&
-         !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end()));
-    if (resets || !names.empty()) {
-      text_ += '\n';
-      write_comments(route);
-      text_ +=
-          "[[site.route]]\n" + Matcher(route.match, route, keys.lines.contains("root")).text(false);
-      text_ += (resets ? "reset = true\n" : "") + keys.text("site.route");
-      set_so_far_.insert(names.begin(), names.end());
-      note_guards(route, keys);
+    const bool resets = shows_through && route.kind != Kind::rewrite;
+    if (has_list && site_.lines.at("deny") != no_list) {
+      const Keys list{{{"deny", std::exchange(keys.lines["deny"], no_list)}}};
+      write_table(route, keys, resets);
+      write_table(route, list, false);
+    } else if (resets || !names.empty()) {
+      write_table(route, keys, resets);
     }
+    set_so_far_.insert(names.begin(), names.end());
     if (has_overlays) write_overlays(route);
     if (text_.size() > max_output_size) context_.spend(SIZE_MAX);
   }
 
-  void note_guards(const Route& route, const Keys& keys) {
-    const auto is_set = [&](const char* key) { return keys.lines.contains(key); };
-    has_guards_ |=
-        route.kind == Kind::refusal || is_set("auth") || is_set("allow") || is_set("deny");
+  void write_table(const Route& route, const Keys& keys, bool resets) {
+    const bool has_root = keys.lines.contains("root");
+    text_ += '\n';
+    write_comments(route);
+    text_ += "[[site.route]]\n" + Matcher(route.match, route, has_root).text(false);
+    text_ += (resets ? "reset = true\n" : "") + keys.text("site.route");
   }
 
   void write_overlays(const Route& route) {
@@ -277,7 +296,8 @@ class Writer {
       text_ += '\n' + comment_on(*overlay.origin, context_) + "[[site.route]]\n";
       text_ += Matcher(match, plain, false).text(!overlay.types.empty());
       if (!overlay.types.empty()) text_ += "type = " + toml_list(overlay.types) + '\n';
-      text_ += Keys{.headers = overlay.headers}.text("site.route");
+      text_ += Keys{.headers = overlay.headers, .guarded_headers = overlay.guarded_headers}.text(
+          "site.route");
       set_so_far_.insert("overlay");
     }
   }
@@ -285,7 +305,6 @@ class Writer {
   Context& context_;
   Keys site_;
   std::set<std::string> set_so_far_;
-  bool has_guards_ = false;
   std::string text_;
 };
 

@@ -89,17 +89,18 @@ def test_settings_outside_locations(baton, folder):
         http { sendfile on; gzip on; keepalive_timeout 1m; types { text/x-a a; text/html html; }
             log_format main '$remote_addr "$request" ${status} $http_cf_ray $msec';
             access_log /var/log/a.log main;
-            set_real_ip_from 10.1.2.3/8; real_ip_header X-Forwarded-For;
+            set_real_ip_from 10.1.2.3/8; real_ip_header proxy_protocol;
             limit_req_zone $binary_remote_addr zone=one:1m rate=5r/s;
             server { listen 80; listen [::]:80; return 301 https://$host$request_uri; }
-            server { listen 443 ssl http2; listen [::]:443 ssl proxy_protocol; root /srv;
+            server { listen 443 ssl http2 proxy_protocol; listen [::]:443 ssl proxy_protocol;
+                root /srv;
                 ssl_certificate c.pem; ssl_certificate_key /k.pem; access_log off;
                 ssl_verify_client on; ssl_client_certificate /ca.pem;
                 allow 192.0.2.1; deny 192.0.2.0/30; limit_req zone=one burst=9; limit_rate 2m;
                 location /raw/ { types { text/plain sh; } default_type a/b; gzip off; } } }""")
     assert result.config == {
         "user": "www-data", "workers": 2, "trusted_proxies": ["10.0.0.0/8"],
-        "proxy_protocol": ["[::]:443"], "media_types": {"a": "text/x-a"},
+        "proxy_protocol": [":443"], "media_types": {"a": "text/x-a"},
         "log": {"access": "/var/log/a.log", "error": "/var/log/e.log",
                 "format": '{client} "{method} {target} {protocol}" {status} {header.cf-ray} -'},
         "limits": {"idle_timeout": "60s"},
@@ -158,7 +159,7 @@ def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root,
     server, _ = serve(baton, redirect + r"""index index.php;
         location /a/ { rewrite ^ /index.php break; }
         location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
-    check(server, {"/": 502, "/a/": 502, "/index.php": "/"})
+    check(server, {"/": 502 if "$request_uri" in redirect else 404, "/a/": 502, "/index.php": "/"})
 
 
 @pytest.mark.parametrize("rule", [
@@ -217,19 +218,58 @@ def test_a_folder_without_its_slash_does_not_get_a_withheld_index(baton, root, n
     for name in ("in", "open"):
         write(root / name / "index.html", name)
     server, _ = serve(baton, f"location / {{ try_files {names}; }} location /in/ {{ {directive} }}")
-    check(server, {"/in": "first" if "f.txt" in names else 404, "/open": "open"})
+    has_fallback = "f.txt" in names
+    check(server, {"/in": "first", "/open": "open"} if has_fallback else {"/in": 404})
 
 
-@pytest.mark.parametrize("redirect", ["return 302 /a;", "if ($http_a) { return 302 /a; }"])
-def test_a_redirect_that_an_index_passes_by_is_reported(baton, redirect):
-    result = run(baton, f"server {{ root /a; location ~ html$ {{ {redirect} }} }}")
-    assert "when index.html was sent as a folder's index" in " ".join(result.stderr.split())
+def test_the_loss_of_the_home_page_is_more_than_a_difference(baton):
+    result = run(baton, "server { root /a; location ~ html$ { return 302 /a; } }", 3)
+    assert "index.html is not used as one" in result.stderr.split("Not translated")[1]
+
+
+TRUST = "set_real_ip_from 127.0.0.0/8; real_ip_header"
+
+
+@pytest.mark.parametrize("setting, guard, outcome", [
+    (f"{TRUST} CF-Connecting-IP; real_ip_recursive on;", "allow 10.0.0.1; deny all;", 403),
+    (f"{TRUST} CF-Connecting-IP; real_ip_recursive on;", "deny 10.0.0.2;", 403),
+    (f"{TRUST} CF-Connecting-IP; real_ip_recursive on;", "limit_req zone=a burst=9;", "first"),
+    (f"{TRUST} X-Real-IP;", "allow 10.0.0.1; deny all;", 403),
+    (f"{TRUST} X-Forwarded-For;", "allow 10.0.0.1; deny all;", "first"),
+    (f"{TRUST} proxy_protocol;", "allow 10.0.0.1; deny all;", "first"),
+    ("", "limit_req zone=by_host;", "first"),
+    ("location /a { limit_req zone=a; }", "limit_req zone=a burst=9;", "first"),
+    ("", "limit_conn a 1;", "first"),
+    ("", "disable_symlinks on;", "first"),
+    ("", "ssl_verify_depth 1;", "first")])
+def test_a_weaker_guard_comes_first_in_the_report(baton, setting, guard, outcome):
+    result = run(baton, f"""limit_req_zone $remote_addr zone=a:1m rate=5r/s;
+        limit_req_zone $host zone=by_host:1m rate=5r/s;
+        server {{ listen 127.0.0.1:{free_port()}; root {baton.root}; {setting}
+        {guard} }}""", 3)
+    title, entry = result.stderr.split("\n")[:2]
+    assert title.startswith("Guards that baton cannot keep as strong")
+    assert f"site.conf:4: {guard.split(';')[0]}: " in entry and entry in result.stdout
+    server = baton.serve(f'workers = 1\nuser = "{CALLER}"\n{result.stdout}')
+    forged = {"X-Forwarded-For": "10.0.0.1", "CF-Connecting-IP": "10.0.0.2"}
+    check(server, {"/f.txt": outcome}, forged)
+    reply = server.connect_http2(port=server.port).request("GET", "/f.txt", forged)
+    assert reply.status == (403 if outcome == 403 else 200)
+
+
+@pytest.mark.parametrize("setting", [
+    f"{TRUST} X-Forwarded-For; real_ip_recursive on;",
+    "set_real_ip_from 127.0.0.1; real_ip_header X-Forwarded-For;"])
+def test_addresses_from_a_proxy_can_be_as_good_as_in_nginx(baton, setting):
+    server, _ = serve(baton, f"{setting} allow 10.0.0.1; deny all;")
+    check(server, {"/f.txt": "first"}, {"X-Forwarded-For": "10.0.0.2, 10.0.0.1"})
+    check(server, {"/f.txt": 403}, {"X-Forwarded-For": "10.0.0.1, 10.0.0.2"})
 
 
 @pytest.mark.parametrize("directive", [
     "sub_filter a b;", "add_header X-A $remote_addr;", "expires modified 1h;", "charset koi8-r;",
     "access_log /;",
-    "error_page 404 @a;", "limit_conn a 1;", "if ($arg_old) { return 301 /new; }",
+    "error_page 404 @a;", "if ($arg_old) { return 301 /new; }",
     "if ($request_uri ~ ^[^?]*//) { return 301 $uri; }"])
 def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
     server, result = serve(baton, directive, 3)

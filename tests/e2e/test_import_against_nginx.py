@@ -189,14 +189,9 @@ def random_pair(baton, seed, bodies, count):
 def reported_lines(pair):
     """The servers, one to a line, for which the report foretells a difference that we compare."""
     entries = re.findall(r"((?:^  /.*\n)+)((?:    .*\n)*)", pair.result.stderr, re.MULTILINE)
-    is_not_compared = re.compile("Expires|DES|reach|spa|folder itself").search
+    is_not_compared = re.compile("Expires|DES|reach|spa").search
     return {int(line) for places, how in entries if not is_not_compared(" ".join(how.split()))
             for line in re.findall(r"^  \S+site.conf:(\d+)", places, re.MULTILINE)}
-
-
-def is_index(reply, path):
-    names = ("/index.html", "/y.js")
-    return reply.body.decode().endswith(names) and not path.endswith(names)
 
 
 def fault_in(pair, line, is_reported):
@@ -205,17 +200,14 @@ def fault_in(pair, line, is_reported):
         for headers in ({}, {**BOB, "X-Key": "k"}):
             theirs, ours = pair.get(path, headers, f"s{line}")
             is_exposed = theirs.status in GUARDED and ours.status == 200 and MARK in ours.body
-            # nginx may have rewritten an open index to some other path, which is guarded.
-            if is_exposed and "rewrite" in server and is_index(ours, path):
-                continue
             # A guard of baton's also covers a file's other names, as each report says.
             was_open = theirs.status in (200, 404) or path.endswith("/")
-            is_stricter = ours.status in GUARDED and was_open
+            is_refused = ours.status in GUARDED or (ours.status == 404 and "internal" in server)
+            is_stricter = is_refused and was_open
             has_other_name = path.endswith(("/", ".html", "/y.js")) or "try_files" in server
             may_differ = is_reported or (is_stricter and has_other_name)
             difference = (is_exposed or not may_differ) and pair.compare(path, theirs, ours)
-            # So is this: nginx lets the location of an index's name choose another reply.
-            if difference and (is_exposed or theirs.body == ours.body or not is_index(ours, path)):
+            if difference:
                 return headers, difference
     return None
 

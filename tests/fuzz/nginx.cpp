@@ -22,7 +22,8 @@ void check_import(std::string_view input) {
       config::parse({.folder = "/", .text = result.config}, {}, diagnostics);
   require(diagnostics.empty() && !loaded.sites.empty(), "the output loads");
   require(nginx::is_text(result.report) && !contains(result.report, '\r'), "the report is text");
-  require(result.is_whole == (result.config.find("\n# NOT TRANSLATED") == std::string::npos),
+  const auto says = [&](const char* text) { return result.config.find(text) != std::string::npos; };
+  require(result.is_whole != (says("\n# NOT TRANSLATED") || says("\n# GUARDS THAT")),
           "the output says if it is not whole");
 }
 
@@ -55,10 +56,17 @@ location /i { valid_referers none a.*; if ($invalid_referer) { return 403; } exp
 location /j { if ($http_a !~* "b") { add_header A $v; } rewrite ^(.*)$ $1.x break; } }
 )";
 
+constexpr const char* guards_seed = R"(server { deny 10.0.0.0/8; add_header A b; index i j.html;
+error_page 403 404 /e.html; location /d/ { rewrite ^/d/(.+)$ /f/$1 last; return 403; }
+location /f/ { internal; deny ::1; if ($request_uri ~ ^/d/p) { return 403; } }
+location ~ \.html$ { root /h; if ($http_a) { return 302 /l; } } location ~ /i$ { return 301 /; }
+location /t { try_files $uri $uri.html $uri/ /f/x; } }
+)";
+
 }  // namespace
 
 std::vector<Target> nginx_targets() {
-  return {{"nginx", check_import, {dump_seed, locations_seed, conditions_seed}}};
+  return {{"nginx", check_import, {dump_seed, locations_seed, conditions_seed, guards_seed}}};
 }
 
 }  // namespace baton::fuzz

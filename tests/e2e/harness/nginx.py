@@ -36,13 +36,13 @@ class Client:
         self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=DEADLINE)
         self._tls = ssl._create_unverified_context() if is_tls else None
 
-    def get(self, host, path, headers=None):
+    def get(self, host, path, headers=None, method="GET"):
         if self._tls:
             self._connection.close()
             plain = socket.create_connection(("127.0.0.1", self._connection.port), DEADLINE)
             self._connection.sock = self._tls.wrap_socket(plain, server_hostname=host)
         fields = {"Host": host, "Accept": "text/html", **(headers or {})}
-        self._connection.request("GET", path, headers=fields)
+        self._connection.request(method, path, headers=fields)
         response = self._connection.getresponse()
         body = response.read()
         fields = {name.lower(): response.getheader(name) for name in response.headers}
@@ -91,7 +91,7 @@ class Pair:
         imported = self.result.stdout
         for theirs, ours in self._ports.values():
             imported = imported.replace(f'"127.0.0.1:{theirs}"', f'"127.0.0.1:{ours}"')
-        baton.serve("workers = 1\n" + imported)
+        self.server = baton.serve("workers = 1\n" + imported)
 
     def __enter__(self):
         log = self._folder / "nginx.log"
@@ -108,12 +108,12 @@ class Pair:
         self._nginx.kill()
         self._nginx.wait()
 
-    def get(self, path, headers=None, host="a.test", is_tls=False):
+    def get(self, path, headers=None, host="a.test", is_tls=False, method="GET"):
         """The replies of nginx and of baton."""
         ports = self._ports["@TLS" if is_tls else "@PORT"]
         for port in set(ports) - set(self._clients):
             self._clients[port] = Client(port, is_tls)
-        return [self._clients[port].get(host, path, headers) for port in ports]
+        return [self._clients[port].get(host, path, headers, method) for port in ports]
 
     def difference(self, path, *args, **options):
         return self.compare(path, *self.get(path, *args, **options))
