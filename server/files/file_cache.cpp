@@ -32,8 +32,9 @@ FileCache::FileCache(std::size_t capacity, MemoryBudget memory)
       }) {}
 
 const http::File* FileCache::file_of(const Entry& entry) {
-  const auto* cached = std::get_if<CachedFile>(&entry);
-  return (cached != nullptr ? cached->snapshot.file : std::get<http::Found>(entry).file).get();
+  if (const auto* cached = std::get_if<CachedFile>(&entry)) return cached->snapshot.file.get();
+  const auto* derived = std::get_if<http::Found>(&entry);
+  return derived != nullptr ? derived->file.get() : nullptr;
 }
 
 void FileCache::put(std::string_view key, CachedFile file) {

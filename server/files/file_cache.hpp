@@ -7,6 +7,7 @@
 #include "core/cache.hpp"
 #include "core/memory_budget.hpp"
 #include "server/files/freshness.hpp"
+#include "server/http/backend.hpp"
 
 namespace baton::files {
 
@@ -41,6 +42,12 @@ class FileCache : Pinned {
     return std::get_if<http::Found>(entries_.find(key));
   }
   void put_derived(std::string_view key, const http::Found& found);
+  const http::FoundRules* find_rules(std::string_view key) {
+    return std::get_if<http::FoundRules>(entries_.find(key));
+  }
+  void put_rules(std::string_view key, const http::FoundRules& rules) {
+    entries_.put(key, rules, rules.files ? rules.files->memory_size() : 0);
+  }
 
   void set_capacity(std::size_t capacity) { entries_.set_capacity(capacity); }
   std::size_t capacity() const { return entries_.capacity(); }
@@ -48,7 +55,7 @@ class FileCache : Pinned {
   const MemoryBudget& memory() const { return memory_; }
 
  private:
-  using Entry = std::variant<CachedFile, http::Found>;
+  using Entry = std::variant<CachedFile, http::Found, http::FoundRules>;
 
   static const http::File* file_of(const Entry& entry);
   void insert(std::string_view key, Entry entry, bool was_dear);

@@ -10,6 +10,7 @@
 #include "config/config.hpp"
 #include "core/wait.hpp"
 #include "server/http/file.hpp"
+#include "server/http/rule_files.hpp"
 
 namespace baton::http {
 
@@ -48,6 +49,11 @@ struct FolderView {
   std::function<Render()> make_render;
 };
 
+struct FoundRules {
+  Found::Kind kind = Found::Kind::unavailable;  // `missing` if the root has neither file.
+  std::shared_ptr<const RuleFiles> files;       // For `file`.
+};
+
 struct Login {
   enum class Kind { granted, denied, not_yet };
 
@@ -67,6 +73,7 @@ class Backend {
  public:
   virtual Found find(const Lookup& lookup, Wait& wait) = 0;
   virtual Found list(const Lookup& lookup, const FolderView& view, Wait& wait) = 0;
+  virtual FoundRules find_rules(const config::Root& root, Wait& wait) = 0;
   /// `original`, which `lookup` found, in one of the codings. With any result but `file` and
   /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,

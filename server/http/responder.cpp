@@ -133,8 +133,7 @@ Response* Responder::respond_by_rule_files() {
   const Target& target = inquiry_.target;
   const config::Root* root = inquiry_.root_of(inquiry_.router.own_rules(inquiry_.site()), root_);
   if (root == nullptr) return respond_with_file();
-  const Found::Kind kind =
-      rule_files_.find(backend_, *root, inquiry_.context->wait, inquiry_.deployed);
+  auto [kind, files] = backend_.find_rules(*root, inquiry_.context->wait);
   if (kind == Found::Kind::not_yet) return nullptr;
   if (kind == Found::Kind::missing) return respond_with_file();
   // Even the site's error page may be behind a guard that is in those files.
@@ -142,7 +141,7 @@ Response* Responder::respond_by_rule_files() {
     return fail_outside_site(
         {kind == Found::Kind::unavailable ? 503 : 500, "rule file cannot be read"});
   }
-  const RuleFiles& deployed = *inquiry_.deployed;
+  const RuleFiles& deployed = *(inquiry_.deployed = std::move(files));
   deployed.headers.match(target.path, inquiry_.origin, inquiry_.deployed_headers);
   if (!inquiry_.deployed_headers.empty()) rules_ = &inquiry_.reply_rules(target.path, target.path);
 

@@ -5,7 +5,6 @@
 #include <string_view>
 
 #include "server/http/reply_writer.hpp"
-#include "server/http/rule_file_cache.hpp"
 
 namespace baton::http {
 
@@ -52,7 +51,6 @@ class Responder : Pinned {
   const Rules* rules_ = nullptr;  // Of the inquiry's target.
   Gate gate_{backend_, inquiry_};
   FileResolver files_{backend_, inquiry_, gate_};
-  RuleFileCache rule_files_;
   config::Root root_;  // A buffer.
   ReplyWriter writer_{gate_};
 };

@@ -38,8 +38,8 @@ class Router {
   std::string last_path_;
   std::string key_;
   std::size_t keys_size_ = 0;
-  GlobSet::Ids ids_;
-  GlobSet::Ids consulted_;  // The patterns with conditions, each marked as unmet.
+  config::GlobSet::Ids ids_;
+  config::GlobSet::Ids consulted_;  // The patterns with conditions, each marked as unmet.
   // For paths that match no route: by the site's number, with its serial.
   std::vector<std::pair<std::uint64_t, std::unique_ptr<Rules>>> by_site_;
   std::unordered_map<std::string, Rules, StringHash, std::equal_to<>> by_routes_;

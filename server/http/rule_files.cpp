@@ -12,15 +12,19 @@
 namespace baton::http {
 namespace {
 
+using Parameters = std::map<std::string_view, std::string>;
+
 // A tenant may write these files, so what they can make one request cost is bounded.
 constexpr std::size_t max_expanded_size = 16 * 1024;
+constexpr std::size_t max_faults = 20;  // For each file.
 
 /// Calls `read(line, number)` for each line that says something, and notes what it throws.
 /// `fail_closed(line)` then closes the paths of a line that might be a guard, and says if it did.
 template <class Read, class FailClosed>
-void read_lines(std::string_view text, std::vector<RuleFault>& faults, const Read& read,
+void read_lines(std::string_view path, std::string_view text, RuleFaults& faults, const Read& read,
                 const FailClosed& fail_closed) {
   text = without_bom(text);
+  std::size_t fault_count = 0;
   for (std::size_t number = 1; !text.empty(); ++number) {
     std::string_view line = text.substr(0, text.find_first_of("\r\n"));
     text.remove_prefix(line.size());
@@ -31,9 +35,12 @@ void read_lines(std::string_view text, std::vector<RuleFault>& faults, const Rea
     } catch (const std::invalid_argument& error) {
       const char* outcome =
           fail_closed(line) ? "its paths are closed, as it may be a guard" : "skipped";
-      faults.push_back({number, fmt::format("{}: {}", outcome, error.what())});
+      if (++fault_count > max_faults) continue;
+      faults.push_back(fmt::format("{}:{}: {}: {:.200}", path, number, outcome, error.what()));
     }
   }
+  if (fault_count <= max_faults) return;
+  faults.push_back(fmt::format("{}: {} more lines have mistakes", path, fault_count - max_faults));
 }
 
 std::string_view first_word(std::string_view line) {
@@ -73,11 +80,11 @@ bool is_url(std::string_view word) {
   return word.starts_with("http://") || word.starts_with("https://");
 }
 
-int parse_status(std::string_view word) {
+std::uint16_t parse_status(std::string_view word) {
   const std::uint64_t status = parse_number(word).value_or(0);
   if (status == 200 || (status >= 301 && status <= 303) || status == 307 || status == 308 ||
       (status >= 400 && status <= 599)) {
-    return static_cast<int>(status);
+    return static_cast<std::uint16_t>(status);
   }
   throw std::invalid_argument("expected the status 200, 301, 302, 303, 307, 308, 4xx or 5xx");
 }
@@ -119,14 +126,25 @@ std::string decode_form_value(std::string_view text) {
   return value;
 }
 
-std::map<std::string_view, std::string> parameters_of(std::string_view query) {
-  std::map<std::string_view, std::string> parameters;
+Parameters parameters_of(std::string_view query) {
+  Parameters parameters;
   for (take_until(query, '?'); !query.empty();) {
     std::string_view value = take_until(query, '&');
     const std::string_view name = take_until(value, '=');
     parameters.emplace(name, decode_form_value(value));
   }
   return parameters;
+}
+
+/// Whether a query has all that a rule wants. Sets `named` to the values of its placeholders.
+bool take_parameters(std::string_view wanted, const Parameters& given, Parameters& named) {
+  while (!wanted.empty()) {
+    std::string_view value = take_until(wanted, ' ');
+    const auto found = given.find(take_until(value, '='));
+    if (found == given.end() || (!value.starts_with(':') && found->second != value)) return false;
+    named.emplace(placeholder_at(value), found->second);
+  }
+  return true;
 }
 
 config::Header parse_header(std::string_view line) {
@@ -148,6 +166,20 @@ bool is_for_host(std::string_view path) {
   return path.size() > 1 && contains("_nw", to_lower(path[1])) && names.matches(path);
 }
 
+RuleFiles::RuleFiles(std::string_view redirects_text, std::string_view headers_text,
+                     std::string tags)
+    : redirects(redirects_text, guards, faults),
+      headers(headers_text, guards, faults),
+      version(std::move(tags)) {
+  guards.seal();
+}
+
+std::size_t RuleFiles::memory_size() const {
+  // Each of about ten blocks costs the allocator up to 32 bytes, and a fault is cut at some 250.
+  return sizeof *this + 320 + version.size() + faults.size() * 300 + guards.memory_size() +
+         redirects.memory_size() + headers.memory_size();
+}
+
 Guards RuleFiles::guards_of(std::string_view name, std::string_view path, const Origin& origin,
                             bool ignore_case) const {
   Guards found;
@@ -160,65 +192,69 @@ Guards RuleFiles::guards_of(std::string_view name, std::string_view path, const 
   return found;
 }
 
-RedirectsFile::RedirectsFile(std::string_view text, RuleGuards& guards) {
+RedirectsFile::RedirectsFile(std::string_view text, RuleGuards& guards, RuleFaults& faults) {
   const auto read = [&](std::string_view line, std::size_t number) {
     add_line(line, number, guards);
   };
-  read_lines(text, faults, read, [&](std::string_view line) {
+  read_lines(redirects_path, text, faults, read, [&](std::string_view line) {
     if (might_be_guard(line)) guards.add(first_word(line), {{Guard::Kind::closed}});
     return might_be_guard(line);
   });
+  patterns_.seal();
+  rules_.shrink_to_fit();
+  destinations_.shrink_to_fit();
+  parameters_.shrink_to_fit();
+}
+
+std::size_t RedirectsFile::memory_size() const {
+  return patterns_.memory_size() + rules_.capacity() * sizeof(Rule) + destinations_.memory_size() +
+         parameters_.memory_size();
 }
 
 /// A line is: source [parameter=value]... destination [status[!]] [condition]...
 void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuards& guards) {
   const std::vector<std::string_view> words = words_of(line);
-  auto word = words.begin();
-  RulePattern pattern(*word++);
-  Rule rule{{.line = number, .status = 301}};
+  auto word = words.begin() + 1;
+  std::string parameters;
   for (; word != words.end() && contains(*word, '=') && !word->starts_with('/') && !is_url(*word);
        ++word) {
-    std::string_view value = *word;
-    const std::string_view name = take_until(value, '=');
-    rule.parameters.emplace_back(name, value);
+    parameters.append(*word) += ' ';
+  }
+  if (word != words.end() && contains(words.back(), '=') && word != words.end() - 1) {
+    throw std::invalid_argument("conditions, such as Country, Language or Role, are not supported");
   }
   if (word == words.end() || parse_number(word->substr(0, word->find('!')))) {
     throw std::invalid_argument("the rule has no destination");
   }
-  const std::string_view destination = *word++;
-  if (word != words.end() && !contains(*word, '=')) {
-    rule.outcome.is_forced = word->ends_with('!');
-    rule.outcome.status =
-        parse_status(word->substr(0, word->size() - (rule.outcome.is_forced ? 1 : 0)));
-    ++word;
+  if (words.end() - word > 2) throw std::invalid_argument("a word follows the status");
+  Rule rule{static_cast<std::uint32_t>(number)};
+  if (word != words.end() - 1) {
+    rule.is_forced = words.back().ends_with('!');
+    rule.status =
+        parse_status(words.back().substr(0, words.back().size() - (rule.is_forced ? 1 : 0)));
   }
-  if (word != words.end()) {
-    throw std::invalid_argument("conditions, such as Country, Language or Role, are not supported");
-  }
-  rule.outcome.destination = parse_destination(destination, rule.outcome.status);
-  rule.outcome.is_fixed = !contains(destination, ':');
-  index_.add(std::move(pattern));
+  const std::string destination = parse_destination(*word, rule.status);
+  patterns_.add(words.front());
+  rules_.push_back(rule);
+  destinations_.push_back(destination);
+  parameters_.push_back(parameters);
   // On those hosts too, a rewrite can still lead to a path that a forced error hides.
-  if (rule.outcome.is_forced && rule.outcome.status >= 400 && rule.parameters.empty()) {
+  if (rule.is_forced && rule.status >= 400 && parameters.empty()) {
     guards.add(words.front(), {{Guard::Kind::internal}, number});
   }
-  rules_.push_back(std::move(rule));
 }
 
 std::optional<RedirectsFile::Match> RedirectsFile::match(const Target& target,
                                                          const Origin& origin) const {
-  const GlobSet::Ids& numbers = index_.match(target.path, origin);
-  const Parameters given = numbers.empty() ? Parameters() : parameters_of(target.query);
-  const auto is_given = [&](const auto& parameter) {
-    const auto found = given.find(parameter.first);
-    return found != given.end() &&
-           (parameter.second.starts_with(':') || found->second == parameter.second);
-  };
-  for (const std::uint32_t number : numbers) {
+  std::optional<Parameters> given;
+  for (const std::uint32_t number : patterns_.match(target.path, origin)) {
+    const bool has_parameters = !parameters_[number].empty();
+    if (has_parameters && !given) given = parameters_of(target.query);
+    Parameters named;
+    if (has_parameters && !take_parameters(parameters_[number], *given, named)) continue;
     const Rule& rule = rules_[number];
-    if (!std::all_of(rule.parameters.begin(), rule.parameters.end(), is_given)) continue;
-    Match match = rule.outcome;
-    match.destination = destination_of(number, target, given);
+    Match match{rule.line, rule.status, rule.is_forced, !contains(destinations_[number], ':'),
+                destination_of(number, target, named)};
     if (match.status / 100 != 3) {
       std::string_view url = match.destination;
       Target page;
@@ -227,43 +263,34 @@ std::optional<RedirectsFile::Match> RedirectsFile::match(const Target& target,
       return match;
     }
     // "/a /a/" also matches /a/, and must not send that to itself.
-    if (match.destination == target.sent_path && rule.parameters.empty()) continue;
-    if (rule.parameters.empty() && !contains(match.destination, '?')) {
-      add_query(match.destination, target);
-    }
+    if (match.destination == target.sent_path && !has_parameters) continue;
+    if (!has_parameters && !contains(match.destination, '?')) add_query(match.destination, target);
     return match;
   }
   return std::nullopt;
 }
 
 std::size_t RedirectsFile::first_line(std::string_view path, const Origin& origin) const {
-  for (const std::uint32_t number : index_.match(path, origin)) {
-    if (rules_[number].parameters.empty()) return rules_[number].outcome.line;
+  for (const std::uint32_t number : patterns_.match(path, origin)) {
+    if (parameters_[number].empty()) return rules_[number].line;
   }
   return SIZE_MAX;
 }
 
 std::string RedirectsFile::destination_of(std::uint32_t number, const Target& target,
-                                          const Parameters& given) const {
-  const Rule& rule = rules_[number];
+                                          const Parameters& named) const {
   std::string url;
-  fill_in(rule.outcome.destination, url, [&](std::string_view name) {
-    if (const auto text = index_.pattern(number).capture(target.path, name)) {
-      append_captured(url, *text, target);
-      return true;
-    }
-    for (const auto& [parameter, value] : rule.parameters) {
-      if (placeholder_at(value) != name) continue;
-      url += encode_path(given.at(parameter));
-      return true;
-    }
-    return false;
+  fill_in(destinations_[number], url, [&](std::string_view name) {
+    const auto text = patterns_.capture(number, target.path, name);
+    if (text) append_captured(url, *text, target);
+    if (!text && named.contains(name)) url += encode_path(named.at(name));
+    return text || named.contains(name);
   });
   keep_on_site(url);
   return url;
 }
 
-HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards) {
+HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& faults) {
   std::string pattern;       // The last line that may have been meant as one.
   bool has_pattern = false;  // Whether it was valid.
   const auto read = [&](std::string_view line, std::size_t /*number*/) {
@@ -279,29 +306,41 @@ HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards) {
     if (might_be_password(line)) {
       throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a valid path)");
     }
-    if (has_pattern) return rules_.back().push_back(parse_header(line));
+    if (has_pattern) {
+      const config::Header header = parse_header(line);
+      fields_.back().append(header.name).append(":").append(header.value) += '\n';
+      return;
+    }
     if (!is_path)
       throw std::invalid_argument(R"(expected a path, or "Name: value" below a valid one)");
-    index_.add(RulePattern(pattern));
-    rules_.emplace_back();
+    patterns_.add(pattern);
+    fields_.emplace_back();
     has_pattern = true;
   };
-  read_lines(text, faults, read, [&](std::string_view line) {
+  read_lines(headers_path, text, faults, read, [&](std::string_view line) {
     if (might_be_password(line)) guards.add(pattern, {{Guard::Kind::closed}});
     return might_be_password(line);
   });
+  patterns_.seal();
+}
+
+std::size_t HeadersFile::memory_size() const {
+  std::size_t size = patterns_.memory_size() + fields_.capacity() * sizeof(std::string);
+  for (const std::string& lines : fields_) size += lines.capacity();
+  return size;
 }
 
 void HeadersFile::match(std::string_view path, const Origin& origin, std::string& lines) const {
-  for (const std::uint32_t number : index_.match(path, origin)) {
-    for (const config::Header& header : rules_[number]) {
+  for (const std::uint32_t number : patterns_.match(path, origin)) {
+    for (std::string_view fields = fields_[number]; !fields.empty();) {
       const std::size_t start = lines.size();
-      fill_in(header.value, lines.append(header.name).append(":"),
-              [&](std::string_view placeholder) {
-                const auto text = index_.pattern(number).capture(path, placeholder);
-                if (text) lines += encode_path(*text);
-                return text.has_value();
-              });
+      std::string_view value = take_until(fields, '\n');
+      lines.append(take_until(value, ':')) += ':';
+      fill_in(value, lines, [&](std::string_view name) {
+        const auto text = patterns_.capture(number, path, name);
+        if (text) lines += encode_path(*text);
+        return text.has_value();
+      });
       if (lines.size() > max_expanded_size) return lines.resize(start);
       lines += '\n';
     }

@@ -19,11 +19,8 @@ constexpr std::string_view headers_path = "/_headers";
 /// Whether a path below a root is one that those hosts read for themselves, and never serve.
 bool is_for_host(std::string_view path);
 
-/// A line that baton cannot follow.
-struct RuleFault {
-  std::size_t line = 0;
-  std::string message;
-};
+/// What is wrong with the lines that baton cannot follow, each as "/FILE:LINE: MESSAGE".
+using RuleFaults = std::vector<std::string>;
 
 class RedirectsFile {
  public:
@@ -36,58 +33,58 @@ class RedirectsFile {
     std::string destination;
   };
 
-  RedirectsFile(std::string_view text, RuleGuards& guards);
+  RedirectsFile(std::string_view text, RuleGuards& guards, RuleFaults& faults);
 
   /// The first rule that matches.
   std::optional<Match> match(const Target& target, const Origin& origin) const;
   /// The line of the first rule that matches with any query, or else the largest number.
   std::size_t first_line(std::string_view path, const Origin& origin) const;
-
-  std::vector<RuleFault> faults;
+  std::size_t memory_size() const;
 
  private:
-  using Parameters = std::map<std::string_view, std::string>;
-
   struct Rule {
-    Match outcome;  // Its destination still has the placeholders.
-    std::vector<std::pair<std::string, std::string>> parameters;  // A value may be a placeholder.
+    std::uint32_t line = 0;
+    std::uint16_t status = 301;
+    bool is_forced = false;
   };
 
   void add_line(std::string_view line, std::size_t number, RuleGuards& guards);
   std::string destination_of(std::uint32_t number, const Target& target,
-                             const Parameters& given) const;
+                             const std::map<std::string_view, std::string>& named) const;
 
-  RuleIndex index_;
+  // Each of these has an item for each rule.
+  RulePatterns patterns_;
   std::vector<Rule> rules_;
+  StringList destinations_;  // With their placeholders.
+  StringList parameters_;    // As "name=value ", where a value may be a placeholder.
 };
 
 class HeadersFile {
  public:
-  HeadersFile(std::string_view text, RuleGuards& guards);
+  HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& faults);
 
   /// Appends a line "Name:value" for each field of each rule that matches. An empty value takes
   /// the field away.
   void match(std::string_view path, const Origin& origin, std::string& lines) const;
-
-  std::vector<RuleFault> faults;
+  std::size_t memory_size() const;
 
  private:
-  RuleIndex index_;
-  std::vector<std::vector<config::Header>> rules_;
+  RulePatterns patterns_;
+  std::vector<std::string> fields_;  // For each rule, its lines of "Name:value".
 };
 
 /// One version of a root's two files, parsed. It never changes, so any thread may use it.
 struct RuleFiles : Pinned {
-  RuleFiles(std::string_view redirects_text, std::string_view headers_text, std::string tags)
-      : redirects(redirects_text, guards),
-        headers(headers_text, guards),
-        version(std::move(tags)) {}
+  RuleFiles(std::string_view redirects_text, std::string_view headers_text, std::string tags);
 
   bool has_guards() const { return !guards.empty(); }
   /// Those of `name`, which is `path` or one of its other names.
   Guards guards_of(std::string_view name, std::string_view path, const Origin& origin,
                    bool ignore_case) const;
 
+  std::size_t memory_size() const;
+
+  RuleFaults faults;
   RuleGuards guards;
   RedirectsFile redirects;
   HeadersFile headers;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/text.hpp"
+
 namespace baton::http {
 namespace {
 
@@ -21,9 +23,7 @@ std::string literal_start(std::string_view pattern) {
 }  // namespace
 
 void RuleGuards::add(std::string_view pattern, const Entry& entry) try {
-  RulePattern exact(pattern);
-  caseless_index_.add(RulePattern(lower_case(pattern)));
-  index_.add(std::move(exact));
+  patterns_.add(pattern);
   entries_.push_back(entry);
 } catch (const std::invalid_argument&) {
   std::string start = literal_start(pattern);
@@ -32,11 +32,13 @@ void RuleGuards::add(std::string_view pattern, const Entry& entry) try {
 }
 
 void RuleGuards::add_password(std::string_view pattern, std::string_view pairs) {
-  config::Users& users = users_.emplace_back();
+  config::Users& users = users_.emplace_front();
+  users_size_ += sizeof users + pairs.size();
   while (!(pairs = trim(pairs)).empty()) {
     std::string_view password = pairs.substr(0, pairs.find_first_of(" \t"));
     pairs.remove_prefix(password.size());
     const std::string_view name = take_until(password, ':');
+    users_size_ += sizeof(config::Users::value_type) + 64;  // With the map's node.
     if (!password.empty())
       users.emplace(name, std::string(config::plain_password).append(password));
   }
@@ -49,8 +51,7 @@ std::vector<RuleGuards::Entry> RuleGuards::match(std::string_view path, const Or
   if (closed_prefix_ && lower_case(path).starts_with(*closed_prefix_)) {
     found.push_back({{Guard::Kind::closed}});
   }
-  for (const std::uint32_t rule :
-       ignore_case ? caseless_index_.match(lower_case(path), origin) : index_.match(path, origin)) {
+  for (const std::uint32_t rule : patterns_.match(path, origin, ignore_case)) {
     found.push_back(entries_[rule]);
   }
   return found;

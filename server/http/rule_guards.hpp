@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <forward_list>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,15 +23,19 @@ class RuleGuards {
   void add(std::string_view pattern, const Entry& entry);
   /// `pairs` is the value of Basic-Auth, as in "ann:secret bob:other".
   void add_password(std::string_view pattern, std::string_view pairs);
+  void seal() { patterns_.seal(); }
 
+  std::size_t memory_size() const {
+    return patterns_.memory_size() + entries_.capacity() * sizeof(Entry) + users_size_;
+  }
   bool empty() const { return entries_.empty() && !closed_prefix_; }
   std::vector<Entry> match(std::string_view path, const Origin& origin, bool ignore_case) const;
 
  private:
-  RuleIndex index_;
-  RuleIndex caseless_index_;  // For the path in lower case.
+  RulePatterns patterns_;
   std::vector<Entry> entries_;
-  std::deque<config::Users> users_;
+  std::forward_list<config::Users> users_;
+  std::size_t users_size_ = 0;
   std::optional<std::string> closed_prefix_;  // In lower case.
 };
 

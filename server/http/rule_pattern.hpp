@@ -1,11 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "server/http/glob_set.hpp"
+#include "core/string_list.hpp"
 
 namespace baton::http {
 
@@ -15,56 +16,31 @@ struct Origin {
   bool is_https = false;
 };
 
-/// What a rule in _redirects or _headers applies to: a path or a URL, with `:name` for a segment
-/// and at most one `*`, the splat, for any text. A final slash makes no difference.
-class RulePattern {
+/// The patterns of one rule file. A pattern is a path or a URL, with `:name` for a segment and at
+/// most one `*`, the splat, for any text. A final slash makes no difference. A host may have many
+/// thousands of such files in memory, so a pattern takes little more than its text.
+class RulePatterns {
  public:
-  /// Throws std::invalid_argument.
-  explicit RulePattern(std::string_view text);
+  /// A rule's number is the order in which it was added. Throws std::invalid_argument.
+  void add(std::string_view text);
+  /// To be called between the last add() and the first match().
+  void seal();
 
-  /// Without wildcards, the one path that it matches, less its final slash. Otherwise empty.
-  const std::string& exact_path() const { return exact_path_; }
-  /// With wildcards, a path matches if one of these matches it without its final slash.
-  const std::vector<config::Glob>& globs() const { return globs_; }
-  bool takes_origin(const Origin& origin) const;
-  /// What `:name` stands for in a path that matches. Nothing if the pattern has no such name.
-  std::optional<std::string_view> capture(std::string_view path, std::string_view name) const;
+  /// The rules that match, in order. The result lasts until this thread's next call, on any object.
+  const std::vector<std::uint32_t>& match(std::string_view path, const Origin& origin,
+                                          bool ignore_case = false) const;
+  /// What `:name` stands for in a path that `rule` matches. Nothing if it has no such name.
+  std::optional<std::string_view> capture(std::uint32_t rule, std::string_view path,
+                                          std::string_view name) const;
+  std::size_t memory_size() const;
 
  private:
-  struct Splat {
-    std::size_t segments_before = 0;
-    std::size_t segments_after = 0;
-    // Of the text around it in its own segment.
-    std::size_t prefix_size = 0;
-    std::size_t suffix_size = 0;
-  };
-
-  std::string_view take_origin(std::string_view text);
-  std::string to_glob(std::string_view text);
-  void add_splat(std::string_view before, std::string_view after);
-
-  std::string host_;  // Empty for any.
-  bool is_plain_only_ = false;
-  std::string exact_path_;
-  std::vector<config::Glob> globs_;
-  std::vector<std::string> names_;  // The globs call them p0, p1 and so on.
-  std::optional<Splat> splat_;
-};
-
-/// The patterns of one file's rules. A rule's number is the order in which it was added.
-class RuleIndex {
- public:
-  /// Throws std::invalid_argument if there are too many.
-  void add(RulePattern pattern);
-  /// The rules that match, in order. The result lasts until this thread's next call, on any index.
-  const GlobSet::Ids& match(std::string_view path, const Origin& origin) const;
-  const RulePattern& pattern(std::uint32_t rule) const { return patterns_[rule]; }
-
- private:
-  std::vector<RulePattern> patterns_;
+  // Each is "SCHEME:HOST/PATH", with the path decoded and each placeholder's name between NULs.
+  StringList patterns_;
   std::size_t wildcard_count_ = 0;
-  std::unordered_map<std::string, GlobSet::Ids, StringHash, std::equal_to<>> by_exact_path_;
-  GlobSet globs_;
+  // A rule is filed under a hash of its literal segments. A shape has a bit for each of those.
+  std::vector<std::uint32_t> shapes_;
+  std::vector<std::pair<std::uint32_t, std::uint32_t>> rules_by_hash_;
 };
 
 /// `path` without a final slash, unless that is all of it.

@@ -175,7 +175,7 @@ const ConfiguredFields& Rules::fields_for(std::string_view type) const {
   for (const auto& [known, fields] : fields_) {
     if (known == type) return fields;
   }
-  return fields_.emplace_back(type, ConfiguredFields(merge_headers(type))).second;
+  return fields_.emplace_front(type, ConfiguredFields(merge_headers(type))).second;
 }
 
 }  // namespace baton::http

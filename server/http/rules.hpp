@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <deque>
+#include <forward_list>
 #include <map>
 #include <span>
 #include <string>
@@ -85,7 +85,7 @@ class Rules {
   std::vector<const config::Route*> routes_;
   std::vector<config::Header> deployed_headers_;
   std::vector<std::string_view> condition_names_;
-  mutable std::deque<std::pair<std::string, ConfiguredFields>> fields_;  // By media type.
+  mutable std::forward_list<std::pair<std::string, ConfiguredFields>> fields_;  // By media type.
 };
 
 }  // namespace baton::http

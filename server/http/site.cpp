@@ -45,7 +45,7 @@ Site::Site(const config::Site& site, std::size_t number_in_config, bool ignore_c
   regexes_ = config::RegexSet(std::move(expressions));
 }
 
-void Site::match(std::string_view path, GlobSet::Ids& ids) const {
+void Site::match(std::string_view path, config::GlobSet::Ids& ids) const {
   const std::ptrdiff_t known = std::ssize(ids);
   globs_.match(path, ids);
   if (!regexes_.empty()) regexes_.match(path, ids);

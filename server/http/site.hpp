@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "config/config.hpp"
-#include "server/http/glob_set.hpp"
+#include "config/glob_set.hpp"
 
 namespace baton::http {
 
@@ -25,7 +25,7 @@ class Site {
   Site(const config::Site& site, std::size_t number_in_config, bool ignore_case = false);
 
   /// Appends the ids of the patterns that match, in no order.
-  void match(std::string_view path, GlobSet::Ids& ids) const;
+  void match(std::string_view path, config::GlobSet::Ids& ids) const;
   /// The same site as if each route had `ignore_case`, for files on a disk that ignores case.
   const Site& in_any_case() const;
 
@@ -52,8 +52,8 @@ class Site {
     return ignores_case ? regex.in_any_case() : regex;
   }
 
-  GlobSet globs_;
-  std::optional<GlobSet> caseless_globs_;  // For the path in lower case.
+  config::GlobSet globs_;
+  std::optional<config::GlobSet> caseless_globs_;  // For the path in lower case.
   config::RegexSet regexes_;
   mutable std::once_flag made_in_any_case_;
   mutable std::unique_ptr<Site> in_any_case_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "core/file_version.hpp"
-#include "server/http/route_warnings.hpp"
 #include "server/http/rule_files.hpp"
+#include "server/master/route_warnings.hpp"
 
 namespace baton::master {
 namespace {
@@ -77,7 +77,7 @@ Loaded Loader::load(config::Source source, const std::vector<std::string>& defau
   }
   diagnostics.throw_if_any();
   check_output_paths(next.config);
-  http::warn_of_routes(next.config, diagnostics);
+  warn_of_routes(next.config, diagnostics);
   warn_of_rule_files(next, running, diagnostics);
   next.warnings = diagnostics.warnings();
   return next;

@@ -20,6 +20,7 @@ Service::Service(EventLoop& loop, Resources resources)
       files_(loop, file_system_, watches_, disks_, cache_, {}, resources_.max_open_files),
       encoder_(loop, files_, cache_),
       lister_(loop, file_system_, disks_, files_, cache_),
+      rules_(loop, files_, cache_),
       passwords_(loop),
       responder_(*this),
       status_pages_(loop, responder_, resources_.master) {}

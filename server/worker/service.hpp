@@ -10,6 +10,7 @@
 #include "server/files/encoder.hpp"
 #include "server/files/linux_file_system.hpp"
 #include "server/files/lister.hpp"
+#include "server/files/rule_store.hpp"
 #include "server/http/responder.hpp"
 #include "server/net/application.hpp"
 #include "server/observe/access_log.hpp"
@@ -71,6 +72,9 @@ class Service final : Pinned, public net::Application, http::Backend {
   http::Found list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait) override {
     return lister_.list(lookup, view, wait);
   }
+  http::FoundRules find_rules(const config::Root& root, Wait& wait) override {
+    return rules_.find(root, wait);
+  }
   http::Found encode(const http::Lookup& lookup, const std::shared_ptr<const http::File>& original,
                      std::span<const http::Coding> accepted, Wait& wait) override {
     return encoder_.encode(lookup, original, accepted, wait);
@@ -116,6 +120,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   files::Store files_;
   files::Encoder encoder_;
   files::Lister lister_;
+  files::RuleStore rules_;
   access::Passwords passwords_;
   http::Responder responder_;
   observe::StatusPages status_pages_;

@@ -134,7 +134,7 @@ def test_a_file_of_up_to_a_mebibyte_is_read(baton, root):
     check(server, {"/old/4999": "/new/4999"})
     write(root / "_redirects", rules.ljust((1 << 20) + 1, "#"))
     check(server, {"/old/4999": 500, "/f.txt": 500})
-    server.wait_for_error("_redirects is larger than 1 MiB")
+    server.wait_for_error("has a rule file of over 1 MiB")
 
 
 def test_rules_with_a_wildcard_are_skipped_after_the_first_thousand(baton, root):

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include "config/glob_set.hpp"
 #include "config/load.hpp"
 #include "config/log_template.hpp"
 #include "server/http/coding.hpp"
 #include "server/http/date.hpp"
-#include "server/http/glob_set.hpp"
 #include "server/http/locations.hpp"
 #include "server/http/ranges.hpp"
 #include "server/http/router.hpp"
@@ -98,9 +98,9 @@ void check_glob(std::string_view input) try {
     }
     matched = next;
   }
-  GlobSet set;
+  config::GlobSet set;
   set.add(glob, 7);
-  GlobSet::Ids ids;
+  config::GlobSet::Ids ids;
   set.match(target.path, ids);
   require(ids.size() == (matched.back() ? 1 : 0), "the trie agrees with the definition");
   if (!ids.empty() && glob.has_name("a")) {

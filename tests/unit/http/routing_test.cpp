@@ -45,18 +45,18 @@ TEST_CASE("a glob set matches just what its globs match one by one") {
     return names;
   };
   std::vector<std::vector<std::string>> globs;
-  GlobSet set;
+  config::GlobSet set;
   for (std::uint32_t id = 0; id < 150; ++id) {
     globs.push_back(make({"a", "ab", "*", "**", "**", "a*", "*b", "a*a", "*b*", "a*b*a"}));
     set.add(Glob(join(globs.back())), id);
   }
   for (int round = 0; round < 500; ++round) {
     const std::vector<std::string> path = make({"a", "b", "ab", "aa", "aba", "ba"});
-    GlobSet::Ids expected;
+    config::GlobSet::Ids expected;
     for (std::uint32_t id = 0; id < globs.size(); ++id) {
       if (path_matches(globs[id], path)) expected.push_back(id);
     }
-    GlobSet::Ids found;
+    config::GlobSet::Ids found;
     set.match(join(path), found);
     std::sort(found.begin(), found.end());
     REQUIRE(found == expected);

@@ -10,7 +10,7 @@
 #include "config/glob.hpp"
 #include "core/text.hpp"
 
-namespace baton::http {
+namespace baton::config {
 
 /// Matches a path against many globs at once, by walking a trie of their segments. The cost follows
 /// the path's length, and not the number of globs that do not match.
@@ -18,13 +18,13 @@ class GlobSet {
  public:
   using Ids = std::vector<std::uint32_t>;
 
-  void add(const config::Glob& glob, std::uint32_t id);
+  void add(const Glob& glob, std::uint32_t id);
   /// Appends the ids of the globs that match, in no order. Any thread may call it.
   void match(std::string_view path, Ids& ids) const;
 
  private:
   struct Edge {
-    config::Glob::Segment segment;
+    Glob::Segment segment;
     std::uint32_t node;
   };
 
@@ -42,11 +42,11 @@ class GlobSet {
     Ids ids;
   };
 
-  std::uint32_t child(std::uint32_t parent, const config::Glob::Segment& segment);
+  std::uint32_t child(std::uint32_t parent, const Glob::Segment& segment);
   void enter(std::uint32_t node, Ids& nodes) const;
   void follow(const Index& index, bool from_start, std::string_view name, Ids& nodes) const;
 
   std::vector<Node> nodes_{1};
 };
 
-}  // namespace baton::http
+}  // namespace baton::config

@@ -1,4 +1,4 @@
-#include "server/http/route_warnings.hpp"
+#include "server/master/route_warnings.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include "server/http/locations.hpp"
 #include "server/http/router.hpp"
 
-namespace baton::http {
+namespace baton::master {
 namespace {
 
 constexpr int max_redirects = 20;  // Where browsers give up.
@@ -45,7 +45,7 @@ class SiteCheck {
       }
       check_rest(*route, *glob);
       const std::string sample = sample_of(*glob);
-      if (!check_hidden(*route, sample)) check_loop(*route, encode_path(sample));
+      if (!check_hidden(*route, sample)) check_loop(*route, http::encode_path(sample));
     }
   }
 
@@ -77,15 +77,15 @@ class SiteCheck {
     const config::Route* other = &route;
     const std::string host = site_.config.name();
     for (int count = 0; count < max_redirects; ++count) {
-      Target target;
+      http::Target target;
       location.resize(std::min(location.find('#'), location.size()));
       if (!parse_target(location, target) || !stays_on_site(location, target)) return;
-      const Rules& rules = router_.rules(site_, target.path);
+      const http::Rules& rules = router_.rules(site_, target.path);
       if (rules.answer == nullptr || rules.answer->redirect.empty()) return;
       if (rules.answer_from.route != &route) other = rules.answer_from.route;
       // Each hop can multiply the length, and no server takes such a target.
       if (location.size() > 64 * 1024) break;
-      location = configured_location(rules.answer->redirect, rules.answer_from, target, host);
+      location = http::configured_location(rules.answer->redirect, rules.answer_from, target, host);
     }
     diagnostics_.warn(
         route.where,
@@ -93,7 +93,7 @@ class SiteCheck {
                         : fmt::format("this redirect loops, through the one at {}", place(*other)));
   }
 
-  bool stays_on_site(std::string_view location, const Target& target) const {
+  bool stays_on_site(std::string_view location, const http::Target& target) const {
     if (target.authority.empty()) return true;
     const config::Site& site = site_.config;
     const std::uint16_t port = location.starts_with("https:") ? 443 : 80;
@@ -105,8 +105,8 @@ class SiteCheck {
            std::any_of(site.listen.begin(), site.listen.end(), has_port);
   }
 
-  Site site_;
-  Router router_;
+  http::Site site_;
+  http::Router router_;
   config::Diagnostics& diagnostics_;
 };
 
@@ -135,4 +135,4 @@ void warn_of_routes(const config::Config& config, config::Diagnostics& diagnosti
   }
 }
 
-}  // namespace baton::http
+}  // namespace baton::master

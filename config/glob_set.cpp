@@ -1,12 +1,12 @@
-#include "server/http/glob_set.hpp"
+#include "config/glob_set.hpp"
 
 #include <algorithm>
 
-namespace baton::http {
+namespace baton::config {
 
-void GlobSet::add(const config::Glob& glob, std::uint32_t id) {
+void GlobSet::add(const Glob& glob, std::uint32_t id) {
   std::uint32_t node = 0;
-  for (const config::Glob::Segment& segment : glob.segments()) {
+  for (const Glob::Segment& segment : glob.segments()) {
     node = child(node, segment);
     if (node == nodes_.size()) nodes_.emplace_back().repeats = segment.is_any_depth();
   }
@@ -14,7 +14,7 @@ void GlobSet::add(const config::Glob& glob, std::uint32_t id) {
 }
 
 /// A new child gets the next free number, and the caller makes it.
-std::uint32_t GlobSet::child(std::uint32_t parent, const config::Glob::Segment& segment) {
+std::uint32_t GlobSet::child(std::uint32_t parent, const Glob::Segment& segment) {
   const auto fresh = static_cast<std::uint32_t>(nodes_.size());
   Node& node = nodes_[parent];
   if (segment.is_any_depth()) return node.any_depth != 0 ? node.any_depth : node.any_depth = fresh;
@@ -69,4 +69,4 @@ void GlobSet::follow(const Index& index, bool from_start, std::string_view name,
   }
 }
 
-}  // namespace baton::http
+}  // namespace baton::config
