@@ -38,7 +38,7 @@ struct Limits {
   Duration send_timeout{};
   Duration drain_timeout{};
   Duration shutdown_delay{};
-  std::size_t cache_size = 0;
+  std::optional<std::size_t> cache_size;
   std::optional<std::size_t> buffer_memory;
 };
 

@@ -45,7 +45,7 @@ Limits read_limits(Table& table) {
       .send_timeout = table.get("send_timeout", "60s", duration_from("1ms")),
       .drain_timeout = table.get("drain_timeout", "1h", duration_from("0s")),
       .shutdown_delay = table.get("shutdown_delay", "0s", duration_from("0s")),
-      .cache_size = table.get("cache_size", "64MiB", size_between("0B", "1024GiB")),
+      .cache_size = table.get("cache_size", "auto", size_or_auto("0B", "1024GiB")),
       .buffer_memory = table.get("buffer_memory", "auto", size_or_auto("1MiB", "1024GiB")),
   };
 }

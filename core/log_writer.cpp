@@ -87,7 +87,7 @@ struct LogWriter::Shared {
   std::size_t write_size = 0;
   std::size_t max_waiting_bytes = 0;
   std::deque<std::string> waiting;
-  std::size_t waiting_bytes = 0;
+  MemoryBudget::Charge waiting_bytes;
   std::size_t written_of_first = 0;
   TimePoint last_progress;
   std::atomic<std::uint64_t> lost = 0;
@@ -116,7 +116,7 @@ struct LogWriter::Shared {
     if (count == 0) lost += count_lines(lines);
     const std::size_t done = count == 0 ? lines.size() : count;
     last_progress = steady_now();
-    waiting_bytes -= done;
+    waiting_bytes.resize(waiting_bytes.size() - done);
     written_of_first += done;
     if (written_of_first < batch.size()) return;
     written_of_first = 0;
@@ -158,8 +158,9 @@ void LogWriter::Threads::take_turn(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes)
-    : shared_(std::make_shared<Shared>()) {
+LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes, const MemoryBudget& memory)
+    : memory_(memory), shared_(std::make_shared<Shared>()) {
+  shared_->waiting_bytes = memory.charge(0);
   shared_->max_waiting_bytes = max_waiting_bytes;
   shared_->use(std::move(file));
 }
@@ -177,7 +178,7 @@ void LogWriter::close() {
     threads.has_written.wait_until(lock, deadline());
   }
   shared_->closing = true;
-  std::size_t unwritten = shared_->waiting_bytes;
+  std::size_t unwritten = shared_->waiting_bytes.size();
   for (auto batch = shared_->waiting.rbegin(); unwritten > 0; ++batch) {
     const std::size_t size = std::min(unwritten, batch->size());
     shared_->lost += count_lines(std::string_view(*batch).substr(batch->size() - size));
@@ -193,12 +194,13 @@ void LogWriter::write(std::string_view lines) {
   if (lines.empty()) return;
   Threads& threads = Threads::instance();
   std::unique_lock lock(threads.mutex);
-  if (shared_->waiting_bytes + lines.size() > shared_->max_waiting_bytes) {
+  const std::size_t size = shared_->waiting_bytes.size() + lines.size();
+  if (size > shared_->max_waiting_bytes || memory_.used() + lines.size() > memory_.limit()) {
     shared_->lost += count_lines(lines);
     return;
   }
   shared_->waiting.emplace_back(lines);
-  shared_->waiting_bytes += lines.size();
+  shared_->waiting_bytes.resize(size);
   if (shared_->waiting.size() > 1) return;  // It has its turn already.
   shared_->last_progress = steady_now();
   threads.add(shared_, lock);

@@ -6,6 +6,7 @@
 
 #include "core/clock.hpp"
 #include "core/fd.hpp"
+#include "core/memory_budget.hpp"
 #include "core/pinned.hpp"
 
 namespace baton {
@@ -15,8 +16,10 @@ namespace baton {
 /// lines.
 class LogWriter : Pinned {
  public:
-  /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none.
-  LogWriter(UniqueFd file, std::size_t max_waiting_bytes);
+  /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none. They must
+  /// also fit in `memory`, which several writers may share.
+  LogWriter(UniqueFd file, std::size_t max_waiting_bytes,
+            const MemoryBudget& memory = MemoryBudget(SIZE_MAX));
   ~LogWriter() { close(); }
 
   /// Writes what waits, for as long as the file keeps taking it, and counts the rest as lost.
@@ -42,6 +45,7 @@ class LogWriter : Pinned {
   struct Shared;
   struct Threads;
 
+  MemoryBudget memory_;
   // The thread shares this, because a write that never returns makes it outlive the writer.
   std::shared_ptr<Shared> shared_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/resources.hpp"
 #include "server/protocol/http1/head.hpp"
 #include "server/worker/service.hpp"
 
@@ -50,7 +51,7 @@ std::string make_head(const Url& url, const std::vector<std::string>& fields) {
 /// As if every address had been bound. Those for `first` come first, in case two have port 0.
 ipc::Configuration configuration_of(const config::Config& config, config::Purpose first) {
   ipc::Configuration made{.text = config.effective,
-                          .buffer_memory = config.limits.buffer_memory.value_or(256 << 20)};
+                          .memory = ipc::MemoryPlan::of(config, usable_memory(), 1)};
   made.site_slots.resize(config.sites.size());
   for (const config::Site& site : config.sites) {
     for (const config::Listen& listen : site.listen) {

@@ -28,13 +28,22 @@ void charge_body(const Content& content, const MemoryBudget& memory) {
 
 FileCache::FileCache(std::size_t capacity, MemoryBudget memory)
     : memory_(std::move(memory)), entries_(capacity, [this](const Entry& entry) {
-        if (const http::File* file = file_of(entry)) charge_body(*file->content, memory_);
+        const http::File* file = file_of(entry);
+        if (file != nullptr && !is_resizing_) charge_body(*file->content, memory_);
       }) {}
 
 const http::File* FileCache::file_of(const Entry& entry) {
   if (const auto* cached = std::get_if<CachedFile>(&entry)) return cached->snapshot.file.get();
   const auto* derived = std::get_if<http::Found>(&entry);
   return derived != nullptr ? derived->file.get() : nullptr;
+}
+
+/// The bodies that replies still hold were within the old size. Charging them all at once would
+/// look like a shortage, and close the connections that are sending them.
+void FileCache::set_capacity(std::size_t capacity) {
+  is_resizing_ = true;
+  entries_.set_capacity(capacity);
+  is_resizing_ = false;
 }
 
 void FileCache::put(std::string_view key, CachedFile file) {

@@ -49,7 +49,7 @@ class FileCache : Pinned {
     entries_.put(key, rules, rules.files ? rules.files->memory_size() : 0);
   }
 
-  void set_capacity(std::size_t capacity) { entries_.set_capacity(capacity); }
+  void set_capacity(std::size_t capacity);
   std::size_t capacity() const { return entries_.capacity(); }
   std::size_t size() const { return entries_.size(); }
   const MemoryBudget& memory() const { return memory_; }
@@ -61,6 +61,7 @@ class FileCache : Pinned {
   void insert(std::string_view key, Entry entry, bool was_dear);
 
   MemoryBudget memory_;
+  bool is_resizing_ = false;
   Cache<Entry> entries_;
   std::array<std::uint32_t, 8192> turned_away_{};  // Hashes of keys, each in the slot it names.
 };

@@ -27,8 +27,8 @@ class Responder : Pinned {
   Response& respond_plainly(const Request& request, int status, std::time_t now,
                             std::string body = {}, std::string_view media_type = {});
 
-  /// Frees what it has worked out for the sites of earlier configs.
-  void forget_rules() { inquiry_.router = {}; }
+  /// As Router::reset.
+  void reset_routes(std::size_t capacity) { inquiry_.router.reset(capacity); }
 
  private:
   Response* decide();

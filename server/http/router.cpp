@@ -10,12 +10,15 @@ void Router::begin(const Request& request) {
   request_ = &request;
   last_rules_ = nullptr;
   consulted_.clear();
-  // Routes, and the headers of rule files, can combine in very many ways.
-  constexpr std::size_t max_combinations = 8192;
-  constexpr std::size_t max_keys_size = 2 * 1024 * 1024;
-  if (by_routes_.size() <= max_combinations && keys_size_ <= max_keys_size) return;
-  by_routes_.clear();
-  keys_size_ = 0;
+  evicted_.clear();
+}
+
+void Router::reset(std::size_t capacity) {
+  by_site_.clear();
+  by_routes_.set_capacity(0);
+  by_routes_.set_capacity(std::max(capacity, least_capacity));
+  evicted_.clear();
+  last_rules_ = nullptr;
 }
 
 const Rules& Router::rules(const Site& site, std::string_view path) {
@@ -89,9 +92,11 @@ const Rules& Router::merge(const Site& site, std::string_view deployed_headers) 
   key_.assign(reinterpret_cast<const char*>(head.data()), sizeof head)
       .append(reinterpret_cast<const char*>(ids_.data()), ids_.size() * sizeof ids_[0])
       .append(deployed_headers);
-  const auto [entry, is_new] = by_routes_.try_emplace(key_, site, ids_, deployed_headers);
-  if (is_new) keys_size_ += key_.size();
-  return entry->second;
+  if (const auto* known = by_routes_.find(key_)) return **known;
+  const auto rules = std::make_shared<const Rules>(site, ids_, deployed_headers);
+  // Its fields are built later, in two formats for each media type, so this is an estimate.
+  by_routes_.put(key_, rules, sizeof(Rules) + 2 * sizeof(ConfiguredFields) + 6 * key_.size());
+  return *rules;
 }
 
 }  // namespace baton::http

@@ -2,9 +2,9 @@
 
 #include <memory>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
+#include "core/cache.hpp"
 #include "server/http/request.hpp"
 #include "server/http/rules.hpp"
 
@@ -15,6 +15,9 @@ namespace baton::http {
 /// time. References last until begin().
 class Router {
  public:
+  /// Frees what it has merged, and from now on keeps about `capacity` bytes of that.
+  void reset(std::size_t capacity);
+
   /// Routes' conditions are about `request` from now on. Before the first call, they are about one
   /// with no fields.
   void begin(const Request& request);
@@ -28,6 +31,8 @@ class Router {
                            std::string_view deployed_headers);
 
  private:
+  static constexpr std::size_t least_capacity = 256 * 1024;
+
   void mark_unmet(const Site& site);
   bool holds(const config::Condition& condition) const;
   const Rules& merge(const Site& site, std::string_view deployed_headers);
@@ -37,12 +42,15 @@ class Router {
   std::uint64_t last_serial_ = 0;
   std::string last_path_;
   std::string key_;
-  std::size_t keys_size_ = 0;
   config::GlobSet::Ids ids_;
   config::GlobSet::Ids consulted_;  // The patterns with conditions, each marked as unmet.
   // For paths that match no route: by the site's number, with its serial.
   std::vector<std::pair<std::uint64_t, std::unique_ptr<Rules>>> by_site_;
-  std::unordered_map<std::string, Rules, StringHash, std::equal_to<>> by_routes_;
+  // Routes, and the headers of rule files, can combine in very many ways.
+  std::vector<std::shared_ptr<const Rules>> evicted_;  // The request in hand may still use these.
+  Cache<std::shared_ptr<const Rules>> by_routes_{
+      least_capacity,
+      [this](const std::shared_ptr<const Rules>& rules) { evicted_.push_back(rules); }};
 };
 
 }  // namespace baton::http

@@ -16,7 +16,8 @@ Binding Binding::from_record(const RecordReader& record) {
 
 RecordWriter Configuration::to_record() const {
   RecordWriter record;
-  record.text("config", text).count("buffer memory", buffer_memory);
+  record.text("config", text).count("buffer memory", memory.buffers);
+  record.count("cache size", memory.cache).count("log memory", memory.logs);
   record.text("acme thumbprint", acme_thumbprint);
   for (const Binding& binding : bindings) record.record("binding", binding.to_record());
   for (const std::uint64_t slot : site_slots) record.count("site slot", slot);
@@ -26,7 +27,8 @@ RecordWriter Configuration::to_record() const {
 Configuration Configuration::from_record(const RecordReader& record) {
   Configuration made{.text = std::string(record.text("config")),
                      .site_slots = record.counts("site slot"),
-                     .buffer_memory = record.count("buffer memory"),
+                     .memory = {record.count("cache size"), record.count("buffer memory"),
+                                record.count("log memory")},
                      .acme_thumbprint = std::string(record.text("acme thumbprint"))};
   for (const RecordReader& binding : record.records("binding")) {
     made.bindings.push_back(Binding::from_record(binding));

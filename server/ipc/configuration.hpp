@@ -5,6 +5,7 @@
 
 #include "config/config.hpp"
 #include "core/record.hpp"
+#include "server/ipc/memory_plan.hpp"
 
 namespace baton::ipc {
 
@@ -23,7 +24,7 @@ struct Configuration {
   std::string text;  // The effective config.
   std::vector<Binding> bindings;
   std::vector<std::uint64_t> site_slots;  // For each site, the place of its counters.
-  std::size_t buffer_memory = 0;          // The setting, with "auto" worked out.
+  MemoryPlan memory;
   std::string acme_thumbprint;  // Of the account key, which is all that a challenge needs.
 
   RecordWriter to_record() const;

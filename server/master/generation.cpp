@@ -34,7 +34,7 @@ Generation Generation::prepare_next(Loaded loaded) const {
   next.ticket_memory =
       ticket_memory ? ticket_memory : std::make_shared<SharedMemory>(sizeof(tls::TicketKeys));
   next.worker_count =
-      next.config.workers.value_or(std::min(usable_cpu_count(), config::max_workers));
+      next.config.workers.value_or(ipc::workers_that_fit(usable_cpu_count(), usable_memory()));
   next.listeners = listeners.plan(next.config, next.worker_count);
   next.access_log = open_log(next.config.log.access);
   next.error_log = open_log(next.config.log.error);
@@ -62,12 +62,9 @@ void Generation::open_acme_storage() {
   }
 }
 
-std::size_t Generation::buffer_memory() const {
-  constexpr std::size_t least = 16 * 1024 * 1024;
-  constexpr std::size_t most = 256 * 1024 * 1024;
-  if (config.limits.buffer_memory) return *config.limits.buffer_memory;
-  return std::clamp(std::min(usable_memory() / worker_count, address_space_limit()) / 8, least,
-                    most);
+ipc::MemoryPlan Generation::memory_plan() const {
+  const std::size_t each = std::min(usable_memory() / worker_count, address_space_limit());
+  return ipc::MemoryPlan::of(config, each * worker_count, worker_count);
 }
 
 void Generation::write_pid_file(const Generation& previous) {

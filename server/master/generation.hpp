@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/shared_memory.hpp"
+#include "server/ipc/memory_plan.hpp"
 #include "server/master/acme/storage.hpp"
 #include "server/master/listeners.hpp"
 #include "server/master/loader.hpp"
@@ -45,8 +46,7 @@ struct Generation : Loaded {
   }
 
   tls::TicketKeys& ticket_keys() const { return ticket_memory->as<tls::TicketKeys>().front(); }
-  /// One worker's `buffer_memory`.
-  std::size_t buffer_memory() const;
+  ipc::MemoryPlan memory_plan() const;
 
   StateWriter save() const;
   static Generation restore(const StateReader& state);

@@ -64,7 +64,7 @@ void try_worker(Generation& generation, ipc::Credentials credentials) {
   ipc::Configuration configuration{generation.config.effective,
                                    {},
                                    Metrics().slots_for(generation.config),
-                                   generation.buffer_memory()};
+                                   generation.memory_plan()};
   EventLoop loop;
   bool is_ready = false;
   Child child(loop, {generation, 0, std::move(configuration), std::move(credentials)},

@@ -55,7 +55,7 @@ void WorkerPool::check_pulses() {
 
 ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
   return {generation.config.effective, generation.listeners.bindings(),
-          metrics_.slots_for(generation.config), generation.buffer_memory(),
+          metrics_.slots_for(generation.config), generation.memory_plan(),
           generation.acme_thumbprint};
 }
 

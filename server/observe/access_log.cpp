@@ -8,8 +8,6 @@ namespace {
 
 constexpr std::size_t batch_size = 64 * 1024;
 constexpr Duration max_batch_age = 200ms;
-// Some 100,000 lines. Each file has its own part, so a stalled one cannot crowd out the others.
-constexpr std::size_t max_waiting_bytes = 16 * 1024 * 1024;
 constexpr std::size_t least_waiting_bytes = 4 * batch_size;
 
 }  // namespace
@@ -27,13 +25,14 @@ void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd
     if (!targets.contains(entry->first)) removed_.insert(files_.extract(entry));
   }
   close_removed();
-  const std::size_t part = std::max(max_waiting_bytes / targets.size(), least_waiting_bytes);
+  // No file may take all of the memory, so a stalled one cannot crowd out the others.
+  const std::size_t part = std::max(memory_.limit() / targets.size(), least_waiting_bytes);
   for (auto& [target, file] : files) {
     if (!file) continue;
     if (const auto known = files_.find(target); known != files_.end()) {
       known->second.writer.switch_to(std::move(file));
     } else {
-      files_.try_emplace(target, target, std::move(file), part);
+      files_.try_emplace(target, target, std::move(file), part, memory_);
     }
   }
   const auto main = files_.find(config.log.access);

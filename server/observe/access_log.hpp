@@ -21,14 +21,17 @@ class AccessLog : Pinned {
   /// `files` are by target. A log of `config` that has none there keeps the file in use.
   /// It never waits for a file.
   void use(const config::Config& config, std::map<std::string, UniqueFd>&& files);
+  /// For the lines that wait, in all files together.
+  void set_memory(std::size_t bytes) { memory_.set_limit(bytes); }
   void add(const Entry& entry);
   /// Writes out what waits, and logs no more.
   void close();
 
  private:
   struct File {
-    File(std::string its_target, UniqueFd file, std::size_t max_waiting_bytes)
-        : target(std::move(its_target)), writer(std::move(file), max_waiting_bytes) {}
+    File(std::string its_target, UniqueFd file, std::size_t max_waiting_bytes,
+         const MemoryBudget& memory)
+        : target(std::move(its_target)), writer(std::move(file), max_waiting_bytes, memory) {}
 
     std::string target;
     LogWriter writer;
@@ -43,6 +46,7 @@ class AccessLog : Pinned {
 
   EventLoop& loop_;
   ipc::Counter& lost_lines_;
+  MemoryBudget memory_{0};
   LineFormat format_;
   std::map<std::string, File, std::less<>> files_;  // By target.
   File* main_file_ = nullptr;                       // That of `log.access`.

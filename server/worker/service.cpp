@@ -27,11 +27,12 @@ Service::Service(EventLoop& loop, Resources resources)
 
 void Service::use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_stats) {
   snapshot->credentials = keyring_.hold_only(snapshot->config);
-  responder_.forget_rules();
+  responder_.reset_routes(snapshot->memory.cache / 16);
   snapshot_ = snapshot;
   site_stats_ = std::move(site_stats);
-  memory_.set_limit(snapshot->buffer_memory);
-  resize_cache(config().limits.cache_size);
+  memory_.set_limit(snapshot->memory.buffers);
+  cache_.set_capacity(snapshot->memory.cache);
+  access_log_.set_memory(snapshot->memory.logs);
   changes_.take_share(config().workers.value_or(usable_cpu_count()));
   update_policy();
 }
@@ -155,14 +156,8 @@ void Service::publish_stats() {
   resources_.stats.cache_bytes.set(cache_.size());
 }
 
-void Service::resize_cache(std::size_t capacity) {
-  // Replies may still hold cached bodies, which must not now count as a shortage and be evicted.
-  memory_.set_limit(memory_.limit() + cache_.size() - std::min(cache_.size(), capacity));
-  cache_.set_capacity(capacity);
-}
-
 void Service::free_caches() {
-  resize_cache(0);
+  cache_.set_capacity(0);
   return_free_memory();
 }
 

@@ -99,7 +99,6 @@ class Service final : Pinned, public net::Application, http::Backend {
 
   http::Response* decide(http::Exchange& exchange, const Client& client);
   void update_policy();
-  void resize_cache(std::size_t capacity);
   void start(http::Exchange& exchange, const Client& client) const;
 
   EventLoop& loop_;

@@ -16,7 +16,7 @@ config::Config parse(std::string text) {
 Snapshot::Snapshot(ipc::Configuration configuration)
     : config(parse(std::move(configuration.text))),
       endpoints(config, configuration.bindings, configuration.site_slots),
-      buffer_memory(configuration.buffer_memory),
+      memory(configuration.memory),
       acme_thumbprint(std::move(configuration.acme_thumbprint)) {
   for (const config::Site& site : config.sites) {
     if (!site.uses_acme()) continue;

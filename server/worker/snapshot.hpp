@@ -17,7 +17,7 @@ struct Snapshot : Pinned {
 
   const config::Config config;
   const net::Endpoints endpoints;
-  const std::size_t buffer_memory;
+  const ipc::MemoryPlan memory;
   const std::string acme_thumbprint;
   std::set<std::string, std::less<>> acme_hosts;
   /// Keeps the credentials that the config names, after a later config has dropped them.

@@ -65,8 +65,8 @@ class Echo final : public Handler {
  public:
   http::Response* respond(Exchange& exchange) override {
     const http::Request& request = exchange.request;
-    if (request.target == "/park" && !exchange.context.hold_off) {
-      exchange.context.hold_off = 0s;
+    if (request.target == "/park" && exchange.context.user.empty()) {
+      exchange.context.user = "parked once";
       return nullptr;
     }
     std::string body(request.target == "/big" ? 300'000 : 0, 'x');

@@ -47,7 +47,7 @@ def wrk(site: Site, paths: Sequence[str], seconds: int) -> Load:
     path_list.write_text("\n".join(paths))
     output = run(["env", f"OPENSSL_CONF={tls.write_client_config(site.folder)}",
                   "wrk", "-t1", f"-c{row.connections}", f"-d{seconds}s", "--timeout=10s",
-                  "-s", str(WRK_SCRIPT), *header_flags(site), site.url + paths[0],
+                  "-s", str(WRK_SCRIPT), *header_flags(site), site.url + paths[0].split()[0],
                   "--", str(path_list), str(row.pipeline)], timeout=seconds + GRACE_SECONDS)
     result = json.loads(output.splitlines()[-1])
     # wrk times whole batches, then corrects for stalls as if each were a single request.

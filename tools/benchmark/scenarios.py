@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
 from . import (cold_heads, downloads, files, hostile, http2, http2_reloads, many_sites, processes,
-               slow_disk)
+               slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
 from .load import send_load
@@ -157,6 +157,7 @@ SCENARIOS = (
     Scenario(downloads.PAUSED, downloads.measure_paused),
     Scenario(cold_heads.ROW, cold_heads.measure),
     *(Scenario(row, many_sites.measure) for row in many_sites.ROWS),
+    *(Scenario(row, tenants.measure) for row in tenants.ROWS),
     Scenario(slow_disk.ROW, slow_disk.measure),
     Scenario(hostile.ROW, hostile.measure),
 )

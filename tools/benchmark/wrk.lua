@@ -1,9 +1,11 @@
--- Arguments: a file of URL paths, one a line, and how many requests to pipeline.
+-- Arguments: a file with a URL path and perhaps a host on each line, and how many requests to pipeline.
 
 function init(args)
   local batches = {}
-  for path in io.lines(args[1]) do
-    batches[#batches + 1] = wrk.format(nil, path):rep(tonumber(args[2]))
+  for line in io.lines(args[1]) do
+    local path, host = line:match("(%S+) ?(.*)")
+    batches[#batches + 1] = wrk.format(nil, path, host ~= "" and {Host = host} or nil)
+        :rep(tonumber(args[2]))
   end
 
   -- Without a request function wrk never enters Lua while it runs.

@@ -173,7 +173,8 @@ class Model : Rig {
                   .has_guards = random_.below(2) == 0};
     policy.media_types.add("x", type_);
     store.set_policy(std::move(policy));
-    cache.set_capacity(random_.pick(std::array<std::size_t, 4>{0, 3000, 1 << 20, 1 << 20}));
+    if (resizes_)
+      cache.set_capacity(random_.pick(std::array<std::size_t, 4>{0, 3000, 1 << 20, 1 << 20}));
     for (Request& request : requests_) {
       const bool may_be_secret =
           secret_ != "/key" && (request.path == "/a.x" || request.path == "/link.x");
@@ -232,15 +233,16 @@ class Model : Rig {
 
   /// Once the cache has let go, the budget counts just what replies still hold.
   void check_memory() {
-    cache.set_capacity(0);
+    for (int other = 0; other < 10'000; ++other) cache.put_derived(std::to_string(other), {});
     std::size_t held = 0;
     for (const auto& content : slow_replies_) held += content->bytes.size();
-    CHECK(memory.used() == held);
+    CHECK((resizes_ ? memory.used() <= held : memory.used() == held));
     slow_replies_.clear();
     CHECK(memory.used() == 0);
   }
 
   test::Random random_;
+  bool resizes_ = random_.below(2) == 0;  // What a smaller cache drops is not charged.
   std::list<Request> requests_;
   std::set<std::shared_ptr<const Content>> slow_replies_;
   std::string type_;

@@ -49,12 +49,14 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
   const config::Config config = config::parse({.folder = root.path, .text = R"(
       [[site]]
       root = "."
+      rate = "1000000/s"
       [[site.route]]
       path = "/**/*.html"
+      deny = "192.0.2.1"
       headers = { X-Frame-Options = "DENY" })"});
   const SocketAddress address = config.sites[0].listen[0].addresses[0];
-  const auto snapshot = std::make_shared<Snapshot>(
-      ipc::Configuration{config.effective, {{address, address}}, {1}, 1 << 24});
+  const auto snapshot = std::make_shared<Snapshot>(ipc::Configuration{
+      config.effective, {{address, address}}, {1}, ipc::MemoryPlan::of(config, 1 << 30, 1)});
   ipc::WorkerStats stats{};
   EventLoop loop;
   Service service(loop, {.stats = stats,
