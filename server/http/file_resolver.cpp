@@ -107,7 +107,9 @@ Resolution FileResolver::resolve_challenge(const Rules& rules) {
   const config::Root* root = inquiry_.root_of(rules, root_);
   if (root == nullptr) return missing(why_unserved(path, rules));
   // Past a guard, no link counts: it could lead to anything that the guard is there to protect.
-  const bool is_guarded = !gate_.has_admitted();
+  // Rule files may hold one, and are not read for a token, so that no mistake there stops a
+  // renewal.
+  const bool is_guarded = !gate_.has_admitted() || inquiry_.site().has_rule_files;
   const config::Root confined{root->path, config::Symlinks::inside};
   Found found = find({is_guarded ? confined : *root, rules.in_root(path), rules.media_type});
   if (found.file && !found.file->real_path.empty()) {

@@ -100,7 +100,7 @@ void GuardFinder::add(const Path& path, std::string_view name) {
   const Rules& named = is_own_name ? *own_rules_ : rules(path, name);
   for (const Guard& guard : named.file_guards) {
     // A route that matches the path itself has had its say, and may have been undone on purpose.
-    if (!is_own_name && own_rules_->has_route(guard.route)) continue;
+    if (!is_own_name && own_rules_->is_matched_by(guard.route)) continue;
     if (guard.kind == Guard::Kind::answer && guard.route->diverts()) {
       if (!path.site.ignores_case && leads_back(named, name)) continue;
       if (answered_path_.empty()) answered_path_ = name;

@@ -113,7 +113,7 @@ Response* Responder::follow_rewrites() {
     use(inquiry_.rules(inquiry_.target.path));
   }
   if (inquiry_.is_challenge) return send(files_.resolve_challenge(*rules_));
-  return inquiry_.site().has_rule_files ? respond_by_rule_files() : respond_with_file();
+  return respond_by_rule_files();
 }
 
 Response* Responder::answer() {
@@ -129,19 +129,26 @@ Response* Responder::answer() {
       *rules_);
 }
 
+/// Sets the inquiry's `deployed` if the result is `file`. It is `missing` if there are none.
+Found::Kind Responder::load_rule_files() {
+  if (inquiry_.deployed) return Found::Kind::file;
+  if (!inquiry_.site().has_rule_files) return Found::Kind::missing;
+  const config::Root* root = inquiry_.root_of(inquiry_.router.own_rules(inquiry_.site()), root_);
+  if (root == nullptr) return Found::Kind::missing;
+  FoundRules found = backend_.find_rules(*root, inquiry_.context->wait);
+  inquiry_.deployed = std::move(found.files);
+  return found.kind;
+}
+
 Response* Responder::respond_by_rule_files() {
   const Target& target = inquiry_.target;
-  const config::Root* root = inquiry_.root_of(inquiry_.router.own_rules(inquiry_.site()), root_);
-  if (root == nullptr) return respond_with_file();
-  auto [kind, files] = backend_.find_rules(*root, inquiry_.context->wait);
+  const Found::Kind kind = load_rule_files();
   if (kind == Found::Kind::not_yet) return nullptr;
   if (kind == Found::Kind::missing) return respond_with_file();
-  // Even the site's error page may be behind a guard that is in those files.
   if (kind != Found::Kind::file) {
-    return fail_outside_site(
-        {kind == Found::Kind::unavailable ? 503 : 500, "rule file cannot be read"});
+    return fail({kind == Found::Kind::unavailable ? 503 : 500, "rule file cannot be read"});
   }
-  const RuleFiles& deployed = *(inquiry_.deployed = std::move(files));
+  const RuleFiles& deployed = *inquiry_.deployed;
   deployed.headers.match(target.path, inquiry_.origin, inquiry_.deployed_headers);
   if (!inquiry_.deployed_headers.empty()) rules_ = &inquiry_.reply_rules(target.path, target.path);
 
@@ -155,8 +162,7 @@ Response* Responder::respond_by_rule_files() {
     return verdict == Verdict::passed ? respond_with_file() : send(Resolution::of(verdict, gate_));
   }
   if (inquiry_.context->trace != nullptr) {
-    inquiry_.context->trace->push_back(
-        fmt::format("{}{}:{}: matches", root->path, redirects_path, rule->line));
+    inquiry_.context->trace->push_back(fmt::format("{}:{}: matches", redirects_path, rule->line));
   }
   if (rule->is_forced || is_concealed) return obey(*rule);
   // A file shadows the rule, and so does a folder if it has an index.
@@ -223,12 +229,18 @@ Response* Responder::redirect(int status, std::string_view location, std::string
   return &writer_.redirect(status, location, rules_);
 }
 
+/// The page may be behind a guard in a rule file, so there is none unless those can be read.
+Found Responder::find_error_page(int status) {
+  const auto named = rules_->error_pages.find(status);
+  if (named == rules_->error_pages.end() || named->second.empty()) return {};
+  const Found::Kind kind = load_rule_files();
+  const bool knows_guards = kind == Found::Kind::file || kind == Found::Kind::missing;
+  return knows_guards ? files_.find_page(named->second) : Found{kind};
+}
+
 Response* Responder::fail(const Error& error, const Found& own_page) {
-  const auto named = rules_->error_pages.find(error.status);
-  const bool has_named = named != rules_->error_pages.end() && !named->second.empty();
-  const Found page = own_page.kind == Found::Kind::missing && has_named
-                         ? files_.find_page(named->second)
-                         : own_page;
+  const Found page =
+      own_page.kind == Found::Kind::missing ? find_error_page(error.status) : own_page;
   if (page.kind == Found::Kind::not_yet) return nullptr;
   inquiry_.context->reason = error.reason;
   return &writer_.error(error, rules_, files_.vary(), page.file.get());

@@ -38,11 +38,13 @@ class Responder : Pinned {
   void use(const Rules& rules);
   Response* follow_rewrites();
   Response* answer();
+  Found::Kind load_rule_files();
   Response* respond_by_rule_files();
   Response* obey(const RedirectsFile::Match& rule);
   Response* respond_with_file();
   Response* send(const Resolution& resolution);
   Response* redirect(int status, std::string_view location, std::string_view reason);
+  Found find_error_page(int status);
   Response* fail(const Error& error, const Found& own_page = {});
   Response* fail_outside_site(const Error& error);
 

@@ -56,25 +56,26 @@ Guards guards_of(std::span<const config::Route* const> routes, bool is_for_file)
 Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
              std::string_view deployed_headers) {
   add_deployed_headers(deployed_headers);
-  std::vector<const config::Route*> met;
   const config::Route* last_reset = nullptr;
   for (const std::uint32_t id : pattern_ids) {
     const config::Route* route = site.patterns[id & ~unmet].route;
     add_to_vary(*route);
-    if ((id & unmet) != 0 || (!met.empty() && met.back() == route)) continue;
-    met.push_back(route);
+    if ((id & unmet) != 0 || (!matched_.empty() && matched_.back() == route)) continue;
+    matched_.push_back(route);
     if (route->reset) last_reset = route;
   }
   for (const std::uint32_t id : pattern_ids) {
     if ((id & unmet) != 0) continue;
     const auto [route, glob] = site.patterns[id];
-    if (has_route(route) || (id != 0 && last_reset != nullptr && route < last_reset)) continue;
+    if ((!routes_.empty() && routes_.back() == route) ||
+        (id != 0 && last_reset != nullptr && route < last_reset))
+      continue;
     routes_.push_back(route);
     apply(*route, *glob);
   }
   is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
-  guards = guards_of(met, false);
-  file_guards = guards_of(met, true);
+  guards = guards_of(matched_, false);
+  file_guards = guards_of(matched_, true);
 }
 
 /// Values of one name are joined, as RFC 9110 §5.3 allows for all fields but Set-Cookie.

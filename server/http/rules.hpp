@@ -30,8 +30,9 @@ class Rules {
 
   /// Those that apply, in order. The first has the site's own settings.
   std::span<const config::Route* const> routes() const { return routes_; }
-  bool has_route(const config::Route* route) const {
-    return std::ranges::count(routes_, route) > 0;
+  /// Also for a route that a `reset` has dropped.
+  bool is_matched_by(const config::Route* route) const {
+    return std::ranges::count(matched_, route) > 0;
   }
   bool has_index(std::string_view name) const { return std::ranges::count(index, name) > 0; }
   bool has_variant(std::string_view format) const {
@@ -82,6 +83,7 @@ class Rules {
   void add_to_vary(const config::Route& route);
   std::vector<config::Header> merge_headers(std::string_view type) const;
 
+  std::vector<const config::Route*> matched_;
   std::vector<const config::Route*> routes_;
   std::vector<config::Header> deployed_headers_;
   std::vector<std::string_view> condition_names_;

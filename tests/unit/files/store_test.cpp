@@ -88,7 +88,7 @@ struct Rig {
   std::list<Task> tasks;
   Disks disks{loop, [this](auto) { return std::make_unique<FakeExecutor>(tasks); }};
   MemoryBudget memory{1 << 24};
-  FileCache cache{1 << 24, memory};
+  FileCache cache{1 << 20, memory};
   ChangeQueue no_events;
   WatchTree watches{loop, no_events};
   Store store{loop, disk, watches, disks, cache, {}, 2};
