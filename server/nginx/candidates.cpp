@@ -32,6 +32,17 @@ std::vector<Shape> Candidates::shapes_after(const Lookup& first) {
   return shapes;
 }
 
+std::vector<Shape> Candidates::ways_back_to(const Route& rewrite) {
+  std::vector<Shape> shapes = shapes_after(rewrite.lookups.front());
+  std::erase_if(shapes, [&](const Shape& shape) { return !may_meet(rewrite, shape); });
+  return shapes;
+}
+
+bool Candidates::may_meet(const Route& route, const Shape& shape) {
+  const std::vector<const Route*>& routes = of(shape);
+  return std::count(routes.begin(), routes.end(), &route) > 0;
+}
+
 bool answers_only_direct_requests(const Route& route) {
   return route.kind == Route::Kind::answer && route.match.is_by_request_uri;
 }

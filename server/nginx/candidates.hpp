@@ -21,6 +21,9 @@ class Candidates {
   /// The shapes of the path that `first` leads to, and of all that rewrites and fallbacks lead to
   /// from there.
   std::vector<Shape> shapes_after(const Lookup& first);
+  /// Those of them on which a request may come back to the route that rewrote it.
+  std::vector<Shape> ways_back_to(const Route& rewrite);
+  bool may_meet(const Route& route, const Shape& shape);
 
  private:
   const Routes& routes_;

@@ -113,12 +113,16 @@ class Check {
 
   /// baton would send the index at once, so /a gets a route that does not try the folder.
   void add_folder_name(const Route& route, const std::string& name) {
-    if (!route.tries_folder()) return;
-    const std::vector<const Route*>& owners = candidates_.of({name, "", true});
-    if (std::count(owners.begin(), owners.end(), &route) == 0) return;
+    const auto is_inside = [](const std::string& path) { return path.starts_with("{path}/"); };
+    if (std::none_of(route.tries.begin(), route.tries.end(), is_inside) ||
+        !candidates_.may_meet(route, {name, "", true}))
+      return;
     context_.spend(200);
+    context_.report.differs(
+        *route.tries_origin,
+        fmt::format("baton does not look in {0}/ when a client asks for {0}.", printable(name)));
     Route narrow = route;
-    if (std::erase(narrow.tries, "{path}/") == 0) return;
+    std::erase_if(narrow.tries, is_inside);
     narrow.match.require_path(name);
     if (narrow.captures || narrow.tries.empty()) {
       context_.report.stop(*route.tries_origin,
@@ -134,9 +138,8 @@ class Check {
       return path.ends_with('/') || path.ends_with('}');
     };
     const auto comes_back = [&](const std::string& name) {
-      const std::string sample = folder_of(route.match.known_prefix()) + "a/" + name;
-      const std::vector<const Route*>& owners = candidates_.of({sample, "", true});
-      return std::count(owners.begin(), owners.end(), &route) > 0;
+      const std::string sample = folder_of(route.match.known_prefix()) + "-/" + name;
+      return candidates_.may_meet(route, {sample, "", true});
     };
     if (route.sends_own_file() ||
         std::none_of(route.tries.begin(), route.tries.end(), may_be_folder) ||
@@ -154,11 +157,19 @@ class Check {
       const bool may_leave = takes_only(Side::folder, route.match, name, context_);
       for (const Route* other : candidates_.of(index_shape(route.match, name))) {
         if (other == &route) continue;
-        if (may_leave || (other < &route && takes_only(Side::index, other->match, name, context_)))
-          compare(route, name, *other, conflicts);
+        const bool may_part =
+            may_leave || (other < &route && takes_only(Side::index, other->match, name, context_));
+        if (may_part || is_met_again(*other)) compare(route, name, *other, conflicts);
       }
     }
     return conflicts;
+  }
+
+  /// nginx applies a server's rewrite to an index even if it led to the folder. baton skips it
+  /// then.
+  bool is_met_again(const Route& route) {
+    return route.kind == Kind::rewrite && route.precedes_locations &&
+           !candidates_.ways_back_to(route).empty();
   }
 
   /// `other` may take the index `name` of a folder that `route` takes.
@@ -177,7 +188,9 @@ class Check {
         conflicts.push_back({part.match, name, guard.origin, false});
     }
     if (other.root != route.root || (other.is_internal() && !route.is_internal())) {
-      conflicts.push_back({folders, name, &other.origin(), true});
+      // nginx first looks for the index in the folder's own root, which `try` does not.
+      const bool can_try = other.root == route.root || !other.is_internal();
+      conflicts.push_back({folders, name, &other.origin(), can_try});
     } else if (&route < &other && !route.has_headers_of(other)) {
       context_.report.differs(
           route.origin(),
@@ -231,6 +244,8 @@ class Check {
     for (const Conflict& each : all) {
       if (Route(part).narrow(each.folders)) std::erase(part.index, each.name);
     }
+    // nginx sent this one, and so never came to the names after it.
+    if (conflict.sends_file) part.index.clear();
     part.set("listing", "false");
     part.origins.push_back(conflict.cause);
     const std::string why = fmt::format(

@@ -209,12 +209,8 @@ class Check {
   /// In baton a new path meets all routes again, but each rewrite only once.
   void check_rewrite(const Route& route, const Lookup& lookup, const Route& other) {
     const bool is_last = lookup.origin->has_arg("last") || lookup.origin->has_arg("break");
-    if (&other == &route) {
-      if (!route.precedes_locations)
-        differs(lookup, "baton applies a rewrite only once, even if the new path matches it again.",
-                other);
-    } else if (other.precedes_locations &&
-               (is_last || !route.precedes_locations || &other < &route)) {
+    if (&other == &route) return;
+    if (other.precedes_locations && (is_last || !route.precedes_locations || &other < &route)) {
       if (other.match.covers(lookup.shape) && other.kind != Kind::rewrite) {
         context_.report.stop(*lookup.origin, fmt::format("in baton the new path also meets {}",
                                                          other.origin().place()));

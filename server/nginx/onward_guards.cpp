@@ -8,11 +8,15 @@
 
 #include "server/nginx/candidates.hpp"
 #include "server/nginx/files.hpp"
+#include "server/nginx/values.hpp"
 
 namespace baton::nginx {
 namespace {
 
 using Kind = Route::Kind;
+
+/// baton serves no path that starts with a dot.
+constexpr const char* dead_end = "/.rewritten-twice";
 
 /// The key of each guard, and the value that undoes it.
 constexpr auto lifts = std::to_array<std::pair<const char*, const char*>>({
@@ -96,11 +100,6 @@ std::map<std::string, std::string> lifts_for(const Route& rewrite, Candidates& c
   return open.lines;
 }
 
-bool comes_to(const Route& route, const Shape& shape, Candidates& candidates) {
-  const std::vector<const Route*>& routes = candidates.of(shape);
-  return std::count(routes.begin(), routes.end(), &route) > 0;
-}
-
 PatternPointer pattern_of(const Shape& shape, Context& context) {
   std::string regex = '^' + regex_escaped(shape.prefix);
   if (shape.is_constant) return context.patterns.compile(regex + '$');
@@ -110,36 +109,14 @@ PatternPointer pattern_of(const Shape& shape, Context& context) {
   return context.patterns.compile(regex);
 }
 
-/// Whether the new path ends as the old one did.
-bool keeps_ending(const Route& rewrite) {
-  if (!rewrite.captures) return true;
-  std::string_view regex = rewrite.captures->text;
-  regex.remove_suffix(regex.ends_with('$') ? 1 : 0);
-  return regex.ends_with("(.*)") || regex.ends_with("(.+)");
-}
-
-/// Whether a path of a shape that may come to `rewrite` does so, judging by some samples.
-bool loops(const Route& rewrite, const Shape& shape, Candidates& candidates) {
-  if (shape.is_constant || rewrite.match.is_exact) return true;
-  const bool leads_inward = !rewrite.match.known_prefix().starts_with(shape.prefix);
-  std::vector<std::string> endings{shape.suffix};
-  if (shape.suffix.empty() && (leads_inward || keeps_ending(rewrite))) {
-    endings.insert(endings.end(), {".html", ".css", ".js"});
-    for (const PatternPointer& pattern : rewrite.match.regexes) endings.push_back(pattern->suffix);
-  }
-  return std::any_of(endings.begin(), endings.end(), [&](const std::string& ending) {
-    const Shape sample{shape.prefix + 'a' + ending, "", true};
-    return leads_inward ? rewrite.match.may_match(sample) : comes_to(rewrite, sample, candidates);
-  });
-}
-
 /// nginx applies a location's rewrite again and again, so it never sends a file at a path that the
-/// rewrite matches. baton applies it once, and would.
-void refuse_loop(Route rewrite, const Shape& shape, Routes& out, Context& context) {
-  if (!rewrite.match.require(pattern_of(shape, context))) return;
-  context.report.stop(rewrite.origin(), "the new path can come to this rewrite again");
-  rewrite.refuse(rewrite.origin());
-  out.push_back(std::move(rewrite));
+/// rewrite matches. baton would skip it the second time, and comes to this route instead.
+Route dead_end_for(Route rewrite, Report& report) {
+  report.differs(rewrite.origin(),
+                 "baton answers 404 if the new path comes to this rewrite again, where nginx "
+                 "applied it once more.");
+  rewrite.set("rewrite", toml_string(dead_end));
+  return rewrite;
 }
 
 /// baton skips a rewrite that it has used, but what that route undoes stays undone. So if a request
@@ -147,25 +124,22 @@ void refuse_loop(Route rewrite, const Shape& shape, Routes& out, Context& contex
 void add_open_rewrite(const Route& rewrite, Routes& out, Candidates& candidates, Context& context) {
   Route open = rewrite;
   open.lines = lifts_for(rewrite, candidates);
-  bool has_way_back = false;
-  bool is_empty = false;
-  for (const Shape& shape : candidates.shapes_after(rewrite.lookups.front())) {
+  std::vector<Shape> ways_back = candidates.ways_back_to(rewrite);
+  if (ways_back.empty()) return out.emplace_back(rewrite).lines.merge(open.lines);
+
+  if (const Shape end{dead_end, "", true}; rewrite.match.may_match(end)) ways_back.push_back(end);
+  const auto leaves_some = [&](const Shape& shape) {
     context.spend(300);
-    if (!comes_to(rewrite, shape, candidates)) continue;
-    if (!rewrite.precedes_locations && loops(rewrite, shape, candidates))
-      refuse_loop(rewrite, shape, out, context);
-    has_way_back = true;
-    const PatternPointer way_back = pattern_of(shape, context);
-    is_empty = is_empty || way_back->is_total || !open.match.exclude(way_back);
-  }
-  if (has_way_back && !open.lines.empty()) {
+    return open.match.exclude(pattern_of(shape, context));
+  };
+  if (!open.lines.empty()) {
     context.report.differs(rewrite.origin(),
                            "If the path that was asked for has the form of the new path, its "
                            "guards hold. nginx rewrote it before it came to them.");
-    if (!is_empty) out.push_back(open);
+    if (std::all_of(ways_back.begin(), ways_back.end(), leaves_some)) out.push_back(open);
   }
   out.push_back(rewrite);
-  if (!has_way_back) out.back().lines.merge(open.lines);
+  if (!rewrite.precedes_locations) out.push_back(dead_end_for(rewrite, context.report));
 }
 
 }  // namespace

@@ -45,8 +45,8 @@ def leak_in(pair, line, client):
     given = set().union(*(secrets_in(one) | headers_in(one) for one, _ in replies.values()))
     for path, (theirs, ours) in replies.items():
         secrets = secrets_in(ours)
-        # Where only baton refuses, it may show an error page that cannot be asked for directly.
-        if theirs.status < 400 <= ours.status and re.search("internal|request_uri", server):
+        # For an error that nginx did not have, baton may show a page that nobody can ask for.
+        if theirs.status != ours.status >= 400 and re.search("internal|request_uri", server):
             continue
         # Where nginx only lacked a file, it would have sent the header with one.
         if ours.status in (401, 403) and theirs.status >= 400:
@@ -153,6 +153,8 @@ CASES = {
     "rewrite that matches its new path":
         ("rewrite ^/(.*)$ /files/$1; location / { return 404; } location /files/ { } "
          f"location /files/paid {{ {PASSWORD} }}", "/paid.zip", "/free.zip", {}),
+    "rewrite that loops":
+        ("location ~ zip { rewrite ^/(.*)$ /files/$1 last; }", "/free.zip", "/", {}),
     "a location's list replaces the site's":
         ("deny 127.0.0.1; location /files/ { deny 10.0.0.1; }", "/", "/files/free.zip", {}),
     "an inner list replaces an outer one":
