@@ -40,10 +40,11 @@ struct Resolved {
 struct Origin {
   /// Of the file or, if there is none, of the slowest folder on the way to it.
   MountKind mount = MountKind::remote;
-  bool left_root = false;   // By a link, as symlinks = "any" allows.
-  std::string link_target;  // Where links led below the root. Empty if there were none.
+  bool left_root = false;  // By a link, as symlinks = "any" allows.
+  /// Where links led below the root, or the last name there if they left it. Empty without links.
+  std::string link_target;
 
-  bool followed_link() const { return left_root || !link_target.empty(); }
+  bool followed_link() const { return !link_target.empty(); }
 };
 
 struct Opened {
@@ -80,10 +81,12 @@ class FileSystem : Pinned {
   virtual Status stat(const char* full_path) = 0;
   virtual Status lstat(const char* full_path) = 0;
 
-  /// Follows every link in `path`.
+  /// Follows every link in `path`. With the error `outside_root` comes the last name in the root.
   virtual Resolved follow_links(const std::string& root, const std::string& path) = 0;
   /// `path` as its folders list it, which differs on a file system that ignores case.
   virtual Resolved true_spelling(const std::string& root, const std::string& path) = 0;
+  /// For the loop, once try_open() has found `path`: whether it is known to have no other spelling.
+  virtual bool has_one_spelling(const std::string& root, const std::string& path) = 0;
 
   /// The clock that timestamps come from.
   virtual timespec now() = 0;

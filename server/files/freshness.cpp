@@ -136,9 +136,10 @@ bool Freshness::is_recent(const Check& check) const {
 
 /// The same file may by now be somewhere else, with a link left in its place.
 bool Freshness::matches_through_links(const Snapshot& snapshot, const Question& question) {
-  return matches(file_system_.stat(question.full_path), snapshot) &&
-         file_system_.follow_links(question.root, std::string(question.path)).path ==
-             snapshot.origin.link_target;
+  if (!matches(file_system_.stat(question.full_path), snapshot)) return false;
+  const Resolved target = file_system_.follow_links(question.root, std::string(question.path));
+  return target.path == snapshot.origin.link_target &&
+         (target.error.kind == Error::Kind::outside_root) == snapshot.origin.left_root;
 }
 
 /// So may a folder above it.

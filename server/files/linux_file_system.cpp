@@ -10,9 +10,9 @@
 #include <cerrno>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
 
 #include "core/text.hpp"
-#include "server/files/spelling.hpp"
 
 namespace baton::files {
 namespace {
@@ -57,6 +57,35 @@ UniqueFd open_without_links(int folder, const char* path, OpenFlags flags) {
   UniqueFd fd = openat2(folder, path, flags, no_links);
   return fd || !means_no_openat2(errno) ? std::move(fd)
                                         : walk_without_links(folder, path, static_cast<int>(flags));
+}
+
+/// For a path whose links lead out of the root: the same file's path through the last link that
+/// lies inside. `root` has no links and no final slash.
+std::string last_name_inside(const std::string& root, const std::string& path) {
+  namespace fs = std::filesystem;
+  constexpr int max_links = 40;  // The kernel's own limit.
+  std::string last = path;
+  fs::path at = root + '/';
+  std::string expanded;
+  std::string_view rest = path;
+  for (int links = 0; !rest.empty() && links < max_links;) {
+    const fs::path next = (at / take_until(rest, '/')).lexically_normal();
+    std::error_code is_no_link;
+    const fs::path target = fs::read_symlink(next, is_no_link);
+    if (is_no_link) {
+      at = next;
+      continue;
+    }
+    const std::string tail = rest.empty() ? "" : '/' + std::string(rest);
+    // No request can name a path that climbs back out of a link.
+    if (next.string().starts_with(root + '/') && (tail + '/').find("/../") == std::string::npos) {
+      last = fs::path(next.string().substr(root.size()) + tail).lexically_normal();
+    }
+    if (target.is_absolute()) at = "/";
+    rest = expanded = target.string() + tail;
+    ++links;
+  }
+  return last;
 }
 
 Opened outcome(UniqueFd fd) {
@@ -161,13 +190,13 @@ Opened LinuxFileSystem::open(const config::Root& root, const std::string& path, 
 Opened LinuxFileSystem::open_through_links(int base, const config::Root& root,
                                            const std::string& path, OpenFlags flags) {
   Resolved target = follow_links(root.path, path);
-  if (target.error.kind == Error::Kind::outside_root && root.symlinks == config::Symlinks::any) {
-    Opened outside = outcome(UniqueFd(::openat(base, relative(path), static_cast<int>(flags))));
-    outside.origin.left_root = true;
-    return outside;
-  }
-  if (target.error) return {target.error};
-  Opened opened = outcome(open_without_links(base, relative(target.path), flags));
+  const bool leaves_root =
+      target.error.kind == Error::Kind::outside_root && root.symlinks == config::Symlinks::any;
+  if (target.error && !leaves_root) return {target.error};
+  const char* name = relative(target.path);
+  Opened opened = outcome(leaves_root ? UniqueFd(::openat(base, name, static_cast<int>(flags)))
+                                      : open_without_links(base, name, flags));
+  opened.origin.left_root = leaves_root;
   opened.origin.link_target = std::move(target.path);
   return opened;
 }
@@ -229,8 +258,9 @@ Resolved LinuxFileSystem::follow_links(const std::string& root, const std::strin
   const std::string_view end = buffer.data();
   if (end == base) return {.path = "/"};
   if (!base.ends_with('/')) base += '/';
-  if (!end.starts_with(base)) return {{Error::Kind::outside_root}};
-  return {.path = std::string(end.substr(base.size() - 1))};
+  if (end.starts_with(base)) return {.path = std::string(end.substr(base.size() - 1))};
+  base.pop_back();
+  return {{Error::Kind::outside_root}, last_name_inside(base, path)};
 }
 
 Resolved LinuxFileSystem::true_spelling(const std::string& root, const std::string& path) {
@@ -240,14 +270,30 @@ Resolved LinuxFileSystem::true_spelling(const std::string& root, const std::stri
   std::string_view rest = path;
   for (take_until(rest, '/'); !rest.empty();) {
     if (!folder) return {Error::from_errno(errno)};
-    const Resolved name = listed_name(folder.get(), std::string(take_until(rest, '/')));
+    const Resolved name = spelling_.listed_name(folder.get(), std::string(take_until(rest, '/')));
     if (name.error) return {name.error};
     spelled.path.append("/").append(name.path);
     spelled.ignores_case = spelled.ignores_case || name.ignores_case;
-    if (!rest.empty()) folder.reset(::openat(folder.get(), name.path.c_str(), folder_flags));
+    if (rest.empty() && !path.ends_with('/')) return spelled;
+    folder.reset(::openat(folder.get(), name.path.c_str(), folder_flags));
   }
-  if (path.ends_with('/')) spelled.path += '/';
+  // A listing has to know how the names in this folder are matched.
+  spelled.path += '/';
+  spelled.ignores_case = spelled.ignores_case || spelling_.ignores_case(folder.get());
   return spelled;
+}
+
+bool LinuxFileSystem::has_one_spelling(const std::string& root, const std::string& path) {
+  UniqueFd owner;
+  const int base = try_open_root(root, owner).fd;
+  std::string folder;
+  std::string_view rest = path;
+  for (take_until(rest, '/'); !rest.empty();) {
+    const std::string_view name = take_until(rest, '/');
+    if (!spelling_.is_known_as_exact(base, folder.c_str(), name)) return false;
+    folder.append(folder.empty() ? "" : "/").append(name);
+  }
+  return true;
 }
 
 timespec LinuxFileSystem::now() {

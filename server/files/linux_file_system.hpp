@@ -4,6 +4,7 @@
 #include "server/files/file_system.hpp"
 #include "server/files/mounts.hpp"
 #include "server/files/openat2.hpp"
+#include "server/files/spelling.hpp"
 
 namespace baton::files {
 
@@ -21,6 +22,7 @@ class LinuxFileSystem final : public FileSystem {
   Status lstat(const char* full_path) override;
   Resolved follow_links(const std::string& root, const std::string& path) override;
   Resolved true_spelling(const std::string& root, const std::string& path) override;
+  bool has_one_spelling(const std::string& root, const std::string& path) override;
   timespec now() override;
 
  private:
@@ -39,6 +41,7 @@ class LinuxFileSystem final : public FileSystem {
   std::string kept_path_;
   std::optional<std::uint64_t> kept_in_turn_;
   Mounts mounts_;
+  Spelling spelling_{mounts_};
 };
 
 /// Fills `buffer` from `offset`. It may wait for the disk. A file that ends too soon has `changed`.

@@ -19,11 +19,11 @@ constexpr std::uint64_t sample_count = 8;
 constexpr std::uint64_t sample_size = 4096;
 constexpr std::string_view utf8_label = "; charset=utf-8";
 
-/// Only file systems that we do not know as local are taken to ignore case. Without guards, the
-/// one name that matters is a DOS short name, which could stand for a hidden file.
+/// Without guards, the one other spelling that matters is a DOS short name, which could stand for
+/// a hidden file. No file system that we know as local has those.
 bool needs_true_spelling(const LoadRequest& request, const Origin& origin) {
-  return origin.mount == MountKind::remote &&
-         (request.policy->has_guards || contains(request.path, '~'));
+  return request.policy->has_guards ||
+         (origin.mount == MountKind::remote && contains(request.path, '~'));
 }
 
 /// What identifies a file that is too large to hash. A time in whole seconds may have been fixed
@@ -146,7 +146,7 @@ class Loader {
       file_system_.wait_for_write(opened_.fd.get());
       snapshot.waited_for_write = true;
     }
-    Resolved real = real_path_of(file_system_, request_, opened_.origin);
+    Resolved real = real_path();
     if (real.error) return Loaded::failure(real.error);
     if (real.path != opened_.origin.link_target && is_secret(real.path)) {
       return Loaded::failure({Error::Kind::not_servable});
@@ -164,6 +164,14 @@ class Loader {
     label(*file, snapshot.lost_charset);
     snapshot.file = std::move(file);
     return ready_to_send(std::move(snapshot));
+  }
+
+  /// The loop opens no path with a link, and leaves the reading of folders to a thread.
+  Resolved real_path() const {
+    if (may_block_) return real_path_of(file_system_, request_, opened_.origin);
+    const bool is_as_asked = !needs_true_spelling(request_, opened_.origin) ||
+                             file_system_.has_one_spelling(request_.root.path, request_.path);
+    return is_as_asked ? Resolved{} : Resolved{{Error::Kind::would_block}};
   }
 
   Loaded leave_for_later() const {
@@ -328,7 +336,8 @@ Resolved real_path_of(FileSystem& file_system, const LoadRequest& request, const
   if (asked.error) return asked;
   if (asked.path != request.path) {
     // A link's own name may be guarded too, and a file has room for only one more name.
-    return origin.followed_link() ? Resolved{{Error::Kind::not_servable}} : asked;
+    const bool has_third_name = origin.followed_link() && origin.link_target != request.path;
+    return has_third_name ? Resolved{{Error::Kind::not_servable}} : asked;
   }
   Resolved target = file_system.true_spelling(request.root.path, origin.link_target);
   target.ignores_case = target.ignores_case || asked.ignores_case;

@@ -24,7 +24,6 @@ std::uint64_t device_of(int fd) {
 }
 
 MountKind kind_of_magic(std::uint32_t magic) {
-  constexpr std::uint32_t zfs_magic = 0x2FC12FC1;
   constexpr std::uint32_t bcachefs_magic = 0xCA451A4E;
   switch (magic) {
     case OVERLAYFS_SUPER_MAGIC:

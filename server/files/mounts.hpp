@@ -11,6 +11,8 @@
 
 namespace baton::files {
 
+constexpr std::uint32_t zfs_magic = 0x2FC12FC1;
+
 /// Remembers the kind of each mount, because asking can itself wait. Safe on any thread.
 class Mounts {
  public:

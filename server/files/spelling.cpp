@@ -1,7 +1,9 @@
 #include "server/files/spelling.hpp"
 
 #include <fcntl.h>
-#include <sys/stat.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/vfs.h>
 
 #include <algorithm>
 #include <vector>
@@ -12,14 +14,46 @@
 namespace baton::files {
 namespace {
 
-bool opens_in_other_case(int folder, const std::string& name) {
-  std::string other = name;
-  for (char& c : other) {
-    if (is_alphanumeric(c) && !is_digit(c)) c = static_cast<char>(c ^ ('a' - 'A'));
+// About 10 MiB. Past that, each folder is tried anew.
+constexpr std::size_t max_exact_folders = 128 * 1024;
+
+bool is_letter(char c) {
+  return is_alphanumeric(c) && !is_digit(c);
+}
+
+bool is_all_ascii(std::string_view name) {
+  return std::ranges::all_of(name, is_ascii);
+}
+
+bool has_letters(std::string_view name) {
+  return std::ranges::any_of(name, is_letter);
+}
+
+std::string in_other_case(std::string name) {
+  for (char& c : name) {
+    if (is_letter(c)) c = static_cast<char>(c ^ ('a' - 'A'));
   }
+  return name;
+}
+
+bool opens_in_other_case(int folder, const std::string& name) {
   struct stat status {};
-  return other != name &&
-         (::fstatat(folder, other.c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT);
+  return has_letters(name) &&
+         (::fstatat(folder, in_other_case(name).c_str(), &status, AT_SYMLINK_NOFOLLOW) == 0 ||
+          errno != ENOENT);
+}
+
+/// Whether a local folder may take other spellings of a name that is not ASCII. A lookup cannot
+/// show that: the name may have no letter to change, and ZFS may ignore only the Unicode form.
+bool may_fold_unicode(int folder, std::string_view name) {
+  struct statfs disk {};
+  if (::fstatfs(folder, &disk) != 0 || static_cast<std::uint32_t>(disk.f_type) == zfs_magic) {
+    return true;
+  }
+  const UniqueFd readable(::openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!readable) return !has_letters(name);
+  int flags = 0;
+  return ::ioctl(readable.get(), FS_IOC_GETFLAGS, &flags) == 0 && (flags & FS_CASEFOLD_FL) != 0;
 }
 
 /// Such a name can differ from the one on disk only in case.
@@ -53,15 +87,71 @@ Resolved search_folder(int folder, const std::string& name) {
   return {.path = matches.front()};
 }
 
-}  // namespace
-
-Resolved listed_name(int folder, const std::string& name) {
+Resolved listed_on_remote_disk(int folder, const std::string& name) {
   // One lookup clears most names, where reading a large folder would take many.
   const bool ignores_case = opens_in_other_case(folder, name);
   if (!ignores_case && is_plain(name)) return {.path = name};
   Resolved listed = search_folder(folder, name);
   listed.ignores_case = ignores_case;
   return listed;
+}
+
+}  // namespace
+
+Resolved Spelling::listed_name(int folder, const std::string& name) {
+  if (mounts_.known(folder) != MountKind::remote && is_known_as_exact(folder, "", name)) {
+    return {.path = name};
+  }
+  return mounts_.learn(folder).kind == MountKind::remote ? listed_on_remote_disk(folder, name)
+                                                         : listed_on_local_disk(folder, name);
+}
+
+bool Spelling::ignores_case(int folder) {
+  FolderReader reader(UniqueFd(::openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC)));
+  while (const dirent* entry = reader.next()) {
+    if (!has_letters(entry->d_name)) continue;
+    if (const Resolved name = listed_name(folder, entry->d_name); !name.error) {
+      return name.ignores_case;
+    }
+  }
+  return false;
+}
+
+Resolved Spelling::listed_on_local_disk(int folder, const std::string& name) {
+  if (is_all_ascii(name) && !has_letters(name)) return {.path = name};
+  struct stat before {};
+  if (::fstat(folder, &before) != 0) return {Error::from_errno(errno)};
+  const bool other_opens = opens_in_other_case(folder, name);
+  // That the other case is missing proves something only if the name itself is still there.
+  struct stat own {};
+  if (::fstatat(folder, name.c_str(), &own, AT_SYMLINK_NOFOLLOW) != 0) {
+    return {Error::from_errno(errno)};
+  }
+  if (!other_opens && (is_all_ascii(name) || !may_fold_unicode(folder, name))) {
+    remember_as_exact(before, name);
+    return {.path = name};
+  }
+  Resolved listed = search_folder(folder, name);
+  // An ordinary folder may hold two files whose names differ only in case.
+  const std::string other = in_other_case(name);
+  listed.ignores_case = listed.path != name || !has_letters(name) ||
+                        (other_opens && search_folder(folder, other).path != other);
+  return listed;
+}
+
+bool Spelling::is_known_as_exact(int base, const char* path, std::string_view name) const {
+  if (is_all_ascii(name) && !has_letters(name)) return true;
+  struct stat folder {};
+  if (::fstatat(base, path, &folder, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0) return false;
+  const std::lock_guard lock(mutex_);
+  const auto found = exact_folders_.find({folder.st_dev, folder.st_ino, is_all_ascii(name)});
+  return found != exact_folders_.end() && found->second == FileVersion(folder).changed;
+}
+
+void Spelling::remember_as_exact(const struct stat& folder, std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  if (exact_folders_.size() >= max_exact_folders) exact_folders_.clear();
+  exact_folders_[{folder.st_dev, folder.st_ino, is_all_ascii(name)}] = FileVersion(folder).changed;
 }
 
 }  // namespace baton::files

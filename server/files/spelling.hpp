@@ -1,14 +1,48 @@
 #pragma once
 
+#include <sys/stat.h>
+
+#include <map>
+#include <mutex>
 #include <string>
+#include <string_view>
+#include <tuple>
 
 #include "server/files/file_system.hpp"
+#include "server/files/mounts.hpp"
 
 namespace baton::files {
 
-/// The name under which `folder` lists the entry that `name` opens. CIFS, FAT and the shared
-/// folders of WSL and Docker Desktop take other spellings too: in another case or Unicode form,
-/// with a final dot, or as a DOS short name. If the entry cannot be told, it is not servable.
-Resolved listed_name(int folder, const std::string& name);
+/// Tells how the disk spells a name. Safe on any thread.
+///
+/// CIFS, FAT and the shared folders of WSL and Docker Desktop open a name in another case or
+/// Unicode form, with a final dot, or as a DOS short name. ZFS and XFS can be made to ignore case,
+/// and so can any single folder of ext4, F2FS, tmpfs or bcachefs. No one call reports all of these,
+/// so each folder is tried with a name in the other case.
+class Spelling {
+ public:
+  explicit Spelling(Mounts& mounts) : mounts_(mounts) {}
+
+  /// The name under which `folder` lists the entry that `name` opens. If the entry cannot be told,
+  /// it is not servable. It may wait for the disk.
+  Resolved listed_name(int folder, const std::string& name);
+  /// Whether the names in `folder` open in any case. It may wait for the disk.
+  bool ignores_case(int folder);
+  /// Whether listed_name() has found that the folder at `path` below `base` takes names like `name`
+  /// only as it lists them. It costs one stat of that folder.
+  bool is_known_as_exact(int base, const char* path, std::string_view name) const;
+
+ private:
+  /// A folder's device and inode, and whether the verdict is for ASCII names or for the others.
+  using Key = std::tuple<std::uint64_t, std::uint64_t, bool>;
+
+  Resolved listed_on_local_disk(int folder, const std::string& name);
+  void remember_as_exact(const struct stat& folder, std::string_view name);
+
+  Mounts& mounts_;
+  mutable std::mutex mutex_;
+  /// With the ctime, which moves if the folder gains the casefold flag or its inode is reused.
+  std::map<Key, FileVersion::Time> exact_folders_;
+};
 
 }  // namespace baton::files

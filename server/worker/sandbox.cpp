@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/fs.h>
 #include <linux/landlock.h>
 #include <linux/sockios.h>
 #include <netinet/in.h>
@@ -184,6 +185,7 @@ void apply_seccomp(bool landlock_guards_writes) {
   filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_DEFER_ACCEPT)});
   filter.allow("setsockopt", {equals(1, IPPROTO_TCP), equals(2, TCP_NOTSENT_LOWAT)});
   filter.allow("ioctl", {equals(1, SIOCOUTQ)});
+  filter.allow("ioctl", {equals(1, FS_IOC_GETFLAGS)});
   filter.allow("prlimit64", {equals(0, 0), equals(2, 0)});
   filter.allow("setpriority", {equals(0, PRIO_PROCESS), equals(1, 0)});
   // SHUT_RD would stop a listener for everyone, and a datagram pair can send to any address.

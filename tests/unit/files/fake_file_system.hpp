@@ -108,6 +108,10 @@ class FakeFileSystem final : public FileSystem {
     return {.path = path};
   }
 
+  bool has_one_spelling(const std::string& /*root*/, const std::string& /*path*/) override {
+    return true;
+  }
+
   timespec now() override { return {seconds, 0}; }
 
   std::map<std::string, std::shared_ptr<Node>> nodes;

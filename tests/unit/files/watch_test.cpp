@@ -48,6 +48,9 @@ class LaterFileSystem final : public FileSystem {
   Resolved true_spelling(const std::string& root, const std::string& path) override {
     return real_.true_spelling(root, path);
   }
+  bool has_one_spelling(const std::string& root, const std::string& path) override {
+    return real_.has_one_spelling(root, path);
+  }
   timespec now() override { return {real_.now().tv_sec + 3600, 0}; }
 
   std::size_t lookups = 0;
