@@ -10,7 +10,6 @@
 #include "core/resources.hpp"
 #include "server/access/rate_table.hpp"
 #include "server/master/log_files.hpp"
-#include "server/tls/keys.hpp"
 
 namespace baton::master {
 namespace {
@@ -53,13 +52,7 @@ Generation Generation::prepare_next(Loaded loaded) const {
 void Generation::open_acme_storage() {
   if (std::none_of(config.sites.begin(), config.sites.end(), std::mem_fn(&config::Site::uses_acme)))
     return;
-  const std::string& key = acme_storage.emplace(config.acme.value()).account_key();
-  try {
-    acme_thumbprint = tls::thumbprint_of(key);
-  } catch (const std::exception& error) {
-    throw std::runtime_error(config.acme.value().folder + "/account.key: " + error.what() +
-                             "; restore it, or delete it to get a new account");
-  }
+  acme_thumbprint = acme_storage.emplace(config.acme.value()).thumbprint();
 }
 
 ipc::MemoryPlan Generation::memory_plan() const {

@@ -187,7 +187,7 @@ void Manager::place(const std::string& name, Certificate& certificate) {
     attempts.hosts = joined(certificate.hosts);
     attempts.next = next_try(attempts.failures + 1, true);
     storage.write_attempts(name, attempts);
-    order.start(settings_, user_, storage.account_key(), certificate.hosts);
+    order.start(settings_, user_, storage.account_key_path(), certificate.hosts);
     certificate.order = order;
     certificate.attempts.hosts = attempts.hosts;
     log::info("ordering a certificate for {}", attempts.hosts);

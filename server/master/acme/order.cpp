@@ -15,6 +15,7 @@
 #include "core/fd.hpp"
 #include "core/resources.hpp"
 #include "core/text.hpp"
+#include "server/master/acme/binding.hpp"
 
 namespace baton::master::acme {
 namespace {
@@ -24,12 +25,14 @@ namespace fs = std::filesystem;
 constexpr std::size_t max_file_size = 1024 * 1024;
 // Some DNS providers take many minutes to publish a record.
 constexpr const char* time_limit = "30m";
+constexpr unsigned seconds_to_open_account = 120;
 constexpr const char* interruption = "lego was stopped before it was done";
 
 /// What to fix, by what lego's output says. The error types are those of RFC 8555 §6.7.
 constexpr auto advice = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"failed to run command", "install lego, the ACME client"},
     {"certificate signed by unknown authority", "name the CA's own root in ca_file"},
+    {"certificate verify failed", "name the CA's own root in ca_file"},
     {"get directory", "the CA cannot be reached; check `directory` and the network"},
     {"External Account Binding", "this CA needs eab_id and eab_key_file"},
     {"error:dns", "give the name a DNS record that leads to this machine"},
@@ -68,12 +71,8 @@ std::vector<std::string> command_for(const config::Acme& settings,
                                  "--email=" + settings.email,
                                  "--server=" + settings.directory};
   for (const std::string& host : hosts) words.push_back("--domains=" + host);
-  if (!settings.eab_id.empty()) {
-    const std::string key = read_file(settings.eab_key_file, max_file_size);
-    std::string_view lines = without_bom(key);
-    words.insert(words.end(), {"--eab", "--kid=" + settings.eab_id,
-                               fmt::format("--hmac={}", trim(take_line(lines)))});
-  }
+  // The account is open by then, but lego does not talk to such a CA without the flag.
+  if (!settings.eab_id.empty()) words.emplace_back("--eab");
   const auto is_wildcard = [](const std::string& host) { return host.starts_with('*'); };
   if (std::any_of(hosts.begin(), hosts.end(), is_wildcard)) {
     words.push_back("--dns=" + settings.dns);
@@ -116,46 +115,58 @@ std::vector<std::string> environment_for(const config::Acme& settings) {
   return variables;
 }
 
-/// It enters `home` while it still may, since the folders above are closed to `user`.
-[[noreturn]] void become_lego(const std::string& home, const std::optional<User>& user, int log,
-                              std::vector<std::string> command,
-                              std::vector<std::string> variables) {
-  ::dup2(log, STDOUT_FILENO);
-  ::dup2(log, STDERR_FILENO);
-  try {
-    close_descriptors_except({});
-    ::setsid();
-    sigset_t none;
-    sigemptyset(&none);
-    ::sigprocmask(SIG_SETMASK, &none, nullptr);
-    checked(::chdir(home.c_str()), "cannot enter " + home);
-    if (user) become(*user);
-    ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    drop_capabilities();
-    ::execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(variables).data());
-    throw_errno("cannot run timeout");
-  } catch (const std::exception& error) {
-    write_all(STDERR_FILENO, error.what());
-  }
-  ::_exit(127);
-}
-
 void write_new(const std::string& path, std::string_view content) {
   const UniqueFd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file || !write_all(file.get(), content)) throw_errno("cannot write " + path);
+}
+
+/// Where lego looks for an account, below its home. If it finds only a key there, it registers that
+/// key, and a CA that knows it already gives back the same account (RFC 8555 §7.3.1).
+std::string account_folder(const config::Acme& settings) {
+  std::string_view url = settings.directory;
+  url.remove_prefix(url.find("//") + 2);
+  std::string server(take_until(url, '/'));
+  std::replace(server.begin(), server.end(), ':', '_');
+  return fmt::format("accounts/{}/{}", server, settings.email);
+}
+
+std::string read_eab_key(const config::Acme& settings) {
+  if (settings.eab_id.empty()) return {};
+  const std::string text = read_file(settings.eab_key_file, max_file_size);
+  std::string_view lines = without_bom(text);
+  return std::string(trim(take_line(lines)));
+}
+
+/// It runs in lego's home.
+void bind_account(const config::Acme& settings, const std::string& account_key,
+                  const std::string& eab_key) {
+  std::signal(SIGALRM, [](int) {
+    write_all(STDERR_FILENO, "the CA does not answer the request for an account");
+    ::_exit(1);
+  });
+  ::alarm(seconds_to_open_account);
+  open_bound_account(HttpsClient(settings.ca_file.empty() ? "" : "ca.pem"), settings, account_key,
+                     eab_key);
+  ::alarm(0);
+  // Given an account with no URL, lego looks it up by its key, and does not register it again.
+  write_new(account_folder(settings) + "/account.json", "{}");
+}
+
+void leave_master(int log) {
+  ::setsid();
+  ::dup2(log, STDOUT_FILENO);
+  ::dup2(log, STDERR_FILENO);
+  close_descriptors_except({});
+  sigset_t none;
+  sigemptyset(&none);
+  ::sigprocmask(SIG_SETMASK, &none, nullptr);
 }
 
 }  // namespace
 
 void Order::furnish_home(const config::Acme& settings, const std::optional<User>& user,
                          const std::string& account_key) const {
-  // This is where lego looks for an account's key. With no account beside it, lego registers the
-  // key, and a CA that knows it already gives back the same account (RFC 8555 §7.3.1).
-  std::string_view url = settings.directory;
-  url.remove_prefix(url.find("//") + 2);
-  std::string server(take_until(url, '/'));
-  std::replace(server.begin(), server.end(), ':', '_');
-  const std::string keys = fmt::format("{}/accounts/{}/{}/keys", home(), server, settings.email);
+  const std::string keys = fmt::format("{}/{}/keys", home(), account_folder(settings));
   fs::create_directories(keys);
   write_new(fmt::format("{}/{}.key", keys, settings.email), account_key);
   if (!settings.ca_file.empty()) {
@@ -169,17 +180,40 @@ void Order::furnish_home(const config::Acme& settings, const std::optional<User>
   give(home());
 }
 
-void Order::start(const config::Acme& settings, const std::optional<User>& user,
-                  const std::string& account_key, const std::vector<std::string>& hosts) {
-  std::vector<std::string> command = command_for(settings, hosts);
+/// It reads the secrets and enters its home while it still may, since they are closed to `user`.
+void Order::become_lego(const config::Acme& settings, const std::optional<User>& user,
+                        const std::string& account_key_path,
+                        const std::vector<std::string>& hosts) const {
+  const std::string account_key = read_file(account_key_path, max_file_size);
+  const std::string eab_key = read_eab_key(settings);
   std::vector<std::string> variables = environment_for(settings);
+  std::vector<std::string> command = command_for(settings, hosts);
   furnish_home(settings, user, account_key);
+  checked(::chdir(home().c_str()), "cannot enter " + home());
+  if (user) become(*user);
+  ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  drop_capabilities();
+  if (!settings.eab_id.empty()) bind_account(settings, account_key, eab_key);
+  ::execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(variables).data());
+  throw_errno("cannot run timeout");
+}
+
+void Order::start(const config::Acme& settings, const std::optional<User>& user,
+                  const std::string& account_key_path, const std::vector<std::string>& hosts) {
+  fs::create_directories(folder_);
   const std::string path = folder_ + "/log";
   const UniqueFd log(checked(::open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
                              "cannot write " + path));
   checked(::flock(log.get(), LOCK_EX | LOCK_NB), "cannot lock " + path);
   pid_ = checked(::fork(), "cannot start lego");
-  if (pid_ == 0) become_lego(home(), user, log.get(), std::move(command), std::move(variables));
+  if (pid_ != 0) return;
+  try {
+    leave_master(log.get());
+    become_lego(settings, user, account_key_path, hosts);
+  } catch (const std::exception& error) {
+    write_all(STDERR_FILENO, error.what());
+  }
+  ::_exit(127);
 }
 
 bool Order::exists() const {

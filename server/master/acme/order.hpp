@@ -24,9 +24,10 @@ class Order {
 
   explicit Order(std::string folder) : folder_(std::move(folder)) {}
 
-  /// Runs lego as `user`, if there is one. Throws if it cannot.
+  /// Runs lego as `user`, if there is one. Throws if it cannot start a process. Only that process
+  /// reads the keys and the DNS settings, since a worker would inherit them from the master.
   void start(const config::Acme& settings, const std::optional<User>& user,
-             const std::string& account_key, const std::vector<std::string>& hosts);
+             const std::string& account_key_path, const std::vector<std::string>& hosts);
   bool exists() const;
   bool is_running() const;
   /// Whether the CA has been reached, and has accepted the account.
@@ -42,6 +43,9 @@ class Order {
   std::string find_in_home(std::string_view ending) const;
   void furnish_home(const config::Acme& settings, const std::optional<User>& user,
                     const std::string& account_key) const;
+  void become_lego(const config::Acme& settings, const std::optional<User>& user,
+                   const std::string& account_key_path,
+                   const std::vector<std::string>& hosts) const;
 
   std::string folder_;
   pid_t pid_ = 0;

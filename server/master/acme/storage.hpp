@@ -20,10 +20,13 @@ struct Attempts {
 /// open. Every file is replaced in one step, so a crash or a full disk leaves the old one whole.
 class Storage {
  public:
-  /// Makes the folders and the account key if they are missing. Throws if it cannot.
+  /// Makes the folders if they are missing. Throws if it cannot.
   explicit Storage(const config::Acme& settings);
 
-  const std::string& account_key() const { return account_key_; }
+  /// The master never reads this file, because workers are forked from it and inherit its memory.
+  std::string account_key_path() const { return folder_ + "/account.key"; }
+  /// Of the account key, which is made if it is missing. Throws if the key cannot be used.
+  std::string thumbprint() const;
 
   // A certificate goes by its file's name without ".pem". The calls that write throw if they fail.
   std::string read_certificate(const std::string& name) const;
@@ -37,7 +40,6 @@ class Storage {
 
  private:
   std::string folder_;
-  std::string account_key_;
 };
 
 }  // namespace baton::master::acme
