@@ -222,6 +222,9 @@ struct Acme {
   std::vector<std::string> dns_resolvers;
 };
 
+/// What each address in a config stands for, by its text. A name is looked up once, in the master.
+using Resolved = std::map<std::string, std::vector<SocketAddress>, std::less<>>;
+
 struct Config {
   std::optional<std::size_t> workers;
   std::string user;
@@ -238,6 +241,7 @@ struct Config {
 
   /// All of the above as TOML that loads to the same settings from any folder.
   std::string effective;
+  Resolved resolved;
 };
 
 /// What a `client_ca` is known by, among credentials.

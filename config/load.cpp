@@ -77,17 +77,22 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
   return config;
 }
 
-}  // namespace
-
-Config parse(Source source, const std::vector<std::string>& default_listen,
-             Diagnostics& diagnostics) {
-  Reading reading{diagnostics};
+Config parse_with(Source source, const std::vector<std::string>& default_listen, Reading reading) {
+  Diagnostics& diagnostics = reading.diagnostics;
   Node document = parse_with_includes(std::move(source), reading);
   if (document.kind != Node::Kind::table) diagnostics.throw_if_any();
   Config config = read_config(document, default_listen, reading);
   reading.finish();
   if (diagnostics.empty()) config.effective = print_document(document);
+  config.resolved = std::move(reading.resolved);
   return config;
+}
+
+}  // namespace
+
+Config parse(Source source, const std::vector<std::string>& default_listen,
+             Diagnostics& diagnostics) {
+  return parse_with(std::move(source), default_listen, {diagnostics});
 }
 
 Config parse(Source source) {
@@ -97,8 +102,13 @@ Config parse(Source source) {
   return config;
 }
 
-Config parse_effective(std::string text) {
-  return parse({.name = "(the running config)", .text = std::move(text), .is_effective = true});
+Config parse_effective(std::string text, Resolved resolved) {
+  Diagnostics diagnostics;
+  Config config =
+      parse_with({.name = "(the running config)", .text = std::move(text), .is_effective = true},
+                 {}, {.diagnostics = diagnostics, .resolved = std::move(resolved)});
+  diagnostics.throw_if_any();
+  return config;
 }
 
 std::string absolute_path(const std::string& path) {

@@ -11,7 +11,7 @@
 namespace baton::config {
 namespace {
 
-std::vector<SocketAddress> as_addresses(Node& node) {
+std::vector<SocketAddress> as_addresses(Node& node, Resolved& resolved) {
   if (node.kind != Node::Kind::string) {
     throw std::invalid_argument(R"(expected an address in quotes, such as "127.0.0.1:8080")");
   }
@@ -21,7 +21,8 @@ std::vector<SocketAddress> as_addresses(Node& node) {
     text = "unix:" + absolute_path(node.where.source->folder, text.substr(unix_prefix.size()));
   }
   node.text = text;
-  return resolve_address(text);
+  const auto known = resolved.find(text);
+  return known != resolved.end() ? known->second : resolved[text] = resolve_address(text);
 }
 
 void fill_default_listen(Table& table, const std::vector<std::string>& default_listen) {
@@ -120,7 +121,7 @@ class Claims {
 
 std::vector<Listen> read_listen(Table& table, std::string_view key, Purpose purpose) {
   const auto as_listen = [&](Node& node) {
-    return Listen{as_addresses(node), purpose, node.where};
+    return Listen{as_addresses(node, table.reading().resolved), purpose, node.where};
   };
   return table.list(key, as_listen).value_or(std::vector<Listen>());
 }
@@ -155,7 +156,7 @@ std::vector<SocketAddress> read_proxy_protocol(Table& top, const Config& config)
   };
   std::vector<SocketAddress> all;
   top.list("proxy_protocol", [&](Node& node) {
-    const std::vector<SocketAddress> addresses = as_addresses(node);
+    const std::vector<SocketAddress> addresses = as_addresses(node, top.reading().resolved);
     if (std::none_of(addresses.begin(), addresses.end(), has_listener)) {
       throw std::invalid_argument("nothing listens on this address; write it as `listen` does");
     }

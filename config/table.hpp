@@ -24,6 +24,7 @@ struct Reading {
   Diagnostics& diagnostics;
   std::map<std::string, std::vector<std::string>> keys_by_section;
   std::vector<UnknownKey> unknown_keys;
+  Resolved resolved;
 
   /// Reports the unknown keys, now that all right ones are known.
   void finish();

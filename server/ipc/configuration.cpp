@@ -20,6 +20,12 @@ RecordWriter Configuration::to_record() const {
   record.count("cache size", memory.cache).count("log memory", memory.logs);
   record.text("acme thumbprint", acme_thumbprint);
   for (const Binding& binding : bindings) record.record("binding", binding.to_record());
+  for (const auto& [written, addresses] : resolved) {
+    for (const SocketAddress& address : addresses) {
+      record.record("resolved",
+                    RecordWriter().text("written", written).text("address", address.text()));
+    }
+  }
   for (const std::uint64_t slot : site_slots) record.count("site slot", slot);
   return record;
 }
@@ -32,6 +38,10 @@ Configuration Configuration::from_record(const RecordReader& record) {
                      .acme_thumbprint = std::string(record.text("acme thumbprint"))};
   for (const RecordReader& binding : record.records("binding")) {
     made.bindings.push_back(Binding::from_record(binding));
+  }
+  for (const RecordReader& name : record.records("resolved")) {
+    made.resolved[std::string(name.text("written"))].push_back(
+        resolve_address(name.text("address")).at(0));
   }
   return made;
 }

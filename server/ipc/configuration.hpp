@@ -26,6 +26,7 @@ struct Configuration {
   std::vector<std::uint64_t> site_slots;  // For each site, the place of its counters.
   MemoryPlan memory;
   std::string acme_thumbprint;  // Of the account key, which is all that a challenge needs.
+  config::Resolved resolved;    // A confined worker cannot look up a name.
 
   RecordWriter to_record() const;
   static Configuration from_record(const RecordReader& record);

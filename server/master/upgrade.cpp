@@ -61,10 +61,9 @@ void read_other_parts(const StateReader& state) {
 void try_worker(Generation& generation, ipc::Credentials credentials) {
   generation.listeners = {};
   generation.inboxes.clear();
-  ipc::Configuration configuration{generation.config.effective,
-                                   {},
-                                   Metrics().slots_for(generation.config),
-                                   generation.memory_plan()};
+  ipc::Configuration configuration{
+      generation.config.effective, {}, Metrics().slots_for(generation.config),
+      generation.memory_plan(),    {}, generation.config.resolved};
   EventLoop loop;
   bool is_ready = false;
   Child child(loop, {generation, 0, std::move(configuration), std::move(credentials)},

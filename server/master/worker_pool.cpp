@@ -54,9 +54,12 @@ void WorkerPool::check_pulses() {
 }
 
 ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
-  return {generation.config.effective, generation.listeners.bindings(),
-          metrics_.slots_for(generation.config), generation.memory_plan(),
-          generation.acme_thumbprint};
+  return {generation.config.effective,
+          generation.listeners.bindings(),
+          metrics_.slots_for(generation.config),
+          generation.memory_plan(),
+          generation.acme_thumbprint,
+          generation.config.resolved};
 }
 
 void WorkerPool::spawn(WorkerId id, Generation& generation, ipc::Credentials credentials) {

@@ -17,6 +17,8 @@ std::vector<std::shared_ptr<const void>> Keyring::hold_only(const config::Config
   std::vector<std::shared_ptr<const void>> holds;
   for (const auto& [name, files] : config::credentials_of(config))
     holds.push_back(entries_.at(name));
+  // A worker that starts during a reload is born with the credentials of the next config too.
+  if (!std::exchange(has_had_config_, true)) return holds;
   std::erase_if(entries_, [](const auto& each) { return each.second.use_count() == 1; });
   return holds;
 }

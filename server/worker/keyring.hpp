@@ -18,8 +18,8 @@ namespace baton::worker {
 class Keyring : Pinned {
  public:
   void update(const ipc::Credentials& changed);
-  /// Drops those that nobody holds, but for the ones that `config` names, and returns holds on
-  /// them.
+  /// Returns holds on the ones that `config` names. If it replaces an earlier config, those that
+  /// nobody holds are dropped.
   std::vector<std::shared_ptr<const void>> hold_only(const config::Config& config);
 
   // These results last until the next update.
@@ -43,6 +43,7 @@ class Keyring : Pinned {
   Entry& entry(const std::string& name);
 
   std::unordered_map<std::string, std::shared_ptr<Entry>> entries_;
+  bool has_had_config_ = false;
 };
 
 }  // namespace baton::worker

@@ -5,8 +5,9 @@
 namespace baton::worker {
 namespace {
 
-config::Config parse(std::string text) {
-  config::Config config = config::parse_effective(std::move(text));
+config::Config parse(ipc::Configuration& configuration) {
+  config::Config config =
+      config::parse_effective(std::move(configuration.text), std::move(configuration.resolved));
   std::string().swap(config.effective);  // Only the master has a use for it.
   return config;
 }
@@ -14,7 +15,7 @@ config::Config parse(std::string text) {
 }  // namespace
 
 Snapshot::Snapshot(ipc::Configuration configuration)
-    : config(parse(std::move(configuration.text))),
+    : config(parse(configuration)),
       endpoints(config, configuration.bindings, configuration.site_slots),
       memory(configuration.memory),
       acme_thumbprint(std::move(configuration.acme_thumbprint)) {

@@ -11,8 +11,8 @@ from harness.certificates import issue
 from harness.load import repeating
 from harness.slow_disk import SlowDisk
 from harness.status import metrics, status_listener
-from harness.system import (KIB, MIB, alive, descriptors, free_port, refuses, relink, wait_for,
-                            write)
+from harness.system import (KIB, MIB, alive, descriptors, free_port, refuses, relink, unshare,
+                            wait_for, write)
 from harness.wire import request
 
 
@@ -305,3 +305,38 @@ def test_a_quit_during_a_reload_still_quits(baton):
     server.signal(signal.SIGTERM)
     assert server.wait() == 0
     assert refuses(server.port)
+
+
+@pytest.mark.parametrize("credential", ["password", "certificate"])
+def test_a_worker_that_is_replaced_during_a_reload_has_the_new_credentials(baton, credential):
+    server = baton.serve(workers=2)
+    write(baton.folder / "htpasswd", "")
+    added = {"password": {"auth": {"users": "htpasswd"}},
+             "certificate": {"listen_tls": f"127.0.0.1:{free_port()}", "listen": "127.0.0.1:0",
+                             **issue().save(baton.folder / "tls")}}[credential]
+    server.configure(site={"root": baton.second_root(), **added})
+    slow, leaving = server.workers(2)
+    os.kill(slow, signal.SIGSTOP)
+    before = descriptors(leaving)
+    with ThreadPoolExecutor(1) as pool:
+        reload = pool.submit(server.must, "reload")
+        wait_for(lambda: descriptors(leaving) > before, "the sockets of the offer")
+        os.kill(leaving, signal.SIGTERM)
+        wait_for(lambda: server.workers() - {slow, leaving}, "a replacement")
+        os.kill(slow, signal.SIGCONT)
+        reload.result()
+    for _ in range(10):
+        reply = server.get("/f.txt")
+        assert reply.status == 401 if credential == "password" else reply.body == b"second"
+
+
+def test_only_the_master_looks_up_a_name_to_listen_on(baton, folder):
+    hosts = write(folder / "hosts", "127.0.0.1 web.test\n")
+    order = write(folder / "nsswitch.conf", "hosts: files\n")
+    baton.prefix = unshare("--mount", setup=f"mount --bind {hosts} /etc/hosts\n"
+                                            f"mount --bind {order} /etc/nsswitch.conf")
+    server = baton.serve(site={"listen": f"web.test:{free_port()}"})
+    server.reload()
+    hosts.write_text("")
+    server.kill_worker(server.worker())
+    assert server.get("/f.txt").body == b"first"

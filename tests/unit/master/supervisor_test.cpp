@@ -3,12 +3,24 @@
 #include <algorithm>
 #include <deque>
 
+#include "server/worker/keyring.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton::master {
 namespace {
 
 using Kind = Supervisor::Action::Kind;
+
+/// A config that names the password files whose bits are set.
+config::Config config_with(std::size_t files) {
+  config::Config config{.sites = {{}}};
+  for (const std::size_t bit : {1U, 2U, 4U}) {
+    if ((files & bit) == 0) continue;
+    const config::SecretFile file{"/users" + std::to_string(bit)};
+    config.sites[0].routes.push_back({.auth = config::Auth{.users = file}});
+  }
+  return config;
+}
 
 /// Stands in for the master and its processes, and checks each action against what it has seen.
 struct World {
@@ -25,6 +37,9 @@ struct World {
     std::uint64_t wanted = 0;          // The change that it is building or has built.
     bool is_prepared = false;
     bool owes_switched = false;
+    // A real worker's credentials, and what its snapshot holds of them.
+    std::shared_ptr<worker::Keyring> keyring = std::make_shared<worker::Keyring>();
+    std::vector<std::shared_ptr<const void>> holds;
   };
 
   explicit World(std::uint64_t seed, bool with_faults = true) : random(seed), faults(with_faults) {}
@@ -76,14 +91,30 @@ struct World {
       process.wanted = 0;
       process.owes_switched = true;
       ++switches;
+      process.holds = process.keyring->hold_only(current);
     }
   }
 
   /// Whether it is, or is about to be, one of those that serve.
   static bool stays(const Process& process) { return !process.leaving && !process.killed; }
 
+  /// As the master does, it sends each credential once, to the workers that there are then.
+  void load_credentials(const config::Config& config) {
+    for (const auto& [name, files] : config::credentials_of(config)) {
+      const auto credential = std::make_shared<ipc::Credential>(ipc::Credential{name, {{name}}});
+      if (!credentials.emplace(name, credential).second) continue;
+      for (auto& [id, process] : processes) process.keyring->update({credential});
+    }
+  }
+
+  void keep_only_current_credentials() {
+    const auto named = config::credentials_of(current);
+    std::erase_if(credentials, [&](const auto& entry) { return !named.contains(entry.first); });
+  }
+
   void fail() {
     changing = on_trial = false;
+    keep_only_current_credentials();
     if (supervisor->stopping()) return;
     for (const auto& [id, process] : processes) {
       REQUIRE_FALSE((stays(process) && (process.wanted != 0 || process.generation > generation)));
@@ -95,6 +126,7 @@ struct World {
     changing = true;
     reload_owed = false;
     ++prepares;
+    load_credentials(pending = config_with(random.below(8)));
     if (one_in(6)) return supervisor->change_failed("bad config", now);
     replaces_workers = generation == 0 || runs_old_binary || one_in(3);
     pending_count = !replaces_workers ? worker_count : faults ? 1 + random.below(4) : 1;
@@ -114,6 +146,8 @@ struct World {
     if (one_in(10)) return supervisor->change_failed("port taken", now);
     ++generation;
     worker_count = pending_count;
+    current = pending;
+    keep_only_current_credentials();
     listening = true;
     runs_old_binary = false;
     supervisor->committed(now);
@@ -130,7 +164,10 @@ struct World {
   void spawn(WorkerId id) {
     if (one_in(30)) return supervisor->worker_exited(id, "fork failed", now);
     const Supervisor::Worker& worker = supervisor->workers().at(id);
-    REQUIRE(processes.emplace(id, Process{worker.generation, worker.slot}).second);
+    Process process{worker.generation, worker.slot};
+    for (const auto& [name, credential] : credentials) process.keyring->update({credential});
+    process.holds = process.keyring->hold_only(worker.generation > generation ? pending : current);
+    REQUIRE(processes.emplace(id, std::move(process)).second);
   }
 
   void serve(Process& process) const {
@@ -236,6 +273,9 @@ struct World {
   std::optional<Supervisor> supervisor{std::in_place};
   TimePoint now;
   std::map<WorkerId, Process> processes;
+  config::Config current;
+  config::Config pending;
+  std::map<std::string, std::shared_ptr<const ipc::Credential>> credentials;  // The master's.
   std::vector<std::string> reports;
   std::uint64_t generation = 0;
   std::size_t worker_count = 0;
