@@ -18,6 +18,7 @@ constexpr Duration max_interval_to_keep_open = 50ms;
 // There, many a file is asked for once more by chance, and pushed out before a watch has paid.
 constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
+constexpr std::size_t bytes_for_disks = 256 * 1024;
 
 std::string_view type_for(const http::Lookup& lookup, const http::MediaTypes& types) {
   if (!lookup.media_type.empty()) return lookup.media_type;
@@ -38,7 +39,8 @@ Store::Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks
       freshness_(loop, file_system, watches),
       open_files_(loop, *disks.closer, max_open_files),
       pause_(loop, watches),
-      policy_(std::make_shared<Policy>(std::move(policy))) {}
+      policy_(std::make_shared<Policy>(std::move(policy))),
+      disks_by_path_(bytes_for_disks) {}
 
 void Store::set_policy(Policy policy) {
   ++policy_number_;
@@ -226,17 +228,17 @@ void Store::park(LoadRequest request, Check check, Wait& wait) {
 /// leads to one counts as a disk of its own.
 void Store::learn_disks(std::string_view full_path, std::size_t root_size, const Loaded& loaded) {
   if (loaded.root_device == 0) return;
-  disks_by_path_[std::string(full_path.substr(0, root_size))] = loaded.root_device;
+  disks_by_path_.put(full_path.substr(0, root_size), loaded.root_device, 0);
   if (!loaded.met_mount) return;
   const std::string_view entry = full_path.substr(0, full_path.find('/', root_size + 1));
-  disks_by_path_[std::string(entry)] = StringHash()(entry);
+  disks_by_path_.put(entry, StringHash()(entry), 0, true);
 }
 
 std::uint64_t Store::disk_of(const config::Root& root, std::string_view path) const {
-  auto known =
+  const std::uint64_t* known =
       disks_by_path_.find(std::string(root.path).append(path.substr(0, path.find('/', 1))));
-  if (known == disks_by_path_.end()) known = disks_by_path_.find(root.path);
-  return known != disks_by_path_.end() ? known->second : StringHash()(root.path);
+  if (known == nullptr) known = disks_by_path_.find(root.path);
+  return known != nullptr ? *known : StringHash()(root.path);
 }
 
 void Store::remember(const std::string& key, const Loaded& loaded, Check checked,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 
 #include "core/log.hpp"
 #include "server/files/disks.hpp"
@@ -80,8 +79,9 @@ class Store : Pinned {
   std::shared_ptr<const Policy> policy_;
   std::uint64_t policy_number_ = 0;
   std::uint64_t generation_ = 0;  // The number of the policy that began it.
-  std::unordered_map<std::string, std::uint64_t> disks_by_path_;
-  std::string key_;  // Of the lookup in hand.
+  mutable Cache<std::uint64_t>
+      disks_by_path_;  // With a root for each host, there is no end of them.
+  std::string key_;    // Of the lookup in hand.
 
   std::uint64_t hits_ = 0;
   std::uint64_t misses_ = 0;

@@ -180,6 +180,7 @@ Response* Responder::obey(const RedirectsFile::Match& rule) {
   }
   if (rule.destination.empty()) return fail({404, "rule in _redirects leads to no path"});
   if (rule.status != 200) {
+    if (rule.is_forced) gate_.withdraw_admission();
     return fail({rule.status, "status in _redirects"},
                 files_.find_deployed_page(rule.destination, rule.is_fixed));
   }

@@ -1,9 +1,14 @@
 #include "server/tls/keys.hpp"
 
 #include <fmt/core.h>
+#include <openssl/core_names.h>
 #include <openssl/pem.h>
+#include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
+#include <array>
+#include <span>
 #include <stdexcept>
 
 #include "core/address.hpp"
@@ -20,6 +25,17 @@ void add_extension(X509* certificate, int kind, const std::string& value) {
   const std::unique_ptr<X509_EXTENSION, decltype(&X509_EXTENSION_free)> extension(
       X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()), X509_EXTENSION_free);
   check(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
+}
+
+/// RFC 4648 §5, without padding.
+std::string base64url(std::span<const unsigned char> bytes) {
+  std::string text(bytes.size() * 2 + 4, '\0');
+  text.resize(
+      static_cast<std::size_t>(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                                               bytes.data(), static_cast<int>(bytes.size()))));
+  std::replace(text.begin(), text.end(), '+', '-');
+  std::replace(text.begin(), text.end(), '/', '_');
+  return text.substr(0, text.find('='));
 }
 
 }  // namespace
@@ -59,6 +75,22 @@ std::string make_self_signed(const std::vector<std::string>& names, const std::s
   check(X509_set_pubkey(made, pair.get()) == 1 && X509_sign(made, pair.get(), EVP_sha256()) > 0 &&
         PEM_write_bio_X509(text.get(), made) == 1);
   return contents_of(text.get());
+}
+
+std::string thumbprint_of(const std::string& key) {
+  constexpr std::size_t coordinate_size = 32;
+  std::array<unsigned char, 1 + 2 * coordinate_size> point{};  // A format byte, x and y.
+  std::size_t size = 0;
+  check(EVP_PKEY_get_octet_string_param(read_key({"the account key", {}, key}).get(),
+                                        OSSL_PKEY_PARAM_ENCODED_PUBLIC_KEY, point.data(),
+                                        point.size(), &size) == 1 &&
+        size == point.size());
+  const std::string members = fmt::format(R"({{"crv":"P-256","kty":"EC","x":"{}","y":"{}"}})",
+                                          base64url(std::span(point).subspan(1, coordinate_size)),
+                                          base64url(std::span(point).last(coordinate_size)));
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(members.data()), members.size(), digest.data());
+  return base64url(digest);
 }
 
 }  // namespace baton::tls

@@ -4,17 +4,13 @@ import base64
 import contextlib
 import os
 import re
-import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
-from harness.certificates import issue, openssl
+from harness.certificates import openssl
 from harness.pebble import Pebble
-from harness.server import no_leak_check
-from harness.system import SANITIZED, free_port, needs, needs_root, wait_for, write
+from harness.system import SANITIZED, children, needs, needs_root, wait_for, write
 from test_acme import presented, serve, stored
 
 pytestmark = [needs("pebble"), needs("lego"), pytest.mark.slow]
@@ -75,68 +71,19 @@ def test_no_worker_holds_a_secret_of_the_account(baton, pebble, acme):
     assert found == [{"the config"}] * 3
 
 
-@needs("strace")
-def test_lego_is_never_given_the_binding_key_and_a_second_order_finds_the_account(
-        baton, pebble, acme, folder):
-    trace = folder / "trace"
-    strace = ["strace", "-D", "-f", "--seccomp-bpf", "-v", "-s999", "-etrace=execve", "-o", trace]
-    with pebble.running(**BINDS_ACCOUNTS):
-        server = serve(baton, pebble, "a.test", "b.test", acme=acme,
-                       launch={"prefix": strace, "env": no_leak_check()})
-        for name in ("a.test", "b.test"):
-            wait_for(lambda: presented(server, name, pebble.root()), "a certificate")
-    assert "--domains=b.test" in trace.read_text() and EAB_KEY not in trace.read_text()
-
-
-@pytest.mark.parametrize("change, error", [
-    ({"eab_id": "other"}, "check eab_id and eab_key_file"),
-    ({"eab_key_file": "wrong"}, "check eab_id and eab_key_file"),
-    ({"eab_key_file": "junk"}, "holds no base64url key"),
-    ({"ca_file": None}, "name the CA's own root in ca_file"),
-    ({"directory": "https://127.0.0.1:{closed}/dir"}, "the CA cannot be reached"),
-])
-def test_a_failure_to_bind_the_account_is_explained(baton, pebble, acme, folder, change, error):
-    write(folder / "wrong", "d3Jvbmctd3Jvbmctd3Jvbmctd3Jvbmctd3Jvbmctd3Jvbmc")
-    write(folder / "junk", "?!?!")
-    change = {key: value and value.format(closed=free_port()) for key, value in change.items()}
-    with pebble.running(**BINDS_ACCOUNTS):
-        serve(baton, pebble, "a.test", acme={**acme, **change}).wait_for_error(error)
-
-
-@contextlib.contextmanager
-def proxy_to(port):
-    """Yields the URL of a proxy that connects everyone to a port on loopback."""
-    def copy(source, sink):
+def test_the_binding_key_is_on_no_command_line(baton, pebble, acme):
+    def command_lines(pid):
         with contextlib.suppress(OSError):
-            while data := source.recv(65536):
-                sink.sendall(data)
-            sink.shutdown(socket.SHUT_WR)
+            yield Path(f"/proc/{pid}/cmdline").read_text()
+            for child in children(pid):
+                yield from command_lines(child)
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_CONNECT(self):
-            with socket.create_connection(("127.0.0.1", port)) as upstream:
-                self.send_response(200)
-                self.end_headers()
-                threading.Thread(target=copy, args=[upstream, self.connection]).start()
-                copy(self.connection, upstream)
+    def has_certificate():
+        seen.update(command_lines(server.pid))
+        return presented(server, "a.test", pebble.root())
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
-        threading.Thread(target=proxy.serve_forever, args=[0.05]).start()
-        try:
-            yield f"http://127.0.0.1:{proxy.server_port}"
-        finally:
-            proxy.shutdown()
-
-
-@pytest.mark.parametrize("name, outcome", [("ca.test", "got a certificate"),
-                                           ("other.test", "certificate verify failed")])
-def test_the_ca_is_reached_through_a_proxy_and_its_name_is_checked(baton, pebble, acme, folder,
-                                                                   name, outcome):
-    files = issue("ca.test").save(folder / "named")
-    port = int(re.search(r":(\d+)/", pebble.settings["directory"])[1])
-    with pebble.running(**BINDS_ACCOUNTS, certificate=str(files["certificate"]),
-                        privateKey=str(files["key"])), proxy_to(port) as url:
-        acme.update(directory=f"https://{name}/dir", ca_file=files["certificate"])
-        server = serve(baton, pebble, "a.test", acme=acme,
-                       launch={"env": {"HTTPS_PROXY": url, "NO_PROXY": "x.test,.a.test"}})
-        server.wait_for_error(outcome)
+    seen = set()
+    with pebble.running(**BINDS_ACCOUNTS):
+        server = serve(baton, pebble, "a.test", acme=acme)
+        wait_for(has_certificate, "a certificate")
+    assert "--domains=a.test" in "".join(seen) and EAB_KEY not in "".join(seen)

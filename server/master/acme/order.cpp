@@ -15,7 +15,7 @@
 #include "core/fd.hpp"
 #include "core/resources.hpp"
 #include "core/text.hpp"
-#include "server/master/acme/binding.hpp"
+#include "server/master/acme/secret_argument.hpp"
 
 namespace baton::master::acme {
 namespace {
@@ -24,15 +24,13 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t max_file_size = 1024 * 1024;
 // Some DNS providers take many minutes to publish a record.
-constexpr const char* time_limit = "30m";
-constexpr unsigned seconds_to_open_account = 120;
+constexpr std::chrono::seconds time_limit = 30min;
 constexpr const char* interruption = "lego was stopped before it was done";
 
 /// What to fix, by what lego's output says. The error types are those of RFC 8555 §6.7.
 constexpr auto advice = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"failed to run command", "install lego, the ACME client"},
     {"certificate signed by unknown authority", "name the CA's own root in ca_file"},
-    {"certificate verify failed", "name the CA's own root in ca_file"},
     {"get directory", "the CA cannot be reached; check `directory` and the network"},
     {"External Account Binding", "this CA needs eab_id and eab_key_file"},
     {"error:dns", "give the name a DNS record that leads to this machine"},
@@ -61,18 +59,14 @@ std::string explain(std::string_view log) {
 
 std::vector<std::string> command_for(const config::Acme& settings,
                                      const std::vector<std::string>& hosts) {
-  std::vector<std::string> words{"timeout",
-                                 "--signal=KILL",
-                                 time_limit,
-                                 "lego",
+  std::vector<std::string> words{"lego",
                                  "--accept-tos",
                                  "--path=.",
                                  "--key-type=ec256",
                                  "--email=" + settings.email,
                                  "--server=" + settings.directory};
   for (const std::string& host : hosts) words.push_back("--domains=" + host);
-  // The account is open by then, but lego does not talk to such a CA without the flag.
-  if (!settings.eab_id.empty()) words.emplace_back("--eab");
+  if (!settings.eab_id.empty()) words.insert(words.end(), {"--eab", "--kid=" + settings.eab_id});
   const auto is_wildcard = [](const std::string& host) { return host.starts_with('*'); };
   if (std::any_of(hosts.begin(), hosts.end(), is_wildcard)) {
     words.push_back("--dns=" + settings.dns);
@@ -137,21 +131,6 @@ std::string read_eab_key(const config::Acme& settings) {
   return std::string(trim(take_line(lines)));
 }
 
-/// It runs in lego's home.
-void bind_account(const config::Acme& settings, const std::string& account_key,
-                  const std::string& eab_key) {
-  std::signal(SIGALRM, [](int) {
-    write_all(STDERR_FILENO, "the CA does not answer the request for an account");
-    ::_exit(1);
-  });
-  ::alarm(seconds_to_open_account);
-  open_bound_account(HttpsClient(settings.ca_file.empty() ? "" : "ca.pem"), settings, account_key,
-                     eab_key);
-  ::alarm(0);
-  // Given an account with no URL, lego looks it up by its key, and does not register it again.
-  write_new(account_folder(settings) + "/account.json", "{}");
-}
-
 void leave_master(int log) {
   ::setsid();
   ::dup2(log, STDOUT_FILENO);
@@ -193,7 +172,11 @@ void Order::become_lego(const config::Acme& settings, const std::optional<User>&
   if (user) become(*user);
   ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
   drop_capabilities();
-  if (!settings.eab_id.empty()) bind_account(settings, account_key, eab_key);
+  if (!settings.eab_id.empty()) {
+    run_with_secret_argument(std::move(command), std::move(variables), "--hmac=" + eab_key,
+                             time_limit);
+  }
+  command.insert(command.begin(), {"timeout", "--signal=KILL", std::to_string(time_limit.count())});
   ::execvpe(command[0].c_str(), pointers_to(command).data(), pointers_to(variables).data());
   throw_errno("cannot run timeout");
 }

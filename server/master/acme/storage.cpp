@@ -12,7 +12,6 @@
 
 #include "core/fd.hpp"
 #include "core/text.hpp"
-#include "server/tls/jose.hpp"
 #include "server/tls/keys.hpp"
 
 namespace baton::master::acme {
