@@ -290,7 +290,7 @@ bool LinuxFileSystem::has_one_spelling(const std::string& root, const std::strin
   std::string_view rest = path;
   for (take_until(rest, '/'); !rest.empty();) {
     const std::string_view name = take_until(rest, '/');
-    if (!spelling_.is_known_as_exact(base, folder.c_str(), name)) return false;
+    if (!Spelling::is_known_as_exact(base, folder.c_str(), name)) return false;
     folder.append(folder.empty() ? "" : "/").append(name);
   }
   return true;

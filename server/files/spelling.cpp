@@ -6,6 +6,8 @@
 #include <sys/vfs.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <vector>
 
 #include "core/text.hpp"
@@ -14,8 +16,9 @@
 namespace baton::files {
 namespace {
 
-// About 10 MiB. Past that, each folder is tried anew.
-constexpr std::size_t max_exact_folders = 128 * 1024;
+/// The fingerprints of folders that take a name only as they list it, each in the slot that it
+/// names. Only the pages that are used take memory, and a collision only costs another trial.
+std::array<std::atomic<std::uint64_t>, 256 * 1024> exact_folders;
 
 bool is_letter(char c) {
   return is_alphanumeric(c) && !is_digit(c);
@@ -27,6 +30,15 @@ bool is_all_ascii(std::string_view name) {
 
 bool has_letters(std::string_view name) {
   return std::ranges::any_of(name, is_letter);
+}
+
+/// The ctime moves if the folder gains the casefold flag or its inode is reused. A verdict on ASCII
+/// names says nothing about others.
+std::uint64_t fingerprint(const struct stat& folder, std::string_view name) {
+  const std::array<std::uint64_t, 5> facts{
+      folder.st_dev, folder.st_ino, static_cast<std::uint64_t>(folder.st_ctim.tv_sec),
+      static_cast<std::uint64_t>(folder.st_ctim.tv_nsec), is_all_ascii(name) ? 1U : 0U};
+  return StringHash()({reinterpret_cast<const char*>(facts.data()), sizeof facts});
 }
 
 std::string in_other_case(std::string name) {
@@ -128,7 +140,8 @@ Resolved Spelling::listed_on_local_disk(int folder, const std::string& name) {
     return {Error::from_errno(errno)};
   }
   if (!other_opens && (is_all_ascii(name) || !may_fold_unicode(folder, name))) {
-    remember_as_exact(before, name);
+    const std::uint64_t print = fingerprint(before, name);
+    exact_folders[print % exact_folders.size()] = print;
     return {.path = name};
   }
   Resolved listed = search_folder(folder, name);
@@ -139,19 +152,12 @@ Resolved Spelling::listed_on_local_disk(int folder, const std::string& name) {
   return listed;
 }
 
-bool Spelling::is_known_as_exact(int base, const char* path, std::string_view name) const {
+bool Spelling::is_known_as_exact(int base, const char* path, std::string_view name) {
   if (is_all_ascii(name) && !has_letters(name)) return true;
   struct stat folder {};
   if (::fstatat(base, path, &folder, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) != 0) return false;
-  const std::lock_guard lock(mutex_);
-  const auto found = exact_folders_.find({folder.st_dev, folder.st_ino, is_all_ascii(name)});
-  return found != exact_folders_.end() && found->second == FileVersion(folder).changed;
-}
-
-void Spelling::remember_as_exact(const struct stat& folder, std::string_view name) {
-  const std::lock_guard lock(mutex_);
-  if (exact_folders_.size() >= max_exact_folders) exact_folders_.clear();
-  exact_folders_[{folder.st_dev, folder.st_ino, is_all_ascii(name)}] = FileVersion(folder).changed;
+  const std::uint64_t print = fingerprint(folder, name);
+  return exact_folders[print % exact_folders.size()] == print;
 }
 
 }  // namespace baton::files

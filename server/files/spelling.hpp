@@ -2,11 +2,8 @@
 
 #include <sys/stat.h>
 
-#include <map>
-#include <mutex>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "server/files/file_system.hpp"
 #include "server/files/mounts.hpp"
@@ -30,19 +27,12 @@ class Spelling {
   bool ignores_case(int folder);
   /// Whether listed_name() has found that the folder at `path` below `base` takes names like `name`
   /// only as it lists them. It costs one stat of that folder.
-  bool is_known_as_exact(int base, const char* path, std::string_view name) const;
+  static bool is_known_as_exact(int base, const char* path, std::string_view name);
 
  private:
-  /// A folder's device and inode, and whether the verdict is for ASCII names or for the others.
-  using Key = std::tuple<std::uint64_t, std::uint64_t, bool>;
-
-  Resolved listed_on_local_disk(int folder, const std::string& name);
-  void remember_as_exact(const struct stat& folder, std::string_view name);
+  static Resolved listed_on_local_disk(int folder, const std::string& name);
 
   Mounts& mounts_;
-  mutable std::mutex mutex_;
-  /// With the ctime, which moves if the folder gains the casefold flag or its inode is reused.
-  std::map<Key, FileVersion::Time> exact_folders_;
 };
 
 }  // namespace baton::files
