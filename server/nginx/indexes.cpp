@@ -105,7 +105,8 @@ class Check {
       const bool withholds =
           route.kind != Kind::refusal && (!route.sends_own_file() || route.is_internal());
       if (withholds && folder.size() > 1 && folder.ends_with('/') &&
-          route.match.may_match({folder, "", true}))
+          (route.match.may_match({folder, "", true}) ||
+           route.match.may_match({folder + "index.html", "", true})))
         names.insert(folder.substr(0, folder.size() - 1));
     }
     return names;

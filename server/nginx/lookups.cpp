@@ -87,6 +87,11 @@ class Check {
           *lookup.origin,
           fmt::format("its path is redirected or rewritten again at {}", other.origin().place()));
       remove(route, lookup);
+    } else if (other.kind == Kind::refusal && !other.match.has_headers() &&
+               lookup.shape.prefix.ends_with('/') &&
+               lies_under_rewrite(other, {lookup.shape.prefix})) {
+      differs(lookup, "The folder is refused by {}, so a missing file gets 404.", other);
+      remove(route, lookup);
     } else if (withholds_own_file(other)) {
       context_.report.stop(
           *lookup.origin,
@@ -103,9 +108,7 @@ class Check {
   /// baton sends the page for a refusal in spite of the guards that refused, and of the site's. In
   /// nginx the page has to pass its own guards, so one that has any is not used for a refusal.
   void check_guarded_page(Route& route, const Lookup& lookup, const Route& page) {
-    // A test of $request_uri sees the path that was refused, and not the page's.
-    const bool is_refused =
-        page.kind == Kind::refusal && (!page.match.is_by_request_uri || &page == &route);
+    const bool is_refused = page.kind == Kind::refusal;
     if (!is_refused && !has_access_rules(page)) return;
     const bool is_for_any_status = is_refused || route.kind != Kind::files || route.is_internal();
     const auto is_withheld = [&](const auto& entry) {
@@ -164,8 +167,18 @@ class Check {
     }
   }
 
+  /// A rewrite undoes the guards of the routes beneath it, and leaves their roots in force.
+  bool lies_under_rewrite(const Route& route, const Shape& shape) {
+    const std::vector<const Route*>& owners = candidates_.of(shape);
+    return std::any_of(owners.begin(), owners.end(), [&](const Route* each) {
+      return each < &route && each->kind == Kind::rewrite &&
+             Match(each->match).require(route.match);
+    });
+  }
+
   void check_in_place(Route& route, const Lookup& lookup, const Route& other) {
-    if (other.kind == Kind::refusal || other.kind == Kind::rewrite) return;
+    const bool is_under_rewrite = lies_under_rewrite(other, lookup.shape);
+    if (other.kind == Kind::rewrite || (other.kind == Kind::refusal && !is_under_rewrite)) return;
     if (other.is_internal() && route.has("clean_urls", "true")) {
       // Unlike `try`, a clean URL does not lead to an internal file.
       route.set("clean_urls", "false");
@@ -180,13 +193,7 @@ class Check {
     if (route.obstacle != nullptr || answers_only_direct_requests(other)) return;
     const Root& root = other.kind == Kind::files ? other.root : site_root_;
     // A client that chooses the file's name could otherwise pick from an internal location's root.
-    const std::vector<const Route*>& owners = candidates_.of(lookup.shape);
-    const bool is_withheld = std::any_of(owners.begin(), owners.end(), [&](const Route* each) {
-      // A rewrite has no root of its own, so the files at its paths are those of `other`.
-      const bool lies_over =
-          each < &other && each->kind == Kind::rewrite && Match(each->match).require(other.match);
-      return (each == &other || lies_over) && withholds_files(*each) && !each->match.is_exact;
-    });
+    const bool is_withheld = (withholds_files(other) || is_under_rewrite) && !other.match.is_exact;
     const bool opens_root = is_withheld && !lookup.shape.suffix.starts_with('/');
     if (root != route.root && (opens_root || other.match.covers(lookup.shape))) {
       context_.report.stop(

@@ -196,7 +196,7 @@ void Outcomes::add_search(Route& route, const Progress& at) {
   if (origin == nullptr) return;
   route.tries_origin = origin;
   const bool is_translated = report.attempt(*origin, [&] {
-    if (at.rewritten_by != nullptr && !route.root.mount.empty())
+    if (at.rewritten_by != nullptr && root != nullptr && root->name == "alias")
       throw Untranslatable("nginx cannot use an alias after this rewrite");
     if (at.if_missing != nullptr && origin != at.if_missing)
       throw Untranslatable("it cannot be combined with a test for a missing file");

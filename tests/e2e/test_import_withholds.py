@@ -99,6 +99,10 @@ CASES = {
     "page behind the status that refuses an index":
         (r"error_page 404 /error.html; location ~ \.html$ { return 404; }",
          "/staff/", "/files/free.zip", {}),
+    "page behind a guard that a test of $request_uri lies over":
+        ("if ($request_uri !~ ^/staff/) { return 404; } "
+         "location ~ index { deny 127.0.0.1; error_page 403 /index.html; }",
+         "/staff/index.html", "/staff/a.html", {}),
     "open page for a refusal":
         (f"{PASSWORD} error_page 401 /error.html; location = /error.html {{ auth_basic off; }}",
          "/", "/", {}),
@@ -155,6 +159,9 @@ CASES = {
          f"location /files/paid {{ {PASSWORD} }}", "/paid.zip", "/free.zip", {}),
     "rewrite that loops":
         ("location ~ zip { rewrite ^/(.*)$ /files/$1 last; }", "/free.zip", "/", {}),
+    "fallback to a closed folder whose index is rewritten":
+        ("location ~ index { rewrite ^/staff/ /none last; } location /staff { return 403; } "
+         "location /x { try_files $uri /staff/; }", "/x", "/", {}),
     "a location's list replaces the site's":
         ("deny 127.0.0.1; location /files/ { deny 10.0.0.1; }", "/", "/files/free.zip", {}),
     "an inner list replaces an outer one":
