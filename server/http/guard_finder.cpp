@@ -102,7 +102,9 @@ void GuardFinder::add(const Path& path, std::string_view name) {
     // A route that matches the path itself has had its say, and may have been undone on purpose.
     if (!is_own_name && own_rules_->is_matched_by(guard.route)) continue;
     if (guard.kind == Guard::Kind::answer && guard.route->diverts()) {
-      if (!path.site.ignores_case && leads_back(named, name)) continue;
+      if (!path.site.ignores_case && named.answer_from.route == guard.route &&
+          leads_back(named, name))
+        continue;
       if (answered_path_.empty()) answered_path_ = name;
     }
     insert(guard, path.is_led);
@@ -122,9 +124,8 @@ void GuardFinder::insert(const Guard& guard, bool is_led) {
 
 /// A redirect from /a.html to /a does not guard /a, or it would loop.
 bool GuardFinder::leads_back(const Rules& rules, std::string_view name) const {
-  if (rules.answer == nullptr) return false;
   std::string location;
-  std::string_view pattern = rules.answer->redirect;
+  std::string_view pattern = rules.answer_from.route->answer->redirect;
   return expand_path(take_until(pattern, '?'), rules.answer_from, name, inquiry_.origin.host,
                      location) &&
          location == inquiry_.target.path;

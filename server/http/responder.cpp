@@ -207,7 +207,7 @@ Response* Responder::send(const Resolution& resolution) {
     case Resolution::Kind::diverted:
       inquiry_.move_to(gate_.answered_path());
       use(inquiry_.rules(inquiry_.target.path));
-      if (rules_->answer != nullptr && rules_->answer_from.route->diverts()) return answer();
+      if (rules_->answer != nullptr && rules_->answer_from.route->diverts_some()) return answer();
       [[fallthrough]];
     case Resolution::Kind::missing:
     case Resolution::Kind::error:

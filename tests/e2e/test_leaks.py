@@ -179,6 +179,15 @@ def test_a_redirect_for_strangers_guards_every_name(client_for, root, folder):
     assert (reply.body, reply.headers["vary"]) == (b"staff/p.html", "Cookie")
 
 
+def test_a_later_redirect_does_not_cancel_one_for_strangers(client_for, root):
+    plant(root, "staff/index.html")
+    client = client_for(site={"route": [
+        {"regex": r"\.html$", "except_header": {"Cookie": "s=1"}, "redirect": "/login"},
+        {"regex": r"^(/.*/)index\.html$", "redirect": "/{1}"}]})
+    check(client, {"/staff/": 403})
+    check(client, {"/staff/": "staff/index.html"}, {"Cookie": "s=1"})
+
+
 def test_a_name_counts_where_its_own_route_makes_it_one(client_for, root):
     plant(root, "box/start.html", "clean.html", "a.jpg", "a.avif", "b.jpg", "b.avif")
     client = client_for(site={"variants": ["avif"], "listing": True, "route": [
