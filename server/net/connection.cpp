@@ -106,6 +106,15 @@ bool Connection::wants_input() const {
          transport_->backlog() < max_backlog_for_input;
 }
 
+Connection::Handshaking Connection::handshaking() const {
+  if (session_ || client_.endpoint->purpose != config::Purpose::https || !wants_input()) {
+    return Handshaking::no;
+  }
+  const tls::Stream* tls = transport_->tls();
+  if (tls == nullptr) return Handshaking::about_to_begin;
+  return tls->is_established() ? Handshaking::no : Handshaking::under_way;
+}
+
 void Connection::receive() {
   if (!wants_input() || can_be_handed_over()) return;
   const std::string_view received = socket_.receive(worker_.transports.read_buffer());

@@ -46,7 +46,11 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Trades two allocations a request for less memory while it is idle.
   void save_memory();
 
-  // The three steps of a turn. If the first or the last throws, call fail().
+  enum class Handshaking : std::uint8_t { no, about_to_begin, under_way };
+  /// Whether receive() would now work on a TLS handshake.
+  Handshaking handshaking() const;
+
+  // The three steps of a turn. If one throws, call fail().
   void receive();
   /// Returns about how many bytes there are to send.
   std::uint64_t answer();

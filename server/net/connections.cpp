@@ -6,6 +6,9 @@ namespace baton::net {
 namespace {
 
 using ipc::CloseReason;
+using Handshaking = Connection::Handshaking;
+
+constexpr Duration handshake_time_per_turn = 2ms;
 
 // Replies hold memory and descriptors until they are sent, so a large one ends its group.
 constexpr std::uint64_t max_group_bytes = 32 * 1024;
@@ -29,6 +32,8 @@ void guarded(Connection& connection, Step step) try {
   step();
 } catch (const std::runtime_error& error) {
   connection.fail(error.what());
+} catch (const std::bad_alloc&) {
+  connection.fail("out of memory");
 }
 
 }  // namespace
@@ -83,13 +88,19 @@ void Connections::erase(Connection& connection) {
 
 void Connections::clear() {
   // Each would otherwise search the run queue for itself.
-  while (!run_queue_.take_batch().empty()) continue;
+  run_queue_.clear();
   table_.clear();
 }
 
 void Connections::add(UniqueFd socket, Client client) {
   stats_[ipc::Total::connections].add();
-  apply_drain(insert(std::move(socket), std::move(client)));
+  const IpAddress address = client.address;
+  try {
+    apply_drain(insert(std::move(socket), std::move(client)));
+  } catch (const std::bad_alloc&) {
+    close_log_.add(ipc::Closed::connection, CloseReason::system_error, address, "out of memory",
+                   shared_.loop.now());
+  }
 }
 
 void Connections::adopt(ipc::HandedOver handed_over) {
@@ -109,14 +120,33 @@ void Connections::adopt(ipc::HandedOver handed_over) {
 }
 
 void Connections::run_batch() {
-  std::span<Connection*> batch = run_queue_.take_batch();
-  for (Connection* connection : batch) {
-    guarded(*connection, [&] { connection->receive(); });
-  }
-  while (!batch.empty()) batch = batch.subspan(serve_group(batch));
+  std::vector<Connection*>& batch = run_queue_.take_batch();
+  std::erase_if(batch, [&](Connection* connection) {
+    const Handshaking handshaking = connection->handshaking();
+    if (handshaking == Handshaking::no) {
+      guarded(*connection, [&] { connection->receive(); });
+    } else {
+      run_queue_.add_handshake(*connection, handshaking == Handshaking::under_way);
+    }
+    return handshaking != Handshaking::no;
+  });
+  if (run_queue_.has_handshakes()) receive_handshakes(batch);
+  for (std::span rest(batch); !rest.empty();) rest = rest.subspan(serve_group(rest));
   transports_.hot_bodies().keep_to_budget();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   if (handover_.waiting() > 0) handover_.dispatch();
+}
+
+/// One handshake with a large RSA key outlasts the budget. The next turn then has none, so that
+/// what arrived meanwhile does not wait for a second one.
+void Connections::receive_handshakes(std::vector<Connection*>& batch) {
+  if (std::exchange(handshakes_overran_, false)) return;
+  const TimePoint deadline = steady_now() + handshake_time_per_turn;
+  while (run_queue_.has_handshakes() && !handshakes_overran_) {
+    Connection& connection = *batch.emplace_back(&run_queue_.take_handshake());
+    guarded(connection, [&] { connection.receive(); });
+    handshakes_overran_ = steady_now() >= deadline;
+  }
 }
 
 /// A send pushes our code out of the CPU's caches, so several connections are answered before the
@@ -124,7 +154,7 @@ void Connections::run_batch() {
 std::size_t Connections::serve_group(std::span<Connection*> waiting) {
   std::size_t count = 0;
   for (std::uint64_t bytes = 0; count < waiting.size() && bytes < max_group_bytes; ++count) {
-    bytes += waiting[count]->answer();
+    guarded(*waiting[count], [&] { bytes += waiting[count]->answer(); });
   }
   for (Connection* connection : waiting.first(count)) {
     Connection::Outcome outcome = Connection::Outcome::closed;

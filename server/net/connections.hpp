@@ -43,6 +43,7 @@ class Connections : Pinned {
   Connection& insert(UniqueFd socket, Client client);
   void erase(Connection& connection);
   void clear();
+  void receive_handshakes(std::vector<Connection*>& batch);
   std::size_t serve_group(std::span<Connection*> waiting);
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
@@ -58,6 +59,7 @@ class Connections : Pinned {
   std::vector<std::unique_ptr<Connection>> table_;
   ipc::HandoverSender handover_;
   std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
+  bool handshakes_overran_ = false;
   bool is_stopping_ = false;
 };
 

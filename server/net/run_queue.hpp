@@ -1,7 +1,6 @@
 #pragma once
 
 #include <deque>
-#include <span>
 #include <vector>
 
 #include "core/event_loop.hpp"
@@ -24,14 +23,37 @@ class RunQueue : Pinned {
   /// For one whose share of a turn was not enough. It waits behind the others of its kind.
   void add_unfinished(Connection& connection) { unfinished_.push_back(&connection); }
 
-  void remove(Connection& connection) {
-    if (std::erase(ready_, &connection) == 0) std::erase(unfinished_, &connection);
+  /// For one of the batch whose input is part of a TLS handshake, which may take milliseconds.
+  /// Those that have begun go first, since the rest of a handshake is cheap.
+  void add_handshake(Connection& connection, bool has_begun) {
+    (has_begun ? begun_handshakes_ : new_handshakes_).push_back(&connection);
   }
 
-  bool has_unfinished() const { return !unfinished_.empty(); }
+  void remove(Connection& connection) {
+    if (std::erase(ready_, &connection) > 0) return;
+    for (auto* queue : {&unfinished_, &begun_handshakes_, &new_handshakes_}) {
+      std::erase(*queue, &connection);
+    }
+  }
+
+  void clear() {
+    ready_.clear();
+    for (auto* queue : {&unfinished_, &begun_handshakes_, &new_handshakes_}) queue->clear();
+  }
+
+  bool has_handshakes() const { return !begun_handshakes_.empty() || !new_handshakes_.empty(); }
+  bool has_unfinished() const { return !unfinished_.empty() || has_handshakes(); }
+
+  Connection& take_handshake() {
+    std::deque<Connection*>& queue =
+        begun_handshakes_.empty() ? new_handshakes_ : begun_handshakes_;
+    Connection& next = *queue.front();
+    queue.pop_front();
+    return next;
+  }
 
   /// Takes out those to serve in this turn. The result lasts until the next call.
-  std::span<Connection*> take_batch() {
+  std::vector<Connection*>& take_batch() {
     batch_.clear();
     batch_.swap(ready_);
     for (std::size_t i = 0; i < max_unfinished_per_turn && !unfinished_.empty(); ++i) {
@@ -48,6 +70,8 @@ class RunQueue : Pinned {
   EventLoop& loop_;
   std::vector<Connection*> ready_;
   std::deque<Connection*> unfinished_;
+  std::deque<Connection*> begun_handshakes_;
+  std::deque<Connection*> new_handshakes_;
   std::vector<Connection*> batch_;
 };
 

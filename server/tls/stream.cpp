@@ -44,7 +44,12 @@ const BIO_METHOD* Stream::bio_method() {
     });
     BIO_meth_set_write_ex(made,
                           [](BIO* bio, const char* bytes, std::size_t size, std::size_t* count) {
-                            static_cast<Stream*>(BIO_get_data(bio))->wire_->append(bytes, size);
+                            // No exception may pass through OpenSSL's frames.
+                            try {
+                              static_cast<Stream*>(BIO_get_data(bio))->wire_->append(bytes, size);
+                            } catch (const std::bad_alloc&) {
+                              return 0;
+                            }
                             *count = size;
                             return 1;
                           });
@@ -80,7 +85,7 @@ const http::Site& Stream::site_named(const char* name) const {
   return site != nullptr ? *site : hosts_->first();
 }
 
-int Stream::choose_certificate(SSL* connection, void* /*data*/) {
+int Stream::choose_certificate(SSL* connection, void* /*data*/) try {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
   const Context::Credentials& credentials = stream.context_.credentials();
   const config::Site& site = stream.site().config;
@@ -90,6 +95,8 @@ int Stream::choose_certificate(SSL* connection, void* /*data*/) {
   }
   const Certificate* certificate = credentials.certificate(site.tls.value());
   return certificate != nullptr && certificate->install(connection) ? 1 : 0;
+} catch (const std::bad_alloc&) {
+  return 0;
 }
 
 /// A ticket holds none of a client's chain, so a site with `client_ca` has a full handshake each

@@ -38,6 +38,7 @@ class Stream : Pinned {
 
   /// The site that the client named, or else the first. Its certificate is presented.
   const http::Site& site() const;
+  bool is_established() const { return is_established_; }
   bool has_server_name() const;
   /// Such as "TLSv1.3". The text is static.
   std::string_view version() const { return SSL_get_version(native_.get()); }

@@ -39,6 +39,7 @@ class Row:
     streams: int = 0  # per connection; any number selects HTTP/2
     headers: tuple[str, ...] = ()
     tls: bool = False
+    key: str = "ec"  # of the certificate: P-256, or as in "rsa:4096"
     access_log: bool = False
     compressed: bool = False
     sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them

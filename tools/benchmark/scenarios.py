@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from . import (cold_heads, downloads, files, hostile, http2, http2_reloads, many_sites, processes,
-               slow_disk, tenants)
+from . import (cold_heads, downloads, fairness, files, hostile, http2, http2_reloads, many_sites,
+               processes, slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
 from .load import send_load
@@ -156,6 +156,8 @@ SCENARIOS = (
     Scenario(downloads.VIEWERS, downloads.measure_viewers),
     Scenario(downloads.PAUSED, downloads.measure_paused),
     Scenario(cold_heads.ROW, cold_heads.measure),
+    Scenario(fairness.STORM, fairness.measure_storm),
+    Scenario(fairness.AMONG_SMALL, fairness.measure_among_small),
     *(Scenario(row, many_sites.measure) for row in many_sites.ROWS),
     *(Scenario(row, tenants.measure) for row in tenants.ROWS),
     Scenario(slow_disk.ROW, slow_disk.measure),

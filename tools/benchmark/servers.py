@@ -104,7 +104,7 @@ def prepare_site(server: Server, row: Row, root: Path, folder: Path) -> Site:
     site = Site(row, root, folder, free_port())
     site.config.write_text(server.config(site))
     if row.tls:
-        tls.write_certificate(site.folder)
+        tls.write_certificate(site.folder, row.key)
     return site
 
 

@@ -25,8 +25,9 @@ Groups = {GROUP}
 """
 
 
-def write_certificate(folder: Path) -> None:
-    run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+def write_certificate(folder: Path, key: str) -> None:
+    curve = ["-pkeyopt", "ec_paramgen_curve:P-256"] if key == "ec" else []
+    run(["openssl", "req", "-x509", "-newkey", key, *curve,
          "-nodes", "-days", "30", "-subj", "/CN=localhost",
          "-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1",
          "-keyout", str(folder / KEY), "-out", str(folder / CERTIFICATE)])

@@ -13,7 +13,10 @@ namespace baton::protocol::http2 {
 /// The charges throw ConnectionError once the account is overdrawn.
 class FloodGuard {
  public:
-  void note_time(TimePoint now) {
+  /// A read has cost more than a cancelled request does, so each one pays for one of those.
+  void note_read(TimePoint now) {
+    now_ = now;
+    if (cancellations_paid_until_ > now) cancellations_paid_until_ -= time_per_cancellation;
     if (now - credited_at_ < 1s) return;
     earn(credit_per_second * ((now - credited_at_) / 1s));
     credited_at_ = now;
@@ -25,7 +28,15 @@ class FloodGuard {
   }
 
   void charge_frame() { spend(frame_cost); }
-  /// For a stream that the client cancels before its reply, or that its fault makes us reset.
+  /// For a request that the client cancels before its reply, as a search box or a map does all the
+  /// time. It has cost us little, so its two frames are free up to a rate that no program needs.
+  void charge_cancellation() {
+    cancellations_paid_until_ = std::max(cancellations_paid_until_, now_) + time_per_cancellation;
+    if (cancellations_paid_until_ - now_ > cancellation_burst * time_per_cancellation)
+      throw flood();
+    earn(2 * frame_cost);
+  }
+  /// For a stream that the client's fault makes us reset.
   void charge_wasted_stream() { spend(wasted_stream_cost); }
   /// Giving back the window that our bytes took is free, in however small steps.
   void charge_window_update(std::uint32_t increment) {
@@ -39,17 +50,24 @@ class FloodGuard {
   static constexpr std::int64_t wasted_stream_cost = 3;
   static constexpr std::int64_t reply_frame_reward = 3;
   static constexpr std::int64_t credit_per_second = 100;
+  static constexpr Duration time_per_cancellation = 1ms;
+  static constexpr std::int64_t cancellation_burst = 1500;
+
+  static ConnectionError flood() {
+    return {ErrorCode::enhance_your_calm, "too many frames", ipc::CloseReason::flood};
+  }
 
   void earn(std::int64_t amount) { credit_ = std::min(credit_ + amount, max_credit); }
   void spend(std::int64_t amount) {
     credit_ -= amount;
-    if (credit_ >= 0) return;
-    throw ConnectionError{ErrorCode::enhance_your_calm, "too many frames", ipc::CloseReason::flood};
+    if (credit_ < 0) throw flood();
   }
 
   std::int64_t credit_ = max_credit;
   std::uint64_t window_owed_ = 0;
+  TimePoint now_;
   TimePoint credited_at_;
+  TimePoint cancellations_paid_until_;
 };
 
 }  // namespace baton::protocol::http2

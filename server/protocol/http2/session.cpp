@@ -14,6 +14,8 @@ constexpr std::size_t max_unsent_output = 64 * 1024;
 constexpr std::size_t max_head_excess_factor = 4;
 constexpr std::size_t field_overhead = 32;
 constexpr std::string_view goaway_ping = "goodbye.";
+// It tells Chromium itself from a proxy that passes on its headers.
+constexpr std::int64_t window_of_chromium = 6 * 1024 * 1024;
 
 /// RFC 7540's priorities are ignored: browsers chain their streams so that one starves the rest.
 void skip_old_priority(std::string_view& payload, std::uint32_t stream_id) {
@@ -38,7 +40,7 @@ bool Session::wants_input() const {
 
 void Session::receive(std::string_view bytes, TimePoint now) {
   now_ = now;
-  flood_guard_.note_time(now);
+  flood_guard_.note_read(now);
   try {
     while (const std::optional<Frame> frame = reader_.next(bytes)) handle(*frame);
   } catch (const ConnectionError& error) {
@@ -199,7 +201,7 @@ void Session::on_reset(const Frame& frame) {
   if (stream == nullptr) return;
   const bool was_answered = stream->state != State::ready;
   streams_.close(*stream);
-  if (!was_answered) flood_guard_.charge_wasted_stream();
+  if (!was_answered) flood_guard_.charge_cancellation();
 }
 
 void Session::on_settings(const Frame& frame) {
@@ -273,14 +275,20 @@ void Session::answer(const Turn& turn) {
   if (block_ && now_ >= block_->since + limits_.header_timeout) {
     return fail({ErrorCode::no_error, {}, CloseReason::header_timeout});
   }
-  if (turn.mode == Mode::wind_down) wind_down(turn);
   streams_.answer(now_);
+  if (turn.mode == Mode::wind_down) wind_down(turn);
 }
 
+/// Most clients lose least if they are warned first (§6.8). Chromium, though, fails a request that
+/// it is about to send if a GOAWAY leaves any stream open, as a warning does. It repeats every
+/// request that is refused, so it gets just the last GOAWAY, at a moment when no stream is open.
 void Session::wind_down(const Turn& turn) {
   if (phase_ == Phase::finishing) return;
   goaway_deadline_ = std::min(goaway_deadline_, turn.now + turn.grace);
-  if (phase_ < Phase::goaway_announced) {
+  if (streams_.initial_window() == window_of_chromium) {
+    const bool is_time = streams_.open_count() == 0 || turn.now >= goaway_deadline_;
+    if (is_time) go_away(ErrorCode::no_error, Phase::finishing);
+  } else if (phase_ < Phase::goaway_announced) {
     phase_ = Phase::goaway_announced;
     append_goaway(output_, max_stream_id, ErrorCode::no_error);
     append_frame(output_, FrameType::ping, 0, 0, goaway_ping);

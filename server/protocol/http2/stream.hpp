@@ -25,7 +25,9 @@ struct StreamProgress {
   int refusal = 0;  // A status, if the request is refused.
   TimePoint since;  // Of its state, or of its last progress.
   std::int64_t window = 0;
-  std::uint64_t last_frame_number = 0;  // For taking turns.
+  std::uint64_t last_frame_number = 0;
+  std::uint64_t place =
+      0;  // In the queue of its urgency: the number of the frame that put it there.
   std::uint64_t bytes_received = 0;
   std::uint64_t bytes_queued = 0;
   std::uint64_t output_end = 0;  // The position in the output after its last frame so far.

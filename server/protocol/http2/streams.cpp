@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #include "core/invariant.hpp"
 
@@ -10,26 +11,28 @@ namespace {
 
 using State = Stream::State;
 
-// Larger bodies wait for smaller ones and take turns, whatever the client asks for. Otherwise one
-// download would hold up every page that shares its connection.
-constexpr std::uint64_t max_urgent_body = 256 * 1024;
+// Streams of one urgency go in order. One that is not incremental keeps its place for this long.
+constexpr std::uint64_t bytes_per_place = 256 * 1024;
+// A reply that has sent this much is probably a download, which no page is waiting for.
+constexpr std::uint64_t long_reply = 1024 * 1024;
 
-/// A stream with data to send. The lowest rank goes first.
-struct Contender {
-  std::uint64_t rank;
-  Stream* stream;
+/// RFC 9218 §10: the lowest urgency goes first. The standard heap puts its greatest first.
+bool goes_later(const Stream* a, const Stream* b) {
+  return std::pair(a->priority.urgency, a->place) > std::pair(b->priority.urgency, b->place);
+}
 
-  /// Reversed, since the standard heap puts its greatest first.
-  bool operator<(const Contender& other) const { return rank > other.rank; }
-};
+/// Those that are less urgent than the heap's first go before its equals, whose turn comes anyway.
+Stream** longest_waiting(std::span<Stream*> heap) {
+  const auto rank = [first = heap.front()](const Stream* stream) {
+    return std::pair(stream->priority.urgency == first->priority.urgency,
+                     stream->last_frame_number);
+  };
+  return &*std::ranges::min_element(heap, {}, rank);
+}
 
-/// RFC 9218 §10: by urgency; then whole replies in order; then incremental ones in turns.
-Contender contender(Stream& stream) {
-  const bool is_large = stream.bytes_queued + stream.body.left() > max_urgent_body;
-  const bool takes_turns = is_large || stream.priority.is_incremental;
-  const std::uint64_t group = (is_large ? 8U : 0U) + stream.priority.urgency;
-  return {group << 60 | (takes_turns ? max_stream_id + stream.last_frame_number : stream.id),
-          &stream};
+/// What a frame earns for the streams that wait behind it: an eighth of the link, or else half.
+std::uint64_t share_for_others(const Stream& sender, std::uint64_t size) {
+  return sender.bytes_queued > long_reply ? size : size / 7;
 }
 
 /// With its own window open and its bytes at hand, the progress of other streams counts as its own.
@@ -145,30 +148,36 @@ std::uint64_t Streams::sendable(const Stream& stream) const {
 }
 
 void Streams::queue_bodies() {
-  std::array<Contender, max_streams> storage;  // NOLINT(*-member-init): only the heap is read.
-  auto end = storage.begin();
+  std::array<Stream*, max_streams> heap;  // NOLINT(*-member-init): only the filled part is read.
+  auto* end = heap.begin();
   std::uint64_t wanted = output_.size();
   for (const auto& stream : streams_) {
     if (sendable(*stream) == 0) continue;
     wanted += frame_header_size + sendable(*stream);
-    *end++ = contender(*stream);
+    *end++ = stream.get();
   }
-  const bool has_data = end != storage.begin();
   const std::size_t room =
-      has_data ? handler_.room(std::min<std::uint64_t>(wanted, max_batch_bytes)) : 0;
-  std::make_heap(storage.begin(), end);
-  while (end != storage.begin() && output_.size() < room) {
-    std::pop_heap(storage.begin(), end--);
-    Stream& stream = *end->stream;
-    if (!queue_frame(stream, room - output_.size()) || sendable(stream) == 0) continue;
-    *end++ = contender(stream);
-    std::push_heap(storage.begin(), end);
+      end != heap.begin() ? handler_.room(std::min<std::uint64_t>(wanted, max_batch_bytes)) : 0;
+  std::make_heap(heap.begin(), end, goes_later);
+  while (end != heap.begin() && output_.size() < room) {
+    const bool is_shared_turn = owed_to_waiting_ >= max_frame_size;
+    if (is_shared_turn) {
+      std::iter_swap(longest_waiting({heap.begin(), end}), end - 1);
+      std::make_heap(heap.begin(), --end, goes_later);
+    } else {
+      std::pop_heap(heap.begin(), end--, goes_later);
+    }
+    Stream& stream = **end;
+    const std::size_t size = queue_frame(stream, room - output_.size());
+    if (is_shared_turn) owed_to_waiting_ -= size;
+    if (!is_shared_turn && end != heap.begin()) owed_to_waiting_ += share_for_others(stream, size);
+    if (size > 0 && sendable(stream) > 0) std::push_heap(heap.begin(), ++end, goes_later);
   }
-  has_more_ = end != storage.begin();
+  has_more_ = end != heap.begin();
 }
 
-/// Returns whether the stream could send.
-bool Streams::queue_frame(Stream& stream, std::size_t room) {
+/// Returns how many bytes of its body the stream could send.
+std::size_t Streams::queue_frame(Stream& stream, std::size_t room) {
   Body& body = stream.body;
   const bool had_its_bytes = body.stall() != Body::Stall::disk;
   const std::size_t size = std::min<std::uint64_t>(
@@ -178,13 +187,13 @@ bool Streams::queue_frame(Stream& stream, std::size_t room) {
   if (size > 0 && body.queue(output_, header.bytes(), size, now_)) {
     last_data_ = now_;
     note_queued(stream, size);
-    return true;
+    return size;
   }
   if (had_its_bytes && body.stall() == Body::Stall::disk) stream.since = now_;
   if (const auto failure = body.failure()) {
     reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
   }
-  return false;
+  return 0;
 }
 
 void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
@@ -193,6 +202,9 @@ void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
   stream.bytes_queued += body_bytes;
   stream.output_end = output_.appended();
   stream.last_frame_number = ++frame_count_;
+  const bool has_used_place =
+      stream.priority.is_incremental || stream.bytes_queued % bytes_per_place < body_bytes;
+  if (stream.place == 0 || has_used_place) stream.place = frame_count_;
   stream.since = now_;
   flood_guard_.note_reply_frame(body_bytes);
   progressed_ = true;

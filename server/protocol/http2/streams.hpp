@@ -37,6 +37,7 @@ class Streams : Pinned {
   // These two throw ConnectionError if a window overflows (§6.9).
   void set_initial_window(std::int64_t size);
   void widen_connection_window(std::uint32_t increment);
+  std::int64_t initial_window() const { return initial_window_; }
   void note_header_table_setting() { owes_table_size_ = true; }
 
   /// Queues one turn's share of replies.
@@ -55,7 +56,7 @@ class Streams : Pinned {
   void queue_head(Stream& stream, http::Response& response);
   void queue_bodies();
   std::uint64_t sendable(const Stream& stream) const;
-  bool queue_frame(Stream& stream, std::size_t room);
+  std::size_t queue_frame(Stream& stream, std::size_t room);
   void note_queued(Stream& stream, std::size_t body_bytes);
   TimePoint deadline_of(const Stream& stream) const;
   void time_out(Stream& stream);
@@ -73,6 +74,7 @@ class Streams : Pinned {
   std::int64_t window_ = default_window;
   std::int64_t initial_window_ = default_window;
   std::uint64_t frame_count_ = 0;
+  std::uint64_t owed_to_waiting_ = 0;  // Bytes for whichever stream has waited longest.
   TimePoint now_;
   TimePoint last_data_;
   bool owes_table_size_ = false;
