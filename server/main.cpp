@@ -18,6 +18,7 @@ constexpr int exit_done = 0;
 constexpr int exit_failed = 1;
 constexpr int exit_usage = 2;
 constexpr int exit_in_part = 3;
+constexpr int exit_crashed = 4;
 
 int print(const std::string& text) {
   if (!write_all(STDOUT_FILENO, text)) throw_errno("cannot write to stdout");
@@ -67,6 +68,8 @@ int send_verb(const CommandLine& line) {
 int serve(const master::Invocation& invocation) try {
   master::run(invocation);
   return exit_done;
+} catch (const master::Crash& error) {
+  return complain(fmt::format("baton: {}", error.what()), exit_crashed);
 } catch (const master::AddressInUse& error) {
   const bool takes_a_port = invocation.config_path.empty() && invocation.flags.domains.empty();
   return complain(fmt::format("baton: {}{}", error.what(), takes_a_port ? ", as with -p 8081" : ""),

@@ -102,6 +102,7 @@ void Changes::make_current() {
   const std::vector<std::string> known = current_.listeners.announcements();
   current_ = std::move(next);
   pending_.reset();
+  current_.listeners.store();
   workers_run_old_binary_ = false;
   credentials_.keep_only(current_.config);
   adopt_current();
@@ -148,6 +149,8 @@ void Changes::succeed() {
                                     supervisor_.generation(), current_.worker_count,
                                     current_.worker_count == 1 ? "" : "s");
   log::info("{}", outcome);
+  // After a restart, this tells the last master's workers that ours have taken over.
+  if (name_ == "start") fd_store::remove(fd_store::channels);
   if (std::exchange(name_, "reload") != "start") {
     history_.record("ok", loop_.now());
     ++workers_.metrics().reloads;
@@ -240,10 +243,18 @@ void Changes::reopen_logs(const std::function<SharedFd(const std::string&)>& ope
 void Changes::close_listeners() {
   acme_.stop();
   current_.listeners = {};
+  fd_store::remove(fd_store::listeners);
   // From here on old workers keep their connections, and none can be left behind in an inbox.
   for (const Generation::Inbox& inbox : current_.inboxes) {
     ::shutdown(inbox.read_end->get(), SHUT_RD);
   }
+}
+
+void Changes::leave_for_restart() {
+  acme_.stop();
+  current_.listeners.release_files();
+  // Before our first commit, it is still the last master's workers that serve.
+  if (supervisor_.generation() > 0) workers_.store_channels();
 }
 
 void Changes::finish() {

@@ -46,6 +46,8 @@ class Changes : Pinned {
   /// `open` returns null for a log that it cannot open.
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
   void close_listeners();
+  /// Leaves the sockets and the workers in service, for a master that is about to exit.
+  void leave_for_restart();
   /// Lets go of everything. Throws if the start has failed.
   void finish();
 

@@ -25,12 +25,14 @@ Child::Child(EventLoop& loop, Start start, OnMessage on_message)
   auto [ours, theirs] = make_channel();
   channel_ = std::move(ours);
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
+  fd_store::Lifeline lifeline = fd_store::Lifeline::make();
   pid_ = checked(::fork(), "cannot start a worker");
-  if (pid_ == 0) become_worker(std::move(start), theirs.get());
+  if (pid_ == 0) become_worker(std::move(start), theirs.get(), lifeline);
+  lifeline_ = std::move(lifeline.write_end);
 }
 
 /// The master's objects are never destroyed in this process, so their descriptors are ours to take.
-void Child::become_worker(Start start, int channel) try {
+void Child::become_worker(Start start, int channel, const fd_store::Lifeline& lifeline) try {
   Generation& generation = start.generation;
   // The worker parses its own. With thousands of sites, ours would be dead weight for all its life.
   std::exchange(generation.config, {});
@@ -56,6 +58,10 @@ void Child::become_worker(Start start, int channel) try {
   for (const auto& [target, file] : generation.route_logs) {
     setup.logs.of_routes[target] = take(file->get());
   }
+  if (lifeline.read_end) {
+    lifeline.attach();
+    keep.push_back(lifeline.read_end.get());
+  }
 
   close_descriptors_except(keep);
   worker::run(std::move(setup));
@@ -66,10 +72,14 @@ void Child::become_worker(Start start, int channel) try {
 
 Child::Saved Child::Saved::read(const StateReader& state) {
   const std::vector<std::string_view> route_logs = state.texts("route log");
-  return {std::string(state.text("access log")),   std::string(state.text("error log")),
-          static_cast<pid_t>(state.number("pid")), state.descriptor("stats"),
-          state.descriptor("site stats"),          state.descriptor("channel"),
-          {route_logs.begin(), route_logs.end()}};
+  return {std::string(state.text("access log")),
+          std::string(state.text("error log")),
+          static_cast<pid_t>(state.number("pid")),
+          state.descriptor("stats"),
+          state.descriptor("site stats"),
+          state.descriptor("channel"),
+          {route_logs.begin(), route_logs.end()},
+          state.find("lifeline") ? state.descriptor("lifeline") : UniqueFd()};
 }
 
 Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
@@ -80,6 +90,7 @@ Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
       site_stats_(std::move(saved.site_stats)),
       pid_(saved.pid),
       channel_(std::move(saved.channel)),
+      lifeline_(std::move(saved.lifeline)),
       on_message_(std::move(on_message)),
       retry_(loop.timers(), [this] { flush(); }) {
   watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
@@ -92,6 +103,7 @@ StateWriter Child::save() const {
   state.descriptor("stats", stats_.fd());
   state.descriptor("site stats", site_stats_.fd());
   state.descriptor("channel", channel_.get());
+  state.descriptor("lifeline", lifeline_.get());
   return state;
 }
 

@@ -9,6 +9,7 @@
 #include "core/event_loop.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/ipc/stats.hpp"
+#include "server/master/fd_store.hpp"
 #include "server/master/generation.hpp"
 
 namespace baton::master {
@@ -35,6 +36,7 @@ class Child : Pinned {
     UniqueFd site_stats;
     UniqueFd channel;
     std::vector<std::string> route_logs;
+    UniqueFd lifeline;
 
     static Saved read(const StateReader& state);
   };
@@ -45,6 +47,9 @@ class Child : Pinned {
   StateWriter save() const;
 
   pid_t pid() const { return pid_; }
+  int channel() const { return channel_.get(); }
+  /// The write end, which is not open unless systemd runs us.
+  const UniqueFd& lifeline() const { return lifeline_; }
   const ipc::WorkerStats& stats() const { return stats_.as<ipc::WorkerStats>().front(); }
   std::span<const ipc::SiteStats> site_stats() const { return site_stats_.as<ipc::SiteStats>(); }
   /// Makes room for the counters of `slot_count` sites. The worker maps the result anew.
@@ -65,7 +70,7 @@ class Child : Pinned {
   int unanswered_reopens = 0;
 
  private:
-  [[noreturn]] void become_worker(Start start, int channel);
+  [[noreturn]] void become_worker(Start start, int channel, const fd_store::Lifeline& lifeline);
   void read_messages();
   void flush();
 
@@ -73,6 +78,7 @@ class Child : Pinned {
   SharedMemory site_stats_;
   pid_t pid_ = 0;
   UniqueFd channel_;
+  UniqueFd lifeline_;  // We keep a copy, because the unit may have no store.
   OnMessage on_message_;
   std::optional<Watch> watch_;
   ipc::MessageReader reader_;

@@ -2,8 +2,11 @@
 
 #include <fmt/core.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include <algorithm>
+
+#include "server/master/fd_store.hpp"
 
 namespace baton::master {
 
@@ -14,8 +17,9 @@ bool Listeners::Group::serves(const SocketAddress& other) const {
 
 Listeners Listeners::from_systemd() {
   Listeners listeners;
-  const int count = ::sd_listen_fds(1);
-  for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + count; ++fd) {
+  fd_store::PassedSockets passed = fd_store::take_sockets();
+  for (UniqueFd& socket : passed.from_socket_unit) {
+    const int fd = socket.get();
     if (::sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0) {
       throw std::runtime_error(
           "LISTEN_FDS has something other than a listening socket; use ListenStream and Accept=no");
@@ -25,9 +29,38 @@ Listeners Listeners::from_systemd() {
     listeners.groups_.push_back({.address = address,
                                  .from_systemd = true,
                                  .dual_stack = address.ip.is_wildcard() && is_dual_stack(fd),
-                                 .sockets = {share(UniqueFd(fd))}});
+                                 .sockets = {share(std::move(socket))}});
   }
+  for (UniqueFd& socket : passed.from_last_master) listeners.inherit(std::move(socket));
   return listeners;
+}
+
+/// The socket is ours as if we had bound it, so plan() keeps or drops it as in a reload.
+void Listeners::inherit(UniqueFd socket) {
+  const SocketAddress address = local_address(socket.get());
+  // No client can reach a Unix socket whose file is gone.
+  if (address.is_unix() && ::access(address.path.c_str(), F_OK) != 0) return;
+  auto group = std::find_if(groups_.begin(), groups_.end(),
+                            [&](const Group& other) { return other.address == address; });
+  if (group == groups_.end()) group = groups_.insert(group, {.address = address});
+  group->sockets.push_back(share(std::move(socket)));
+  if (address.is_unix()) group->file = std::make_shared<OwnedPath>(address.path);
+}
+
+void Listeners::store() const {
+  std::vector<int> fds;
+  for (const Group& group : groups_) {
+    if (group.from_systemd) continue;
+    for (const SharedFd& socket : group.sockets) fds.push_back(socket->get());
+  }
+  fd_store::remove(fd_store::listeners);
+  fd_store::add(fd_store::listeners, fds);
+}
+
+void Listeners::release_files() {
+  for (const Group& group : groups_) {
+    if (group.file) group.file->release();
+  }
 }
 
 std::vector<std::string> Listeners::systemd_addresses() const {

@@ -18,15 +18,21 @@ namespace baton::master {
 /// shrinks, and one for a specific address stays for as long as a wildcard covers that address.
 class Listeners {
  public:
-  /// The sockets that systemd passed, if any.
+  /// The sockets that systemd passed, if any: a socket unit's, and those that the last master
+  /// stored.
   static Listeners from_systemd();
-  /// Their addresses, as a config would name them.
+  /// The addresses of the socket unit, as a config would name them.
   std::vector<std::string> systemd_addresses() const;
 
   /// The listeners for `config`: those of these that it still needs, and newly bound ones.
   /// Nothing changes for clients until start() is called on the result.
   Listeners plan(const config::Config& config, std::size_t worker_count) const;
   void start();
+
+  /// Has systemd hold these sockets for the next master, in place of any that it held before.
+  void store() const;
+  /// Leaves the files of Unix sockets for the next master.
+  void release_files();
 
   /// The sockets that a worker accepts on. Spare ones are dealt out too.
   std::vector<SharedFd> sockets_for(std::size_t slot, std::size_t worker_count) const;
@@ -41,7 +47,7 @@ class Listeners {
  private:
   struct Group {
     SocketAddress address;
-    bool from_systemd = false;
+    bool from_systemd = false;  // From a socket unit.
     bool dual_stack = false;
     bool needs_claim = false;  // New, on a port that we did not have.
     std::vector<SharedFd> sockets;
@@ -52,6 +58,7 @@ class Listeners {
     bool serves(const SocketAddress& other) const;
   };
 
+  void inherit(UniqueFd socket);
   void add(const config::Listen& listen, const Listeners& previous);
   SocketAddress add_group(SocketAddress address, const Listeners& previous);
   void keep_covered_groups(const Listeners& previous);

@@ -13,11 +13,18 @@
 namespace baton::master {
 namespace {
 
+// The package's unit sends these in place of TERM, as its RestartKillSignal and its KillSignal.
+const int restart_signal = SIGRTMIN;
+const int brief_quit_signal = SIGRTMIN + 1;
+// It is short because a shutdown of the machine waits for it. nginx's unit allows the same.
+constexpr Duration brief_drain_time = 5s;
+
 /// Connects signals, commands and processes to the supervisor, and has its actions carried out.
 class Master : Pinned {
  public:
   explicit Master(const Invocation& invocation);
   void run();
+  bool has_started() const { return is_upgraded_ || supervisor_.generation() > 0; }
 
  private:
   using Action = Supervisor::Action;
@@ -25,6 +32,8 @@ class Master : Pinned {
   void on_signal(int signal);
   void on_command(std::string_view verb);
   void quit();
+  void quit_briefly();
+  void leave_for_restart();
   bool is_stopping() const { return supervisor_.stopping() || workers_.is_stopping(); }
   void reap_children();
   void settle();
@@ -42,11 +51,16 @@ class Master : Pinned {
   ControlServer control_;
   Changes changes_;
   Timer shutdown_delay_;
+  Timer drain_limit_;
+  bool is_upgraded_ = false;
+  bool is_restarting_ = false;
 };
 
 Master::Master(const Invocation& invocation)
     : invocation_(invocation),
-      signals_(loop_, {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD},
+      signals_(loop_,
+               {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGCHLD, restart_signal,
+                brief_quit_signal},
                [this](int signal) { on_signal(signal); }),
       tick_(loop_.timers(),
             [this] {
@@ -56,13 +70,19 @@ Master::Master(const Invocation& invocation)
       workers_(loop_, supervisor_, [this] { settle(); }),
       control_(loop_, [this](std::string_view verb) { on_command(verb); }),
       changes_(loop_, invocation, supervisor_, workers_, control_, error_log_),
-      shutdown_delay_(loop_.timers(), [this] {
-        supervisor_.request_stop(loop_.now());
-        settle();
+      shutdown_delay_(loop_.timers(),
+                      [this] {
+                        supervisor_.request_stop(loop_.now());
+                        settle();
+                      }),
+      drain_limit_(loop_.timers(), [this] {
+        log::warn("the service is stopping; cutting the responses that are still under way");
+        on_command(verbs::stop);
       }) {}
 
 void Master::run() {
   if (const auto state = take_upgrade_state()) {
+    is_upgraded_ = true;
     changes_.restore(*state);
     // The signal for a child that ended just before the exec may have been read already.
     loop_.post([this] { reap_children(); });
@@ -73,6 +93,10 @@ void Master::run() {
   }
   settle();
   loop_.run();
+  if (is_restarting_) {
+    log::info("restarting: the workers serve until the next master is ready");
+    return changes_.leave_for_restart();
+  }
   changes_.finish();
   log::info("stopped");
   for (const std::string_view verb : {verbs::quit, verbs::stop})
@@ -81,6 +105,8 @@ void Master::run() {
 
 void Master::on_signal(int signal) {
   if (signal == SIGCHLD) return reap_children();
+  if (signal == restart_signal) return leave_for_restart();
+  if (signal == brief_quit_signal) return quit_briefly();
   if (signal == SIGHUP) return on_command(verbs::reload);
   if (signal == SIGUSR1) return on_command(verbs::reopen);
   if (signal == SIGUSR2) return on_command(verbs::upgrade);
@@ -118,6 +144,17 @@ void Master::quit() {
   log::info("stopping in {} ms; until then /readyz fails and serving goes on", delay.count());
   workers_.announce_stop();
   shutdown_delay_.start(delay);
+}
+
+void Master::quit_briefly() {
+  drain_limit_.start(changes_.current().config.limits.shutdown_delay + brief_drain_time);
+  on_command(verbs::quit);
+}
+
+/// systemd starts the next master only once this one has exited, so there is no draining here.
+void Master::leave_for_restart() {
+  is_restarting_ = true;
+  loop_.stop();
 }
 
 /// As PID 1 we inherit orphans too.
@@ -219,7 +256,13 @@ void run(const Invocation& invocation) {
   std::signal(SIGXFSZ, SIG_IGN);
   // If it was inherited as ignored, the kernel would reap our workers without telling us.
   std::signal(SIGCHLD, SIG_DFL);
-  Master(invocation).run();
+  Master master(invocation);
+  try {
+    master.run();
+  } catch (const std::exception& error) {
+    if (master.has_started()) throw Crash(error.what());
+    throw;
+  }
 }
 
 }  // namespace baton::master

@@ -92,7 +92,7 @@ bool is_dual_stack(int socket) {
 }
 
 OwnedPath::~OwnedPath() {
-  if (is_at(path_)) ::unlink(path_.c_str());
+  if (!path_.empty() && is_at(path_)) ::unlink(path_.c_str());
 }
 
 }  // namespace baton::master

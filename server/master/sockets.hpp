@@ -39,6 +39,8 @@ class OwnedPath : Pinned {
   explicit OwnedPath(std::string path) : path_(std::move(path)), version_(FileVersion::of(path_)) {}
   ~OwnedPath();
 
+  /// Leaves the file for the next server.
+  void release() { path_.clear(); }
   bool is_at(const std::string& path) const { return FileVersion::of(path) == version_; }
 
  private:

@@ -1,6 +1,7 @@
 #include "server/master/worker_pool.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "core/channel.hpp"
 #include "server/master/log_files.hpp"
@@ -67,6 +68,9 @@ void WorkerPool::spawn(WorkerId id, Generation& generation, ipc::Credentials cre
     Child::Start start{generation, supervisor_.workers().at(id).slot, configuration_of(generation),
                        std::move(credentials)};
     children_.emplace(id, std::make_unique<Child>(loop_, std::move(start), listener_for(id)));
+    if (const UniqueFd& lifeline = children_.at(id)->lifeline()) {
+      fd_store::add(fd_store::lifelines, std::array{lifeline.get()});
+    }
     children_.at(id)->send(readiness());
     log::debug("worker {} started", children_.at(id)->pid());
   } catch (const std::runtime_error& error) {
@@ -132,6 +136,12 @@ void WorkerPool::retire(WorkerId id, const Generation& generation) {
 
 void WorkerPool::kill(WorkerId id) {
   if (children_.contains(id)) children_.at(id)->kill();
+}
+
+void WorkerPool::store_channels() const {
+  for (const auto& [id, child] : children_) {
+    fd_store::add(fd_store::channels, std::array{child->channel()});
+  }
 }
 
 Child::OnMessage WorkerPool::listener_for(WorkerId id) {

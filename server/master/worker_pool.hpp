@@ -23,6 +23,8 @@ class WorkerPool : Pinned {
   /// Points a worker at its successors in `generation`.
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
+  /// Lets the workers serve on after we exit, until the next master is ready.
+  void store_channels() const;
   /// For any process that has ended; one that is no worker is ignored.
   void on_exit(pid_t pid, int status);
 

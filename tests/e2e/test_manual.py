@@ -72,7 +72,7 @@ def test_every_verb_and_signal_is_documented(baton):
     page = (TOP / "docs" / "operations.md").read_text().split("\n## ")[0]
     assert rows("operations.md", "Operations") == re.split(r", | or ", verbs)
     source = (TOP / "server" / "master" / "master.cpp").read_text()
-    handled = re.findall(r"SIG(\w+)", re.search(r"signals_\(loop_, \{(.*?)\}", source)[1])
+    handled = re.findall(r"SIG(\w+)", re.search(r"signals_\(loop_,\s*\{([^}]*)\}", source)[1])
     signal_column = " ".join(re.findall(r"^\| `\w+` \|(.*?)\|", page, re.MULTILINE))
     assert set(re.findall(r"[A-Z]{3,}\d?", signal_column)) == set(handled) - {"CHLD"}
 
