@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
 from . import (cold_heads, downloads, fairness, files, hostile, http2, http2_reloads, many_sites,
-               processes, slow_disk, tenants)
+               processes, restart, slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
 from .load import send_load
@@ -153,6 +153,7 @@ SCENARIOS = (
     Scenario(Row("spread", "600 connections over 4 workers", files.SMALL, connections=600,
                  workers=4, rivals=("nginx", "nginx-tuned")), on_each_server(measure_spread)),
     Scenario(http2_reloads.ROW, http2_reloads.measure),
+    Scenario(restart.ROW, restart.measure),
     Scenario(downloads.VIEWERS, downloads.measure_viewers),
     Scenario(downloads.PAUSED, downloads.measure_paused),
     Scenario(cold_heads.ROW, cold_heads.measure),
