@@ -1,8 +1,18 @@
 #include "config/config.hpp"
 
+#include <algorithm>
+
+#include "core/text.hpp"
+
 #include <set>
 
 namespace baton::config {
+
+bool Route::diverts_some() const {
+  return diverts() && std::any_of(conditions.begin(), conditions.end(), [](const auto& condition) {
+           return !lower_case(condition.name).starts_with("accept");
+         });
+}
 
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config) {
   std::map<std::string, std::vector<const SecretFile*>> named;

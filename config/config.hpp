@@ -170,8 +170,9 @@ struct Route {
   bool has_deny_list() const { return deny && (deny->everyone || !deny->ranges.empty()); }
   /// Whether it gives a redirect or a success of its own in place of the file at its path.
   bool diverts() const { return answer && answer->status != 0 && answer->status < 400; }
-  /// If only some clients get that answer, it is a guard, as a redirect to a login is.
-  bool diverts_some() const { return diverts() && !conditions.empty(); }
+  /// If only some clients get that answer, it is a guard, as a redirect to a login is. The Accept
+  /// fields only choose a language or a format.
+  bool diverts_some() const;
   bool can_refuse() const {
     return auth || allow || deny || rate || internal || diverts_some() ||
            (answer && answer->status >= 400);

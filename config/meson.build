@@ -1,3 +1,16 @@
+media_type_lines = []
+foreach line : import('fs').read(get_option('mime_types')).split('\n')
+  words = line.split()
+  if words.length() > 1 and not words[0].startswith('#')
+    media_type_lines += ' '.join(words)
+  endif
+endforeach
+configure_file(
+  input: 'system_media_types.hpp.in',
+  output: 'system_media_types.hpp',
+  configuration: {'table': '\n'.join(media_type_lines)},
+)
+
 config_library = static_library('config',
   'acme.cpp',
   'config.cpp',
@@ -12,6 +25,7 @@ config_library = static_library('config',
   'includes.cpp',
   'load.cpp',
   'log_template.cpp',
+  'media_types.cpp',
   'regex.cpp',
   'routes.cpp',
   'sites.cpp',

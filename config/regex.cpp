@@ -53,8 +53,7 @@ const Regex& Regex::in_any_case() const {
     try {
       compiled_->in_any_case.emplace(compiled_->regex.pattern(), true);
     } catch (const std::invalid_argument&) {
-      // It has grown past RE2's limit on size. A guard that matches everything fails closed.
-      compiled_->in_any_case.emplace("");
+      compiled_->in_any_case.emplace(compiled_->regex.pattern());  // RE2 finds the other too large.
     }
   });
   return compiled_->in_any_case.value();

@@ -35,7 +35,7 @@ class Cache : Pinned {
   }
 
   /// `value_size` is the memory that the value points to. A replaced entry keeps its standing.
-  /// One that was dear to make can be put in as if it had been used already.
+  /// One that was costly to make can be put in as if it had been used already.
   /// Returns whether the value was kept.
   bool put(std::string_view key, Value value, std::size_t value_size, bool used = false) {
     const std::size_t size = value_size + key.size() + bookkeeping_size;

@@ -1,6 +1,5 @@
 #include "core/shared_jobs.hpp"
 
-#include "core/invariant.hpp"
 #include "core/text.hpp"
 
 namespace baton {
@@ -14,50 +13,27 @@ std::uint64_t client_id(const IpAddress& address) {
 
 }  // namespace
 
-void Wait::State::leave() {
-  if (jobs != nullptr) std::exchange(jobs, nullptr)->leave(*this);
-}
-
-bool Wait::wait_at_most(Duration limit, TimerQueue& timers) {
-  invariant(waiting(), "only a wait that has begun can be limited");
-  State& state = *state_;
-  if (!state.deadline) {
-    state.deadline.emplace(timers, [&state] {
-      state.leave();
-      state.waker->wake();
-    });
-    state.deadline->start(limit);
-  }
-  if (!state.deadline->running()) state.leave();
-  return waiting();
-}
-
 void SharedJobs::join(const std::string& key, Job& job, Wait& wait, std::uint64_t cost) {
-  if (!wait.state_) wait.state_ = std::make_unique<Wait::State>();
-  Wait::State& state = *wait.state_;
-  if (state.jobs == this && state.key == key) return;
-  state.leave();
-  state.waker = wait.waker_;
-  state.turn = wait.turn_;
-  state.client = client_id(wait.client_);
-  state.jobs = this;
-  state.key = key;
-  state.place_in_job = job.waiters.insert(job.waiters.end(), &state);
-  if (job.start_turn) return;
-  state.place_in_queue = groups_[job.group].queues[state.client].emplace(cost, &state);
+  if (!job.callers.add(wait) || job.start_turn) return;
+  job.callers.on_leave = [this, &key](const Wait::State& state) { leave(key, state); };
+  keys_[&job.callers] = &key;
+  wait.state().place_in_queue =
+      groups_[job.group].queues[client_id(wait.client())].emplace(cost, &wait.state());
   start_jobs();
 }
 
-void SharedJobs::leave(Wait::State& state) {
-  Job& job = jobs_.at(state.key);
-  job.waiters.erase(state.place_in_job);
+void SharedJobs::leave(const std::string& key, const Wait::State& state) {
+  const auto entry = jobs_.find(key);
+  Job& job = entry->second;
   if (job.start_turn) return;
   dequeue(groups_.at(job.group), state);
-  if (job.waiters.empty()) jobs_.erase(state.key);
+  if (!job.callers.waiters().empty()) return;
+  keys_.erase(&job.callers);
+  jobs_.erase(entry);
 }
 
 void SharedJobs::dequeue(Group& group, const Wait::State& state) {
-  const auto queue = group.queues.find(state.client);
+  const auto queue = group.queues.find(client_id(state.client));
   queue->second.erase(state.place_in_queue);
   if (queue->second.empty()) group.queues.erase(queue);
 }
@@ -76,9 +52,9 @@ bool SharedJobs::start_next(Group& group) {
   auto next = group.queues.upper_bound(group.last_client);
   if (next == group.queues.end()) next = group.queues.begin();
   group.last_client = next->first;
-  auto& entry = *jobs_.find(next->second.begin()->second->key);
+  auto& entry = *jobs_.find(*keys_.extract(next->second.begin()->second->list).mapped());
   Job& job = entry.second;
-  for (const Wait::State* waiter : job.waiters) dequeue(group, *waiter);
+  for (const Wait::State* waiter : job.callers.waiters()) dequeue(group, *waiter);
   job.start_turn = loop_.turn_number();
   ++group.running;
   const auto work = [&job] {
@@ -98,11 +74,10 @@ void SharedJobs::finish(const std::string& key) {
   --groups_.at(job.group).running;
   if (job.failure) report(job.failure);
   job.done(job.result);
-  for (Wait::State* state : job.waiters) {
-    state->jobs = nullptr;
+  for (Wait::State* state : job.callers.waiters()) {
     if (state->turn <= job.start_turn) state->results.emplace_back(key, job.result);
-    state->waker->wake();
   }
+  job.callers.wake_all();
   start_jobs();
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -20,9 +19,6 @@ namespace baton {
 /// group, clients are served round-robin, and a client's cheapest job goes first. A job that has
 /// not started is dropped when its last caller leaves. This must outlive every Wait it was given.
 class SharedJobs : Pinned {
-  template <class Work>
-  using ResultOf = typename std::invoke_result_t<Work>::element_type;
-
  public:
   SharedJobs(EventLoop& loop, std::unique_ptr<Executor> executor, std::size_t max_per_group)
       : loop_(loop), max_per_group_(max_per_group), executor_(std::move(executor)) {}
@@ -35,48 +31,45 @@ class SharedJobs : Pinned {
   /// default-constructed value, which must therefore mean failure. `done` runs on the loop before
   /// anyone is woken. A caller from a later turn than the job started in is woken without the
   /// result, which may predate its question, and must ask again.
-  template <class Work>
-  void run(const std::string& key, Wait& wait, Work work,
-           std::function<void(const ResultOf<Work>&)> done = {}, std::uint64_t group = 0,
-           std::uint64_t cost = 0) {
-    using Value = std::remove_const_t<ResultOf<Work>>;
-    const auto [entry, is_new] = jobs_.try_emplace(key);
+  template <class Result, class Work>
+  void run(const Key<Result>& key, Wait& wait, Work work,
+           std::type_identity_t<std::function<void(const Result&)>> done = {},
+           std::uint64_t group = 0, std::uint64_t cost = 0) {
+    using Pointer = std::shared_ptr<const Result>;
+    const auto [entry, is_new] = jobs_.try_emplace(key.name);
     if (is_new) {
-      entry->second.work = std::move(work);
-      entry->second.done = [done = std::move(done)](Result& result) {
-        if (!result) result = std::make_shared<Value>();
-        if (done) done(*static_cast<const Value*>(result.get()));
+      entry->second.work = [work = std::move(work)] { return std::any(Pointer(work())); };
+      entry->second.done = [done = std::move(done)](std::any& result) {
+        if (!result.has_value()) result = Pointer(std::make_shared<Result>());
+        if (done) done(*std::any_cast<const Pointer&>(result));
       };
       entry->second.group = group;
     }
-    join(key, entry->second, wait, cost);
+    join(entry->first, entry->second, wait, cost);
   }
 
  private:
-  friend class Wait;
-  using Result = std::shared_ptr<const void>;
-
   struct Job {
-    std::function<Result()> work;
-    std::function<void(Result&)> done;
+    std::function<std::any()> work;
+    std::function<void(std::any&)> done;
     std::uint64_t group = 0;
-    std::list<Wait::State*> waiters;
+    WaitList callers;
     std::optional<std::uint64_t> start_turn;
 
     // From its start until its completion, only its thread uses these and `work`.
-    Result result;
+    std::any result;
     std::exception_ptr failure;
   };
 
   struct Group {
     std::size_t running = 0;
     /// The callers of jobs that have not started, by client and then by cost.
-    std::map<std::uint64_t, Wait::Queue> queues;
+    std::map<std::uint64_t, std::multimap<std::uint64_t, Wait::State*>> queues;
     std::uint64_t last_client = 0;
   };
 
   void join(const std::string& key, Job& job, Wait& wait, std::uint64_t cost);
-  void leave(Wait::State& state);
+  void leave(const std::string& key, const Wait::State& state);
   static void dequeue(Group& group, const Wait::State& state);
   void start_jobs();
   bool start_next(Group& group);
@@ -86,6 +79,7 @@ class SharedJobs : Pinned {
   EventLoop& loop_;
   std::size_t max_per_group_;
   std::unordered_map<std::string, Job> jobs_;
+  std::unordered_map<const WaitList*, const std::string*> keys_;  // Of the jobs that are queued.
   std::map<std::uint64_t, Group> groups_;
   log::Throttle failure_reports_;
   std::unique_ptr<Executor> executor_;  // Last, because its threads use the jobs.

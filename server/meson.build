@@ -27,19 +27,6 @@ configure_file(
   },
 )
 
-media_type_lines = []
-foreach line : import('fs').read(get_option('mime_types')).split('\n')
-  words = line.split()
-  if words.length() > 1 and not words[0].startswith('#')
-    media_type_lines += ' '.join(words)
-  endif
-endforeach
-configure_file(
-  input: 'http/system_media_types.hpp.in',
-  output: 'system_media_types.hpp',
-  configuration: {'table': '\n'.join(media_type_lines)},
-)
-
 server_deps = []
 foreach name : [
   'apr-util-1', 'libbrotlidec', 'libbrotlienc', 'libdeflate', 'libnghttp2', 'libseccomp',
@@ -69,7 +56,6 @@ server_library = static_library('server',
   'files/mounts.cpp',
   'files/open_files.cpp',
   'files/openat2.cpp',
-  'files/pause.cpp',
   'files/policy.cpp',
   'files/rule_store.cpp',
   'files/secrets.cpp',
@@ -77,7 +63,6 @@ server_library = static_library('server',
   'files/store.cpp',
   'files/watch_tree.cpp',
   'http/coding.cpp',
-  'http/conditions.cpp',
   'http/configured_fields.cpp',
   'http/date.cpp',
   'http/fields.cpp',
@@ -90,7 +75,6 @@ server_library = static_library('server',
   'http/listing.cpp',
   'http/listing_page.cpp',
   'http/locations.cpp',
-  'http/media_types.cpp',
   'http/ranges.cpp',
   'http/reply_writer.cpp',
   'http/request.cpp',

@@ -55,7 +55,7 @@ Login Passwords::log_in(const config::Users& users, std::string_view authorizati
   // With the hash in the key, no result outlives the line that it was checked against.
   key_.assign(is_known ? "login " : "unknown ").append(credentials_).append(1, '\0').append(hash);
 
-  if (const auto verdict = wait.result<Verdict>(key_)) {
+  if (const auto verdict = wait.has_waited() ? wait.result(Key<Verdict>{key_}) : nullptr) {
     return *verdict == Verdict::right ? Login{Login::Kind::granted, user->first} : Login{};
   }
   if (const TimePoint* until = good_until_.find(key_); until != nullptr && *until > loop_.now()) {
@@ -80,7 +80,7 @@ bool Passwords::decode(std::string_view authorization) {
 void Passwords::verify(std::string_view name, std::string_view password, const std::string& hash,
                        bool is_known, Wait& wait) {
   jobs_.run(
-      key_, wait,
+      Key<Verdict>{key_}, wait,
       [password = std::string(password), hash, is_known] {
         const bool matches = is_password_of(hash, password);
         return std::make_shared<Verdict>(matches && is_known ? Verdict::right : Verdict::wrong);

@@ -1,14 +1,11 @@
 #include "server/files/body_reader.hpp"
 
 #include <fmt/core.h>
-#include <sys/uio.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
 #include "server/files/file_facts.hpp"
-#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
@@ -16,62 +13,50 @@ namespace {
 using Status = http::BodySource::Status;
 
 constexpr std::uint64_t chunk_size = 256 * 1024;
+// Any read of the same version will do, however early it began.
+constexpr std::uint64_t any_turn = 0;
 
-/// Blocks unless the bytes are in the page cache.
-Status read_at(const Content& content, std::uint64_t offset, std::span<char> buffer) {
-  while (!buffer.empty()) {
-    const ssize_t count =
-        ::pread(content.file.get(), buffer.data(), buffer.size(), static_cast<off_t>(offset));
-    if (count <= 0) return count == 0 ? Status::changed : Status::unreadable;
-    buffer = buffer.subspan(static_cast<std::size_t>(count));
-    offset += static_cast<std::uint64_t>(count);
-  }
-  return Status::ready;
+Status status_of(const Error& error) {
+  if (!error) return Status::ready;
+  return error.kind == Error::Kind::changed ? Status::changed : Status::unreadable;
 }
 
-/// Tells whether a local file keeps its bytes while a reply is sent from it. Timestamps cannot
-/// tell `touch` from a write, nor `cp -p` from a rename, but events can.
+/// Watches a local file while a reply is sent from it.
 class WriteGuard : Pinned {
  public:
-  WriteGuard(EventLoop& loop, WatchTree& watches, const Piece& piece)
-      : watches_(watches), content_(*piece.content), timer_(loop.timers(), [this] { watch(); }) {
+  WriteGuard(const BodyReader& worker, const Piece& piece)
+      : worker_(worker),
+        content_(*piece.content),
+        timer_(worker.loop.timers(), [this] { watch(); }) {
     // A short reply has mostly left by the end of the turn, and then needs no watch.
     piece.size > max_short_reply ? watch() : timer_.start(0ms);
   }
 
   bool is_intact() const {
-    if (is_refused_) return file_is_intact(content_);
-    const Difference difference = difference_of(content_);
-    if (difference == Difference::appended) return true;
-    if (!watch_.is_empty()) watches_.look();
-    if (!watch_.is_in_place()) {
-      if (difference != Difference::ctime) {
-        return difference == Difference::none || difference == Difference::links;
-      }
-      wait_for_inode_lock(content_.file.get());  // An append may have only just begun.
-      return difference_of(content_) == Difference::appended;
-    }
-    if (watch_.was_written()) {
-      // The event of an append can come after the load that saw its bytes.
-      const Difference now = difference_of(content_);
-      return now == Difference::appended || now == Difference::none;
-    }
-    if (difference == Difference::content) return false;
-    // A write through mmap moves the mtime with no event at all.
-    return difference != Difference::mtime || watch_.had_attributes_set();
+    const Difference difference = difference_of(worker_.file_system, content_);
+    return files::is_intact(worker_.file_system, content_, difference, events());
   }
 
  private:
   static constexpr std::uint64_t max_short_reply = 128 * 1024;
 
   void watch() {
-    watch_ = watches_.watch_open_file(content_.file.get());
+    watch_ = worker_.watches.watch_open_file(content_.file.get());
     is_refused_ = watch_.is_empty();
     // Events say nothing of what happened before the watch.
-    if (!is_refused_ && difference_of(content_) != Difference::none) watch_ = {};
+    if (!is_refused_ && difference_of(worker_.file_system, content_) != Difference::none)
+      watch_ = {};
   }
 
-  WatchTree& watches_;
+  Events events() const {
+    if (is_refused_) return Events::unwatched;
+    if (!watch_.is_empty()) worker_.watches.look();
+    if (!watch_.is_in_place()) return Events::missed;
+    if (watch_.was_written()) return Events::writes;
+    return watch_.had_attributes_set() ? Events::attributes : Events::none;
+  }
+
+  const BodyReader& worker_;
   const Content& content_;
   PathWatch watch_;
   bool is_refused_ = false;
@@ -83,19 +68,16 @@ class WriteGuard : Pinned {
 /// read them lately. A thread reads a cold chunk just to warm it.
 class LocalSource final : public http::BodySource {
  public:
-  LocalSource(EventLoop& loop, Disks& disks, WatchTree& watches, const Piece& piece, Waker& waker,
-              const IpAddress& client)
-      : loop_(loop),
-        disks_(disks),
+  LocalSource(const BodyReader& worker, const Piece& piece, Waker& waker, const IpAddress& client)
+      : worker_(worker),
         content_(piece.content),
-        guard_(loop, watches, piece),
-        waker_(waker),
-        client_(client) {}
+        guard_(worker, piece),
+        wait_(waker, any_turn, client) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
     if (wait_.waiting()) return {Status::waiting};
-    if (const auto warmed = wait_.result<Warmed>(job_)) {
-      wait_ = {};
+    if (const auto warmed = wait_.result(job_)) {
+      wait_.keep(job_, nullptr);
       if (warmed->status != Status::ready) return {warmed->status};
       mark_warm(fetched_chunk_);
     }
@@ -110,11 +92,11 @@ class LocalSource final : public http::BodySource {
 
   Status read(std::uint64_t offset, std::span<char> buffer) override {
     has_read_ = true;
-    return read_at(*content_, offset, buffer);
+    return status_of(worker_.file_system.read(descriptor(), offset, buffer));
   }
   bool is_intact() const override {
     // The check for sendfile comes before the bytes are taken, and the store has just made one.
-    const bool was_just_checked = !has_read_ && began_in_turn_ == loop_.turn_number() &&
+    const bool was_just_checked = !has_read_ && began_in_turn_ == worker_.loop.turn_number() &&
                                   facts().current_in_turn == began_in_turn_;
     return was_just_checked || guard_.is_intact();
   }
@@ -143,7 +125,7 @@ class LocalSource final : public http::BodySource {
 
   void mark_warm(std::uint64_t chunk) const {
     const Duration trust = facts().can_probe ? trust_with_probe : trust_without_probe;
-    mark_of(chunk) = {chunk, loop_.now() + trust};
+    mark_of(chunk) = {chunk, worker_.loop.now() + trust};
   }
 
   /// The kernel reads ahead and evicts in runs, so a few bytes speak for the chunk.
@@ -151,10 +133,11 @@ class LocalSource final : public http::BodySource {
     const std::uint64_t size = size_of(chunk);
     for (std::uint64_t at = 0; at < size + probe_step; at += probe_step) {
       char byte = 0;
-      const iovec span{&byte, 1};
-      const auto offset = static_cast<off_t>(chunk * chunk_size + std::min(at, size - 1));
-      if (::preadv2(descriptor(), &span, 1, offset, RWF_NOWAIT) >= 0) continue;
-      if (errno == EOPNOTSUPP) facts().can_probe = false;
+      const Error error =
+          worker_.file_system.read(descriptor(), chunk * chunk_size + std::min(at, size - 1),
+                                   {&byte, 1}, Opened::Reading::cached_only);
+      if (!error || error.kind == Error::Kind::changed) continue;
+      if (error.number == EOPNOTSUPP) facts().can_probe = false;
       return false;
     }
     return true;
@@ -163,7 +146,7 @@ class LocalSource final : public http::BodySource {
   bool is_warm(std::uint64_t chunk) const {
     if (facts().is_in_memory) return true;
     const FileFacts::WarmChunk& mark = mark_of(chunk);
-    const bool is_marked = mark.index == chunk && mark.until > loop_.now();
+    const bool is_marked = mark.index == chunk && mark.until > worker_.loop.now();
     if (is_marked && facts().can_probe) return true;
     // Without a probe, each use renews the trust, as it renews the pages' place in the cache.
     if (!is_marked && (!facts().can_probe || !probe(chunk))) return false;
@@ -173,25 +156,23 @@ class LocalSource final : public http::BodySource {
 
   void fetch(std::uint64_t chunk) {
     fetched_chunk_ = chunk;
-    job_ = fmt::format("warm {} {}", static_cast<const void*>(content_.get()), chunk);
-    wait_ = Wait(waker_, 0, client_);  // Any read of this version will do, however early it began.
-    const auto work = [content = content_, offset = chunk * chunk_size, size = size_of(chunk)] {
+    job_.name = fmt::format("warm {} {}", static_cast<const void*>(content_.get()), chunk);
+    const auto work = [&file_system = worker_.file_system, content = content_,
+                       offset = chunk * chunk_size, size = size_of(chunk)] {
       std::string bytes(size, '\0');
-      return std::make_shared<Warmed>(Warmed{read_at(*content, offset, bytes)});
+      return std::make_shared<Warmed>(
+          Warmed{status_of(file_system.read(content->file.get(), offset, bytes))});
     };
-    disks_.reads.run(job_, wait_, work, {}, facts().disk);
+    worker_.disks.reads.run(job_, wait_, work, {}, facts().disk);
   }
 
-  EventLoop& loop_;
-  Disks& disks_;
+  const BodyReader& worker_;
   std::shared_ptr<const Content> content_;
   WriteGuard guard_;
-  Waker& waker_;
-  IpAddress client_;
   Wait wait_;
-  std::string job_;
+  Key<Warmed> job_;
   std::uint64_t fetched_chunk_ = 0;
-  std::uint64_t began_in_turn_ = loop_.turn_number();
+  std::uint64_t began_in_turn_ = worker_.loop.turn_number();
   bool has_read_ = false;
 };
 
@@ -200,19 +181,16 @@ class LocalSource final : public http::BodySource {
 /// is dropped, so a paused download holds none.
 class RemoteSource final : public http::BodySource {
  public:
-  RemoteSource(EventLoop& loop, Disks& disks, MemoryBudget memory,
-               std::shared_ptr<const Content> content, Waker& waker, const IpAddress& client)
-      : disks_(disks),
-        memory_(std::move(memory)),
-        content_(std::move(content)),
-        waker_(waker),
-        client_(client),
-        expiry_(loop.timers(), [this] { chunk_.reset(); }) {}
+  RemoteSource(const BodyReader& worker, const Piece& piece, Waker& waker, const IpAddress& client)
+      : worker_(worker),
+        content_(piece.content),
+        wait_(waker, any_turn, client),
+        expiry_(worker.loop.timers(), [this] { chunk_.reset(); }) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
     if (wait_.waiting()) return {Status::waiting};
-    if (auto arrived = wait_.result<Chunk>(job_)) {
-      wait_ = {};
+    if (auto arrived = wait_.result(job_)) {
+      wait_.keep(job_, nullptr);
       chunk_ = std::move(arrived);
       expiry_.start(chunk_lifetime);
     }
@@ -222,7 +200,7 @@ class RemoteSource final : public http::BodySource {
     }
     const std::uint64_t ahead = chunk_ && offset == chunk_->end() ? 2 * chunk_->bytes.size() : 0;
     chunk_.reset();
-    const std::uint64_t size = std::max(wanted, memory_.has_room_for(ahead) ? ahead : 0);
+    const std::uint64_t size = std::max(wanted, worker_.memory.has_room_for(ahead) ? ahead : 0);
     fetch(offset, std::min({size, chunk_size, content_->facts->size - offset}));
     return {Status::waiting};
   }
@@ -245,29 +223,27 @@ class RemoteSource final : public http::BodySource {
   };
 
   void fetch(std::uint64_t offset, std::uint64_t size) {
-    job_ = fmt::format("read {} {} {}", static_cast<const void*>(content_.get()), offset, size);
-    wait_ = Wait(waker_, 0, client_);
-    const auto work = [content = content_, memory = memory_, offset, size] {
+    job_.name =
+        fmt::format("read {} {} {}", static_cast<const void*>(content_.get()), offset, size);
+    const auto work = [&file_system = worker_.file_system, content = content_,
+                       memory = worker_.memory, offset, size] {
       auto chunk = std::make_shared<Chunk>();
       chunk->charge = memory.charge(size);
       chunk->bytes.resize(size);
       chunk->offset = offset;
-      chunk->status = read_at(*content, offset, chunk->bytes);
-      if (chunk->status == Status::ready && !file_is_intact(*content)) {
+      chunk->status = status_of(file_system.read(content->file.get(), offset, chunk->bytes));
+      if (chunk->status == Status::ready && !files::is_intact(file_system, *content)) {
         chunk->status = Status::changed;
       }
       return chunk;
     };
-    disks_.reads.run(job_, wait_, work, {}, content_->facts->disk);
+    worker_.disks.reads.run(job_, wait_, work, {}, content_->facts->disk);
   }
 
-  Disks& disks_;
-  MemoryBudget memory_;
+  const BodyReader& worker_;
   std::shared_ptr<const Content> content_;
-  Waker& waker_;
-  IpAddress client_;
   Wait wait_;
-  std::string job_;
+  Key<Chunk> job_;
   std::shared_ptr<const Chunk> chunk_;
   Timer expiry_;
 };
@@ -275,11 +251,11 @@ class RemoteSource final : public http::BodySource {
 }  // namespace
 
 std::unique_ptr<http::BodySource> BodyReader::open(const Piece& piece, Waker& waker,
-                                                   const IpAddress& client) {
+                                                   const IpAddress& client) const {
   if (piece.content->facts->is_remote) {
-    return std::make_unique<RemoteSource>(loop_, disks_, memory_, piece.content, waker, client);
+    return std::make_unique<RemoteSource>(*this, piece, waker, client);
   }
-  return std::make_unique<LocalSource>(loop_, disks_, watches_, piece, waker, client);
+  return std::make_unique<LocalSource>(*this, piece, waker, client);
 }
 
 }  // namespace baton::files

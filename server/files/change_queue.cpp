@@ -15,8 +15,6 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "server/files/mounts.hpp"
-
 namespace baton::files {
 namespace {
 
@@ -31,6 +29,10 @@ constexpr std::array<std::string_view, 12> reporting_types{
 constexpr std::uint32_t inode_events = IN_ATTRIB | IN_MOVE_SELF | IN_DELETE_SELF | IN_MASK_ADD;
 constexpr std::uint32_t file_events = inode_events | IN_MODIFY | IN_CLOSE_WRITE;
 constexpr std::uint32_t folder_events = inode_events | IN_CREATE | IN_DELETE | IN_MOVE;
+
+// To add or remove a folder's watch, the kernel visits every entry of it that it has cached. This
+// is some 30,000 entries, which takes it 3 ms.
+constexpr std::uint64_t max_folder_size = 1024 * 1024;
 
 // Enough to empty a full queue of the default size. A writer that outruns that must not hold us.
 constexpr int max_reads = 64;
@@ -56,7 +58,7 @@ void ChangeQueue::open(std::size_t processes) {
   }
   mountinfo_.reset(checked(::open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC),
                            "cannot open /proc/self/mountinfo"));
-  mount_types_.reset();
+  mounts_ = read_mount_table();
   if (examine("/").type != Type::folder) {
     throw std::runtime_error("/ is not known to be on a file system that reports all changes");
   }
@@ -81,24 +83,22 @@ ChangeQueue::Inode ChangeQueue::examine(int fd) {
 ChangeQueue::Inode ChangeQueue::examine(int folder, const char* path, int flags) {
   struct statx status {};
   if (::statx(folder, path, flags | AT_STATX_DONT_SYNC,
-              STATX_TYPE | STATX_INO | STATX_NLINK | STATX_MNT_ID, &status) != 0) {
+              STATX_TYPE | STATX_INO | STATX_NLINK | STATX_SIZE | STATX_MNT_ID, &status) != 0) {
     return {errno == ENOENT ? Type::missing : Type::unwatchable};
   }
   if ((status.stx_mask & STATX_MNT_ID) == 0) return {};
-  const std::string_view mount = type_of_mount(status.stx_mnt_id);
+  const auto found = mounts_.find(status.stx_mnt_id);
+  const std::string_view mount = found != mounts_.end() ? std::string_view(found->second.type) : "";
   if (std::ranges::find(reporting_types, mount) == reporting_types.end()) return {};
-  if (S_ISDIR(status.stx_mode)) return {Type::folder};
-  if (S_ISLNK(status.stx_mode)) return {Type::link};
+  Inode inode{Type::unwatchable, makedev(status.stx_dev_major, status.stx_dev_minor),
+              status.stx_ino, status.stx_mnt_id};
+  if (S_ISDIR(status.stx_mode) && status.stx_size <= max_folder_size) inode.type = Type::folder;
+  if (S_ISLNK(status.stx_mode)) inode.type = Type::link;
   // For a hard link in a lower layer, overlayfs makes a new inode at each lookup from the disk,
   // and a watch on the old one hears nothing.
-  if (!S_ISREG(status.stx_mode) || (mount == "overlay" && status.stx_nlink > 1)) return {};
-  return {Type::file, makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino};
-}
-
-std::string_view ChangeQueue::type_of_mount(std::uint64_t id) {
-  if (!mount_types_ || mount_types_->empty()) mount_types_ = mount_types_by_id();
-  const auto found = mount_types_->find(id);
-  return found != mount_types_->end() ? std::string_view(found->second) : "";
+  if (S_ISREG(status.stx_mode) && (mount != "overlay" || status.stx_nlink <= 1))
+    inode.type = Type::file;
+  return inode;
 }
 
 int ChangeQueue::add_watch(const std::string& path, Type type) {
@@ -116,11 +116,16 @@ void ChangeQueue::remove_watch(int watch) {
 }
 
 ChangeQueue::Losses ChangeQueue::take(const std::function<void(const Event&)>& handle) {
+  if (!inotify_) return {};
   std::array<pollfd, 2> sources{{{inotify_.get(), POLLIN, 0}, {mountinfo_.get(), POLLPRI, 0}}};
   const bool failed = ::poll(sources.data(), sources.size(), 0) < 0;
-  const Losses losses{.events = failed || (sources[0].revents != 0 && !read_events(handle)),
-                      .mounts = failed || sources[1].revents != 0};
-  if (losses.mounts) mount_types_.reset();
+  Losses losses{.events = failed || (sources[0].revents != 0 && !read_events(handle))};
+  if (!failed && sources[1].revents == 0 && !mounts_.empty()) return losses;
+  for (const auto& [id, mount] : std::exchange(mounts_, read_mount_table()))
+    losses.mount_points.push_back(mount.point);
+  for (const auto& [id, mount] : mounts_) losses.mount_points.push_back(mount.point);
+  // Without the table, there is no telling what has changed.
+  losses.events = losses.events || mounts_.empty();
   return losses;
 }
 

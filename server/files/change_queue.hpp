@@ -3,13 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <vector>
 
 #include "core/fd.hpp"
 #include "core/pinned.hpp"
+#include "server/files/mounts.hpp"
 
 namespace baton::files {
 
@@ -26,7 +26,8 @@ class ChangeQueue : Pinned {
   /// What take() found besides events.
   struct Losses {
     bool events = false;  // The queue overflowed.
-    bool mounts = false;  // Something was mounted or unmounted, so any path may lead elsewhere.
+    /// If something was mounted or unmounted: every mount point, from before and from after.
+    std::vector<std::string> mount_points;
   };
 
   struct Inode {
@@ -35,6 +36,9 @@ class ChangeQueue : Pinned {
     Type type = Type::unwatchable;
     std::uint64_t device = 0;
     std::uint64_t number = 0;
+    std::uint64_t mount = 0;
+
+    bool operator==(const Inode&) const = default;
   };
 
   /// It is usable once this has succeeded. The share of the user's inotify limits leaves enough
@@ -61,14 +65,13 @@ class ChangeQueue : Pinned {
  private:
   void open(std::size_t processes);
   Inode examine(int folder, const char* path, int flags);
-  std::string_view type_of_mount(std::uint64_t id);
   bool read_events(const std::function<void(const Event&)>& handle);
 
   std::string why_unusable_;
   std::size_t max_watches_ = 0;
   UniqueFd inotify_;
   UniqueFd mountinfo_;
-  std::optional<std::unordered_map<std::uint64_t, std::string>> mount_types_;
+  MountTable mounts_;  // As of the last take().
 };
 
 }  // namespace baton::files

@@ -35,10 +35,6 @@ Hasher::Hasher() : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_fre
   XXH3_64bits_reset(state_.get());
 }
 
-Hasher::Hasher(const Hasher& other) : Hasher() {
-  XXH3_copyState(state_.get(), other.state_.get());
-}
-
 void Hasher::add(std::string_view bytes) {
   XXH3_64bits_update(state_.get(), bytes.data(), bytes.size());
 }

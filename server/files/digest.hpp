@@ -15,11 +15,10 @@ constexpr std::uint64_t max_hashed_size = 16 * 1024 * 1024;
 
 std::string tag_of_bytes(std::string_view bytes);
 
-/// Makes the same tag from bytes that come in parts. A copy can go on from where this stopped.
+/// Makes the same tag from bytes that come in parts.
 class Hasher {
  public:
   Hasher();
-  Hasher(const Hasher& other);
 
   void add(std::string_view bytes);
   std::string tag() const;

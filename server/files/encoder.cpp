@@ -1,7 +1,6 @@
 #include "server/files/encoder.hpp"
 
 #include "server/files/compress.hpp"
-#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
@@ -28,7 +27,7 @@ struct Derived {
 /// Reads a file from its start. After a read error it seems to end.
 class FileStream {
  public:
-  explicit FileStream(const File& file) : file_(file) {}
+  FileStream(FileSystem& file_system, const File& file) : file_system_(file_system), file_(file) {}
 
   std::string_view next() {
     const std::uint64_t left = file_.size - offset_;
@@ -38,17 +37,18 @@ class FileStream {
       return file_.content->bytes;
     }
     chunk_.resize(std::min<std::uint64_t>(left, chunk_size));
-    error_ = read_exactly(file_.content->file.get(), offset_, chunk_);
+    error_ = file_system_.read(file_.content->file.get(), offset_, chunk_);
     offset_ += chunk_.size();
     return error_ ? std::string_view() : chunk_;
   }
 
   /// Whether what was read is of the version that the file stands for.
   bool is_sound() const {
-    return !error_ && (!file_.content->file || file_is_intact(*file_.content));
+    return !error_ && (!file_.content->file || is_intact(file_system_, *file_.content));
   }
 
  private:
+  FileSystem& file_system_;
   const File& file_;
   std::uint64_t offset_ = 0;
   std::string chunk_;
@@ -56,12 +56,13 @@ class FileStream {
 };
 
 /// Its tag is a hash of its own bytes, which another version of the library may not reproduce.
-Found compress_file(const File& original, Coding coding, const MemoryBudget& memory) {
+Found compress_file(FileSystem& file_system, const File& original, Coding coding,
+                    const MemoryBudget& memory) {
   std::string_view bytes = original.content->bytes;
   std::string from_disk;
   if (original.content->file) {
     from_disk.resize(original.size);
-    if (read_exactly(original.content->file.get(), 0, from_disk) ||
+    if (file_system.read(original.content->file.get(), 0, from_disk) ||
         tag_of_bytes(from_disk) != original.tag) {
       return {Kind::unavailable};
     }
@@ -74,9 +75,9 @@ Found compress_file(const File& original, Coding coding, const MemoryBudget& mem
 }
 
 /// For a match the kind is `file`, but there is no file: only the verdict is to be cached.
-Found compare(const File& original, const File& precompressed) {
-  FileStream expected(original);
-  FileStream compressed(precompressed);
+Found compare(FileSystem& file_system, const File& original, const File& precompressed) {
+  FileStream expected(file_system, original);
+  FileStream compressed(file_system, precompressed);
   const bool matches = decompresses_to(
       precompressed.coding, [&] { return compressed.next(); }, [&] { return expected.next(); });
   if (!expected.is_sound() || !compressed.is_sound()) return {Kind::unavailable};
@@ -108,10 +109,11 @@ Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
   if (!is_worth_compressing(*original)) return {};
   const Coding coding = accepted.front();
   make_key(lookup, *original, name_of(coding));
-  return derive(*original, memory_to_compress(original->size), wait,
-                [original, coding](const MemoryBudget& memory) {
-                  return compress_file(*original, coding, memory);
-                });
+  return derive(
+      *original, memory_to_compress(original->size), wait,
+      [&file_system = store_.file_system(), original, coding](const MemoryBudget& memory) {
+        return compress_file(file_system, *original, coding, memory);
+      });
 }
 
 Found Encoder::find_precompressed(const http::Lookup& lookup, const FilePointer& original,
@@ -135,10 +137,11 @@ Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
     if (file->size > max_hashed_size)
       append_number(key_ += '\0', static_cast<std::uint64_t>(file->changed));
   }
-  return derive(*original, memory_to_decompress(original->size), wait,
-                [original, precompressed](const MemoryBudget&) {
-                  return compare(*original, *precompressed);
-                });
+  return derive(
+      *original, memory_to_decompress(original->size), wait,
+      [&file_system = store_.file_system(), original, precompressed](const MemoryBudget&) {
+        return compare(file_system, *original, *precompressed);
+      });
 }
 
 /// The result is cached under a hash of the content. What the cache could not keep would be
@@ -160,10 +163,11 @@ void Encoder::make_key(const http::Lookup& lookup, const File& original, std::st
 template <class Work>
 Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wait, Work work) {
   if (const Found* cached = cache_.find_derived(key_)) return *cached;
-  if (const auto awaited = wait.result<Derived>(key_)) return awaited->found;
+  const Key<Derived> job{key_};
+  if (const auto awaited = wait.result(job)) return awaited->found;
   if (!cache_.memory().has_room_for(memory_needed)) return {Kind::unavailable};
   jobs_.run(
-      key_, wait,
+      job, wait,
       [work = std::move(work), memory = cache_.memory(), memory_needed] {
         // Other work may have taken the room while this was queued.
         if (!memory.has_room_for(memory_needed)) return std::make_shared<Derived>();

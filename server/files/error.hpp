@@ -33,7 +33,7 @@ struct Error {
   std::string text() const;
 
   Kind kind = Kind::none;
-  int number = 0;  // The errno value, if there was one. Only text() looks at it.
+  int number = 0;  // The errno value, if there was one.
 };
 
 }  // namespace baton::files

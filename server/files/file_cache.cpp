@@ -8,7 +8,6 @@ namespace {
 
 // Ample for all that an entry holds besides its body.
 constexpr std::size_t room_for_entry = 4096;
-constexpr std::size_t memory_of_digest = 700;
 constexpr std::size_t memory_of_watch = 400;
 
 std::size_t memory_of(const http::File& file) {
@@ -68,13 +67,12 @@ void FileCache::put_derived(std::string_view key, const http::Found& found) {
   insert(key, found, true);
 }
 
-void FileCache::insert(std::string_view key, Entry entry, bool was_dear) {
+void FileCache::insert(std::string_view key, Entry entry, bool was_costly) {
   const http::File* file = file_of(entry);
   const auto* cached = std::get_if<CachedFile>(&entry);
   std::size_t size = file != nullptr ? memory_of(*file) : 0;
   if (cached != nullptr && cached->checked.watch.was_granted()) size += memory_of_watch;
-  if (cached != nullptr && cached->snapshot.digest) size += memory_of_digest;
-  if (entries_.put(key, std::move(entry), size, was_dear) && file != nullptr) {
+  if (entries_.put(key, std::move(entry), size, was_costly) && file != nullptr) {
     file->content->charge = {};
   }
 }

@@ -58,7 +58,7 @@ class FileCache : Pinned {
   using Entry = std::variant<CachedFile, http::Found, http::FoundRules>;
 
   static const http::File* file_of(const Entry& entry);
-  void insert(std::string_view key, Entry entry, bool was_dear);
+  void insert(std::string_view key, Entry entry, bool was_costly);
 
   MemoryBudget memory_;
   bool is_resizing_ = false;

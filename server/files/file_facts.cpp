@@ -1,48 +1,69 @@
 #include "server/files/file_facts.hpp"
 
-#include <sys/stat.h>
-
-#include "server/files/linux_file_system.hpp"
+#include <array>
 
 namespace baton::files {
 namespace {
 
-Status status_of(int fd) {
-  struct stat status {};
-  return status_from(::fstat(fd, &status), status);
-}
+enum class Verdict : std::uint8_t {
+  intact,
+  changed,
+  by_ends,       // Intact if its first and last bytes are.
+  if_appending,  // Intact if a write that is under way turns out to be an append.
+  if_appended,   // The same for a write that has ended. Its event can come after its bytes.
+};
 
-bool holds(int fd, std::uint64_t offset, const std::string& expected) {
+using enum Verdict;
+
+// Timestamps cannot tell `touch` from a write, nor `cp -p` from a rename, but events can. A write
+// through mmap moves the mtime with no event at all. There is a row for each Difference.
+constexpr std::array<std::array<Verdict, 5>, 6> verdicts{{
+    // unwatched, missed, none, attributes, writes
+    {intact, intact, intact, intact, if_appended},         // none
+    {intact, intact, intact, intact, if_appended},         // links
+    {by_ends, if_appending, intact, intact, if_appended},  // ctime
+    {changed, changed, changed, intact, if_appended},      // mtime
+    {intact, intact, intact, intact, intact},              // appended
+    {changed, changed, changed, changed, if_appended},     // content
+}};
+
+bool holds(FileSystem& file_system, int fd, std::uint64_t offset, const std::string& expected) {
   std::string found(expected.size(), '\0');
-  return !read_exactly(fd, offset, found) && found == expected;
+  return !file_system.read(fd, offset, found) && found == expected;
 }
 
-bool has_same_ends(int fd, const FileFacts& facts) {
-  return holds(fd, 0, facts.head) && holds(fd, facts.size - facts.tail.size(), facts.tail);
+bool has_same_ends(FileSystem& file_system, int fd, const FileFacts& facts) {
+  return holds(file_system, fd, 0, facts.head) &&
+         holds(file_system, fd, facts.size - facts.tail.size(), facts.tail);
 }
 
 }  // namespace
 
-Difference difference_of(const Content& content) {
+Difference difference_of(FileSystem& file_system, const Content& content) {
   const int fd = content.file.get();
   const FileFacts& facts = *content.facts;
-  const Status now = status_of(fd);
+  const Status now = file_system.fstat(fd);
   if (now.version.size == facts.size && now.version.modified == facts.modified) {
     if (now.version.changed == facts.changed) return Difference::none;
     return now.links != facts.links || now.links == 0 ? Difference::links : Difference::ctime;
   }
-  if (!has_same_ends(fd, facts)) return Difference::content;
+  if (!has_same_ends(file_system, fd, facts)) return Difference::content;
   if (now.version.size > facts.size) return Difference::appended;
-  wait_for_inode_lock(fd);  // An append moves the mtime before the size.
-  const std::uint64_t size = status_of(fd).version.size;
+  file_system.wait_for_write(fd);  // An append moves the mtime before the size.
+  const std::uint64_t size = file_system.fstat(fd).version.size;
   if (size == facts.size) return Difference::mtime;
   return size > facts.size ? Difference::appended : Difference::content;
 }
 
-bool file_is_intact(const Content& content) {
-  const Difference difference = difference_of(content);
-  if (difference == Difference::ctime) return has_same_ends(content.file.get(), *content.facts);
-  return difference != Difference::mtime && difference != Difference::content;
+bool is_intact(FileSystem& file_system, const Content& content, Difference difference,
+               Events events) {
+  const Verdict verdict =
+      verdicts.at(static_cast<std::size_t>(difference)).at(static_cast<std::size_t>(events));
+  if (verdict == intact || verdict == changed) return verdict == intact;
+  if (verdict == by_ends) return has_same_ends(file_system, content.file.get(), *content.facts);
+  if (verdict == if_appending) file_system.wait_for_write(content.file.get());
+  const Difference now = difference_of(file_system, content);
+  return now == Difference::appended || now == Difference::none;
 }
 
 }  // namespace baton::files

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/clock.hpp"
-#include "core/file_version.hpp"
+#include "server/files/file_system.hpp"
 #include "server/http/content.hpp"
 
 namespace baton::files {
@@ -45,10 +45,23 @@ enum class Difference : std::uint8_t {
   content,
 };
 
-Difference difference_of(const Content& content);
+/// What a watch has reported about an open file since its facts were taken.
+enum class Events : std::uint8_t {
+  unwatched,  // It cannot be watched.
+  missed,     // The watch was lost, or came after a change.
+  none,
+  attributes,
+  writes,
+};
 
-/// Without events: whether an open file still holds the bytes that it was opened with. Appending
-/// leaves them so.
-bool file_is_intact(const Content& content);
+Difference difference_of(FileSystem& file_system, const Content& content);
+
+/// Whether an open file still holds the bytes that it was opened with. Appending leaves them so.
+/// `events` must have been looked at after `difference` was found.
+bool is_intact(FileSystem& file_system, const Content& content, Difference difference,
+               Events events);
+inline bool is_intact(FileSystem& file_system, const Content& content) {
+  return is_intact(file_system, content, difference_of(file_system, content), Events::unwatched);
+}
 
 }  // namespace baton::files

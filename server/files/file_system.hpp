@@ -1,7 +1,10 @@
 #pragma once
 
+#include <fcntl.h>
+
 #include <cstdint>
 #include <ctime>
+#include <functional>
 #include <span>
 #include <string>
 
@@ -21,7 +24,7 @@ enum class MountKind : std::uint8_t {
 };
 
 struct Status {
-  enum class Type : std::uint8_t { file, folder, other };
+  enum class Type : std::uint8_t { file, folder, link, other };
 
   Error error;
   Type type = Type::other;
@@ -60,8 +63,9 @@ struct Opened {
 
 enum class OpenFor { reading, listing, stat };
 
-/// All that the store asks of the kernel. Any thread may call it. A `path` that comes with a root
-/// is normalised, and the root is looked up afresh, so a swapped link is seen at once.
+/// All that the store, the lister and the readers of bodies ask of the kernel. Any thread may call
+/// it. A `path` that comes with a root is normalised, and the root is looked up afresh, so a
+/// swapped link is seen at once.
 class FileSystem : Pinned {
  public:
   /// Opens `path` by the root's rule for links. It may wait for a disk.
@@ -74,12 +78,15 @@ class FileSystem : Pinned {
   virtual UniqueFd try_reopen(const char* full_path) = 0;
 
   /// Fills `buffer`. A file that ends too soon has `changed`.
-  virtual Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) = 0;
+  virtual Error read(int fd, std::uint64_t offset, std::span<char> buffer,
+                     Opened::Reading reading = {}) = 0;
+  /// Calls `take` with each name in a folder, until that returns false.
+  virtual Error read_names(int folder, const std::function<bool(std::string_view)>& take) = 0;
   /// Waits until a write or truncation that is under way has ended.
   virtual void wait_for_write(int fd) = 0;
   virtual Status fstat(int fd) = 0;
   virtual Status stat(const char* full_path) = 0;
-  virtual Status lstat(const char* full_path) = 0;
+  virtual Status lstat(const char* path, int folder = AT_FDCWD) = 0;
 
   /// Follows every link in `path`. With the error `outside_root` comes the last name in the root.
   virtual Resolved follow_links(const std::string& root, const std::string& path) = 0;

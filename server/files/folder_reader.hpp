@@ -35,7 +35,6 @@ class FolderReader {
   }
 
   Error error() const { return error_; }
-  int fd() const { return ::dirfd(stream_.get()); }
 
  private:
   std::unique_ptr<DIR, int (*)(DIR*)> stream_;

@@ -8,10 +8,8 @@ namespace baton::files {
 namespace {
 
 // Longer than the coarsest timestamps in use.
-constexpr double seconds_to_settle = 2;
-// After longer, the kernel may have forgotten the path, and a stat would wait for the disk.
+constexpr Duration time_to_settle = 2s;
 constexpr Duration max_age_for_stat = 5s;
-// A write through mmap raises no event, so a watched file still gets a stat this often.
 constexpr Duration max_age_for_events = 1s;
 
 /// With many files, a reply's bytes are not in the CPU's cache. They can arrive during the check.
@@ -26,33 +24,108 @@ bool matches(const Status& status, const Snapshot& snapshot) {
   return !status.error && status.version == snapshot.version;
 }
 
-}  // namespace
-
-bool is_settled(const FileVersion& version, const timespec& now) {
-  const double age = static_cast<double>(now.tv_sec) -
-                     static_cast<double>(version.changed.seconds) +
-                     static_cast<double>(now.tv_nsec - version.changed.nanoseconds) / 1e9;
-  return std::abs(age) >= seconds_to_settle;
+Freshness::Step step_for(Freshness::State state) {
+  using enum Freshness::State;
+  using Step = Freshness::Step;
+  switch (state) {
+    case confirmed:
+    case watched:
+      return Step::use;
+    case polled:
+      return Step::stat;
+    case newly_watched:
+      // A write moves the timestamps as it begins, and a slow one may have ended before the watch.
+      return Step::load_doubting_writer;
+    case disturbed:
+      return Step::load_doubting_all;
+    case remote:
+    case unsettled:
+    case cold:
+      break;
+  }
+  return Step::load;
 }
 
-Check Freshness::begin_load(Check* last, const Question& question) {
-  Check check{loop_.turn_number(), loop_.now()};
-  if (last == nullptr) return check;
-  check.repeats = last->repeats;
-  if (!last->watch.is_empty()) update_watch(*last, question);
-  check.watch = last->watch;
+}  // namespace
+
+std::chrono::duration<double> age_of(const FileVersion& version, const timespec& now) {
+  return std::chrono::duration<double>(
+      std::abs(static_cast<double>(now.tv_sec) - static_cast<double>(version.changed.seconds) +
+               static_cast<double>(now.tv_nsec - version.changed.nanoseconds) / 1e9));
+}
+
+bool is_settled(const FileVersion& version, const timespec& now) {
+  return age_of(version, now) >= time_to_settle;
+}
+
+Freshness::Step Freshness::next_step(const Snapshot* snapshot, Check& last,
+                                     const Question& question, bool may_use) {
+  const bool is_confirmed = may_use && last.turn >= question.turn;
+  const Step step = step_for(is_confirmed ? State::confirmed : state_of(snapshot, last, question));
+  if (step != Step::use && step != Step::stat) return step;
+  if (!may_use || (step == Step::stat && !stat_agrees(snapshot, last, question))) return Step::load;
+  if (step == Step::stat) confirm(last);
+  return Step::use;
+}
+
+Freshness::State Freshness::state_of(const Snapshot* snapshot, Check& last,
+                                     const Question& question) {
+  if (snapshot != nullptr && snapshot->origin.mount == MountKind::remote) return State::remote;
+  if (snapshot != nullptr) prefetch(*snapshot->file);
+  tend_watch(last, question);
+  const bool has_watch = last.watch.was_granted();
+  if (has_watch && !last.was_read_under_watch) return State::newly_watched;
+  if (has_watch && !watches_.is_quiet(last.watch)) return State::disturbed;
+  if (snapshot != nullptr && !snapshot->is_settled) return State::unsettled;
+  const auto age = loop_.now() - last.time;
+  if (has_watch && age < max_age_for_events) return State::watched;
+  if (has_watch) last.watch.keep();
+  return age < max_age_for_stat ? State::polled : State::cold;
+}
+
+/// Places a watch on a path that is in demand, or a new one if the old one is lost.
+void Freshness::tend_watch(Check& last, const Question& question) {
+  const auto age = loop_.now() - last.time;
+  if (last.watch.was_granted()) {
+    watches_.look_for(question.turn);
+    if (watches_.is_quiet(last.watch)) return;
+  } else if (last.repeats + 1 < question.repeats_to_watch) {
+    // A path that is asked for less than once a second would need its stat each time anyway.
+    last.repeats = age < max_age_for_events ? last.repeats + 1 : 0;
+    return;
+  }
+  if (last.watch.is_in_place() || !watches_.is_usable()) return;
+  watches_.look_for(question.turn);
+  last.watch = age < max_age_for_stat ? watches_.watch(question.full_path) : PathWatch();
+  last.was_read_under_watch = false;
+}
+
+/// Without a watch on the folders, the same file may by now be somewhere else, with a link left in
+/// its place or in that of a folder above it.
+bool Freshness::stat_agrees(const Snapshot* snapshot, const Check& last, const Question& question) {
+  if (snapshot == nullptr) {
+    return file_system_.lstat(question.full_path).error.kind == Error::Kind::not_found;
+  }
+  if (last.watch.was_granted()) return matches(file_system_.stat(question.full_path), *snapshot);
+  const Origin& origin = snapshot->origin;
+  if (!origin.followed_link()) {
+    return matches(file_system_.lstat(question.full_path), *snapshot) && folders_are_real(question);
+  }
+  if (!matches(file_system_.stat(question.full_path), *snapshot)) return false;
+  const Resolved target = file_system_.follow_links(question.root, std::string(question.path));
+  return target.path == origin.link_target &&
+         (target.error.kind == Error::Kind::outside_root) == origin.left_root;
+}
+
+Check Freshness::begin_load(const Check* last) {
+  Check check = last != nullptr ? *last : Check();
+  confirm(check);
+  check.was_read_under_watch = check.watch.was_granted();
   if (check.watch.was_granted()) {
     check.watch.mark();
     check.watch.keep();
-    check.was_read_under_watch = true;
   }
   return check;
-}
-
-bool Freshness::doubts(const Snapshot& snapshot, const Check& last) {
-  if (!last.watch.was_granted()) return false;
-  // A slow write may have ended before the watch began.
-  return last.was_read_under_watch ? last.watch.has_events() : !snapshot.waited_for_write;
 }
 
 void Freshness::end_load(Check& check, const Snapshot& snapshot) {
@@ -66,58 +139,9 @@ void Freshness::end_load(Check& check, const Snapshot& snapshot) {
   check.watch = {};
 }
 
-bool Freshness::is_current(const Snapshot& snapshot, Check& last, const Question& question) {
-  if (last.turn >= question.turn) return true;
-  if (snapshot.origin.mount == MountKind::remote) return false;
-  prefetch(*snapshot.file);
-  const Verdict verdict = ask_watch(last, question);
-  if (verdict == Verdict::needs_load || !snapshot.is_settled) return false;
-  if (verdict == Verdict::holds) return true;
-  if (last.watch.was_granted()) {
-    return matches(file_system_.stat(question.full_path), snapshot) && renew(last);
-  }
-  const bool is_same =
-      snapshot.origin.followed_link()
-          ? matches_through_links(snapshot, question)
-          : matches(file_system_.lstat(question.full_path), snapshot) && folders_are_real(question);
-  return is_same && renew(last);
-}
-
-bool Freshness::is_still_missing(Check& last, const Question& question) {
-  if (last.turn >= question.turn) return true;
-  const Verdict verdict = ask_watch(last, question);
-  if (verdict != Verdict::needs_stat) return verdict == Verdict::holds;
-  return file_system_.lstat(question.full_path).error.kind == Error::Kind::not_found && renew(last);
-}
-
-Freshness::Verdict Freshness::ask_watch(Check& last, const Question& question) {
-  if (last.watch.was_granted()) {
-    watches_.look_for(question.turn);
-    if (!last.was_read_under_watch || !watches_.is_quiet(last.watch)) return Verdict::needs_load;
-    if (loop_.now() - last.time < max_age_for_events) return Verdict::holds;
-    last.watch.keep();
-  } else if (last.repeats + 1 < question.repeats_to_watch) {
-    // At longer intervals, a watched file would need its stat each time too.
-    last.repeats = loop_.now() - last.time < max_age_for_events ? last.repeats + 1 : 0;
-  } else if (watches_.is_usable() && !last.watch.is_in_place()) {
-    update_watch(last, question);
-    if (last.watch.was_granted()) return Verdict::needs_load;
-  }
-  return is_recent(last) ? Verdict::needs_stat : Verdict::needs_load;
-}
-
-void Freshness::update_watch(Check& last, const Question& question) {
-  watches_.look_for(question.turn);
-  if (last.watch.is_in_place()) return;
-  last.watch = is_recent(last) ? watches_.watch(question.full_path) : PathWatch();
-  last.was_read_under_watch = false;
-}
-
-/// Always true, so that it can end a condition.
-bool Freshness::renew(Check& last) const {
+void Freshness::confirm(Check& last) const {
   last.turn = loop_.turn_number();
   last.time = loop_.now();
-  return true;
 }
 
 UniqueFd Freshness::reopen_if_current(const Snapshot& snapshot, Check& last,
@@ -126,23 +150,10 @@ UniqueFd Freshness::reopen_if_current(const Snapshot& snapshot, Check& last,
   if (!snapshot.is_settled || origin.mount != MountKind::local || origin.followed_link()) return {};
   UniqueFd fd = file_system_.try_reopen(question.full_path);
   if (!fd || !matches(file_system_.fstat(fd.get()), snapshot)) return {};
-  renew(last);
+  confirm(last);
   return fd;
 }
 
-bool Freshness::is_recent(const Check& check) const {
-  return loop_.now() - check.time < max_age_for_stat;
-}
-
-/// The same file may by now be somewhere else, with a link left in its place.
-bool Freshness::matches_through_links(const Snapshot& snapshot, const Question& question) {
-  if (!matches(file_system_.stat(question.full_path), snapshot)) return false;
-  const Resolved target = file_system_.follow_links(question.root, std::string(question.path));
-  return target.path == snapshot.origin.link_target &&
-         (target.error.kind == Error::Kind::outside_root) == snapshot.origin.left_root;
-}
-
-/// So may a folder above it.
 bool Freshness::folders_are_real(const Question& question) {
   const std::string_view path = question.path;
   for (std::size_t end = path.find('/', 1); end != path.npos; end = path.find('/', end + 1)) {

@@ -19,17 +19,34 @@ struct Check {
   std::uint8_t repeats = 0;           // How often it was asked for again while it had no watch.
 };
 
+/// The time since the file last changed, or until then if the clock has been set back.
+std::chrono::duration<double> age_of(const FileVersion& version, const timespec& now);
 /// Whether any further change to the file is sure to move its timestamps.
 bool is_settled(const FileVersion& version, const timespec& now);
 
 /// Decides whether what was learned about a path still holds, without waiting for a disk.
-/// "No" only means that the path must be loaded again.
 ///
 /// A turn reads all its requests before it answers any, so one check in a turn comes after every
 /// request of that turn or an earlier one. For all watched paths together, that check is one look
 /// at the kernel's events. Any other path costs a stat for each segment.
 class Freshness : Pinned {
  public:
+  /// Where a cached file or a missing path stands. The first that fits counts.
+  enum class State : std::uint8_t {
+    confirmed,      // It was compared with the disk after the request was read.
+    remote,         // Even a stat may wait.
+    newly_watched,  // Its watch is younger than its bytes.
+    disturbed,      // Its watch has had an event.
+    unsettled,      // It changed so lately that it could change again with the same timestamps.
+    watched,        // Its watch is quiet.
+    polled,         // It has no watch, or has had no stat for a second: mmap raises no event.
+    cold,           // The kernel may have forgotten the path, so a stat could wait for the disk.
+  };
+
+  /// A load reads the content again only if the file's size or timestamps have changed, or in
+  /// doubt.
+  enum class Step : std::uint8_t { use, stat, load, load_doubting_writer, load_doubting_all };
+
   struct Question {
     const std::string& root;
     std::string_view path;  // Below the root.
@@ -42,23 +59,17 @@ class Freshness : Pinned {
   Freshness(EventLoop& loop, FileSystem& file_system, WatchTree& watches)
       : loop_(loop), file_system_(file_system), watches_(watches) {}
 
-  /// For a load that is about to begin. `last` is null if the path is not cached.
-  Check begin_load(Check* last, const Question& question);
-  /// After begin_load(): whether the snapshot's bytes could be wrong though its timestamps hold.
-  static bool doubts(const Snapshot& snapshot, const Check& last);
-  /// Whether a writer has just begun on the file and has not closed it, or was at work since
-  /// `check` began.
-  bool meets_writer(const Check& check, Duration max_age) const {
-    return check.watch.met_writer_since(loop_.now() - max_age);
-  }
+  /// Gives `use` or a kind of load: it does any stat itself. `snapshot` is null for a missing path.
+  /// Unless `may_use`, the path has to be loaded for some other reason.
+  Step next_step(const Snapshot* snapshot, Check& last, const Question& question, bool may_use);
+  /// For a file that must be opened anyway. If that succeeds, it is confirmed.
+  UniqueFd reopen_if_current(const Snapshot& snapshot, Check& last, const Question& question);
+
+  /// For a load that is about to begin, after next_step(). `last` is null if the path is not
+  /// cached.
+  Check begin_load(const Check* last);
   /// Drops the watch of a finished load, unless it is on what the load found.
   void end_load(Check& check, const Snapshot& snapshot);
-
-  // Each of these renews `last` if it succeeds.
-  bool is_current(const Snapshot& snapshot, Check& last, const Question& question);
-  bool is_still_missing(Check& last, const Question& question);
-  /// For a file that must be opened anyway, which then costs less than is_current().
-  UniqueFd reopen_if_current(const Snapshot& snapshot, Check& last, const Question& question);
 
  private:
   struct CheckedFolder {
@@ -66,14 +77,11 @@ class Freshness : Pinned {
     std::uint64_t turn = 0;
   };
 
-  enum class Verdict : std::uint8_t { holds, needs_stat, needs_load };
-
-  Verdict ask_watch(Check& last, const Question& question);
-  void update_watch(Check& last, const Question& question);
-  bool renew(Check& last) const;
-  bool is_recent(const Check& check) const;
-  bool matches_through_links(const Snapshot& snapshot, const Question& question);
+  State state_of(const Snapshot* snapshot, Check& last, const Question& question);
+  void tend_watch(Check& last, const Question& question);
+  bool stat_agrees(const Snapshot* snapshot, const Check& last, const Question& question);
   bool folders_are_real(const Question& question);
+  void confirm(Check& last) const;
 
   EventLoop& loop_;
   FileSystem& file_system_;

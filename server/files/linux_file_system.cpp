@@ -13,6 +13,7 @@
 #include <filesystem>
 
 #include "core/text.hpp"
+#include "server/files/folder_reader.hpp"
 
 namespace baton::files {
 namespace {
@@ -93,39 +94,16 @@ Opened outcome(UniqueFd fd) {
   return {error, std::move(fd)};
 }
 
-Error read_with_flags(int fd, std::uint64_t offset, std::span<char> buffer, int flags) {
-  while (!buffer.empty()) {
-    const iovec span{buffer.data(), buffer.size()};
-    const ssize_t count = ::preadv2(fd, &span, 1, static_cast<off_t>(offset), flags);
-    if (count == 0) return {Error::Kind::changed};
-    if (count < 0) return Error::from_errno(errno == EOPNOTSUPP && flags != 0 ? EAGAIN : errno);
-    buffer = buffer.subspan(static_cast<std::size_t>(count));
-    offset += static_cast<std::uint64_t>(count);
-  }
-  return {};
+Status status_from(int result, const struct stat& status) {
+  if (result != 0) return {Error::from_errno(errno)};
+  Status made{.version = FileVersion(status), .links = status.st_nlink};
+  if (S_ISREG(status.st_mode)) made.type = Status::Type::file;
+  if (S_ISDIR(status.st_mode)) made.type = Status::Type::folder;
+  if (S_ISLNK(status.st_mode)) made.type = Status::Type::link;
+  return made;
 }
 
 }  // namespace
-
-Error read_exactly(int fd, std::uint64_t offset, std::span<char> buffer) {
-  return read_with_flags(fd, offset, buffer, 0);
-}
-
-Status status_from(int result, const struct stat& status) {
-  if (result != 0) return {Error::from_errno(errno)};
-  using Type = Status::Type;
-  const Type other = S_ISDIR(status.st_mode) ? Type::folder : Type::other;
-  return {.type = S_ISREG(status.st_mode) ? Type::file : other,
-          .version = FileVersion(status),
-          .links = status.st_nlink};
-}
-
-void wait_for_inode_lock(int fd) {
-  // A write holds the inode's lock. Reading waits for it on XFS, and this seek does on the others.
-  char byte = 0;
-  read_exactly(fd, 0, {&byte, 1});
-  ::lseek(fd, 0, SEEK_DATA);
-}
 
 /// The first root of a turn stays open until the turn ends. Any other is given to `owner`.
 LinuxFileSystem::OpenRoot LinuxFileSystem::try_open_root(const std::string& path, UniqueFd& owner) {
@@ -223,14 +201,36 @@ UniqueFd LinuxFileSystem::try_reopen(const char* full_path) {
                  RESOLVE_NO_SYMLINKS | RESOLVE_CACHED);
 }
 
-Error LinuxFileSystem::read(const Opened& file, std::uint64_t offset, std::span<char> buffer) {
-  if (file.reading == Opened::Reading::impossible) return {Error::Kind::would_block};
-  return read_with_flags(file.fd.get(), offset, buffer,
-                         file.reading == Opened::Reading::cached_only ? RWF_NOWAIT : 0);
+Error LinuxFileSystem::read(int fd, std::uint64_t offset, std::span<char> buffer,
+                            Opened::Reading reading) {
+  if (reading == Opened::Reading::impossible) return {Error::Kind::would_block};
+  const int flags = reading == Opened::Reading::cached_only ? RWF_NOWAIT : 0;
+  while (!buffer.empty()) {
+    const iovec span{buffer.data(), buffer.size()};
+    const ssize_t count = ::preadv2(fd, &span, 1, static_cast<off_t>(offset), flags);
+    if (count == 0) return {Error::Kind::changed};
+    if (count < 0 && errno == EOPNOTSUPP && flags != 0) return {Error::Kind::would_block, errno};
+    if (count < 0) return Error::from_errno(errno);
+    buffer = buffer.subspan(static_cast<std::size_t>(count));
+    offset += static_cast<std::uint64_t>(count);
+  }
+  return {};
+}
+
+Error LinuxFileSystem::read_names(int folder, const std::function<bool(std::string_view)>& take) {
+  UniqueFd copy(::openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!copy) return Error::from_errno(errno);
+  FolderReader reader(std::move(copy));
+  for (const dirent* entry = reader.next(); entry != nullptr && take(entry->d_name);)
+    entry = reader.next();
+  return reader.error();
 }
 
 void LinuxFileSystem::wait_for_write(int fd) {
-  wait_for_inode_lock(fd);
+  // A write holds the inode's lock. Reading waits for it on XFS, and this seek does on the others.
+  char byte = 0;
+  read(fd, 0, {&byte, 1}, {});
+  ::lseek(fd, 0, SEEK_DATA);
 }
 
 Status LinuxFileSystem::fstat(int fd) {
@@ -243,9 +243,9 @@ Status LinuxFileSystem::stat(const char* full_path) {
   return status_from(::stat(full_path, &status), status);
 }
 
-Status LinuxFileSystem::lstat(const char* full_path) {
+Status LinuxFileSystem::lstat(const char* path, int folder) {
   struct stat status {};
-  return status_from(::lstat(full_path, &status), status);
+  return status_from(::fstatat(folder, path, &status, AT_SYMLINK_NOFOLLOW), status);
 }
 
 Resolved LinuxFileSystem::follow_links(const std::string& root, const std::string& path) {

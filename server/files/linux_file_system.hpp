@@ -15,11 +15,13 @@ class LinuxFileSystem final : public FileSystem {
   Opened open(const config::Root& root, const std::string& path, OpenFor purpose) override;
   Opened try_open(const config::Root& root, const std::string& path, OpenFor purpose) override;
   UniqueFd try_reopen(const char* full_path) override;
-  Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) override;
+  Error read(int fd, std::uint64_t offset, std::span<char> buffer,
+             Opened::Reading reading) override;
+  Error read_names(int folder, const std::function<bool(std::string_view)>& take) override;
   void wait_for_write(int fd) override;
   Status fstat(int fd) override;
   Status stat(const char* full_path) override;
-  Status lstat(const char* full_path) override;
+  Status lstat(const char* path, int folder) override;
   Resolved follow_links(const std::string& root, const std::string& path) override;
   Resolved true_spelling(const std::string& root, const std::string& path) override;
   bool has_one_spelling(const std::string& root, const std::string& path) override;
@@ -43,14 +45,5 @@ class LinuxFileSystem final : public FileSystem {
   Mounts mounts_;
   Spelling spelling_{mounts_};
 };
-
-/// Fills `buffer` from `offset`. It may wait for the disk. A file that ends too soon has `changed`.
-Error read_exactly(int fd, std::uint64_t offset, std::span<char> buffer);
-
-/// As FileSystem::wait_for_write.
-void wait_for_inode_lock(int fd);
-
-/// For the result of a call of the stat family.
-Status status_from(int result, const struct stat& status);
 
 }  // namespace baton::files

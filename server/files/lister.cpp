@@ -1,11 +1,6 @@
 #include "server/files/lister.hpp"
 
-#include <fcntl.h>
-
 #include <deque>
-
-#include "server/files/folder_reader.hpp"
-#include "server/files/linux_file_system.hpp"
 
 namespace baton::files {
 namespace {
@@ -38,21 +33,22 @@ struct ListingJob {
     if (!real.path.empty() && !real.path.ends_with('/')) real.path += '/';
 
     // Names come first, since they tell cheaply whether the folder is too large.
-    FolderReader reader(std::move(opened.fd));
     MemoryBudget::Charge charge = memory.charge(0);
     std::deque<std::string> names;
-    while (const dirent* entry = reader.next()) {
-      if (!may_be_large && names.size() == max_small_entries) return {.is_too_large = true};
-      const std::size_t more = memory_to_list(entry->d_name);
-      if (may_be_large && !memory.has_room_for(more)) {
-        return Listing::failure({Error::Kind::no_memory});
-      }
+    std::optional<Listing> refusal;
+    const Error error = file_system.read_names(opened.fd.get(), [&](std::string_view name) {
+      const std::size_t more = memory_to_list(name);
+      if (!may_be_large && names.size() == max_small_entries) refusal = {.is_too_large = true};
+      if (may_be_large && !memory.has_room_for(more))
+        refusal = Listing::failure({Error::Kind::no_memory});
       charge.resize(charge.size() + more);
-      names.emplace_back(entry->d_name);
-    }
-    if (reader.error()) return Listing::failure(reader.error());
+      names.emplace_back(name);
+      return !refusal;
+    });
+    if (error) return Listing::failure(error);
+    if (refusal) return *refusal;
 
-    Folder folder = describe_all(reader.fd(), real.path, std::move(names));
+    Folder folder = describe_all(opened.fd.get(), real.path, std::move(names));
     folder.ignores_case = real.ignores_case;
     std::string bytes = render(std::move(folder));
     auto page = make_derived_file(std::move(bytes), memory, media_type);
@@ -75,10 +71,9 @@ struct ListingJob {
   /// Nothing for what a request could not fetch either, such as a FIFO or a dangling link.
   std::optional<Folder::Entry> describe(int fd, const std::string& real_folder,
                                         const std::string& name) const {
-    struct stat own {};
-    Status status = status_from(::fstatat(fd, name.c_str(), &own, AT_SYMLINK_NOFOLLOW), own);
+    Status status = file_system.lstat(name.c_str(), fd);
     Folder::Entry entry{name};
-    if (S_ISLNK(own.st_mode)) {
+    if (status.type == Status::Type::link) {
       const Opened target = file_system.open(request.root, request.path + name, OpenFor::stat);
       if (target.error) return std::nullopt;
       status = file_system.fstat(target.fd.get());
@@ -117,10 +112,10 @@ Lister::Lister(EventLoop& loop, FileSystem& file_system, Disks& disks, Store& st
 http::Found Lister::list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait) {
   std::string key =
       fmt::format("listing {} {} {}", store_.generation(), view.key, lookup.root.path);
-  auto listing = wait.result<Listing>(key);
+  auto listing = wait.result(Key<Listing>{key});
   if (!listing) return park(key, Size::small, lookup, view, wait);
   if (listing->is_too_large) {
-    listing = wait.result<Listing>(key.insert(0, "large "));
+    listing = wait.result(Key<Listing>{key.insert(0, "large ")});
     if (!listing) return park(key, Size::large, lookup, view, wait);
   }
   return listing->found.file ? share(key, listing->found) : listing->found;
@@ -139,8 +134,9 @@ http::Found Lister::park(const std::string& key, Size size, const http::Lookup& 
   };
   (size == Size::large ? large_jobs_ : disks_.reads)
       .run(
-          key, wait, [job = std::move(job)] { return std::make_shared<Listing>(job.run()); },
-          std::move(done), store_.disk_of(lookup.root, lookup.path));
+          Key<Listing>{key}, wait,
+          [job = std::move(job)] { return std::make_shared<Listing>(job.run()); }, std::move(done),
+          store_.disk_of(lookup.root, lookup.path));
   return {Kind::not_yet};
 }
 

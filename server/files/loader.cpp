@@ -53,6 +53,7 @@ class Loader {
   Loaded run() {
     Loaded loaded = examine();
     loaded.snapshot.origin = std::move(opened_.origin);
+    loaded.extends_previous = loaded.snapshot.file && extends_previous(*loaded.snapshot.file);
     loaded.root_device = opened_.root_device;
     loaded.met_mount = opened_.met_mount;
     return loaded;
@@ -93,24 +94,21 @@ class Loader {
     return request_.policy->secrets.has(path, version_, file_system_);
   }
 
-  bool has_same_type() const {
-    std::string_view type = request_.media_type;
-    if (previous_.lost_charset) {
-      if (!type.ends_with(utf8_label)) return false;
-      type.remove_suffix(utf8_label.size());
-    }
-    return type == previous_.file->media_type;
-  }
-
   bool is_unchanged() const {
-    return previous_.is_settled && previous_.version == version_ && has_same_type() &&
-           previous_.origin.link_target == opened_.origin.link_target &&
-           previous_.is_spelling_checked == needs_true_spelling(request_, opened_.origin);
+    return previous_.is_settled && previous_.version == version_ &&
+           previous_.origin.link_target == opened_.origin.link_target;
   }
 
   bool has_same_bytes() const {
     return !previous_.is_on_disk() && opened_.reading != Opened::Reading::impossible &&
            has_at(0, previous_.file->content->bytes);
+  }
+
+  bool extends_previous(const http::File& file) const {
+    if (!previous_.file || file.is_growing) return file.is_growing;
+    const std::string& before = previous_.file->content->bytes;
+    return file.tag == previous_.file->tag ||
+           (!before.empty() && file.content->bytes.starts_with(before));
   }
 
   Loaded renew() {
@@ -132,7 +130,6 @@ class Loader {
     Snapshot snapshot;
     snapshot.version = version_;
     snapshot.is_settled = is_settled(version_, started_);
-    snapshot.is_spelling_checked = needs_true_spelling(request_, opened_.origin);
     const bool stays_on_disk = version_.size > max_size_in_memory(snapshot);
     const bool was_emptied = version_.size == 0 && previous_.version.size != 0;
     if (opened_.reading == Opened::Reading::impossible ||
@@ -144,7 +141,6 @@ class Loader {
     // shows in the size before its event is queued.
     if (may_block_ && opened_.origin.mount != MountKind::remote) {
       file_system_.wait_for_write(opened_.fd.get());
-      snapshot.waited_for_write = true;
     }
     Resolved real = real_path();
     if (real.error) return Loaded::failure(real.error);
@@ -153,15 +149,15 @@ class Loader {
     }
     auto file = std::make_shared<http::File>();
     auto content = std::make_shared<Content>();
-    Error error = stays_on_disk ? read_facts(*content, *file, snapshot) : read_all(*content, *file);
+    Error error = stays_on_disk ? read_facts(*content, *file, snapshot.is_settled)
+                                : read_all(*content, *file);
     if (!error && !still_holds(*content)) error = {Error::Kind::changed};
     if (error) return Loaded::failure(error);
 
     file->content = std::move(content);
     file->real_path = std::move(real.path);
     file->ignores_case = real.ignores_case;
-    snapshot.lost_charset = !utf8_.passed();
-    label(*file, snapshot.lost_charset);
+    label(*file);
     snapshot.file = std::move(file);
     return ready_to_send(std::move(snapshot));
   }
@@ -196,15 +192,15 @@ class Loader {
                                                    : request_.max_size_in_memory;
   }
 
-  void label(http::File& file, bool lost_charset) const {
+  void label(http::File& file) const {
     file.size = version_.size;
-    // Never later than the Date of the reply (RFC 9110 §8.8.2.1).
-    file.modified =
-        std::clamp<std::time_t>(version_.modified.seconds, 0, file_system_.now().tv_sec);
+    // Until its second is over, another version could get the same date, and a client that holds
+    // this one would be told that it is current (RFC 9110 §8.8.2.2).
+    file.modified = std::clamp<std::time_t>(version_.modified.seconds, 0, started_.tv_sec - 1);
     file.changed = version_.changed.seconds;
     // Without the label, a browser goes by the page's own meta tag, or else guesses.
     file.media_type.assign(request_.media_type, 0,
-                           request_.media_type.size() - (lost_charset ? utf8_label.size() : 0));
+                           request_.media_type.size() - (utf8_.passed() ? 0 : utf8_label.size()));
     file.coding = request_.coding;
     file.is_precompressed = request_.coding != http::Coding::identity;
     file.build_fields();
@@ -216,7 +212,7 @@ class Loader {
 
   Error read(std::uint64_t offset, std::uint64_t size, std::string& bytes) const {
     bytes.resize(size);
-    return file_system_.read(opened_, offset, bytes);
+    return file_system_.read(opened_.fd.get(), offset, bytes, opened_.reading);
   }
 
   Error read_all(Content& content, http::File& file) {
@@ -226,7 +222,7 @@ class Loader {
     return {};
   }
 
-  Error read_facts(Content& content, http::File& file, Snapshot& snapshot) {
+  Error read_facts(Content& content, http::File& file, bool is_settled) {
     content.facts = std::make_shared<FileFacts>();
     FileFacts& facts = *content.facts;
     facts.size = version_.size;
@@ -240,15 +236,20 @@ class Loader {
     if (const Error error = read(0, size, facts.head)) return error;
     if (const Error error = read(version_.size - size, size, facts.tail)) return error;
     file.is_growing = was_appended_to();
-    if (version_.size > max_hashed_size) return hash_samples(file);
-    // Appending is only inferred, so the whole file is hashed once more when it has settled.
-    return hash_from(file.is_growing && !snapshot.is_settled ? previous_.digest.get() : nullptr,
-                     file, snapshot);
+    // A log would be hashed again after each line, so that waits until it has settled.
+    if (file.is_growing && !is_settled) {
+      file.tag = tag_of_bytes(describe(version_) + facts.tail);
+      for (const std::string& end : {facts.head, facts.tail}) {
+        if (claims_utf8()) utf8_.add_sample(end);
+      }
+      return {};
+    }
+    return version_.size > max_hashed_size ? hash_samples(file) : hash_all(file);
   }
 
   /// Whether the file is the previous one with more at its end, now or when last it changed.
   bool was_appended_to() const {
-    if (!previous_.file || !previous_.is_on_disk() || !has_same_type()) return false;
+    if (!previous_.file || !previous_.is_on_disk()) return false;
     const FileVersion& before = previous_.version;
     const bool grew = version_.device == before.device && version_.inode == before.inode &&
                       version_.size > before.size;
@@ -256,19 +257,17 @@ class Loader {
            has_ends(*previous_.file->content->facts);
   }
 
-  Error hash_from(const Digest* earlier, http::File& file, Snapshot& snapshot) {
-    auto digest = earlier ? std::make_shared<Digest>(*earlier) : std::make_shared<Digest>();
+  Error hash_all(http::File& file) {
+    Hasher hasher;
     std::string chunk;
-    for (auto at = earlier ? previous_.version.size : 0; at < version_.size; at += chunk_size) {
+    for (std::uint64_t at = 0; at < version_.size; at += chunk_size) {
       if (const Error error = read(at, std::min(chunk_size, version_.size - at), chunk)) {
         return error;
       }
-      digest->hasher.add(chunk);
-      if (claims_utf8()) digest->utf8.add(chunk);
+      hasher.add(chunk);
+      if (claims_utf8()) utf8_.add(chunk);
     }
-    file.tag = digest->hasher.tag();
-    utf8_ = digest->utf8;
-    if (!is_small()) snapshot.digest = std::move(digest);
+    file.tag = hasher.tag();
     return {};
   }
 

@@ -21,10 +21,11 @@ struct LoadRequest {
   std::uint64_t max_size_in_memory = 0;
   /// The same for a file that is cheap to open again, and has settled.
   std::uint64_t max_local_size_in_memory = 0;
-  /// From an earlier load, if any. What is still the same is not read again.
+  /// From an earlier load under the same generation of the policy, if any.
+  /// What is still the same is not read again.
   Snapshot previous;
   FilePointer previous_open;  // Its file with a descriptor, if that is still open.
-  /// Events give reason to think that its bytes may have changed under the same timestamps.
+  /// Whether its bytes may have changed under the same timestamps.
   bool doubts_previous = false;
   /// What an earlier attempt gave as Loaded::hashing_disk. Without it, no such file is read.
   std::optional<std::uint64_t> hashing_disk;
@@ -35,7 +36,8 @@ struct Loaded {
 
   http::Found found{http::Found::Kind::unavailable};  // A file here is ready to be sent.
   Error error;
-  Snapshot snapshot;  // Without a file, only its origin is set.
+  Snapshot snapshot;              // Without a file, only its origin is set.
+  bool extends_previous = false;  // Whether it starts with all of the previous version, or is that.
   std::uint64_t root_device = 0;
   bool met_mount = false;  // As in Opened.
   /// With `would_block`: this is a large file that has to be hashed, and is on that local disk.

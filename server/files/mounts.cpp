@@ -48,20 +48,34 @@ MountKind kind_of_magic(std::uint32_t magic) {
 struct MountLine {
   std::string_view id;
   std::string_view device;
+  std::string_view point;
   std::string_view type;
 };
 
-/// The lines are "ID PARENT MAJOR:MINOR ... - TYPE ...", with spaces in paths escaped (proc(5)).
+/// The lines are "ID PARENT MAJOR:MINOR ROOT POINT ... - TYPE ..." (proc(5)).
 MountLine take_mount(std::string_view& mountinfo) {
   std::string_view line = take_line(mountinfo);
   MountLine mount{.id = take_until(line, ' ')};
   take_until(line, ' ');
   mount.device = take_until(line, ' ');
+  take_until(line, ' ');
+  mount.point = take_until(line, ' ');
   const std::size_t separator = line.find(" - ");
   if (separator == std::string_view::npos) return {};
   line.remove_prefix(separator + 3);
   mount.type = take_until(line, ' ');
   return mount;
+}
+
+/// Spaces and the like are written as in "\040".
+std::string unescaped(std::string_view text) {
+  std::string path(take_until(text, '\\'));
+  while (text.size() >= 3) {
+    path += static_cast<char>(parse_number(text.substr(0, 3), 8).value_or('?'));
+    text.remove_prefix(3);
+    path += take_until(text, '\\');
+  }
+  return path;
 }
 
 std::string_view type_of_device(std::uint64_t device, std::string_view mountinfo) {
@@ -85,14 +99,15 @@ MountKind classify_mount(std::uint32_t magic, std::uint64_t device, std::string_
   return type_of_device(device, mountinfo) == "9p" ? MountKind::remote : kind_of_magic(magic);
 }
 
-std::unordered_map<std::uint64_t, std::string> mount_types_by_id() {
-  std::unordered_map<std::uint64_t, std::string> types;
+MountTable read_mount_table() {
+  MountTable table;
   const std::string text = read_mountinfo();
   for (std::string_view rest = text; !rest.empty();) {
     const MountLine mount = take_mount(rest);
-    if (const auto id = parse_number(mount.id)) types.emplace(*id, mount.type);
+    if (const auto id = parse_number(mount.id))
+      table[*id] = {std::string(mount.type), unescaped(mount.point)};
   }
-  return types;
+  return table;
 }
 
 std::optional<Mounts::Known> Mounts::find(std::uint64_t device) const {

@@ -40,7 +40,14 @@ class Mounts {
 /// `magic` is from statfs, and `mountinfo` is the text of /proc/self/mountinfo.
 MountKind classify_mount(std::uint32_t magic, std::uint64_t device, std::string_view mountinfo);
 
-/// The types that mounts give for themselves, such as "ext4". Empty if there is no /proc.
-std::unordered_map<std::uint64_t, std::string> mount_types_by_id();
+struct MountEntry {
+  std::string type;  // Such as "ext4".
+  std::string point;
+};
+
+using MountTable = std::unordered_map<std::uint64_t, MountEntry>;  // By the mount's id.
+
+/// Empty if there is no /proc.
+MountTable read_mount_table();
 
 }  // namespace baton::files

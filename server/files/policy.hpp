@@ -1,7 +1,7 @@
 #pragma once
 
+#include "config/media_types.hpp"
 #include "server/files/secrets.hpp"
-#include "server/http/media_types.hpp"
 
 namespace baton::files {
 
@@ -9,7 +9,7 @@ namespace baton::files {
 struct Policy {
   static Policy of(const config::Config& config, Secrets secrets);
 
-  http::MediaTypes media_types;
+  config::MediaTypes media_types;
   Secrets secrets;
   /// Guards go by names, so where there are any, a file's true spelling must be known.
   bool has_guards = false;

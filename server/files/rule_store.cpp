@@ -45,7 +45,8 @@ http::FoundRules RuleStore::find(const config::Root& root, Wait& wait) {
   key_.append(root.path);
   if (headers.file) key_ += headers.file->tag;
   if (const http::FoundRules* cached = cache_.find_rules(key_)) return *cached;
-  if (const auto awaited = wait.result<http::FoundRules>(key_)) return *awaited;
+  const Key<http::FoundRules> job{key_};
+  if (const auto awaited = wait.result(job)) return *awaited;
   const std::uint64_t size = size_of(redirects.file) + size_of(headers.file);
   if (size <= max_size_to_parse_on_loop) {
     http::FoundRules found = parse(redirects.file, headers.file, key_);
@@ -54,7 +55,7 @@ http::FoundRules RuleStore::find(const config::Root& root, Wait& wait) {
   }
   // Each root is a group of its own, so that one tenant never has both threads.
   jobs_.run(
-      key_, wait,
+      job, wait,
       [redirects, headers, key = key_] {
         return std::make_shared<http::FoundRules>(parse(redirects.file, headers.file, key));
       },

@@ -15,12 +15,12 @@ constexpr std::uint64_t max_size_in_crowded_cache = 32 * 1024;
 constexpr std::uint64_t max_size_in_low_memory = 4096;
 // A file that is wanted less often is not worth a descriptor of its own.
 constexpr Duration max_interval_to_keep_open = 50ms;
-// There, many a file is asked for once more by chance, and pushed out before a watch has paid.
+// In a full cache most files are evicted soon, so a watch would cost more than it saves.
 constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 constexpr std::size_t bytes_for_disks = 256 * 1024;
 
-std::string_view type_for(const http::Lookup& lookup, const http::MediaTypes& types) {
+std::string_view type_for(const http::Lookup& lookup, const config::MediaTypes& types) {
   if (!lookup.media_type.empty()) return lookup.media_type;
   if (!lookup.default_type.empty() && !types.knows(lookup.path)) return lookup.default_type;
   return types.of(lookup.path);
@@ -55,28 +55,28 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   invariant(wait.turn() != 0, "a lookup knows the turn of its request");
   make_key(lookup);
   std::optional<std::uint64_t> hashing_disk;
-  if (wait.has_waited()) {
-    const std::string job = job_key();
-    const auto awaited = wait.result<JobResult>(job);
-    if (awaited && is_usable(*awaited, lookup.path, wait)) return awaited->loaded.found;
-    if (awaited) hashing_disk = awaited->loaded.hashing_disk;
-    wait.forget_result(job);
-    if (awaited && awaited->may_be_torn && pause_.is_allowed(wait)) return pause(wait);
+  if (const auto awaited = wait.has_waited() ? wait.result(job_key()) : nullptr) {
+    const bool must_pause = awaited->may_be_torn && pause_.is_allowed(wait);
+    if (!must_pause && is_usable(*awaited, lookup.path)) return awaited->loaded.found;
+    wait.keep(job_key(), nullptr);
+    if (must_pause) return pause(wait);
+    hashing_disk = awaited->loaded.hashing_disk;
   }
   const Freshness::Question question{
       lookup.root.path, lookup.path, key_.c_str(), wait.turn(),
       is_crowded() ? repeats_to_watch_in_crowded_cache : std::uint8_t{1}};
   CachedFile* cached = cache_.find(key_);
   Check* last = cached != nullptr ? &cached->checked : missing_.find(key_);
-  if (cached == nullptr) {
-    if (last != nullptr && freshness_.is_still_missing(*last, question)) return {};
-  } else if (obeys_policy(cached->snapshot, lookup.path, cached->policy_number)) {
-    cached->policy_number = policy_number_;
-    if (FilePointer file = reuse(*cached, question, wait)) return {Kind::file, std::move(file)};
-  }
-  Check check = freshness_.begin_load(last, question);
-  if (freshness_.meets_writer(check, Pause::limit) && pause_.is_allowed(wait)) return pause(wait);
-  LoadRequest request = request_for(lookup, cached);
+  FilePointer file = cached != nullptr ? ready_to_send(*cached, question) : nullptr;
+  const Step step = last == nullptr
+                        ? Step::load
+                        : freshness_.next_step(cached != nullptr ? &cached->snapshot : nullptr,
+                                               *last, question, cached == nullptr || file);
+  if (step == Step::use) return file ? hit(std::move(file), wait) : http::Found{};
+
+  Check check = freshness_.begin_load(last);
+  if (pause_.has_begun(wait) && pause_.is_allowed(wait) && meets_writer(check)) return pause(wait);
+  LoadRequest request = request_for(lookup, cached, step);
   request.hashing_disk = hashing_disk;
   return load_or_park(std::move(request), std::move(check), wait);
 }
@@ -91,8 +91,7 @@ bool Store::obeys_policy(const Snapshot& snapshot, std::string_view path,
          !policy_->secrets.may_have(real_path, snapshot.version);
 }
 
-bool Store::is_usable(const JobResult& result, std::string_view path, const Wait& wait) const {
-  if (result.may_be_torn && pause_.is_allowed(wait)) return false;
+bool Store::is_usable(const JobResult& result, std::string_view path) const {
   const Loaded& loaded = result.loaded;
   if (loaded.hashing_disk) return false;
   if (loaded.snapshot.file) return obeys_policy(loaded.snapshot, path, result.policy_number);
@@ -100,12 +99,20 @@ bool Store::is_usable(const JobResult& result, std::string_view path, const Wait
   return loaded.error.kind != Error::Kind::not_servable || result.policy_number == policy_number_;
 }
 
+/// Whether a writer has just begun on the file and has not closed it, or was at work since `check`.
+bool Store::meets_writer(const Check& check) const {
+  return check.watch.met_writer_since(loop_.now() - Pause::limit);
+}
+
 /// `cp` empties a file and then fills it. What was read in between is no version of that file.
+/// The kernel reports `touch -m` and truncate(2) as writes too, and no close ever follows those.
 bool Store::may_be_torn(const Loaded& loaded, const Check& check) {
-  if (!check.watch.was_granted() || check.watch.is_for_missing_path()) return false;
-  if (loaded.snapshot.file && loaded.snapshot.file->is_growing) return false;
+  if (!check.watch.was_granted() || check.watch.is_for_missing_path() || loaded.extends_previous)
+    return false;
+  if (loaded.snapshot.file && age_of(loaded.snapshot.version, file_system_.now()) > Pause::limit)
+    return false;
   watches_.look();
-  return freshness_.meets_writer(check, Pause::limit);
+  return meets_writer(check);
 }
 
 http::Found Store::pause(Wait& wait) {
@@ -125,30 +132,20 @@ void Store::make_key(const http::Lookup& lookup) {
   if (lookup.read_up_to != 0) append_number(key_.append("\r"), lookup.read_up_to);
 }
 
-std::string Store::job_key() const {
+Key<Store::JobResult> Store::job_key() const {
   std::string key;
   key.reserve(key_.size() + 20);
   append_number(key, generation_);
   key += key_;
-  return key;
+  return {std::move(key)};
 }
 
-FilePointer Store::reuse(CachedFile& cached, const Freshness::Question& question,
-                         const Wait& wait) {
-  const Snapshot& snapshot = cached.snapshot;
-  FilePointer file = snapshot.is_on_disk() ? open_files_.find(key_, snapshot) : snapshot.file;
-  if (!file) {
-    file = reopen(cached, question);
-  } else if (!freshness_.is_current(snapshot, cached.checked, question)) {
-    return nullptr;
-  }
-  if (!file || wait.has_waited()) return file;
-  ++hits_;
-  if (FileFacts* facts = file->content->facts.get()) facts->current_in_turn = question.turn;
-  return file;
-}
-
-FilePointer Store::reopen(CachedFile& cached, const Freshness::Question& question) {
+/// Null if it must be loaded again even if it is current: for a new policy, or for a descriptor.
+FilePointer Store::ready_to_send(CachedFile& cached, const Freshness::Question& question) {
+  if (!obeys_policy(cached.snapshot, question.path, cached.policy_number)) return nullptr;
+  cached.policy_number = policy_number_;
+  if (!cached.snapshot.is_on_disk()) return cached.snapshot.file;
+  if (FilePointer open = open_files_.find(key_, cached.snapshot)) return open;
   const bool is_in_demand = loop_.now() - cached.checked.time < max_interval_to_keep_open;
   UniqueFd fd = freshness_.reopen_if_current(cached.snapshot, cached.checked, question);
   if (!fd) return nullptr;
@@ -157,22 +154,34 @@ FilePointer Store::reopen(CachedFile& cached, const Freshness::Question& questio
   return file;
 }
 
-LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cached) {
+http::Found Store::hit(FilePointer file, const Wait& wait) {
+  if (!wait.has_waited()) {
+    ++hits_;
+    if (FileFacts* facts = file->content->facts.get()) facts->current_in_turn = wait.turn();
+  }
+  return {Kind::file, std::move(file)};
+}
+
+LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cached, Step step) {
+  if (cached != nullptr && cached->policy_number < generation_) cached = nullptr;
+  // A large file was read on a thread, which first waited for any write that was under way.
+  const bool is_small = cached != nullptr && (!cached->snapshot.is_on_disk() ||
+                                              cached->snapshot.version.size <= max_size_in_memory);
   const std::uint64_t most = cache_.memory().has_room_for(max_size_in_memory)
                                  ? max_size_in_memory
                                  : max_size_in_low_memory;
-  return {
-      .root = lookup.root,
-      .path = std::string(lookup.path),
-      .policy = policy_,
-      .media_type = std::string(type_for(lookup, policy_->media_types)),
-      .coding = lookup.coding,
-      .max_size_in_memory = std::max(most, lookup.read_up_to),
-      .max_local_size_in_memory = std::max(
-          is_crowded() ? std::min(most, max_size_in_crowded_cache) : most, lookup.read_up_to),
-      .previous = cached != nullptr ? cached->snapshot : Snapshot{},
-      .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr,
-      .doubts_previous = cached != nullptr && Freshness::doubts(cached->snapshot, cached->checked)};
+  return {.root = lookup.root,
+          .path = std::string(lookup.path),
+          .policy = policy_,
+          .media_type = std::string(type_for(lookup, policy_->media_types)),
+          .coding = lookup.coding,
+          .max_size_in_memory = std::max(most, lookup.read_up_to),
+          .max_local_size_in_memory = std::max(
+              is_crowded() ? std::min(most, max_size_in_crowded_cache) : most, lookup.read_up_to),
+          .previous = cached != nullptr ? cached->snapshot : Snapshot{},
+          .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr,
+          .doubts_previous =
+              step == Step::load_doubting_all || (step == Step::load_doubting_writer && is_small)};
 }
 
 http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {

@@ -33,6 +33,7 @@ class Store : Pinned {
   std::uint64_t misses() const { return misses_; }
 
   // For others who read the roots.
+  FileSystem& file_system() const { return file_system_; }
   const std::shared_ptr<const Policy>& policy() const { return policy_; }
   /// Moves with each new policy, unless only the content of secrets is new. The key of a job that
   /// depends on the policy must include this.
@@ -43,6 +44,8 @@ class Store : Pinned {
   void report(std::string_view full_path, const Error& error);
 
  private:
+  using Step = Freshness::Step;
+
   struct JobResult {
     Loaded loaded;
     std::uint64_t policy_number = 0;
@@ -51,15 +54,16 @@ class Store : Pinned {
 
   bool obeys_policy(const Snapshot& snapshot, std::string_view path,
                     std::uint64_t policy_number) const;
-  bool is_usable(const JobResult& result, std::string_view path, const Wait& wait) const;
+  bool is_usable(const JobResult& result, std::string_view path) const;
+  bool meets_writer(const Check& check) const;
   bool may_be_torn(const Loaded& loaded, const Check& check);
   http::Found pause(Wait& wait);
   bool is_crowded() const { return cache_.size() > cache_.capacity() / 2; }
   void make_key(const http::Lookup& lookup);
-  std::string job_key() const;
-  FilePointer reuse(CachedFile& cached, const Freshness::Question& question, const Wait& wait);
-  FilePointer reopen(CachedFile& cached, const Freshness::Question& question);
-  LoadRequest request_for(const http::Lookup& lookup, const CachedFile* cached);
+  Key<JobResult> job_key() const;
+  http::Found hit(FilePointer file, const Wait& wait);
+  FilePointer ready_to_send(CachedFile& cached, const Freshness::Question& question);
+  LoadRequest request_for(const http::Lookup& lookup, const CachedFile* cached, Step step);
   http::Found load_or_park(LoadRequest request, Check check, Wait& wait);
   SharedJobs& jobs_for(const LoadRequest& request) const;
   void park(LoadRequest request, Check check, Wait& wait);

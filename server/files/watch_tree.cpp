@@ -30,6 +30,7 @@ struct WatchedNode : Pinned, std::enable_shared_from_this<WatchedNode> {
 
   PathWatch::Counts counts;
   TimePoint writer_began;
+  TimePoint last_write;
   bool has_writer = false;  // It was written to, and has not been closed since.
   bool is_open_file = false;
   bool was_kept = true;  // Since the last sweep.
@@ -38,6 +39,7 @@ struct WatchedNode : Pinned, std::enable_shared_from_this<WatchedNode> {
 namespace {
 
 constexpr Duration sweep_interval = 60s;
+constexpr Duration max_silence = 500ms;
 constexpr std::size_t max_detours = 40;  // The kernel's own limit for links.
 
 /// Empty for /.
@@ -208,8 +210,19 @@ void WatchTree::look() {
   const ChangeQueue::Losses losses =
       queue_.take([this](const ChangeQueue::Event& event) { handle(event); });
   if (losses.events) lose_all();
-  if (!losses.mounts) return;
-  if (const Node node = top_.lock()) lose(*node);
+  for (const std::string& path : losses.mount_points) check_mount_point(path);
+}
+
+/// Loses the watches at and below `path`, unless it still leads where it did.
+void WatchTree::check_mount_point(const std::string& path) {
+  const Node top = top_.lock();
+  WatchedNode* node = top.get();
+  for (std::string_view rest = path; node != nullptr && !rest.empty();) {
+    const std::string_view name = take_until(rest, '/');
+    const auto child = node->children.find(name);
+    if (!name.empty()) node = child != node->children.end() ? child->second : nullptr;
+  }
+  if (node != nullptr && (node->watch < 0 || queue_.examine(path) != node->inode)) lose(*node);
 }
 
 void WatchTree::handle(const ChangeQueue::Event& event) {
@@ -239,7 +252,9 @@ void WatchTree::handle_inode(WatchedNode& node, std::uint32_t mask) {
   if ((mask & IN_ATTRIB) != 0) ++node.counts.attributes;
   if ((mask & IN_MODIFY) != 0) {
     ++node.counts.writes;
-    if (!std::exchange(node.has_writer, true)) node.writer_began = loop_.now();
+    // Some changes count as writes and have no close, so one after a silence starts anew.
+    const bool was_silent = loop_.now() - std::exchange(node.last_write, loop_.now()) > max_silence;
+    if (!std::exchange(node.has_writer, true) || was_silent) node.writer_began = loop_.now();
   }
   if ((mask & IN_CLOSE_WRITE) != 0) node.has_writer = false;
 }

@@ -61,7 +61,7 @@ class PathWatch {
 ///
 /// A folder is watched before any name in it is looked up, so no change can fall in between. A
 /// node lives as long as a PathWatch needs it, and is lost with all below it when its name, its
-/// permissions or any mount changes, or when events were lost.
+/// permissions or the mount there changes, or when events were lost.
 class WatchTree : Pinned {
  public:
   /// `queue` must outlive this. Its share of watches is a limit too.
@@ -110,6 +110,7 @@ class WatchTree : Pinned {
   void handle(const ChangeQueue::Event& event);
   void handle_entry(WatchedNode& folder, const ChangeQueue::Event& event);
   void handle_inode(WatchedNode& node, std::uint32_t mask);
+  void check_mount_point(const std::string& path);
   void lose(WatchedNode& node);
   void lose_all();
   void sweep();

@@ -15,6 +15,7 @@
 namespace baton::http {
 
 class Site;
+struct RequestContext;
 
 struct Lookup {
   const config::Root& root;
@@ -82,8 +83,8 @@ class Backend {
   virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
   /// The answer to a challenge of baton's own orders (RFC 8555 §8.3), or empty if it makes none.
   virtual std::string key_authorization(std::string_view host, std::string_view token) = 0;
-  /// For a site with `client_ca`, about the client of the request in hand.
-  virtual ClientCheck check_client(const Site& site) = 0;
+  /// For a request to a site with `client_ca`.
+  virtual ClientCheck check_client(const RequestContext& context) = 0;
   virtual bool certificate_covers(const Site& site, std::string_view host) = 0;
   /// Counts one request under the rule `rule_id`. Returns 0, or how long the client must hold off.
   virtual Duration charge(std::uint64_t rule_id, const config::Rate& rate,

@@ -80,30 +80,4 @@ bool takes_any_type(std::string_view accept) {
   return takes_any;
 }
 
-bool is_compressible(std::string_view media_type) {
-  constexpr auto others = std::to_array<std::string_view>({"application/json",
-                                                           "application/xml",
-                                                           "application/javascript",
-                                                           "application/wasm",
-                                                           "application/yaml",
-                                                           "application/toml",
-                                                           "application/rtf",
-                                                           "application/postscript",
-                                                           "application/x-ndjson",
-                                                           "application/jsonl",
-                                                           "application/sql",
-                                                           "application/x-sh",
-                                                           "audio/mpegurl",
-                                                           "application/vnd.apple.mpegurl",
-                                                           "application/vnd.ms-fontobject",
-                                                           "font/ttf",
-                                                           "font/otf",
-                                                           "image/bmp",
-                                                           "image/vnd.microsoft.icon",
-                                                           "image/x-icon"});
-  const std::string_view type = trim(take_until(media_type, ';'));
-  return type.starts_with("text/") || type.ends_with("+xml") || type.ends_with("+json") ||
-         std::find(others.begin(), others.end(), type) != others.end();
-}
-
 }  // namespace baton::http

@@ -40,6 +40,4 @@ int weight_of_type(std::string_view accept, std::string_view media_type);
 /// Whether Accept prefers no media type to another: it is missing, or just "*/*".
 bool takes_any_type(std::string_view accept);
 
-bool is_compressible(std::string_view media_type);
-
 }  // namespace baton::http

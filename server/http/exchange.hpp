@@ -1,10 +1,53 @@
 #pragma once
 
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/address.hpp"
 #include "core/clock.hpp"
+#include "core/wait.hpp"
+#include "server/http/coding.hpp"
 #include "server/http/request.hpp"
-#include "server/http/request_context.hpp"
+
+namespace baton::tls {
+class ClientCertificate;
+}
 
 namespace baton::http {
+
+class HostTable;
+class Rules;
+class Site;
+
+/// What is known about a request besides its bytes. It lasts through all tries at an answer.
+struct RequestContext {
+  using CountedRates = std::vector<std::pair<std::uint64_t, Duration>>;  // Verdicts, by rate's id.
+
+  /// The sites of its address. This keeps the config that it began with alive.
+  std::shared_ptr<const HostTable> hosts;
+  IpAddress client;
+  const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
+  bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
+  bool was_asked_for_certificate = false;
+  tls::ClientCertificate* certificate = nullptr;  // Only the backend looks inside.
+  bool forwarded_https = false;  // Whether a trusted proxy says that the client used HTTPS.
+  Wait wait;
+  std::vector<std::string>* trace = nullptr;  // For --explain: the files and rules that were tried.
+
+  // The responder fills these in.
+  const Site* site = nullptr;
+  /// Those of the path that was asked for, or null outside any site. They last only until the
+  /// responder's next call, but the routes that they point to last as long as `hosts`.
+  const Rules* rules = nullptr;
+  /// Why the request got its status: a fixed phrase. Empty for a file that was simply found.
+  std::string_view reason;
+  std::string_view access_log;  // That of `rules`, but it lasts as long as `hosts`.
+  std::string user;
+  Coding coding = Coding::identity;
+  CountedRates counted_rates;  // Kept while it is parked, so that a second try is not counted.
+};
 
 /// One request, from its head until the last byte of its reply has left.
 struct Exchange {

@@ -1,6 +1,6 @@
 #include "server/http/file.hpp"
 
-#include "core/text.hpp"
+#include "config/media_types.hpp"
 #include "server/http/date.hpp"
 
 namespace baton::http {
@@ -16,7 +16,7 @@ void File::build_fields() {
   } else {
     fields.add("Content-Encoding", name_of(coding));
   }
-  compressible = is_compressible(media_type);
+  compressible = config::is_compressible(media_type);
 }
 
 }  // namespace baton::http

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "config/media_types.hpp"
 #include "server/http/listing.hpp"
 #include "server/http/locations.hpp"
-#include "server/http/media_types.hpp"
 
 namespace baton::http {
 namespace {
@@ -225,7 +225,8 @@ Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidat
                                std::string_view file, const Rules& rules) {
   if (found.kind == Found::Kind::not_yet) return {Kind::parked};
   const Visit visit = visit_of(found, candidate, file);
-  const bool is_target = file.data() == inquiry_.target.path.data() && candidate.earlier.empty();
+  // The responder has taken the target itself through the gate.
+  const bool is_target = candidate.earlier.empty() && file == inquiry_.target.path;
   if (!is_target || !visit.real_path.empty() || visit.ignores_case) {
     const Verdict verdict = gate_.admit(visit);
     if (verdict != Verdict::passed) return Resolution::of(verdict, gate_);
@@ -234,7 +235,7 @@ Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidat
 
   Found better = find_variant(lookup, candidate, file, rules, *found.file);
   const bool is_gzipped =
-      !better.file && !rules.is_encoded && is_svgz(file, found.file->media_type);
+      !better.file && !rules.is_encoded && config::is_svgz(file, found.file->media_type);
   if (better.kind == Found::Kind::missing) {
     vary_.accept_encoding =
         rules.compress && !rules.is_encoded && !is_gzipped && found.file->compressible;

@@ -32,7 +32,7 @@ void Gate::begin() {
 
 Verdict Gate::admit_client() {
   if (!inquiry_.site().config.client_ca) return Verdict::passed;
-  const ClientCheck client = backend_.check_client(inquiry_.site());
+  const ClientCheck client = backend_.check_client(*inquiry_.context);
   if (client.refusal != 0) return refuse({client.refusal, client.reason});
   inquiry_.context->user = client.subject;
   return Verdict::passed;
@@ -55,7 +55,7 @@ Verdict Gate::admit(const Visit& visit) {
   for (const Guard& guard : guards) {
     if (has_guard(passed_, guard) || is_waived(guard)) continue;
     if (const Verdict verdict = test(guard); verdict != Verdict::passed) {
-      waive_for_page(guards, guard.kind);
+      waive_for_page(guards, guard);
       return verdict;
     }
     passed_.push_back(guard);
@@ -86,7 +86,7 @@ bool Gate::is_waived(const Guard& guard) {
   const bool is_for_preflight =
       inquiry_.request->method == Method::options &&
       (guard.kind == Kind::password || (has_waived_ && guard.kind == Kind::answer));
-  const bool is_for_token = inquiry_.is_challenge && guard.kind <= Kind::password &&
+  const bool is_for_token = inquiry_.is_challenge && guard.is_about_client() &&
                             guard.kind != Kind::rate &&
                             exempts_tokens(inquiry_.rules(inquiry_.target.path));
   has_waived_ = has_waived_ || is_for_preflight || is_for_token;
@@ -95,12 +95,12 @@ bool Gate::is_waived(const Guard& guard) {
 
 /// A guard does not hide the page that explains its own refusal. A status can be set on a path
 /// that is open to all, though, so its page stays behind the site's addresses and password.
-void Gate::waive_for_page(const Guards& guards, Kind refused_by) {
+void Gate::waive_for_page(const Guards& guards, const Guard& refusing) {
   const Guards& of_site = inquiry_.router.own_rules(inquiry_.site()).guards;
   waived_for_page_ = guards;
   waived_for_page_.insert(waived_for_page_.end(), of_site.begin(), of_site.end());
-  if (refused_by <= Kind::password) return;
-  std::erase_if(waived_for_page_, [&](const Guard& guard) { return guard.kind != refused_by; });
+  if (refusing.is_about_client()) return;
+  std::erase_if(waived_for_page_, [&](const Guard& guard) { return guard.kind < refusing.kind; });
 }
 
 Verdict Gate::test(const Guard& guard) {

@@ -57,7 +57,7 @@ class Gate : Pinned {
   Verdict test_password(const Guard& guard);
   Duration count(const config::Route& rate);
   Verdict refuse(const Error& error, Verdict verdict = Verdict::refused);
-  void waive_for_page(const Guards& guards, Guard::Kind refused_by);
+  void waive_for_page(const Guards& guards, const Guard& refusing);
 
   Backend& backend_;
   Inquiry& inquiry_;

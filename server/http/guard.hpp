@@ -24,7 +24,9 @@ struct Guard {
   Kind kind{};
   const config::Route* route = nullptr;  // Null for a guard from a rule file.
   const config::Users* users = nullptr;  // For a password from a rule file.
+  std::size_t line = 0;                  // For one from _redirects.
 
+  bool is_about_client() const { return kind <= Kind::password; }
   bool operator==(const Guard&) const = default;
 };
 

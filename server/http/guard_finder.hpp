@@ -19,6 +19,10 @@ struct Visit {
   std::string_view real_path;    // Where links led, or how the disk spells it. Mostly empty.
   bool ignores_case = false;
   bool is_answered = false;  // By the config, so no file and no other name is involved.
+
+  std::string_view asked() const {
+    return earlier.empty() ? path : earlier.substr(0, earlier.find('\0'));
+  }
 };
 
 /// Lists the guards of every path of a visit, and of those paths' other names.
@@ -35,29 +39,23 @@ class GuardFinder {
   const std::string& answered_path() const { return answered_path_; }
 
  private:
-  struct Path {
-    const Site& site;
-    std::string_view text;
-    std::string_view on_disk;  // The path at which the request found its file.
-    bool is_led;               // Whether the site chose it, and not the client.
-  };
-
-  void add_visit(const Site& site, const Visit& visit);
-  void add_with_other_names(const Path& path);
-  void add_originals(const Path& path, std::string_view variant);
-  void add(const Path& path, std::string_view name);
+  void add_file(std::string_view file);
+  void add_originals(std::string_view file, std::string_view variant);
+  void add_name(std::string_view file, std::string_view name);
+  void add_guards(std::string_view file, std::string_view name, bool is_led);
   void insert(const Guard& guard, bool is_led);
   bool leads_back(const Rules& rules, std::string_view name) const;
-  const Rules& rules(const Path& path, std::string_view name) {
-    return inquiry_.router.rules(path.site, name);
-  }
+  const Rules& rules(std::string_view path) { return inquiry_.router.rules(*site_, path); }
 
   Inquiry& inquiry_;
   Exists exists_;
+  const Visit* visit_ = nullptr;
+  const Site* site_ = nullptr;  // The inquiry's, or its twin that ignores case.
   Guards guards_;
-  const Rules* own_rules_ = nullptr;  // Of the path whose other names are being added.
-  std::string renamed_;
   std::string answered_path_;
+  // Buffers.
+  std::string earlier_file_;
+  std::string earlier_name_;
 };
 
 }  // namespace baton::http

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/http/request_context.hpp"
+#include "server/http/exchange.hpp"
 #include "server/http/router.hpp"
 #include "server/http/rule_files.hpp"
 #include "server/http/target.hpp"

@@ -19,11 +19,19 @@ constexpr std::size_t max_expanded_size = 16 * 1024;
 constexpr std::size_t max_faults = 20;  // For each file.
 
 /// Calls `read(line, number)` for each line that says something, and notes what it throws.
-/// `fail_closed(line)` then closes the paths of a line that might be a guard, and says if it did.
+/// `fail_closed(line, number)` then closes the paths of a line that might be a guard, and says if
+/// it did.
 template <class Read, class FailClosed>
 void read_lines(std::string_view path, std::string_view text, RuleFaults& faults, const Read& read,
                 const FailClosed& fail_closed) {
-  text = without_bom(text);
+  std::string plain(without_bom(text));
+  // Text that was pasted from a web page has these in place of spaces.
+  constexpr std::string_view no_break_space = "\xC2\xA0";
+  for (auto at = plain.find(no_break_space); at != plain.npos;
+       at = plain.find(no_break_space, at)) {
+    plain.replace(at, no_break_space.size(), "  ");
+  }
+  text = plain;
   std::size_t fault_count = 0;
   for (std::size_t number = 1; !text.empty(); ++number) {
     std::string_view line = text.substr(0, text.find_first_of("\r\n"));
@@ -34,7 +42,7 @@ void read_lines(std::string_view path, std::string_view text, RuleFaults& faults
       read(line, number);
     } catch (const std::invalid_argument& error) {
       const char* outcome =
-          fail_closed(line) ? "its paths are closed, as it may be a guard" : "skipped";
+          fail_closed(line, number) ? "it may be a guard, so its paths are closed" : "skipped";
       if (++fault_count > max_faults) continue;
       faults.push_back(fmt::format("{}:{}: {}: {:.200}", path, number, outcome, error.what()));
     }
@@ -47,15 +55,17 @@ std::string_view first_word(std::string_view line) {
   return line.substr(0, line.find_first_of(" \t"));
 }
 
-/// A forced rule keeps the files at its paths from being served, so it may be all that protects
-/// them. That is not so for one that picks a translation, or that moves a whole host.
-bool might_be_guard(std::string_view line) {
-  static const config::Regex refuses(R"(\brole\s*=|\s[45]\d\d!|\x00)", true);
-  static const config::Regex is_forced(R"(\d!(\s|$))");
-  static const config::Regex only_chooses(R"(\s(country|language|cookie)=|^https?://.*\s3\d\d!)",
-                                          true);
+enum class Stake { none, own_paths, any_path };
+
+/// What would be left open if a line were skipped. A forced rule keeps the files at its paths from
+/// being served, so it may be all that protects them, unless the client can choose not to meet it.
+Stake stake_of(std::string_view line) {
+  static const config::Regex refuses(R"(\brole\s*=|\s[45]\d\d\s*!|\x00)", true);
+  static const config::Regex is_forced(R"(\d\s*!(\s|$))");
+  static const config::Regex only_chooses(R"(\s(country|language|cookie)=|^\S*\?)", true);
   line = line.substr(0, line.find(" #"));
-  return refuses.matches(line) || (is_forced.matches(line) && !only_chooses.matches(line));
+  if (refuses.matches(line)) return Stake::any_path;
+  return is_forced.matches(line) && !only_chooses.matches(line) ? Stake::own_paths : Stake::none;
 }
 
 /// Also if it is misspelled, or stands on the line of its path, or the file is UTF-16.
@@ -147,6 +157,17 @@ bool take_parameters(std::string_view wanted, const Parameters& given, Parameter
   return true;
 }
 
+/// Past a few, one pattern for everything stands for the rest, so that the work stays bounded.
+void add_as_patterns(const std::vector<std::string_view>& words,
+                     std::vector<std::string>& patterns) {
+  constexpr std::size_t most = 16;
+  for (const std::string_view word : words) {
+    if (patterns.size() == most) patterns.emplace_back("/*");
+    if (patterns.size() > most) return;
+    patterns.push_back((word.starts_with('/') || is_url(word) ? "" : "/") + std::string(word));
+  }
+}
+
 config::Header parse_header(std::string_view line) {
   const bool detaches = line.starts_with('!');
   line.remove_prefix(detaches ? 1 : 0);
@@ -182,13 +203,13 @@ std::size_t RuleFiles::memory_size() const {
 
 Guards RuleFiles::guards_of(std::string_view name, std::string_view path, const Origin& origin,
                             bool ignore_case) const {
-  Guards found;
-  for (const auto& [guard, line] : guards.match(name, origin, ignore_case)) {
-    if (line == 0 ||
-        line <= std::min(redirects.first_line(name, origin), redirects.first_line(path, origin))) {
-      found.push_back(guard);
-    }
-  }
+  Guards found = guards.match(name, origin, ignore_case);
+  std::erase_if(found, [&](const Guard& guard) {
+    // An earlier rule takes precedence over a forced error.
+    return guard.kind == Guard::Kind::internal &&
+           guard.line >
+               std::min(redirects.first_line(name, origin), redirects.first_line(path, origin));
+  });
   return found;
 }
 
@@ -196,9 +217,11 @@ RedirectsFile::RedirectsFile(std::string_view text, RuleGuards& guards, RuleFaul
   const auto read = [&](std::string_view line, std::size_t number) {
     add_line(line, number, guards);
   };
-  read_lines(redirects_path, text, faults, read, [&](std::string_view line) {
-    if (might_be_guard(line)) guards.add(first_word(line), {{Guard::Kind::closed}});
-    return might_be_guard(line);
+  read_lines(redirects_path, text, faults, read, [&](std::string_view line, std::size_t number) {
+    const Stake stake = stake_of(line);
+    return stake != Stake::none &&
+           guards.add(first_word(line), {.kind = Guard::Kind::closed, .line = number},
+                      stake == Stake::any_path);
   });
   patterns_.seal();
   rules_.shrink_to_fit();
@@ -240,7 +263,7 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuar
   parameters_.push_back(parameters);
   // On those hosts too, a rewrite can still lead to a path that a forced error hides.
   if (rule.is_forced && rule.status >= 400 && parameters.empty()) {
-    guards.add(words.front(), {{Guard::Kind::internal}, number});
+    guards.add(words.front(), {.kind = Guard::Kind::internal, .line = number});
   }
 }
 
@@ -291,35 +314,42 @@ std::string RedirectsFile::destination_of(std::uint32_t number, const Target& ta
 }
 
 HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& faults) {
-  std::string pattern;       // The last line that may have been meant as one.
-  bool has_pattern = false;  // Whether it was valid.
+  std::vector<std::string>
+      meant;                 // The last pattern, and the stray words that may be meant as one.
+  bool has_pattern = false;  // Whether that pattern is valid, and no stray line has come.
   const auto read = [&](std::string_view line, std::size_t /*number*/) {
-    const bool is_path = line.starts_with('/') || line.starts_with('*') || is_url(line);
-    if (is_path || !(line.starts_with('!') || contains(line, ':') || might_be_password(line))) {
-      has_pattern = false;  // The fields of a bad pattern must not go to the one before it.
-      pattern.assign(line.starts_with('*') ? "/" : "") += first_word(line);
-    }
     std::string_view value = line;
-    if (has_pattern && equals_ignoring_case(trim(take_until(value, ':')), "basic-auth")) {
-      return guards.add_password(pattern, value);
-    }
-    if (might_be_password(line)) {
-      throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a valid path)");
-    }
-    if (has_pattern) {
-      const config::Header header = parse_header(line);
-      fields_.back().append(header.name).append(":").append(header.value) += '\n';
+    const std::string_view name = trim(take_until(value, ':'));
+    if (!meant.empty() && equals_ignoring_case(name, "basic-auth")) {
+      for (const std::string& pattern : meant) guards.add_password(pattern, value);
       return;
     }
-    if (!is_path)
+    const bool is_path = line.starts_with('/') || line.starts_with('*') || is_url(line);
+    const bool is_field = line.starts_with('!') || (contains(line, ':') && !contains(name, '/'));
+    if (is_path) meant.clear();
+    if (is_path || !is_field) {
+      has_pattern = false;  // The fields of a bad pattern must not go to the one before it.
+      add_as_patterns(words_of(line), meant);
+    }
+    if (might_be_password(line)) {
+      throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a path)");
+    }
+    if (is_path) {
+      patterns_.add(meant.front());
+      fields_.emplace_back();
+      has_pattern = true;
+      return;
+    }
+    if (!has_pattern)
       throw std::invalid_argument(R"(expected a path, or "Name: value" below a valid one)");
-    patterns_.add(pattern);
-    fields_.emplace_back();
-    has_pattern = true;
+    const config::Header header = parse_header(line);
+    fields_.back().append(header.name).append(":").append(header.value) += '\n';
   };
-  read_lines(headers_path, text, faults, read, [&](std::string_view line) {
-    if (might_be_password(line)) guards.add(pattern, {{Guard::Kind::closed}});
-    return might_be_password(line);
+  read_lines(headers_path, text, faults, read, [&](std::string_view line, std::size_t /*number*/) {
+    if (!might_be_password(line)) return false;
+    if (meant.empty()) meant.emplace_back("/*");
+    for (const std::string& pattern : meant) guards.add(pattern, {Guard::Kind::closed});
+    return true;
   });
   patterns_.seal();
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <forward_list>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,28 +14,25 @@ namespace baton::http {
 /// be understood closes every path that starts as it does.
 class RuleGuards {
  public:
-  struct Entry {
-    Guard guard;
-    std::size_t line = 0;  // In _redirects, for a guard that an earlier rule takes precedence over.
-  };
-
-  void add(std::string_view pattern, const Entry& entry);
+  /// Returns whether any path is now guarded or closed.
+  bool add(std::string_view pattern, const Guard& guard, bool may_close_site = true);
   /// `pairs` is the value of Basic-Auth, as in "ann:secret bob:other".
   void add_password(std::string_view pattern, std::string_view pairs);
-  void seal() { patterns_.seal(); }
+  /// To be called between the last add() and the first match().
+  void seal();
 
   std::size_t memory_size() const {
-    return patterns_.memory_size() + entries_.capacity() * sizeof(Entry) + users_size_;
+    return patterns_.memory_size() + guards_.capacity() * sizeof(Guard) + size_of_rest_;
   }
-  bool empty() const { return entries_.empty() && !closed_prefix_; }
-  std::vector<Entry> match(std::string_view path, const Origin& origin, bool ignore_case) const;
+  bool empty() const { return guards_.empty() && closed_prefixes_.empty(); }
+  Guards match(std::string_view path, const Origin& origin, bool ignore_case) const;
 
  private:
   RulePatterns patterns_;
-  std::vector<Entry> entries_;
+  Guards guards_;  // One for each pattern.
   std::forward_list<config::Users> users_;
-  std::size_t users_size_ = 0;
-  std::optional<std::string> closed_prefix_;  // In lower case.
+  std::vector<std::string> closed_prefixes_;  // In lower case, and sorted. None starts another.
+  std::size_t size_of_rest_ = 0;
 };
 
 }  // namespace baton::http

@@ -106,13 +106,10 @@ bool Connection::wants_input() const {
          transport_->backlog() < max_backlog_for_input;
 }
 
-Connection::Handshaking Connection::handshaking() const {
-  if (session_ || client_.endpoint->purpose != config::Purpose::https || !wants_input()) {
-    return Handshaking::no;
-  }
+bool Connection::is_handshaking() const {
+  if (session_ || client_.endpoint->purpose != config::Purpose::https) return false;
   const tls::Stream* tls = transport_->tls();
-  if (tls == nullptr) return Handshaking::about_to_begin;
-  return tls->is_established() ? Handshaking::no : Handshaking::under_way;
+  return (tls == nullptr || !tls->is_established()) && wants_input();
 }
 
 void Connection::receive() {

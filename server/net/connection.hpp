@@ -46,9 +46,8 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Trades two allocations a request for less memory while it is idle.
   void save_memory();
 
-  enum class Handshaking : std::uint8_t { no, about_to_begin, under_way };
   /// Whether receive() would now work on a TLS handshake.
-  Handshaking handshaking() const;
+  bool is_handshaking() const;
 
   // The three steps of a turn. If one throws, call fail().
   void receive();

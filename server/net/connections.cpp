@@ -6,7 +6,6 @@ namespace baton::net {
 namespace {
 
 using ipc::CloseReason;
-using Handshaking = Connection::Handshaking;
 
 constexpr Duration handshake_time_per_turn = 2ms;
 
@@ -122,13 +121,12 @@ void Connections::adopt(ipc::HandedOver handed_over) {
 void Connections::run_batch() {
   std::vector<Connection*>& batch = run_queue_.take_batch();
   std::erase_if(batch, [&](Connection* connection) {
-    const Handshaking handshaking = connection->handshaking();
-    if (handshaking == Handshaking::no) {
-      guarded(*connection, [&] { connection->receive(); });
-    } else {
-      run_queue_.add_handshake(*connection, handshaking == Handshaking::under_way);
+    if (connection->is_handshaking()) {
+      run_queue_.add_handshake(*connection);
+      return true;
     }
-    return handshaking != Handshaking::no;
+    guarded(*connection, [&] { connection->receive(); });
+    return false;
   });
   if (run_queue_.has_handshakes()) receive_handshakes(batch);
   for (std::span rest(batch); !rest.empty();) rest = rest.subspan(serve_group(rest));

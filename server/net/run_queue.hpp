@@ -24,31 +24,25 @@ class RunQueue : Pinned {
   void add_unfinished(Connection& connection) { unfinished_.push_back(&connection); }
 
   /// For one of the batch whose input is part of a TLS handshake, which may take milliseconds.
-  /// Those that have begun go first, since the rest of a handshake is cheap.
-  void add_handshake(Connection& connection, bool has_begun) {
-    (has_begun ? begun_handshakes_ : new_handshakes_).push_back(&connection);
-  }
+  void add_handshake(Connection& connection) { handshakes_.push_back(&connection); }
 
   void remove(Connection& connection) {
-    if (std::erase(ready_, &connection) > 0) return;
-    for (auto* queue : {&unfinished_, &begun_handshakes_, &new_handshakes_}) {
-      std::erase(*queue, &connection);
-    }
+    if (std::erase(ready_, &connection) > 0 || std::erase(unfinished_, &connection) > 0) return;
+    std::erase(handshakes_, &connection);
   }
 
   void clear() {
     ready_.clear();
-    for (auto* queue : {&unfinished_, &begun_handshakes_, &new_handshakes_}) queue->clear();
+    unfinished_.clear();
+    handshakes_.clear();
   }
 
-  bool has_handshakes() const { return !begun_handshakes_.empty() || !new_handshakes_.empty(); }
+  bool has_handshakes() const { return !handshakes_.empty(); }
   bool has_unfinished() const { return !unfinished_.empty() || has_handshakes(); }
 
   Connection& take_handshake() {
-    std::deque<Connection*>& queue =
-        begun_handshakes_.empty() ? new_handshakes_ : begun_handshakes_;
-    Connection& next = *queue.front();
-    queue.pop_front();
+    Connection& next = *handshakes_.front();
+    handshakes_.pop_front();
     return next;
   }
 
@@ -70,8 +64,7 @@ class RunQueue : Pinned {
   EventLoop& loop_;
   std::vector<Connection*> ready_;
   std::deque<Connection*> unfinished_;
-  std::deque<Connection*> begun_handshakes_;
-  std::deque<Connection*> new_handshakes_;
+  std::deque<Connection*> handshakes_;
   std::vector<Connection*> batch_;
 };
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/http/media_types.hpp"
+#include "config/media_types.hpp"
 #include "server/nginx/match.hpp"
 #include "server/nginx/report.hpp"
 #include "server/nginx/syntax.hpp"
@@ -35,7 +35,7 @@ struct Context {
   std::map<std::string, Map> maps;  // By variable.
   std::map<std::string, const Directive*> rate_zones;
   std::map<std::string, const Directive*> rate_zone_users;  // The first `limit_req` of each zone.
-  http::MediaTypes media_types;                             // baton's, with what the config adds.
+  config::MediaTypes media_types;                           // baton's, with what the config adds.
   std::map<std::string, std::string> nginx_types;  // nginx's name for each type of baton's.
   std::vector<std::string> trusted_proxies;
   std::string access_log = "stdout";

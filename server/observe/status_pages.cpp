@@ -42,11 +42,12 @@ http::Response* StatusPages::respond(const http::Request& request, std::time_t n
   }
   if (target.path != "/metrics") return reply(404);
 
-  if (const auto text = wait.result<std::string>("metrics")) {
+  const Key<std::string> key{"metrics"};
+  if (const auto text = wait.result(key)) {
     return text->empty() ? reply(503)
                          : reply(200, *text, "text/plain; version=0.0.4; charset=utf-8");
   }
-  jobs_.run("metrics", wait,
+  jobs_.run(key, wait,
             [master = master_] { return std::make_shared<std::string>(fetch_metrics(master)); });
   return nullptr;
 }

@@ -15,7 +15,7 @@ Service::Service(EventLoop& loop, Resources resources)
       watches_(loop, changes_),
       file_system_(loop),
       disks_(loop),
-      body_reader_(loop, disks_, watches_, memory_),
+      body_reader_{loop, file_system_, disks_, watches_, memory_},
       cache_(0, memory_),
       files_(loop, file_system_, watches_, disks_, cache_, {}, resources_.max_open_files),
       encoder_(loop, files_, cache_),
@@ -64,6 +64,8 @@ void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.context.hosts = {client.endpoint, &client.endpoint->hosts};
   exchange.context.tls_site = client.tls ? client.tls->site : nullptr;
   exchange.context.sent_sni = client.tls && client.tls->sent_sni;
+  exchange.context.was_asked_for_certificate = client.tls && client.tls->asked_for_certificate;
+  exchange.context.certificate = client.tls ? client.tls->certificate.get() : nullptr;
   exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
                                                    config().trusted_proxies);
   exchange.context.forwarded_https = access::is_forwarded_https(
@@ -95,7 +97,6 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
         exchange.request, 400, now,
         "400 Bad Request\nThis port speaks HTTPS, but the request was plain HTTP. Use https://\n");
   }
-  client_in_hand_ = &client;
   return responder_.respond(exchange.request, *exchange.context.hosts, now, exchange.context);
 }
 
@@ -108,17 +109,16 @@ std::string Service::key_authorization(std::string_view host, std::string_view t
 
 /// The check is made for each request, against the CAs of its own site as they are now. So it does
 /// not matter under which name, or with which ticket, the connection was made.
-http::ClientCheck Service::check_client(const http::Site& site) {
-  const net::Handshake* tls = client_in_hand_->tls.get();
-  const auto authorities = keyring_.authorities(site.config.client_ca.value());
+http::ClientCheck Service::check_client(const http::RequestContext& context) {
+  const auto authorities = keyring_.authorities(context.site->config.client_ca.value());
   if (!authorities) return {403, "client_ca cannot be read"};
-  if (tls == nullptr || !tls->certificate) {
+  if (context.certificate == nullptr) {
     // After a 421 a client tries a new connection, on which it will be asked (RFC 9110 §15.5.20).
-    const bool could_be_asked = tls != nullptr && tls->sent_sni && !tls->asked_for_certificate;
+    const bool could_be_asked = context.sent_sni && !context.was_asked_for_certificate;
     return {could_be_asked ? 421 : 403, "no client certificate"};
   }
-  const std::string_view fault = tls->certificate->check(authorities, loop_.now());
-  return {fault.empty() ? 0 : 403, fault, tls->certificate->subject()};
+  const std::string_view fault = context.certificate->check(authorities, loop_.now());
+  return {fault.empty() ? 0 : 403, fault, context.certificate->subject()};
 }
 
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {

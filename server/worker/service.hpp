@@ -87,7 +87,7 @@ class Service final : Pinned, public net::Application, http::Backend {
     return passwords_.log_in(users, authorization, wait);
   }
   std::string key_authorization(std::string_view host, std::string_view token) override;
-  http::ClientCheck check_client(const http::Site& site) override;
+  http::ClientCheck check_client(const http::RequestContext& context) override;
   bool certificate_covers(const http::Site& site, std::string_view host) override {
     const tls::Certificate* certificate = keyring_.certificate(site.config.tls.value());
     return certificate != nullptr && certificate->covers(host);
@@ -105,7 +105,6 @@ class Service final : Pinned, public net::Application, http::Backend {
   Resources resources_;
   std::shared_ptr<const Snapshot> snapshot_;
   std::optional<SharedMemory> site_stats_;
-  const Client* client_in_hand_ = nullptr;  // While the responder runs.
   Keyring keyring_;
   tls::Context tls_;
   access::RateTable rates_;

@@ -98,7 +98,9 @@ def test_a_growing_log_is_neither_hashed_nor_compressed_again(baton, root):
     assert len(tags) == 21
     assert bytes_read(server.worker()) - before < 12 * MIB
     assert metrics(server)["baton_compressions_total"] == 0
-    assert baton.serve().connect().request("HEAD", "/app.log.txt").headers["etag"] in tags
+    settled = baton.serve().connect().request("HEAD", "/app.log.txt").headers["etag"]
+    wait_for(lambda: connection.request("HEAD", "/app.log.txt").headers["etag"] == settled,
+             "the tag of its content")
 
 
 @pytest.mark.parametrize("verb", ["reload", "upgrade"])

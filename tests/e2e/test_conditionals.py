@@ -1,6 +1,7 @@
 """Validators and conditional requests (RFC 9110 §8.8 and §13)."""
 
 import shutil
+from email.utils import parsedate_to_datetime
 
 import pytest
 
@@ -126,3 +127,16 @@ def test_the_date_that_build_tools_give_every_file_validates_nothing(server, roo
     write(root / "built.txt", "text", mtime)
     date = f"Thu, 01 Jan 1970 00:00:0{mtime} GMT"
     assert server.get("/built.txt", {"If-Modified-Since": date}).status == 200
+
+
+def test_no_date_stands_for_two_versions(client, root):
+    seen = []
+    for version in range(20):
+        write(root / "a.txt", f"version {version:02}")
+        for date in seen:
+            for field in "If-Modified-Since", "If-Range":
+                reply = client.get("/a.txt", {field: date, "Range": "bytes=0-"})
+                assert reply.status == (200 if field == "If-Range" else 206)
+        reply = client.get("/a.txt")
+        seen = [reply.headers["last-modified"]]
+        assert parsedate_to_datetime(seen[0]) < parsedate_to_datetime(reply.headers["date"])

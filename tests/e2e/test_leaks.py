@@ -216,6 +216,7 @@ FILLER = "".join(f"/{n}/* /404.html 404!\n" for n in range(1000))
     "/members/* 200! Role=member", "/members/* /members/:splat 200 role=a,b",
     "/members/* Role=member", "/members/* /members/:splat 200! Rolle=member",
     "/members/*/* 200! Role=member", "/members/* /login 403! Country=nz",
+    "/members/*\xa0200!\xa0Role=member", "/members/* /404.html 404 !", "/members/*/* /login 302!",
     "/members/* https://api.test/:splat 200!", "# old\r/members/* 200! Role=member\r",
     FILLER + "/members/* 200! Role=member", FILLER + "/members/* /login 302!",
 ], ids=lambda rules: rules[-40:])
@@ -234,6 +235,9 @@ def test_a_rule_that_might_be_a_guard_closes_its_paths(client_for, root, members
     ("/members/* /login 401", 401, b"login.html"), ("/* /login 200", 200, b"login.html"),
     ("/members/* /members/index.html 403", 403, b"members/index.html"),
     ("/members/* /members/:splat 403", 403, b"403 Forbidden\n"),
+    ("/* /login 401!", 401, b"login.html"),
+    ("/* 200! Role=b\n/members/* /login 403", 403, b"login.html"),
+    ("/l* 200! Role=b\n/members/* /login 403", 403, b"403 Forbidden\n"),
     ("/* /:splat 200", 404, b"404 Not Found\n")])
 def test_after_a_role_the_next_rule_is_forced(client_for, root, members, fallback, status, body):
     write(root / "_redirects", "/members/* 200! Role=member\n" + fallback)
@@ -251,12 +255,15 @@ def test_a_forced_error_hides_a_file_from_all_but_a_rewrite(client_for, root, me
 
 def test_a_rule_that_only_chooses_closes_nothing(client_for, root):
     write(root / "_redirects", "/* /de/:splat 302! Language=de\n/* /b/:splat 200! Cookie=b\n"
-                               "https://*.old.test/* https://new.test/:splat 301!")
+                               "https://*.old.test/* https://new.test/:splat 301!\n"
+                               "/?p=1 /a 301!\n/f.txt?a /b 301!\nwww.a.test/* /:splat 301!\n"
+                               "/*/amp/* /:splat 301!\n/a/*/* /b 301!\n/g/*/* /b 404!")
     check(client_for(site=ON), {"/f.txt": "first"})
 
 
 def test_basic_auth_in_headers_asks_for_that_password(client_for, root, members):
-    write(root / "_headers", "/members/*\n  basic-auth: ann:pw  bob:a:b\n  Set-Cookie: a=secret\n")
+    write(root / "_headers", "/members/*\n  basic-auth: ann:pw  bob:a:b # eve:pw\n"
+                             "  Set-Cookie: a=secret\n")
     write(root / "_redirects", "/m/* /members/:splat 200\n/members/old /new")
     client = client_for(site=MEMBERS_SITE)
     for path in *members, "/m/p":
@@ -274,7 +281,7 @@ def test_basic_auth_in_headers_asks_for_that_password(client_for, root, members)
 @pytest.mark.parametrize("text", [
     "/members/*\n Basic-Auth: ann", "/members/*\n Basic-Auth ann:pw", "Basic-Auth: ann:pw",
     "/members/*\n BasicAuth: ann:pw", "/members/* Basic-Auth: ann:pw",
-    "/members/*/*\n Basic-Auth: ann:pw", "members/*\n Basic-Auth: ann:pw",
+    "/members/*/*\n Basic-Auth: ann:pw",
     "/members/*\n Basic-Auth: ann:pw".encode("utf-16"),
     "/members/*\n Basic-Auth: ann:pw\n".ljust((1 << 20) + 1, "#")], ids=lambda text: str(text[:40]))
 def test_a_password_that_cannot_be_read_admits_nobody(client_for, root, members, text):
@@ -284,6 +291,38 @@ def test_a_password_that_cannot_be_read_admits_nobody(client_for, root, members,
         for sent in {}, ANN, login("ann", ""):
             reply = client.get(path, sent)
             assert reply.status in (401, 404, 500) and "ann" not in str(reply.headers), path
+
+
+@pytest.mark.parametrize("above", ["/members/*\xa0\n\xa0\xa0", "/a/* /members/*\n", "members/*\n",
+                                   "/a\nmembers/:page\n", "/members/*\n script-src 'self'\n"])
+def test_a_password_covers_whatever_may_be_meant_as_its_path(client_for, root, members, above):
+    write(root / "_headers", above + "Basic-Auth: ann:pw")
+    client = client_for(site=ON)
+    check(client, {"/members/p.html": 401, "/f.txt": "first"})
+    check(client, {"/members/p.html": "members/p.html"}, ANN)
+
+
+def test_an_old_path_has_the_other_names_that_its_file_has(client_for, root):
+    plant(root, "b/r.html", "b/x.jpg", "b/x.jpg.avif", "b/x.avif", "b/d/home.html", "b/s/f", "b/o")
+    (root / "b/l").symlink_to("s/f")
+    client = client_for(site={"route": [
+        {"path": "/a/**", "rewrite": "/b/{rest}"},
+        {"path": ["/a/r", "/a/x.jpg", "/a/d/", "/a/s/**"], "auth": AUTH},
+        {"path": "/b/**", "internal": True, "clean_urls": True, "variants": ["avif"],
+         "index": "home.html", "listing": True}]})
+    check(client, {f"/a/{name}": 401
+                   for name in ("r.html", "x.jpg.avif", "x.avif", "d/home.html", "l")})
+    assert listed(client, "/a/") == {"o"}
+
+
+def test_exceptions_and_languages_refuse_no_honest_client(client_for, root):
+    plant(root, "de/index.html", "pub/x")
+    client = client_for(site={"listing": True, "spa": True, "route": [
+        {"path": "/p*/**", "except": "^/pub/", "allow": []},
+        {"path": "/", "header": {"Accept-Language": "^de"}, "redirect": "/de/"}]})
+    check(client, {"/": "/de/", "/de/": "de/index.html", "/deep/link": "<h1>home</h1>"},
+          {"Accept-Language": "de"})
+    assert listed(client, "/pub/") == {"x"}
 
 
 def test_files_that_are_meant_for_the_host_are_not_served(client_for, root):

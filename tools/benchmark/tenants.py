@@ -11,8 +11,8 @@ from .load import send_load
 from .plan import Plan
 from .results import Figures
 from .roots import SETTLE_SECONDS, scratch_folder
-from .rows import Row
-from .servers import BASELINE, BATON, Running
+from .rows import BASELINE, Row
+from .servers import BATON, Running
 
 MIB = 1024 * 1024
 WARM_UP_SECONDS = 3

@@ -75,7 +75,7 @@ struct Jobs {
       gate.wait();
       return std::make_shared<int>(++runs);
     };
-    jobs.run(key, wait, work, {}, 0, cost);
+    jobs.run(Key<int>{key}, wait, work, {}, 0, cost);
   }
 
   void finish() {
@@ -102,10 +102,10 @@ TEST_CASE_FIXTURE(Jobs, "callers share one run, but one from a later turn must a
   finish();
   CHECK(runs == 1);
   CHECK(alarm.rings == 3);
-  CHECK(*first.result<int>("key") == 1);
-  CHECK(*second.result<int>("key") == 1);
+  CHECK(*first.result(Key<int>{"key"}) == 1);
+  CHECK(*second.result(Key<int>{"key"}) == 1);
   CHECK_FALSE(late.waiting());
-  CHECK_FALSE(late.result<int>("key"));
+  CHECK_FALSE(late.result(Key<int>{"key"}));
 }
 
 TEST_CASE_FIXTURE(Jobs, "jobs queue for a full pool, unless nobody wants them any more") {
@@ -119,7 +119,7 @@ TEST_CASE_FIXTURE(Jobs, "jobs queue for a full pool, unless nobody wants them an
   abandoned = {};
   finish();
   CHECK(alarm.rings == 1);
-  CHECK(*patient.result<int>("c") == 2);
+  CHECK(*patient.result(Key<int>{"c"}) == 2);
 }
 
 TEST_CASE_FIXTURE(Jobs, "a client's flood delays another by a job, even one that they share") {
@@ -133,8 +133,8 @@ TEST_CASE_FIXTURE(Jobs, "a client's flood delays another by a job, even one that
   run("99", shared);
   finish();
   CHECK(runs == 101);
-  CHECK(*own.result<int>("own") <= 3);
-  CHECK(*shared.result<int>("99") <= 3);
+  CHECK(*own.result(Key<int>{"own"}) <= 3);
+  CHECK(*shared.result(Key<int>{"99"}) <= 3);
 }
 
 TEST_CASE_FIXTURE(Jobs, "a client's cheapest job goes first") {
@@ -143,19 +143,19 @@ TEST_CASE_FIXTURE(Jobs, "a client's cheapest job goes first") {
     run(std::to_string(cost), waits.emplace_back(new_wait()), cost);
   }
   finish();
-  CHECK(*waits[3].result<int>("1") == 2);
-  CHECK(*waits[1].result<int>("9") == 4);
+  CHECK(*waits[3].result(Key<int>{"1"}) == 2);
+  CHECK(*waits[1].result(Key<int>{"9"}) == 4);
 }
 
 TEST_CASE_FIXTURE(Jobs, "a job that throws gives its callers the default result") {
   Wait wait = new_wait();
   int seen = -1;
   jobs.run(
-      "key", wait, []() -> std::shared_ptr<int> { throw std::bad_alloc(); },
+      Key<int>{"key"}, wait, []() -> std::shared_ptr<int> { throw std::bad_alloc(); },
       [&](int result) { seen = result; });
   finish();
   CHECK(seen == 0);
-  CHECK(*wait.result<int>("key") == 0);
+  CHECK(*wait.result(Key<int>{"key"}) == 0);
 }
 
 TEST_CASE_FIXTURE(Jobs, "a limited wait ends without its job, and is not begun again") {

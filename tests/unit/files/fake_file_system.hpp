@@ -75,14 +75,18 @@ class FakeFileSystem final : public FileSystem {
     return is_cold || resolve(full_path) != full_path ? UniqueFd() : handle_for(node_at(full_path));
   }
 
-  Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) override {
-    CHECK(file.reading != Opened::Reading::impossible);
-    const std::string& bytes = bytes_of(file.fd.get());
+  Error read(int fd, std::uint64_t offset, std::span<char> buffer,
+             Opened::Reading reading) override {
+    CHECK(reading != Opened::Reading::impossible);
+    const std::string& bytes = bytes_of(fd);
     if (offset + buffer.size() > bytes.size()) return {Error::Kind::changed};
     bytes_read += bytes.copy(buffer.data(), buffer.size(), offset);
     return {};
   }
 
+  Error read_names(int, const std::function<bool(std::string_view)>&) override {
+    throw std::logic_error("no listings");
+  }
   void wait_for_write(int /*fd*/) override { CHECK(on_thread); }
   Status fstat(int fd) override { return status_of(open_.at(fd)); }
 
@@ -91,7 +95,7 @@ class FakeFileSystem final : public FileSystem {
     return status_of(node_at(resolve(full_path)));
   }
 
-  Status lstat(const char* full_path) override {
+  Status lstat(const char* full_path, int /*folder*/) override {
     expect_no_wait(full_path);
     return status_of(node_at(resolve(full_path, false)));
   }

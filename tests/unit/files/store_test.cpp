@@ -219,6 +219,14 @@ class Model : Rig {
   void check_answer(const Request& request, const http::Found& found) {
     ++answers_;
     const http::File* file = found.file.get();
+    // The tag of a growing file is not that of its bytes, which its size stands for instead.
+    if (file != nullptr && file->is_growing) {
+      const std::string rest =
+          fmt::format(" {} {} {}", file->size, file->media_type, file->real_path);
+      REQUIRE(std::ranges::any_of(request.true_answers,
+                                  [&](auto& each) { return each.ends_with(rest); }));
+      return;
+    }
     const std::string answer = file == nullptr ? "missing"
                                                : fmt::format("{} {} {} {}", file->tag, file->size,
                                                              file->media_type, file->real_path);
@@ -382,16 +390,18 @@ TEST_CASE_FIXTURE(Rig, "a file that turns out to be large is left to the hashing
   CHECK(store.find({root, "/f"}, request.wait).kind == Kind::file);
 }
 
-TEST_CASE_FIXTURE(Rig, "of a growing file, only the new bytes are read") {
+TEST_CASE_FIXTURE(Rig, "of a growing file, only the ends are read, and each size has its own tag") {
   disk.replace("/r/log", {.bytes = std::string(1'000'000, 'x')});
   Node& log = *disk.node_at("/r/log");
   fetch("/log");
   disk.bytes_read = 0;
+  std::set<std::string> tags;
   for (int line = 0; line < 10; ++line) {
     log.bytes += "line\n";
     disk.touch(log);
-    for (int i = 0; i < 2; ++i) CHECK(fetch("/log").file->tag == tag_of_bytes(log.bytes));
+    for (int i = 0; i < 2; ++i) tags.insert(fetch("/log").file->tag);
   }
+  CHECK(tags.size() == 10);
   CHECK(disk.bytes_read < 50'000);
 
   // What only looked like appending is found out when the file has settled.

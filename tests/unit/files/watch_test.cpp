@@ -35,13 +35,19 @@ class LaterFileSystem final : public FileSystem {
     return counted().try_open(root, path, purpose);
   }
   UniqueFd try_reopen(const char* path) override { return counted().try_reopen(path); }
-  Error read(const Opened& file, std::uint64_t offset, std::span<char> buffer) override {
-    return real_.read(file, offset, buffer);
+  Error read(int fd, std::uint64_t offset, std::span<char> buffer,
+             Opened::Reading reading) override {
+    return real_.read(fd, offset, buffer, reading);
+  }
+  Error read_names(int folder, const std::function<bool(std::string_view)>& take) override {
+    return real_.read_names(folder, take);
   }
   void wait_for_write(int fd) override { real_.wait_for_write(fd); }
   Status fstat(int fd) override { return stopped(real_.fstat(fd)); }
   Status stat(const char* path) override { return stopped(counted().stat(path)); }
-  Status lstat(const char* path) override { return stopped(counted().lstat(path)); }
+  Status lstat(const char* path, int folder) override {
+    return stopped(counted().lstat(path, folder));
+  }
   Resolved follow_links(const std::string& root, const std::string& path) override {
     return counted().follow_links(root, path);
   }
@@ -51,17 +57,22 @@ class LaterFileSystem final : public FileSystem {
   bool has_one_spelling(const std::string& root, const std::string& path) override {
     return real_.has_one_spelling(root, path);
   }
-  timespec now() override { return {real_.now().tv_sec + 3600, 0}; }
+  timespec now() override {
+    return is_later ? timespec{real_.now().tv_sec + 3600, 0} : newest_change;
+  }
 
   std::size_t lookups = 0;
   bool hides_times = false;
+  bool is_later = true;  // If not, the clock stands at the last change that was seen.
+  timespec newest_change{};
 
  private:
   LinuxFileSystem& counted() {
     ++lookups;
     return real_;
   }
-  Status stopped(Status status) const {
+  Status stopped(Status status) {
+    newest_change = {status.version.changed.seconds, status.version.changed.nanoseconds};
     if (hides_times) status.version.modified = status.version.changed = {};
     return status;
   }
@@ -394,6 +405,7 @@ TEST_CASE_FIXTURE(Rig, "a write through mmap shows within a second") {
 TEST_CASE_FIXTURE(Rig, "a request waits for a writer's close, but not for long") {
   const std::string path = folder.write("f", "old");
   REQUIRE(warm_up("/f"));
+  disk.is_later = false;
   UniqueFd writer(::open(path.c_str(), O_WRONLY | O_TRUNC));
   Wait wait = new_request();
   for (const char* part : {"n", "e", "w"}) {
@@ -415,6 +427,63 @@ TEST_CASE_FIXTURE(Rig, "a request waits for a writer's close, but not for long")
     CHECK(body_of("/f") == expected);
   }
   CHECK(fake_time - start <= Pause::limit + Pause::step);
+}
+
+TEST_CASE_FIXTURE(Rig,
+                  "a change that has no close holds up no request, and hides no later writer") {
+  const std::string path = folder.write("f", "old");
+  REQUIRE(warm_up("/f"));
+  const std::array<timespec, 2> only_mtime{{{0, UTIME_OMIT}, {0, UTIME_NOW}}};
+  const TimePoint start = fake_time;
+  SUBCASE("touch -m") {
+    disk.is_later = false;
+    REQUIRE(::utimensat(AT_FDCWD, path.c_str(), only_mtime.data(), 0) == 0);
+    CHECK(body_of("/f") == "old");
+  }
+  SUBCASE("truncate, a while ago") {
+    REQUIRE(::truncate(path.c_str(), 1) == 0);
+    CHECK(body_of("/f") == "o");
+  }
+  CHECK(fake_time == start);
+  pass(600ms);
+  disk.is_later = false;
+  const UniqueFd writer(::open(path.c_str(), O_WRONLY | O_TRUNC));
+  Wait wait = new_request();
+  for (int step = 0; step < 3; ++step) {
+    CHECK(answer("/f", wait).kind == Kind::not_yet);
+    pass(Pause::step);
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a mount costs only the watches below it") {
+  if (!can_mount()) return;
+  folder.write("kept/f", "kept");
+  folder.write("a b/f", "below");
+  REQUIRE((warm_up("/kept/f") && warm_up("/a b/f")));
+  const std::string point = folder.path + "/a b";
+  for (const char* expected : {"none", "below", "none", "below"}) {
+    const bool mounts = expected == std::string_view("none");
+    REQUIRE((mounts ? ::mount("", point.c_str(), "tmpfs", 0, "")
+                    : ::umount2(point.c_str(), MNT_DETACH)) == 0);
+    disk.lookups = 0;
+    CHECK(body_of("/kept/f") == "kept");
+    CHECK(disk.lookups == 0);
+    CHECK(body_of("/a b/f") == expected);
+    warm_up("/a b/f");
+  }
+}
+
+TEST_CASE_FIXTURE(Rig, "a huge folder is not watched, and its files are as fresh") {
+  const std::string first = folder.write("d/f", "1");
+  // Long names make it huge soonest. A file system that counts entries needs more of them.
+  for (int i = 0; i < 60'000; ++i) {
+    struct stat status {};
+    if (::stat((folder.path + "/d").c_str(), &status) != 0 || status.st_size > 1 << 20) break;
+    std::filesystem::create_hard_link(first, fmt::format("{}/d/{:0>250}", folder.path, i));
+  }
+  CHECK(!warm_up("/d/f"));
+  folder.write("d/f", "22");
+  CHECK(body_of("/d/f") == "22");
 }
 
 TEST_CASE_FIXTURE(Rig, "only what is asked for again is watched, while it is cached and in use") {

@@ -1,7 +1,7 @@
 #include <vector>
 
+#include "config/media_types.hpp"
 #include "server/http/date.hpp"
-#include "server/http/media_types.hpp"
 #include "server/http/ranges.hpp"
 #include "server/http/target.hpp"
 #include "tests/unit/support.hpp"
@@ -138,7 +138,7 @@ TEST_CASE("dates") {
 }
 
 TEST_CASE("a media type comes from the last extension of the file's own name") {
-  const MediaTypes types;
+  const config::MediaTypes types;
   CHECK(types.of("/a.b/P.JPG") == "image/jpeg");
   CHECK(types.of("/a.min.mjs") == "text/javascript; charset=utf-8");
   CHECK(types.of("/a.html/readme") == "application/octet-stream");

@@ -48,7 +48,9 @@ struct Fixture : Backend {
   Login log_in(const config::Users&, std::string_view, Wait&) override {
     throw std::logic_error("log_in");
   }
-  ClientCheck check_client(const Site&) override { throw std::logic_error("check_client"); }
+  ClientCheck check_client(const RequestContext&) override {
+    throw std::logic_error("check_client");
+  }
   bool certificate_covers(const Site&, std::string_view) override {
     throw std::logic_error("covers");
   }

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-namespace baton::http {
+namespace baton::config {
 
 /// Maps file names, by their extension in any case, to values of Content-Type.
 class MediaTypes {
@@ -25,7 +25,9 @@ class MediaTypes {
   std::string unknown_ = "application/octet-stream";
 };
 
+bool is_compressible(std::string_view media_type);
+
 /// Whether the file is an SVG image in gzip, which browsers show only if gzip is its coding.
 bool is_svgz(std::string_view path, std::string_view media_type);
 
-}  // namespace baton::http
+}  // namespace baton::config

@@ -1,9 +1,12 @@
-#include "server/http/media_types.hpp"
+#include <algorithm>
+#include <array>
 
+#include "config/media_types.hpp"
+
+#include "config/system_media_types.hpp"
 #include "core/text.hpp"
-#include "server/system_media_types.hpp"
 
-namespace baton::http {
+namespace baton::config {
 namespace {
 
 // These win over the system's table: the types that the web depends on, and those that it lacks.
@@ -163,9 +166,35 @@ const std::string* MediaTypes::find(std::string_view name) const {
   return found != types_.end() ? &found->second : nullptr;
 }
 
+bool is_compressible(std::string_view media_type) {
+  constexpr auto others = std::to_array<std::string_view>({"application/json",
+                                                           "application/xml",
+                                                           "application/javascript",
+                                                           "application/wasm",
+                                                           "application/yaml",
+                                                           "application/toml",
+                                                           "application/rtf",
+                                                           "application/postscript",
+                                                           "application/x-ndjson",
+                                                           "application/jsonl",
+                                                           "application/sql",
+                                                           "application/x-sh",
+                                                           "audio/mpegurl",
+                                                           "application/vnd.apple.mpegurl",
+                                                           "application/vnd.ms-fontobject",
+                                                           "font/ttf",
+                                                           "font/otf",
+                                                           "image/bmp",
+                                                           "image/vnd.microsoft.icon",
+                                                           "image/x-icon"});
+  const std::string_view type = trim(take_until(media_type, ';'));
+  return type.starts_with("text/") || type.ends_with("+xml") || type.ends_with("+json") ||
+         std::find(others.begin(), others.end(), type) != others.end();
+}
+
 bool is_svgz(std::string_view path, std::string_view media_type) {
   return media_type == "image/svg+xml" &&
          equals_ignoring_case(path.substr(path.rfind('.') + 1), "svgz");
 }
 
-}  // namespace baton::http
+}  // namespace baton::config
