@@ -37,6 +37,17 @@ class WriteGuard : Pinned {
     return files::is_intact(worker_.file_system, content_, difference, events());
   }
 
+  /// The kernel reports `touch -m` just as it does a write in the middle, and only the content
+  /// tells them apart. This is true once, if the caller is now to compare that with its tag.
+  bool hands_over_doubt() {
+    if (!watch_.was_granted() || content_.facts->tag.empty() || has_doubted_) return false;
+    worker_.watches.look_for(worker_.loop.turn_number());
+    has_doubted_ = watch_.is_in_place() && watch_.was_written() &&
+                   difference_of(worker_.file_system, content_) == Difference::mtime;
+    if (has_doubted_) watch_.mark();
+    return has_doubted_;
+  }
+
  private:
   static constexpr std::uint64_t max_short_reply = 128 * 1024;
 
@@ -53,13 +64,14 @@ class WriteGuard : Pinned {
     if (!watch_.is_empty()) worker_.watches.look();
     if (!watch_.is_in_place()) return Events::missed;
     if (watch_.was_written()) return Events::writes;
-    return watch_.had_attributes_set() ? Events::attributes : Events::none;
+    return watch_.had_attributes_set() || has_doubted_ ? Events::attributes : Events::none;
   }
 
   const BodyReader& worker_;
   const Content& content_;
   PathWatch watch_;
   bool is_refused_ = false;
+  bool has_doubted_ = false;
   Timer timer_;
 };
 
@@ -80,6 +92,10 @@ class LocalSource final : public http::BodySource {
       wait_.keep(job_, nullptr);
       if (warmed->status != Status::ready) return {warmed->status};
       mark_warm(fetched_chunk_);
+    }
+    if (guard_.hands_over_doubt()) {
+      compare_with_tag();
+      return {Status::waiting};
     }
     std::uint64_t end = offset;
     while (end < offset + wanted && is_warm(end / chunk_size)) {
@@ -152,6 +168,17 @@ class LocalSource final : public http::BodySource {
     if (!is_marked && (!facts().can_probe || !probe(chunk))) return false;
     mark_warm(chunk);
     return true;
+  }
+
+  void compare_with_tag() {
+    fetched_chunk_ = 0;
+    job_.name = fmt::format("compare {} {}", static_cast<const void*>(content_.get()),
+                            worker_.loop.turn_number());
+    const auto work = [&file_system = worker_.file_system, content = content_] {
+      const bool is_same = has_same_tag(file_system, *content);
+      return std::make_shared<Warmed>(Warmed{is_same ? Status::ready : Status::changed});
+    };
+    worker_.disks.hashes.run(job_, wait_, work, {}, facts().disk);
   }
 
   void fetch(std::uint64_t chunk) {

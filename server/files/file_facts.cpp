@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "server/files/digest.hpp"
+
 namespace baton::files {
 namespace {
 
@@ -38,6 +40,18 @@ bool has_same_ends(FileSystem& file_system, int fd, const FileFacts& facts) {
 }
 
 }  // namespace
+
+bool has_same_tag(FileSystem& file_system, const Content& content) {
+  Hasher hasher;
+  const std::uint64_t size = content.facts->size;
+  std::string chunk;
+  for (std::uint64_t at = 0; at < size; at += chunk.size()) {
+    chunk.resize(std::min<std::uint64_t>(size - at, 64 * 1024));
+    if (file_system.read(content.file.get(), at, chunk)) return false;
+    hasher.add(chunk);
+  }
+  return hasher.tag() == content.facts->tag;
+}
 
 Difference difference_of(FileSystem& file_system, const Content& content) {
   const int fd = content.file.get();

@@ -24,6 +24,7 @@ struct FileFacts {
   std::uint64_t links = 0;
   std::string head;  // Its first and last few bytes.
   std::string tail;
+  std::string tag;  // Empty unless it is a hash of all the content.
   /// Any call on the file may wait for a network or another process, even if it is cached.
   bool is_remote = false;
   bool is_in_memory = false;  // As on tmpfs.
@@ -54,6 +55,8 @@ enum class Events : std::uint8_t {
   writes,
 };
 
+/// It reads the whole file.
+bool has_same_tag(FileSystem& file_system, const Content& content);
 Difference difference_of(FileSystem& file_system, const Content& content);
 
 /// Whether an open file still holds the bytes that it was opened with. Appending leaves them so.

@@ -244,7 +244,7 @@ class Loader {
       }
       return {};
     }
-    return version_.size > max_hashed_size ? hash_samples(file) : hash_all(file);
+    return version_.size > max_hashed_size ? hash_samples(file) : hash_all(file, facts);
   }
 
   /// Whether the file is the previous one with more at its end, now or when last it changed.
@@ -257,7 +257,7 @@ class Loader {
            has_ends(*previous_.file->content->facts);
   }
 
-  Error hash_all(http::File& file) {
+  Error hash_all(http::File& file, FileFacts& facts) {
     Hasher hasher;
     std::string chunk;
     for (std::uint64_t at = 0; at < version_.size; at += chunk_size) {
@@ -267,7 +267,7 @@ class Loader {
       hasher.add(chunk);
       if (claims_utf8()) utf8_.add(chunk);
     }
-    file.tag = hasher.tag();
+    file.tag = facts.tag = hasher.tag();
     return {};
   }
 

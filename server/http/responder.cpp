@@ -8,24 +8,6 @@ namespace baton::http {
 
 using Verdict = Gate::Verdict;
 
-std::string_view reason_for_refusal(int status) {
-  switch (status) {
-    case 408:
-      return "header_timeout";
-    case 414:
-    case 431:
-      return "over header_size";
-    case 501:
-      return "unknown method";
-    case 503:
-      return "send_timeout while waiting for a thread";
-    case 505:
-      return "unknown HTTP version";
-    default:
-      return "malformed request";
-  }
-}
-
 Response* Responder::respond(Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
   context.reason = {};

@@ -8,9 +8,6 @@
 
 namespace baton::http {
 
-/// The reason for a status that a protocol has chosen, before any site was asked.
-std::string_view reason_for_refusal(int status);
-
 /// Decides every response. It makes the request canonical, takes it through the Gate at each path
 /// that it visits, and has the FileResolver choose a file and the ReplyWriter write the fields. It
 /// knows no protocol version, and makes no system call. A response is valid until the next call.

@@ -4,6 +4,28 @@
 #include "server/access/client_address.hpp"
 
 namespace baton::worker {
+namespace {
+
+/// For a status that a protocol has chosen, before any site was asked.
+std::string_view reason_for_refusal(int status) {
+  switch (status) {
+    case 408:
+      return "header_timeout";
+    case 414:
+    case 431:
+      return "over header_size";
+    case 501:
+      return "unknown method";
+    case 503:
+      return "send_timeout while waiting for a thread";
+    case 505:
+      return "unknown HTTP version";
+    default:
+      return "malformed request";
+  }
+}
+
+}  // namespace
 
 Service::Service(EventLoop& loop, Resources resources)
     : loop_(loop),
@@ -125,7 +147,7 @@ http::Response& Service::refuse(http::Exchange& exchange, const Client& client, 
   if (exchange.context.wait.turn() == 0) start(exchange, client);
   exchange.context.wait = {};
   exchange.context.rules = nullptr;
-  exchange.context.reason = http::reason_for_refusal(status);
+  exchange.context.reason = reason_for_refusal(status);
   exchange.status = status;
   return responder_.respond_plainly(exchange.request, status, std::time(nullptr));
 }

@@ -105,3 +105,15 @@ def test_without_its_limits_in_proc_files_are_checked_with_stat(baton, root):
     for content in (b"old", b"new"):
         write(root / "f.txt", content)
         assert [server.get("/f.txt").body for _ in range(3)] == [content] * 3
+
+
+@pytest.mark.parametrize("change, is_kept", [
+    ("touch -m big.bin", True), ("touch -m -c big.bin", True),
+    ("touch -m -d 2001-01-01 big.bin", True),
+    ("perl -e 'truncate q(big.bin), -s q(big.bin)'", True),
+    ("echo x | dd of=big.bin bs=1M seek=9 conv=notrunc && touch -m big.bin", False)])
+def test_a_download_survives_a_write_event_only_if_the_bytes_did(server, root, big, change,
+                                                                 is_kept):
+    download = server.download("/big.bin")
+    subprocess.run(change, shell=True, cwd=root, check=True, stderr=subprocess.DEVNULL)
+    assert download.arrives_as(big) if is_kept else download.is_cut_short()
