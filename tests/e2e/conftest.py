@@ -1,6 +1,7 @@
 """Fixtures for the tests that drive the real binary, whose path is in $BATON."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
@@ -13,7 +14,26 @@ from harness import trees, wire  # noqa: E402
 from harness.clients import Clients  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
 from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
-from harness.without import without  # noqa: E402
+from rig.without import without  # noqa: E402
+
+
+# What a machine that runs CI may lack, although tools/setup has run on it.
+EXPECTED_SKIPS = re.compile("sanitizer|needs OpenSSL 3.5", re.IGNORECASE)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--strict-skips", action="store_true",
+                     help="fail a test that is skipped for a reason that CI does not expect")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if not report.skipped or not item.config.getoption("strict_skips"):
+        return
+    if not EXPECTED_SKIPS.search(reason := report.longrepr[2]):
+        report.outcome = "failed"
+        report.longrepr = f"{reason}; install what it needs, or add this to EXPECTED_SKIPS"
 
 
 def pytest_configure(config):

@@ -171,9 +171,10 @@ def test_checking_does_not_disturb_a_running_server(baton):
 def test_the_effective_config_has_the_defaults(baton):
     config = tomllib.loads(dump(baton, baton.configure(f'user = "{CALLER}"\n' + SITE)))
     assert config["workers"] == config["limits"]["connections"] == "auto"
+    assert config["limits"]["cache_size"] == "auto"
     assert config["log"].items() >= {"access": "stdout", "error": "stderr", "level": "info"}.items()
     for key, value in {"header_size": "32KiB", "header_timeout": "10s", "idle_timeout": "75s",
-                       "send_timeout": "60s", "drain_timeout": "1h", "cache_size": "64MiB"}.items():
+                       "send_timeout": "60s", "drain_timeout": "1h"}.items():
         assert amount(config["limits"][key]) == amount(value), key
     [site] = config["site"]
     assert site.items() >= {"listen": ["127.0.0.1:8080"], "index": ["index.html"],

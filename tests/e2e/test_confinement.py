@@ -4,7 +4,7 @@ import pytest
 
 from harness.load import repeating
 from harness.system import relink, write
-from harness.without import without
+from rig.without import without
 
 DOTFILES = (".env", ".git/config", "a/.secret", "a/.well-known/t", ".well-known/.secret",
             ".well-knownx/t")

@@ -10,7 +10,7 @@ import pytest
 
 from harness.system import (SANITIZED, children, free_port, needs, proc_status, refuses, unshare,
                             wait_for, write)
-from harness.without import without
+from rig.without import without
 
 CPUS = sorted(os.sched_getaffinity(0))
 

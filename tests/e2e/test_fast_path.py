@@ -8,7 +8,7 @@ import pytest
 from harness.server import no_leak_check
 from harness.system import needs, wait_for
 from harness.wire import request
-from harness.without import without
+from rig.without import without
 
 pytestmark = needs("strace")
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness.system import KIB, wait_for
 from harness.wire import Connection, request
-from harness.without import without
+from rig.without import without
 
 OLD, NEW = (random.Random(seed).randbytes(120 * KIB) for seed in (1, 2))
 

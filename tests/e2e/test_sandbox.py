@@ -9,7 +9,7 @@ import pytest
 from harness.server import no_leak_check
 from harness.system import needs, needs_root, proc_status, relink, wait_for, write
 from harness.usage import threads
-from harness.without import without
+from rig.without import without
 
 SECCOMP_FILTER_MODE = "2"
 

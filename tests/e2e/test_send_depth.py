@@ -9,7 +9,7 @@ import pytest
 
 from harness import wire
 from harness.system import ACTIVATE, KIB, MIB, wait_for
-from harness.without import without
+from rig.without import without
 
 # Above the low limit and the segment that may overshoot it.
 SHALLOW = 256 * KIB

@@ -5,6 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPException, HTTPResponse
+from typing import Any
+
+from rig.http2 import frames
 
 from . import files, http2, processes
 from .configs import Site
@@ -43,27 +46,27 @@ class Viewer:
     def __lt__(self, other: "Viewer") -> bool:
         return self.due < other.due
 
-    def read_frame(self) -> http2.Frame | None:
+    def read_frame(self) -> Any:
         try:
-            frame = self.connection.receive()
+            frame = self.connection.next_frame()
         except OSError:
             self.is_cut = True
             return None
-        if frame.kind == http2.DATA:
-            self.received += len(frame.payload)
+        if isinstance(frame, frames.DataFrame):
+            self.received += len(frame.data)
         # The video is far longer than the run, so any end of the stream is too early.
-        if frame.kind == http2.RST_STREAM or frame.stream and frame.flags & http2.END_STREAM:
+        if isinstance(frame, frames.RstStreamFrame) or "END_STREAM" in frame.flags:
             self.is_cut = True
         return frame
 
     def catch_up(self) -> None:
         """A reset may still be queued behind the video. It comes before the answer to a PING."""
         try:
-            self.connection.send(http2.Frame(http2.PING, 0, 0, bytes(8)))
+            self.connection.put(frames.PingFrame(0, bytes(8)))
         except OSError:
             self.is_cut = True
         while not self.is_cut and (frame := self.read_frame()):
-            if frame.kind == http2.PING and frame.flags & http2.ACK:
+            if isinstance(frame, frames.PingFrame) and "ACK" in frame.flags:
                 return
 
 

@@ -51,11 +51,11 @@ def measure_among_small_on(running: Running) -> Figures:
         start, received = time.monotonic(), 0
         while (elapsed := time.monotonic() - start) < GIVE_UP_SECONDS:
             time.sleep(max(0.0, received / LINK_BYTES_PER_SECOND - elapsed))
-            frame = connection.receive()
-            received += len(frame.payload)
-            if frame.kind != http2.DATA or not frame.flags & http2.END_STREAM:
+            frame = connection.next_frame()
+            received += frame.body_len
+            if "END_STREAM" not in frame.flags:
                 continue
-            if frame.stream == large:
+            if frame.stream_id == large:
                 return {"seconds for the large reply": elapsed}
             connection.request("/100.bin")
     return {"seconds for the large reply": None}

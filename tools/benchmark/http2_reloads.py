@@ -50,7 +50,7 @@ def use_connection(site: Site, tally: Tally, done: threading.Event) -> None:
                 if body in BODIES:
                     tally.seconds.append(end - start)
                     tally.bodies.add(body)
-            if connection.last_stream is not None:
+            if connection.goaways:
                 break
             if done.wait(PAUSE_SECONDS):
                 return

@@ -1,64 +1,42 @@
 """Document roots whose /slow/ folder is on the slow file system."""
 
-import os
-import subprocess
-import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from . import slow_fuse
-from .console import BenchError, Skipped
-from .processes import run
+from rig import slow_fuse
+
 from .roots import scratch_folder
 
-MOUNT_SECONDS = 10
-
-
-def wait_for_mount(folder: Path, daemon: subprocess.Popen[str]) -> None:
-    deadline = time.monotonic() + MOUNT_SECONDS
-    while not folder.is_mount():
-        if daemon.poll() is not None or time.monotonic() > deadline:
-            daemon.kill()
-            raise Skipped(f"cannot mount FUSE: {daemon.communicate()[1].strip()[-200:]}")
-        time.sleep(0.01)
+DELAY_SECONDS = 0.2
+SIZES = {"small": 4096, "large": 512 * 1024}
+FOLDER = "slow"
 
 
 @contextmanager
-def fuse_at(folder: Path) -> Iterator[None]:
-    if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-        raise Skipped("/dev/fuse is not available")
-    folder.mkdir()
-    with subprocess.Popen([sys.executable, slow_fuse.__file__, folder], text=True,
-                          stderr=subprocess.PIPE, start_new_session=True) as daemon:
-        wait_for_mount(folder, daemon)
+def fuse_at(mount: Path) -> Iterator[None]:
+    with scratch_folder() as files:
+        (files / FOLDER).mkdir()
+        for kind, size in SIZES.items():
+            for folder in (files, files / FOLDER):
+                (folder / f"{kind}.bin").write_bytes(bytes(size))
+        mount.mkdir()
         try:
-            yield
+            with slow_fuse.mounted(files, files, mount, DELAY_SECONDS):
+                yield
         finally:
-            unmount = ["umount", "--lazy"] if os.geteuid() == 0 else ["fusermount", "-uz"]
-            subprocess.run([*unmount, folder])
-            daemon.kill()
-    folder.rmdir()
+            mount.rmdir()
 
 
 @contextmanager
 def on_fuse(local: Path) -> Iterator[Path]:
-    with fuse_at(local / slow_fuse.FOLDER):
+    with fuse_at(local / FOLDER):
         yield local
 
 
 @contextmanager
 def under_overlay(local: Path) -> Iterator[Path]:
     with scratch_folder() as folder, fuse_at(folder / "fuse"):
-        root = folder / "root"
-        root.mkdir()
-        try:
-            run(["mount", "-t", "overlay", "overlay", f"-olowerdir={local}:{folder}/fuse",
-                 str(root)])
-        except BenchError as problem:
-            raise Skipped(f"cannot mount overlayfs: {problem}") from problem
-        try:
+        (root := folder / "root").mkdir()
+        with slow_fuse.overlaid(local, folder / "fuse", root):
             yield root
-        finally:
-            run(["umount", "--lazy", str(root)])

@@ -4,12 +4,13 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from rig.without import without
 
 from . import configs, processes, tls
 from .configs import HOST, Site
@@ -18,7 +19,6 @@ from .roots import scratch_folder
 from .rows import BASELINE, FLOOR, ONE_SITE, THREADED_NGINX, Row
 
 BATON = "baton"
-NO_LANDLOCK = Path(__file__).with_name("no_landlock.py")
 START_SECONDS = 60
 STOP_SECONDS = 5
 
@@ -130,7 +130,7 @@ def start(server: Server, site: Site, core: int) -> subprocess.Popen[bytes]:
     program, *flags = server.command
     command = ["taskset", "-c", str(core), processes.find_program(program), *flags, site.config]
     if not site.row.landlock:
-        command = [sys.executable, NO_LANDLOCK, *command]
+        command = [*without("landlock"), *command]
     with (site.folder / "output.log").open("wb") as output:
         return subprocess.Popen([str(word) for word in command], stdin=subprocess.DEVNULL,
                                 stdout=output, stderr=output, start_new_session=True)

@@ -5,7 +5,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from . import files, mounts, slow_fuse
+from rig.slow_fuse import CannotMount
+
+from . import files, mounts
 from .bystander import measure_bystander
 from .configs import Site
 from .console import Skipped, progress
@@ -18,7 +20,7 @@ from .verify import check_reply, check_site, connect
 READERS = ("small",) * 6 + ("large",) * 2
 LAYOUTS = {"FUSE": mounts.on_fuse, "overlayfs": mounts.under_overlay}
 ROW = Row("slow-disk", f"A cached file while {len(READERS)} clients wait "
-          f"{slow_fuse.DELAY_SECONDS * 1000:.0f} ms for each read", files.SMALL,
+          f"{mounts.DELAY_SECONDS * 1000:.0f} ms for each read", files.SMALL,
           rivals=("nginx", THREADED_NGINX))
 
 unused_numbers = itertools.count()
@@ -28,8 +30,8 @@ def read_cold_files(site: Site, kind: str, done: threading.Event) -> int:
     count = 0
     with closing(connect(site)) as connection:
         while not done.is_set():
-            path = f"/{slow_fuse.FOLDER}/{kind}-{next(unused_numbers)}.bin"
-            check_reply(connection, site, path, bytes(slow_fuse.SIZES[kind]))
+            path = f"/{mounts.FOLDER}/{kind}.bin~{next(unused_numbers)}"
+            check_reply(connection, site, path, bytes(mounts.SIZES[kind]))
             count += 1
     return count
 
@@ -55,8 +57,8 @@ def measure(row: Row, plan: Plan) -> dict[str, Figures]:
                     progress(f"{row.name}: {layout}: {server.name}")
                     with serving(server, row, root, plan.server_core) as running, running.blamed():
                         results[f"{server.name}, {layout}"] = measure_server(running, plan.seconds)
-    except Skipped as reason:
+    except CannotMount as reason:
         if not results:
-            raise
+            raise Skipped(str(reason)) from reason
         progress(f"{row.name}: partly skipped: {reason}")
     return results

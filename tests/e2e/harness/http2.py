@@ -1,26 +1,15 @@
-"""An HTTP/2 client that works frame by frame.
+"""An HTTP/2 connection that keeps each stream, and checks all that the server sends."""
 
-The h2 package would neither misbehave on request, nor go on after the first GOAWAY.
-"""
-
-import contextlib
-import ssl
 from dataclasses import dataclass, field
 
-import hpack
-from hyperframe import frame as frames
+from rig.http2 import (CANCEL, DEFAULT_WINDOW, ENHANCE_YOUR_CALM, FRAME_SIZE,  # noqa: F401
+                       INTERNAL_ERROR, MAX_STREAM_ID, MAX_WINDOW, NO_ERROR, PREFACE, PROTOCOL_ERROR,
+                       REFUSED_STREAM, Client, frames)
 
 from . import tls, wire
 from .wire import Response
 
-PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
-FRAME_SIZE = 16384
-DEFAULT_WINDOW = 65535
-MAX_WINDOW = MAX_STREAM_ID = 2**31 - 1
-
-# RFC 9113 §7 and §8.2.2.
-NO_ERROR, PROTOCOL_ERROR, INTERNAL_ERROR = 0, 1, 2
-REFUSED_STREAM, CANCEL, ENHANCE_YOUR_CALM = 7, 8, 11
+# RFC 9113 §8.2.2.
 FORBIDDEN_FIELDS = {"connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade"}
 
 
@@ -38,7 +27,7 @@ class Stream(Response):
         return self.ended or self.reset is not None
 
 
-class Connection(tls.Connection):
+class Connection(tls.Connection, Client):
     """Each stream may receive `window` bytes, and no more until `grant` is called."""
 
     def __init__(self, port, name="localhost", window=MAX_WINDOW, shared_window=MAX_WINDOW,
@@ -48,50 +37,19 @@ class Connection(tls.Connection):
         else:
             super().__init__(port, name, context or tls.context(["h2", "http/1.1"]), **options)
             assert self.socket.selected_alpn_protocol() == "h2"
-        self.encoder, self.decoder = hpack.Encoder(), hpack.Decoder()
-        self.streams, self.settings, self.goaways = {}, {}, []
-        self.answers_pings = True
-        self._stream_window, self._window = window, DEFAULT_WINDOW
-        self._held = None
-        self.send(PREFACE + frames.SettingsFrame(
-            settings={frames.SettingsFrame.INITIAL_WINDOW_SIZE: window}).serialize())
-        if shared_window > DEFAULT_WINDOW:
-            self.grant(shared_window - DEFAULT_WINDOW)
+        Client.__init__(self, self.send, self.read, window, shared_window)
+        self.streams = {}
+        self._stream_window, self._window = window, max(shared_window, DEFAULT_WINDOW)
 
     # Sending
 
-    def put(self, frame):
-        if self._held is None:
-            self.send(frame.serialize())
-        else:
-            self._held.append(frame.serialize())
-
-    @contextlib.contextmanager
-    def together(self):
-        """Sends the frames of the block in one write."""
-        self._held = held = []
-        yield
-        self._held = None
-        self.send(b"".join(held))
-
     def new_stream(self, method="GET"):
-        number = 2 * len(self.streams) + 1
+        number = self.new_stream_id()
         self.streams[number] = Stream(0, {}, id=number, method=method, window=self._stream_window)
         return self.streams[number]
 
-    def header_block(self, path, headers=None, method="GET"):
-        fields = {name.lower(): str(value) for name, value in (headers or {}).items()}
-        fields = {":method": method, ":scheme": "https",
-                  ":authority": fields.pop("host", "localhost"), ":path": path, **fields}
-        return self.encoder.encode([(name, value.encode("latin-1"))
-                                    for name, value in fields.items()], huffman=False)
-
     def put_block(self, stream, block, end=True):
-        for start in range(0, len(block), FRAME_SIZE):
-            kind = frames.ContinuationFrame if start else frames.HeadersFrame
-            flags = ["END_STREAM"] if end and not start else []
-            flags += ["END_HEADERS"] if start + FRAME_SIZE >= len(block) else []
-            self.put(kind(stream.id, block[start:start + FRAME_SIZE], flags=flags))
+        self.put_headers(stream.id, block, end)
         return stream
 
     def start(self, path, headers=None, method="GET", end=True):
@@ -111,17 +69,11 @@ class Connection(tls.Connection):
 
     # Receiving
 
-    def _read_frame(self):
-        frame, size = frames.Frame.parse_frame_header(memoryview(self.read(9)))
-        assert size <= FRAME_SIZE
-        frame.parse_body(memoryview(self.read(size)))
-        return frame
-
     def step(self):
         """Handles one frame and returns it, or None after close_notify."""
         if not self._buffer and not self._receive():
             return None
-        frame = self._read_frame()
+        frame = self.next_frame()
         stream = self.streams.get(frame.stream_id)
         if isinstance(frame, frames.HeadersFrame):
             self._take_head(stream, frame)
@@ -132,34 +84,17 @@ class Connection(tls.Connection):
             assert min(stream.window, self._window) >= 0, "a window was overrun"
         elif isinstance(frame, frames.RstStreamFrame) and stream:
             stream.reset = frame.error_code
-        elif isinstance(frame, frames.GoAwayFrame):
-            self.goaways.append((frame.last_stream_id, frame.error_code))
-        elif isinstance(frame, frames.SettingsFrame) and "ACK" not in frame.flags:
-            self.settings.update(frame.settings)
-            self._acknowledge(frames.SettingsFrame(flags=["ACK"]))
-        elif isinstance(frame, frames.PingFrame) and "ACK" not in frame.flags:
-            if self.answers_pings:
-                self._acknowledge(frames.PingFrame(0, frame.opaque_data, flags=["ACK"]))
         if "END_STREAM" in frame.flags:
             has_body = stream.method != "HEAD" and stream.status not in (204, 304)
             assert len(stream.body) == (int(stream.headers["content-length"]) if has_body else 0)
             stream.body, stream.ended = bytes(stream.body), True
         return frame
 
-    def _acknowledge(self, frame):
-        """If the server has gone, the frames that it left say why."""
-        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):
-            self.put(frame)
-
     def _take_head(self, stream, frame):
-        block = frame.data
-        while "END_HEADERS" not in frame.flags:
-            frame = self._read_frame()
-            block += frame.data
-        (first, status), *fields = self.decoder.decode(block, raw=True)
-        assert first == b":status" and not stream.status
+        (first, status), *fields = self.fields_of(frame)
+        assert first == ":status" and not stream.status
         stream.status = int(status)
-        for name, value in ((n.decode(), v.decode("latin-1")) for n, v in fields):
+        for name, value in fields:
             assert name.islower() and name not in FORBIDDEN_FIELDS, f"malformed field: {name}"
             assert value == value.strip(" \t"), f"malformed value: {value!r}"
             assert name not in stream.headers, f"repeated field: {name}"

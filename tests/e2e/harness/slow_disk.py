@@ -2,13 +2,11 @@
 
 import contextlib
 import os
-import subprocess
-import sys
 
 import pytest
+from rig import slow_fuse
 
-from . import gated_fuse
-from .system import IS_ROOT, replace, wait_for, write
+from .system import replace, wait_for, write
 
 
 class SlowDisk:
@@ -20,35 +18,21 @@ class SlowDisk:
             made.mkdir(parents=True)
 
     @contextlib.contextmanager
-    def mounted(self):
-        if not os.access("/dev/fuse", os.R_OK | os.W_OK):
-            pytest.skip("needs /dev/fuse")
-        mount = self.root
-        command = [sys.executable, "-I", gated_fuse.__file__, self.files, self._folder, mount]
-        with subprocess.Popen(command, stderr=subprocess.DEVNULL) as daemon:
-            try:
-                wait_for(lambda: mount.is_mount() or daemon.poll() is not None, "FUSE to mount")
-                if daemon.poll() is not None:
-                    pytest.skip("needs python3-fusepy and the right to mount FUSE")
+    def _unless_impossible(self, mount):
+        try:
+            with mount:
                 yield self
-            finally:
-                if daemon.poll() is None:
-                    subprocess.run([*(["umount", "-l"] if IS_ROOT else ["fusermount", "-uz"]),
-                                    mount])
-                daemon.kill()
+        except slow_fuse.CannotMount as reason:
+            pytest.skip(str(reason))
 
-    @contextlib.contextmanager
+    def mounted(self):
+        return self._unless_impossible(slow_fuse.mounted(self.files, self._folder, self.root))
+
     def under_overlay(self):
         lower, top, self.root = self.root, self._folder / "top", self._folder / "overlay"
         top.mkdir()
         self.root.mkdir()
-        if subprocess.run(["mount", "-t", "overlay", "overlay", f"-olowerdir={top}:{lower}",
-                           self.root], capture_output=True).returncode != 0:
-            pytest.skip("cannot mount overlayfs")
-        try:
-            yield self
-        finally:
-            subprocess.run(["umount", "-l", self.root], check=True)
+        return self._unless_impossible(slow_fuse.overlaid(top, lower, self.root))
 
     @contextlib.contextmanager
     def stalled(self):
