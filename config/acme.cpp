@@ -72,7 +72,7 @@ Acme read_settings(Table& table) {
 }
 
 void place_certificate(Site& site, const Acme& acme, Diagnostics& diagnostics) {
-  Tls& tls = site.tls.value();
+  Tls& tls = *site.tls;
   if (site.hosts.empty()) {
     return diagnostics.add(tls.certificate.where,
                            R"(certificate: "acme" needs hosts, the names to get it for)");
@@ -96,7 +96,7 @@ void read_acme(Table& top, Config& config) {
     if (config.acme) {
       place_certificate(site, *config.acme, top.reading().diagnostics);
     } else {
-      top.reading().diagnostics.add(site.tls.value().certificate.where,
+      top.reading().diagnostics.add(site.tls->certificate.where,
                                     R"(certificate: "acme" needs an [acme] table with an email)");
     }
   }

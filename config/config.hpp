@@ -11,6 +11,7 @@
 #include "config/glob.hpp"
 #include "config/regex.hpp"
 #include "core/address.hpp"
+#include "core/boxed.hpp"
 #include "core/cidr.hpp"
 #include "core/clock.hpp"
 #include "core/log.hpp"
@@ -151,17 +152,17 @@ struct Route {
   std::optional<bool> listing;
   std::optional<bool> compress;
   std::optional<bool> encoded_slashes;
-  std::optional<std::string> default_type;
-  std::optional<std::string> access_log;  // As Log::access.
-  std::optional<std::vector<std::string>> tries;
-  std::optional<std::vector<std::string>> variants;  // Extensions, without the dot.
+  Boxed<std::string> default_type;
+  Boxed<std::string> access_log;  // As Log::access.
+  Boxed<std::vector<std::string>> tries;
+  Boxed<std::vector<std::string>> variants;  // Extensions, without the dot.
   std::vector<std::pair<int, std::string>> error_pages;
   std::vector<Header> headers;
-  std::optional<Auth> auth;
-  std::optional<Clients> allow;
-  std::optional<Clients> deny;
-  std::optional<Answer> answer;
-  std::optional<Rate> rate;
+  Boxed<Auth> auth;
+  Boxed<Clients> allow;
+  Boxed<Clients> deny;
+  Boxed<Answer> answer;
+  Boxed<Rate> rate;
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
 
   bool has_filters() const { return !only.empty() || !except.empty(); }
@@ -196,8 +197,8 @@ struct Site {
   Position where;
   std::vector<Listen> listen;
   std::vector<Host> hosts;
-  std::optional<Tls> tls;
-  std::optional<SecretFile> client_ca;
+  Boxed<Tls> tls;
+  Boxed<SecretFile> client_ca;
   bool redirect_to_https = false;
   /// The first has the site's own settings, and matches every path.
   std::vector<Route> routes;

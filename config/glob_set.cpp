@@ -20,9 +20,10 @@ std::uint32_t GlobSet::child(std::uint32_t parent, const Glob::Segment& segment)
   if (segment.is_any_depth()) return node.any_depth != 0 ? node.any_depth : node.any_depth = fresh;
   const bool from_start = segment.literals.front().size() >= segment.literals.back().size();
   const std::string& key = from_start ? segment.literals.front() : segment.literals.back();
-  Index& index = from_start ? node.by_start : node.by_end;
-  index.key_sizes.insert(key.size());
-  std::vector<Edge>& edges = index.edges[key];
+  Boxed<Index>& index = from_start ? node.by_start : node.by_end;
+  if (!index) index = Index();
+  index->key_sizes.insert(key.size());
+  std::vector<Edge>& edges = index->edges[key];
   for (const Edge& edge : edges) {
     if (edge.segment == segment) return edge.node;
   }
@@ -42,8 +43,8 @@ void GlobSet::match(std::string_view path, Ids& ids) const {
     for (const std::uint32_t number : active) {
       const Node& node = nodes_[number];
       if (node.repeats) enter(number, next);
-      follow(node.by_start, true, name, next);
-      follow(node.by_end, false, name, next);
+      if (node.by_start) follow(*node.by_start, true, name, next);
+      if (node.by_end) follow(*node.by_end, false, name, next);
     }
     active.swap(next);
   }

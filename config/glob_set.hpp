@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "config/glob.hpp"
+#include "core/boxed.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
@@ -35,8 +36,8 @@ class GlobSet {
   };
 
   struct Node {
-    Index by_start;
-    Index by_end;
+    Boxed<Index> by_start;
+    Boxed<Index> by_end;
     std::uint32_t any_depth = 0;  // The node after a `**`; 0 for none.
     bool repeats = false;         // This is such a node.
     Ids ids;

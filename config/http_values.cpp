@@ -166,7 +166,7 @@ std::string as_redirect(Node& node) {
     throw std::invalid_argument(
         R"(expected a URL or a path, such as "/new/{rest}", without spaces)");
   }
-  // Or a client could choose the host.
+  // A placeholder before the path would let a client choose the host.
   for (std::size_t at = url.find('{'); at < path_start; at = url.find('{', at + 1)) {
     if (url.compare(at, 6, "{host}") == 0) continue;
     throw std::invalid_argument("{rest} and captures must follow a slash after the host");

@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "config/acme.hpp"
+#include "config/environment.hpp"
 #include "config/http_values.hpp"
 #include "config/includes.hpp"
 #include "config/log_template.hpp"
@@ -50,8 +51,8 @@ Limits read_limits(Table& table) {
   };
 }
 
-Config read_config(Node& document, const std::vector<std::string>& default_listen,
-                   Reading& reading) {
+Config read_config(Node& document, Reading& reading,
+                   const std::function<std::vector<Site>(Table& top)>& read_sites) {
   Table top(document, "", reading);
   Config config;
   config.workers = top.get("workers", "auto", count_or_auto(max_workers));
@@ -67,32 +68,47 @@ Config read_config(Node& document, const std::vector<std::string>& default_liste
     table.fill("listen", array_node({}));
     config.status_listen = read_listen(table, "listen", Purpose::status);
   });
-  // An empty site gives "root" a home to be pointed to, and the one error that matters.
-  if (reading.diagnostics.empty()) top.fill("site", array_node({Node{}}));
-  top.tables("site", "[[site]]",
-             [&](Table& table) { config.sites.push_back(read_site(table, default_listen)); });
+  config.sites = read_sites(top);
   config.proxy_protocol = read_proxy_protocol(top, config);
   read_acme(top, config);
   check_claims(config, reading.diagnostics);
   return config;
 }
 
-Config parse_with(Source source, const std::vector<std::string>& default_listen, Reading reading) {
-  Diagnostics& diagnostics = reading.diagnostics;
-  Node document = parse_with_includes(std::move(source), reading);
-  if (document.kind != Node::Kind::table) diagnostics.throw_if_any();
-  Config config = read_config(document, default_listen, reading);
-  reading.finish();
-  if (diagnostics.empty()) config.effective = print_document(document);
-  config.resolved = std::move(reading.resolved);
-  return config;
+/// Moves the text of each site out of an effective config, where an empty line precedes each table.
+std::vector<std::string> take_sites(std::string& text) {
+  std::vector<std::string> sites;
+  std::string others;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::size_t end = rest.find("\n\n[");
+    const std::string_view table = end == rest.npos ? rest : rest.substr(0, end + 2);
+    rest.remove_prefix(table.size());
+    if (table.starts_with("[[site]]")) sites.emplace_back();
+    (table.starts_with("[[site") ? sites.back() : others) += table;
+  }
+  text = std::move(others);
+  return sites;
 }
 
 }  // namespace
 
 Config parse(Source source, const std::vector<std::string>& default_listen,
              Diagnostics& diagnostics) {
-  return parse_with(std::move(source), default_listen, {diagnostics});
+  Reading reading{diagnostics};
+  Node document = parse_with_includes(std::move(source), reading);
+  if (document.kind != Node::Kind::table) diagnostics.throw_if_any();
+  Config config = read_config(document, reading, [&](Table& top) {
+    // An empty site gives "root" a home to be pointed to, and the one error that matters.
+    if (diagnostics.empty()) top.fill("site", array_node({Node{}}));
+    std::vector<Site> sites;
+    top.tables("site", "[[site]]",
+               [&](Table& table) { sites.push_back(read_site(table, default_listen)); });
+    return sites;
+  });
+  reading.finish();
+  if (diagnostics.empty()) config.effective = print_document(document);
+  config.resolved = std::move(reading.resolved);
+  return config;
 }
 
 Config parse(Source source) {
@@ -102,12 +118,39 @@ Config parse(Source source) {
   return config;
 }
 
+/// The tree of a document is many times the size of its settings, and would leave the heap full of
+/// holes. So the sites are parsed one at a time, and no text is kept.
 Config parse_effective(std::string text, Resolved resolved) {
   Diagnostics diagnostics;
-  Config config =
-      parse_with({.name = "(the running config)", .text = std::move(text), .is_effective = true},
-                 {}, {.diagnostics = diagnostics, .resolved = std::move(resolved)});
+  Reading reading{.diagnostics = diagnostics, .resolved = std::move(resolved)};
+  const auto source =
+      std::make_shared<Source>(Source{.name = "(the running config)", .is_effective = true});
+  const auto parse_part = [&](std::string& part) {
+    std::size_t item_count = 0;
+    source->text.swap(part);
+    Node document = parse_document(source, item_count, diagnostics);
+    source->text.swap(part);
+    expand_environment(document, diagnostics);
+    return document;
+  };
+  std::vector<std::string> site_texts = take_sites(text);
+  Node document = parse_part(text);
+  Config config = read_config(document, reading, [&](Table&) {
+    std::vector<Site> sites;
+    sites.reserve(site_texts.size());
+    for (std::string& site_text : site_texts) {
+      Node part = parse_part(site_text);
+      Table(part, "", reading).tables("site", "[[site]]", [&](Table& table) {
+        sites.push_back(read_site(table, {}));
+      });
+      reading.finish();
+      diagnostics.throw_if_any();
+    }
+    return sites;
+  });
+  reading.finish();
   diagnostics.throw_if_any();
+  config.resolved = std::move(reading.resolved);
   return config;
 }
 

@@ -17,7 +17,8 @@ Config parse(Source source, const std::vector<std::string>& default_listen,
              Diagnostics& diagnostics);
 /// Throws ConfigError with every error found.
 Config parse(Source source);
-/// For the text in Config::effective, which needs no file and no environment.
+/// For the text in Config::effective, which needs no file and no environment. The result
+/// leaves `effective` empty.
 Config parse_effective(std::string text, Resolved resolved = {});
 
 /// `path` as seen from the working folder.

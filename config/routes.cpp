@@ -144,8 +144,8 @@ void read_settings(Table& table, Route& route) {
   route.access_log = table.find("access_log", as_log_target);
   route.variants = table.list("variants", as_variant);
   route.tries = table.list("try", as_try);
-  for (const std::string& path : route.tries.value_or(std::vector<std::string>())) {
-    check_placeholders(table, "try", path, route);
+  if (route.tries) {
+    for (const std::string& path : *route.tries) check_placeholders(table, "try", path, route);
   }
   route.error_pages = table.entries("error_pages", as_error_page);
   route.headers = table.entries("headers", as_header);

@@ -43,7 +43,7 @@ SecretFile as_certificate(Node& node) {
   return as_secret_file(node);
 }
 
-/// Sites with the same hosts share one.
+/// Names a self-signed certificate by its hosts, so that sites with the same hosts share it.
 void name_self_signed(Site& site) {
   if (!site.tls || site.tls->certificate.origin != SecretFile::Origin::self_signed) return;
   std::string& names = site.tls->certificate.text;
@@ -62,7 +62,7 @@ void read_tls(Table& table, Site& site) {
   const auto certificate = table.find("certificate", as_certificate);
   const auto key = table.find("key", as_secret_file);
   const bool has_own_key = certificate && certificate->origin != SecretFile::Origin::file;
-  if (certificate && (key || has_own_key)) site.tls = {*certificate, key.value_or(*certificate)};
+  if (certificate && (key || has_own_key)) site.tls = Tls{*certificate, key.value_or(*certificate)};
   if (has_own_key && table.has("key"))
     table.error("key", "key: baton makes this certificate's key");
   site.client_ca = table.find("client_ca", as_secret_file);

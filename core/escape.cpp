@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "core/utf8.hpp"
 
 namespace baton {
 namespace {
@@ -13,20 +14,13 @@ bool is_plain(char c) {
   return c >= 0x20 && c < 0x7f && c != '"' && c != '\\';
 }
 
-/// The size of the well-formed character at the start of `text`, or 0 (RFC 3629 §4).
+/// The size of the well-formed character at the start of `text`, or 0.
 std::size_t utf8_size(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return 1;
-  const std::size_t size = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < size) return 0;
-  unsigned low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
-  unsigned high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-  for (const char c : text.substr(1, size - 1)) {
-    if (static_cast<unsigned char>(c) < low || static_cast<unsigned char>(c) > high) return 0;
-    low = 0x80;
-    high = 0xBF;
+  Utf8Reader reader;
+  for (std::size_t i = 0; i < text.size() && reader.add(text[i]); ++i) {
+    if (reader.is_between_characters()) return i + 1;
   }
-  return size;
+  return 0;
 }
 
 /// `append_one` escapes the start of the text, and returns how many bytes that took.

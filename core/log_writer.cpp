@@ -68,6 +68,8 @@ struct LogWriter::Threads {
   std::condition_variable has_work;
   std::condition_variable has_written;
   std::deque<std::shared_ptr<Shared>> turns;
+  // Files that took nothing in their last turn. Each try holds a thread, so the others go first.
+  std::deque<std::shared_ptr<Shared>> retries;
   std::size_t count = 0;
   std::size_t busy = 0;
 
@@ -102,7 +104,8 @@ struct LogWriter::Shared {
     last_error = 0;
   }
 
-  void write_some(std::unique_lock<std::mutex>& lock, bool may_retry) {
+  /// Returns false if the same lines are to be tried again.
+  bool write_some(std::unique_lock<std::mutex>& lock, bool may_retry) {
     const std::string_view batch = waiting.front();  // A deque's elements stay put while it grows.
     const std::string_view lines = first_lines(batch.substr(written_of_first), write_size);
     SharedFd target = file;
@@ -112,22 +115,23 @@ struct LogWriter::Shared {
     lock.lock();
     if (error != 0 && error != last_error) new_error = error;
     last_error = error;
-    if (count == 0 && may_retry && (error == 0 || is_full_disk(error))) return;
+    if (count == 0 && may_retry && (error == 0 || is_full_disk(error))) return false;
     if (count == 0) lost += count_lines(lines);
     const std::size_t done = count == 0 ? lines.size() : count;
     last_progress = steady_now();
     waiting_bytes.resize(waiting_bytes.size() - done);
     written_of_first += done;
-    if (written_of_first < batch.size()) return;
+    if (written_of_first < batch.size()) return true;
     written_of_first = 0;
     waiting.pop_front();
+    return true;
   }
 };
 
 void LogWriter::Threads::add(std::shared_ptr<Shared> log, std::unique_lock<std::mutex>& lock) {
   turns.push_back(std::move(log));
   has_work.notify_one();
-  if (count >= std::min(busy + turns.size(), max_threads)) return;
+  if (count >= std::min(busy + turns.size() + retries.size(), max_threads)) return;
   try {
     std::thread([this] { run(); }).detach();
     ++count;
@@ -140,19 +144,23 @@ void LogWriter::Threads::add(std::shared_ptr<Shared> log, std::unique_lock<std::
 void LogWriter::Threads::run() {
   std::unique_lock lock(mutex);
   while (true) {
-    has_work.wait(lock, [this] { return !turns.empty(); });
+    has_work.wait(lock, [this] { return !turns.empty() || !retries.empty(); });
     take_turn(lock);
   }
 }
 
 void LogWriter::Threads::take_turn(std::unique_lock<std::mutex>& lock) {
-  std::shared_ptr<Shared> log = std::move(turns.front());
-  turns.pop_front();
+  std::deque<std::shared_ptr<Shared>>& queue = turns.empty() ? retries : turns;
+  std::shared_ptr<Shared> log = std::move(queue.front());
+  queue.pop_front();
   ++busy;
-  if (!log->closing) log->write_some(lock, count > 0);  // Only our own threads may keep trying.
+  // Only our own threads may keep trying.
+  const bool has_moved_on = log->closing || log->write_some(lock, count > 0);
   --busy;
   has_written.notify_all();
-  if (!log->closing && !log->waiting.empty()) return turns.push_back(std::move(log));
+  if (!log->closing && !log->waiting.empty()) {
+    return (has_moved_on ? turns : retries).push_back(std::move(log));
+  }
   lock.unlock();
   log.reset();  // This may close the file, which can wait for its disk.
   lock.lock();
@@ -195,13 +203,16 @@ void LogWriter::write(std::string_view lines) {
   Threads& threads = Threads::instance();
   std::unique_lock lock(threads.mutex);
   const std::size_t size = shared_->waiting_bytes.size() + lines.size();
-  if (size > shared_->max_waiting_bytes || memory_.used() + lines.size() > memory_.limit()) {
+  // Files that are behind leave part of the memory to those that keep up.
+  const bool has_room = shared_->waiting.empty() ? memory_.used() + lines.size() <= memory_.limit()
+                                                 : memory_.has_room_for(lines.size());
+  if (size > shared_->max_waiting_bytes || !has_room) {
     shared_->lost += count_lines(lines);
     return;
   }
   shared_->waiting.emplace_back(lines);
   shared_->waiting_bytes.resize(size);
-  if (shared_->waiting.size() > 1) return;  // It has its turn already.
+  if (shared_->waiting.size() > 1) return;  // The file is in the threads' queue already.
   shared_->last_progress = steady_now();
   threads.add(shared_, lock);
 }

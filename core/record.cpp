@@ -1,5 +1,7 @@
 #include "core/record.hpp"
 
+#include <fcntl.h>
+
 #include <charconv>
 #include <stdexcept>
 
@@ -30,43 +32,34 @@ std::string_view take_netstring(std::string_view& rest) {
 
 }  // namespace
 
-RecordWriter& RecordWriter::text(std::string_view name, std::string_view value) {
-  for (const std::string_view part : {name, value}) {
-    append_number(bytes_, part.size());
-    bytes_.append(":").append(part).append(",");
-  }
-  return *this;
-}
-
-RecordReader::RecordReader(std::string_view bytes) {
+Record::Record(std::string_view bytes, Descriptors descriptors)
+    : is_reading_(true), source_(descriptors) {
   while (!bytes.empty()) {
     const std::string_view name = take_netstring(bytes);
     fields_.emplace_back(name, take_netstring(bytes));
   }
 }
 
-std::optional<std::string_view> RecordReader::find(std::string_view name) const {
-  for (const auto& [key, value] : fields_) {
-    if (key == name) return value;
+Record& Record::flag(std::string_view name, bool& value) {
+  if (is_reading_) value = has(name);
+  return value && !is_reading_ ? add(name, "") : *this;
+}
+
+Record& Record::part(std::string_view name, const std::function<void(Record&)>& describe) {
+  Record inner = is_reading_ ? Record(text(name), source_) : Record();
+  describe(inner);
+  return is_reading_ ? *this : add(name, print_part(inner));
+}
+
+Record& Record::add(std::string_view name, std::string_view text) {
+  for (const std::string_view each : {name, text}) {
+    append_number(bytes_, each.size());
+    bytes_.append(":").append(each).append(",");
   }
-  return std::nullopt;
+  return *this;
 }
 
-std::string_view RecordReader::text(std::string_view name) const {
-  const std::optional<std::string_view> value = find(name);
-  if (!value) malformed("lacks the field " + std::string(name));
-  return *value;
-}
-
-std::uint64_t RecordReader::count(std::string_view name) const {
-  return to_number<std::uint64_t>(text(name));
-}
-
-std::int64_t RecordReader::number(std::string_view name) const {
-  return to_number<std::int64_t>(text(name));
-}
-
-std::vector<std::string_view> RecordReader::texts(std::string_view name) const {
+std::vector<std::string_view> Record::texts(std::string_view name) const {
   std::vector<std::string_view> values;
   for (const auto& [key, value] : fields_) {
     if (key == name) values.push_back(value);
@@ -74,16 +67,53 @@ std::vector<std::string_view> RecordReader::texts(std::string_view name) const {
   return values;
 }
 
-std::vector<std::uint64_t> RecordReader::counts(std::string_view name) const {
-  std::vector<std::uint64_t> values;
-  for (const std::string_view text : texts(name)) values.push_back(to_number<std::uint64_t>(text));
-  return values;
+std::string_view Record::text(std::string_view name) const {
+  const std::vector<std::string_view> values = texts(name);
+  if (values.empty()) malformed("lacks the field " + std::string(name));
+  return values.front();
 }
 
-std::vector<RecordReader> RecordReader::records(std::string_view name) const {
-  std::vector<RecordReader> values;
-  for (const std::string_view text : texts(name)) values.emplace_back(text);
-  return values;
+std::string Record::print_descriptor(int fd) {
+  if (fd >= 0) descriptors_.push_back(fd);
+  return std::to_string(fd);
+}
+
+std::string Record::print_part(const Record& inner) {
+  descriptors_.insert(descriptors_.end(), inner.descriptors_.begin(), inner.descriptors_.end());
+  return inner.bytes_;
+}
+
+void Record::parse(std::string_view bytes, SocketAddress& value) {
+  value = resolve_address(bytes).at(0);
+}
+
+void Record::parse(std::string_view bytes, std::int64_t& value) {
+  value = to_number<std::int64_t>(bytes);
+}
+
+void Record::parse(std::string_view bytes, std::uint64_t& value) {
+  value = to_number<std::uint64_t>(bytes);
+}
+
+void Record::parse(std::string_view bytes, TimePoint& value) {
+  value = TimePoint(TimePoint::duration(to_number<std::int64_t>(bytes)));
+}
+
+void Record::parse(std::string_view bytes, Duration& value) {
+  value = Duration(to_number<std::int64_t>(bytes));
+}
+
+void Record::parse(std::string_view bytes, UniqueFd& value) const {
+  const int fd = to_number<int>(bytes);
+  if (fd < 0 || source_ == Descriptors::absent) return value.reset();
+  checked(::fcntl(fd, F_SETFD, FD_CLOEXEC), "a descriptor was lost in an exec");
+  value.reset(fd);
+}
+
+void Record::parse(std::string_view bytes, SharedMemory& value) const {
+  UniqueFd fd;
+  parse(bytes, fd);
+  value = fd ? SharedMemory(std::move(fd)) : SharedMemory();
 }
 
 }  // namespace baton

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -141,6 +142,11 @@ void fill_standard_descriptors() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) checked(::open("/dev/null", O_RDWR), "cannot open /dev/null");
   }
+}
+
+std::string own_binary() {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel passes it.
+  return reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
 }
 
 std::uint64_t random_number() {

@@ -42,6 +42,9 @@ void fill_standard_descriptors();
 /// Gives the heap's free pages back to the kernel, after work that needed many for a moment.
 void return_free_memory();
 
+/// The path that this program was started by. It may be relative.
+std::string own_binary();
+
 /// From the kernel, so it cannot be guessed.
 std::uint64_t random_number();
 

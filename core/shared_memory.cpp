@@ -24,7 +24,6 @@ SharedMemory::SharedMemory(UniqueFd fd) : fd_(std::move(fd)) {
   void* memory = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd_.get(), 0);
   if (memory == MAP_FAILED) throw_errno("cannot map shared memory");
   memory_ = {memory, Unmap{size}};
-  ::madvise(memory, size, MADV_DONTFORK);
 }
 
 void SharedMemory::grow(std::size_t size) {

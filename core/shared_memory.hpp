@@ -8,14 +8,15 @@
 
 namespace baton {
 
-/// Zeroed memory that processes share through its descriptor, across an exec too. A forked child
-/// does not inherit the mapping, so a worker cannot write to what is meant for another.
+/// Zeroed memory that processes share through its descriptor, across an exec too.
 class SharedMemory {
  public:
+  SharedMemory() = default;
   explicit SharedMemory(std::size_t size);
   /// Maps the memory behind another instance's fd().
   explicit SharedMemory(UniqueFd fd);
 
+  explicit operator bool() const { return memory_ != nullptr; }
   int fd() const { return fd_.get(); }
   /// Makes it at least `size` bytes long. It may move, and others have to map it anew.
   void grow(std::size_t size);

@@ -12,6 +12,7 @@
 #include <climits>
 
 #include "core/fd.hpp"
+#include "core/record.hpp"
 #include "core/text.hpp"
 
 namespace baton {
@@ -55,6 +56,10 @@ User to_user(const passwd& entry) {
 }
 
 }  // namespace
+
+void User::describe(Record& record) {
+  record.field("name", name).field("uid", uid).field("gid", gid).list("group", groups);
+}
 
 std::optional<User> find_user(const std::string& name) {
   if (const passwd* entry = ::getpwnam(name.c_str())) return to_user(*entry);

@@ -10,6 +10,8 @@
 
 namespace baton {
 
+class Record;
+
 struct User {
   std::string name;
   uid_t uid = 0;
@@ -17,6 +19,7 @@ struct User {
   std::vector<gid_t> groups;
 
   bool operator==(const User&) const = default;
+  void describe(Record& record);
 };
 
 /// Finds a user by name or by number. A number needs no entry in the user database.

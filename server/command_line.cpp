@@ -1,12 +1,11 @@
 #include "server/command_line.hpp"
 
 #include <getopt.h>
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
+#include <functional>
 
 #include "core/fd.hpp"
 #include "core/file_version.hpp"
@@ -19,51 +18,6 @@ namespace baton {
 namespace {
 
 using Task = CommandLine::Task;
-
-enum LongOption {
-  listen_option = 256,
-  explain_option,
-  cors_option,
-  clean_urls_option,
-  hidden_option,
-  auth_option,
-  tls_option,
-  cert_option,
-  import_nginx_option,
-  key_option,
-  domain_option,
-  email_option,
-  workers_option,
-  user_option,
-  symlinks_option,
-  spa_option,
-  listing_option
-};
-
-constexpr auto long_options = std::to_array<option>({
-    {"listen", required_argument, nullptr, listen_option},
-    {"workers", required_argument, nullptr, workers_option},
-    {"user", required_argument, nullptr, user_option},
-    {"symlinks", required_argument, nullptr, symlinks_option},
-    {"spa", no_argument, nullptr, spa_option},
-    {"listing", no_argument, nullptr, listing_option},
-    {"explain", required_argument, nullptr, explain_option},
-    {"import-nginx", required_argument, nullptr, import_nginx_option},
-    {"cors", no_argument, nullptr, cors_option},
-    {"clean-urls", no_argument, nullptr, clean_urls_option},
-    {"hidden", no_argument, nullptr, hidden_option},
-    {"auth", required_argument, nullptr, auth_option},
-    {"tls", no_argument, nullptr, tls_option},
-    {"cert", required_argument, nullptr, cert_option},
-    {"key", required_argument, nullptr, key_option},
-    {"domain", required_argument, nullptr, domain_option},
-    {"email", required_argument, nullptr, email_option},
-    {"port", required_argument, nullptr, 'p'},
-    {"quiet", no_argument, nullptr, 'q'},
-    {"version", no_argument, nullptr, 'v'},
-    {"help", no_argument, nullptr, 'h'},
-    {},
-});
 
 bool is_verb(const std::string& word) {
   return std::count(master::verbs::for_users.begin(), master::verbs::for_users.end(), word) > 0;
@@ -111,7 +65,7 @@ std::string checked_workers(const std::string& text) {
                                config::max_workers, text));
 }
 
-/// It is kept in the environment, so that an upgrade does not change it.
+/// The password is kept in the environment, so that an upgrade does not change it.
 std::string made_up_password() {
   constexpr const char* variable = "BATON_MADE_UP_PASSWORD";
   ::setenv(variable, fmt::format("{:016x}", random_number()).c_str(), 0);
@@ -152,30 +106,59 @@ void set_task(CommandLine& line, Task task) {
   line.task = task;
 }
 
-void apply_flag(int option, const std::string& value, config::Flags& flags) {
-  if (option == 'p') flags.listen.push_back(checked_port(value));
-  if (option == listen_option) flags.listen.push_back(checked_address(value));
-  if (option == workers_option) flags.workers = checked_workers(value);
-  if (option == user_option) flags.user = value;
-  if (option == symlinks_option) flags.symlinks = checked_symlinks(value);
-  if (option == spa_option) flags.spa = true;
-  if (option == listing_option) flags.listing = true;
-  if (option == cors_option) flags.cors = true;
-  if (option == clean_urls_option) flags.clean_urls = true;
-  if (option == hidden_option) flags.hidden = true;
-  if (option == 'q') flags.quiet = true;
-  if (option == auth_option) set_login(value, flags);
-  if (option == tls_option || option == cert_option) flags.tls = true;
-  if (option == cert_option) flags.certificate = value;
-  if (option == key_option) flags.key = value;
-  if (option == domain_option) flags.domains.push_back(value);
-  if (option == email_option) flags.email = value;
+struct Option {
+  using Text = const std::string&;
+
+  char letter;       // Or 0.
+  const char* name;  // Or null.
+  bool takes_value;
+  std::function<void(Text value)> apply;
+};
+
+std::vector<Option> options_for(CommandLine& line) {
+  using Text = Option::Text;
+  config::Flags& flags = line.invocation.flags;
+  const auto turn_on = [](bool& flag) { return [&flag](Text) { flag = true; }; };
+  const auto store = [](std::string& place) { return [&place](Text value) { place = value; }; };
+  const auto task = [&](Task chosen, std::string* place = nullptr) {
+    return [&line, chosen, place](Text value) {
+      set_task(line, chosen);
+      if (place != nullptr) *place = chosen == Task::signal ? checked_verb(value) : value;
+    };
+  };
+  return {
+      {'p', "port", true, [&](Text port) { flags.listen.push_back(checked_port(port)); }},
+      {0, "listen", true, [&](Text address) { flags.listen.push_back(checked_address(address)); }},
+      {0, "workers", true, [&](Text count) { flags.workers = checked_workers(count); }},
+      {0, "user", true, store(flags.user)},
+      {0, "spa", false, turn_on(flags.spa)},
+      {0, "listing", false, turn_on(flags.listing)},
+      {0, "symlinks", true, [&](Text word) { flags.symlinks = checked_symlinks(word); }},
+      {0, "clean-urls", false, turn_on(flags.clean_urls)},
+      {0, "hidden", false, turn_on(flags.hidden)},
+      {0, "cors", false, turn_on(flags.cors)},
+      {0, "auth", true, [&](Text login) { set_login(login, flags); }},
+      {'q', "quiet", false, turn_on(flags.quiet)},
+      {0, "tls", false, turn_on(flags.tls)},
+      {0, "cert", true, store(flags.certificate)},
+      {0, "key", true, store(flags.key)},
+      {0, "domain", true, [&](Text name) { flags.domains.push_back(name); }},
+      {0, "email", true, store(flags.email)},
+      {'c', nullptr, true, store(line.invocation.config_path)},
+      {'t', nullptr, false, task(Task::check)},
+      {'T', nullptr, false, task(Task::print_config)},
+      {'s', nullptr, true, task(Task::signal, &line.verb)},
+      {0, "explain", true, task(Task::explain, &line.url)},
+      {'H', nullptr, true, [&](Text field) { line.fields.push_back(field); }},
+      {0, "import-nginx", true, task(Task::import_nginx, &line.nginx_config)},
+      {'v', "version", false, task(Task::version)},
+      {'h', "help", false, task(Task::help)},
+  };
 }
 
-/// `word` is the argument that getopt looked at last.
-void apply_option(int option, const std::string& value, const std::string& word,
-                  CommandLine& line) {
-  if (option == '?') {
+/// `result` is what getopt returned, and `word` is the argument that it looked at last.
+void check_option(int result, const std::string& word) {
+  if (result == '?') {
     if (optopt != 0 && word.starts_with("--") && contains(word, '=')) {
       throw UsageError(word.substr(0, word.find('=')) + " takes no value");
     }
@@ -183,22 +166,27 @@ void apply_option(int option, const std::string& value, const std::string& word,
     throw UsageError("unknown option " +
                      (is_short ? fmt::format("-{}", static_cast<char>(optopt)) : word));
   }
-  if (option == ':' || (optarg != nullptr && value.empty())) {
+  if (result == ':' || (optarg != nullptr && *optarg == '\0')) {
     throw UsageError(word.empty() ? "an option has an empty value" : word + " needs a value");
   }
-  if (option == 'c') line.invocation.config_path = value;
-  if (option == 't') set_task(line, Task::check);
-  if (option == 'T') set_task(line, Task::print_config);
-  if (option == 'v') set_task(line, Task::version);
-  if (option == 'h') set_task(line, Task::help);
-  if (option == 's') set_task(line, Task::signal);
-  if (option == 's') line.verb = checked_verb(value);
-  if (option == explain_option) set_task(line, Task::explain);
-  if (option == explain_option) line.url = value;
-  if (option == import_nginx_option) set_task(line, Task::import_nginx);
-  if (option == import_nginx_option) line.nginx_config = value;
-  if (option == 'H') line.fields.push_back(value);
-  apply_flag(option, value, line.invocation.flags);
+}
+
+void apply_options(int argc, char** argv, const std::vector<Option>& options) {
+  std::string letters = ":";
+  std::vector<option> names;
+  std::map<int, const Option*> by_result;
+  for (const Option& each : options) {
+    const int result = each.letter != 0 ? each.letter : 256 + static_cast<int>(by_result.size());
+    by_result[result] = &each;
+    if (each.letter != 0) letters.append(1, each.letter).append(each.takes_value ? ":" : "");
+    if (each.name != nullptr) names.push_back({each.name, each.takes_value, nullptr, result});
+  }
+  names.emplace_back();
+  for (int result = 0;
+       (result = ::getopt_long(argc, argv, letters.c_str(), names.data(), nullptr)) != -1;) {
+    check_option(result, argv[optind - 1]);
+    by_result.at(result)->apply(optarg != nullptr ? optarg : "");
+  }
 }
 
 void choose_config(CommandLine& line) {
@@ -223,17 +211,14 @@ void choose_config(CommandLine& line) {
 CommandLine parse_command_line(int argc, char** argv) {
   CommandLine line;
   line.invocation.arguments.assign(argv, argv + argc);
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): this is how the kernel passes it.
-  line.invocation.binary = config::absolute_path(reinterpret_cast<char*>(::getauxval(AT_EXECFN)));
-  for (int option = 0; (option = ::getopt_long(argc, argv, ":c:s:H:p:qtTvh", long_options.data(),
-                                               nullptr)) != -1;) {
-    apply_option(option, optarg != nullptr ? optarg : "", argv[optind - 1], line);
-  }
+  line.invocation.binary = config::absolute_path(own_binary());
+  apply_options(argc, argv, options_for(line));
   if (argc - optind > 1) throw UsageError("baton serves one folder; use a config file for more");
   if (optind < argc) line.invocation.flags.folder = checked_folder(argv[optind]);
   if (!line.fields.empty() && line.url.empty()) throw UsageError("-H goes with --explain");
   std::error_code is_reported_later;
   config::Flags& flags = line.invocation.flags;
+  flags.tls = flags.tls || !flags.certificate.empty();
   flags.is_one_file = std::filesystem::is_regular_file(flags.folder, is_reported_later);
   check_combination(flags);
   choose_config(line);

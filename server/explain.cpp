@@ -151,7 +151,7 @@ std::string explain(const config::Config& config, const ipc::Credentials& creden
   const Url parts = parse_url(url);
   const std::string head = make_head(parts, fields);
   const ipc::Configuration configuration = configuration_of(config, parts.purpose);
-  const auto snapshot = std::make_shared<worker::Snapshot>(configuration);
+  const auto compiled = std::make_shared<worker::CompiledConfig>(configuration);
   ipc::WorkerStats stats{};
   EventLoop loop;
   worker::Service service(loop, {.stats = stats,
@@ -160,7 +160,7 @@ std::string explain(const config::Config& config, const ipc::Credentials& creden
                                  .master = -1,
                                  .max_open_files = 16});
   service.update_credentials(credentials);
-  service.use(snapshot, SharedMemory(sizeof(ipc::SiteStats)));
+  service.use(compiled, SharedMemory(sizeof(ipc::SiteStats)));
 
   Alarm alarm;
   std::vector<std::string> trace;
@@ -171,8 +171,8 @@ std::string explain(const config::Config& config, const ipc::Credentials& creden
   }
   const std::string_view host = exchange.request.host;
   const net::Endpoint& endpoint =
-      choose_endpoint(snapshot->endpoints, configuration.bindings, parts.purpose, host);
-  net::Client client{*IpAddress::parse("127.0.0.1"), {snapshot, &endpoint}};
+      choose_endpoint(compiled->endpoints, configuration.bindings, parts.purpose, host);
+  net::Client client{*IpAddress::parse("127.0.0.1"), {compiled, &endpoint}};
   if (parts.purpose == config::Purpose::https) {
     client.tls = std::make_unique<net::Handshake>(net::Handshake{&endpoint.hosts.first()});
   }

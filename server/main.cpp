@@ -4,12 +4,12 @@
 #include "server/command_line.hpp"
 #include "server/explain.hpp"
 #include "server/master/control.hpp"
-#include "server/master/loader.hpp"
+#include "server/master/loaded_config.hpp"
 #include "server/master/master.hpp"
 #include "server/master/sockets.hpp"
-#include "server/master/upgrade.hpp"
 #include "server/nginx/import.hpp"
 #include "server/version.hpp"
+#include "server/worker/worker.hpp"
 
 namespace baton {
 namespace {
@@ -31,10 +31,11 @@ int complain(const std::string& text, int status) {
 }
 
 int check(const master::Invocation& invocation) {
-  if (master::stand_trial(invocation)) return exit_done;
+  if (master::run_if_on_trial(invocation)) return exit_done;
   master::DiskGuard disk;
   master::Credentials credentials(disk);
-  const master::Loaded loaded = master::Loader(disk, credentials).check(invocation.read_config());
+  const master::LoadedConfig loaded =
+      master::load_config(invocation.read_config(), disk, credentials, {});
   for (const auto& warnings : {loaded.warnings, credentials.take_news().warnings,
                                credentials.check_certificates(loaded.config)}) {
     for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
@@ -46,8 +47,8 @@ int check(const master::Invocation& invocation) {
 int explain_request(const CommandLine& line) {
   master::DiskGuard disk;
   master::Credentials credentials(disk);
-  const master::Loaded loaded =
-      master::Loader(disk, credentials).start(line.invocation.read_config(), {});
+  const master::LoadedConfig loaded = master::load_config(line.invocation.read_config(), disk,
+                                                          credentials, {.may_lack_roots = true});
   for (const std::string& warning : loaded.warnings)
     complain("baton: warning: " + warning, exit_done);
   return print(explain(loaded.config, credentials.all(), line.url, line.fields));
@@ -96,6 +97,7 @@ int run(const CommandLine& line) {
 int main(int argc, char** argv) {
   using namespace baton;
   try {
+    worker::run_if_worker();
     return run(parse_command_line(argc, argv));
   } catch (const UsageError& error) {
     return complain(fmt::format("baton: {}\nTry `baton --help`.", error.what()), exit_usage);

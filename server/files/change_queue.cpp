@@ -11,8 +11,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <climits>
-#include <cstring>
 #include <stdexcept>
 
 namespace baton::files {
@@ -33,9 +31,6 @@ constexpr std::uint32_t folder_events = inode_events | IN_CREATE | IN_DELETE | I
 // To add or remove a folder's watch, the kernel visits every entry of it that it has cached. This
 // is some 30,000 entries, which takes it 3 ms.
 constexpr std::uint64_t max_folder_size = 1024 * 1024;
-
-// Enough to empty a full queue of the default size. A writer that outruns that must not hold us.
-constexpr int max_reads = 64;
 
 std::size_t read_limit(const std::string& name) {
   return std::stoul(read_file("/proc/sys/fs/inotify/" + name, 64));
@@ -119,7 +114,8 @@ ChangeQueue::Losses ChangeQueue::take(const std::function<void(const Event&)>& h
   if (!inotify_) return {};
   std::array<pollfd, 2> sources{{{inotify_.get(), POLLIN, 0}, {mountinfo_.get(), POLLPRI, 0}}};
   const bool failed = ::poll(sources.data(), sources.size(), 0) < 0;
-  Losses losses{.events = failed || (sources[0].revents != 0 && !read_events(handle))};
+  Losses losses{.events =
+                    failed || (sources[0].revents != 0 && !read_inotify(inotify_.get(), handle))};
   if (!failed && sources[1].revents == 0 && !mounts_.empty()) return losses;
   for (const auto& [id, mount] : std::exchange(mounts_, read_mount_table()))
     losses.mount_points.push_back(mount.point);
@@ -127,28 +123,6 @@ ChangeQueue::Losses ChangeQueue::take(const std::function<void(const Event&)>& h
   // Without the table, there is no telling what has changed.
   losses.events = losses.events || mounts_.empty();
   return losses;
-}
-
-/// Returns false if any may have been lost.
-bool ChangeQueue::read_events(const std::function<void(const Event&)>& handle) {
-  std::array<char, 16 * 1024> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  bool overflowed = false;
-  for (int round = 0; round < max_reads; ++round) {
-    const ssize_t count = ::read(inotify_.get(), buffer.data(), buffer.size());
-    if (count < 0) return errno == EAGAIN && !overflowed;
-    const auto size = static_cast<std::size_t>(count);
-    for (std::size_t at = 0; at < size;) {
-      inotify_event event{};
-      std::memcpy(&event, &buffer[at], sizeof event);
-      at += sizeof event;
-      overflowed = overflowed || (event.mask & IN_Q_OVERFLOW) != 0;
-      handle({event.wd, event.mask, event.len > 0 ? &buffer[at] : ""});
-      at += event.len;
-    }
-    // There was room for the longest event, so the queue was empty.
-    if (size + 2 * sizeof(inotify_event) + NAME_MAX < buffer.size()) return !overflowed;
-  }
-  return false;
 }
 
 }  // namespace baton::files

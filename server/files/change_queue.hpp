@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/fd.hpp"
+#include "core/inotify.hpp"
 #include "core/pinned.hpp"
 #include "server/files/mounts.hpp"
 
@@ -17,11 +18,7 @@ namespace baton::files {
 /// mounts. The kernel queues a report before the call that made the change returns.
 class ChangeQueue : Pinned {
  public:
-  struct Event {
-    int watch = 0;
-    std::uint32_t mask = 0;  // inotify's flags.
-    std::string_view name;   // In a watched folder. Empty if it is about the watched inode.
-  };
+  using Event = InotifyEvent;
 
   /// What take() found besides events.
   struct Losses {
@@ -65,7 +62,6 @@ class ChangeQueue : Pinned {
  private:
   void open(std::size_t processes);
   Inode examine(int folder, const char* path, int flags);
-  bool read_events(const std::function<void(const Event&)>& handle);
 
   std::string why_unusable_;
   std::size_t max_watches_ = 0;

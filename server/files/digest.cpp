@@ -47,9 +47,9 @@ void Utf8Check::add(std::string_view bytes) {
   // ISO-2022-JP has only ASCII bytes, and shifts to Japanese with this sequence (RFC 1468).
   if (bytes.find("\x1B$B") != std::string_view::npos) failed_ = true;
   while (!failed_ && !bytes.empty()) {
-    if (pending_ == 0) bytes = without_ascii_blocks(bytes);
+    if (reader_.is_between_characters()) bytes = without_ascii_blocks(bytes);
     const std::string_view block = bytes.substr(0, 32);
-    for (const char byte : block) add_byte(static_cast<std::uint8_t>(byte));
+    for (const char byte : block) failed_ |= !reader_.add(byte);
     bytes.remove_prefix(block.size());
   }
 }
@@ -59,21 +59,7 @@ void Utf8Check::add_sample(std::string_view bytes) {
     bytes.remove_prefix(1);
   }
   add(bytes);
-  pending_ = 0;
-}
-
-void Utf8Check::add_byte(std::uint8_t byte) {
-  if (pending_ > 0) {
-    if (byte < low_ || byte > high_) failed_ = true;
-    --pending_;
-    low_ = 0x80;
-    high_ = 0xBF;
-  } else if (byte >= 0x80) {
-    if (byte < 0xC2 || byte > 0xF4) failed_ = true;
-    pending_ = byte >= 0xF0 ? 3 : byte >= 0xE0 ? 2 : 1;
-    low_ = byte == 0xE0 ? 0xA0 : byte == 0xF0 ? 0x90 : 0x80;
-    high_ = byte == 0xED ? 0x9F : byte == 0xF4 ? 0x8F : 0xBF;
-  }
+  reader_ = {};
 }
 
 }  // namespace baton::files

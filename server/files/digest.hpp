@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/utf8.hpp"
+
 struct XXH3_state_s;
 
 // What is learned from a file's bytes. Each entity tag includes its quotes.
@@ -33,15 +35,11 @@ class Utf8Check {
   void add(std::string_view bytes);
   /// For bytes from the middle of a file, which may start and end inside a character.
   void add_sample(std::string_view bytes);
-  bool passed() const { return !failed_ && pending_ == 0; }
+  bool passed() const { return !failed_ && reader_.is_between_characters(); }
 
  private:
-  void add_byte(std::uint8_t byte);
-
+  Utf8Reader reader_;
   bool failed_ = false;
-  std::uint8_t pending_ = 0;  // Continuation bytes to come, the next of which lies in low_..high_.
-  std::uint8_t low_ = 0x80;
-  std::uint8_t high_ = 0xBF;
 };
 
 }  // namespace baton::files

@@ -15,11 +15,12 @@ struct Binding {
   SocketAddress bound;
   config::Purpose purpose{};
 
-  RecordWriter to_record() const;
-  static Binding from_record(const RecordReader& record);
+  void describe(Record& record) {
+    record.field("configured", configured).field("bound", bound).field("purpose", purpose);
+  }
 };
 
-/// All from which a worker builds its snapshot, whether it has just started or is reloading.
+/// All that a worker needs to compile a config, whether it has just started or is reloading.
 struct Configuration {
   std::string text;  // The effective config.
   std::vector<Binding> bindings;
@@ -28,8 +29,14 @@ struct Configuration {
   std::string acme_thumbprint;  // Of the account key, which is all that a challenge needs.
   config::Resolved resolved;    // A confined worker cannot look up a name.
 
-  RecordWriter to_record() const;
-  static Configuration from_record(const RecordReader& record);
+  void describe(Record& record) {
+    record.field("config", text).list("binding", bindings).list("site slot", site_slots);
+    record.field("cache size", memory.cache).field("buffer memory", memory.buffers);
+    record.field("log memory", memory.logs).field("acme thumbprint", acme_thumbprint);
+    record.entries("resolved", resolved, [](Record& name, auto& written, auto& addresses) {
+      name.field("written", written).list("address", addresses);
+    });
+  }
 };
 
 }  // namespace baton::ipc

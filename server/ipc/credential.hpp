@@ -21,6 +21,14 @@ struct Credential {
     /// False for what is made, or written in the config.
     bool is_on_disk() const { return path.starts_with('/'); }
     bool operator==(const File&) const = default;
+
+    void describe(Record& record) {
+      record.field("path", path).field("text", text).field("size", version.size);
+      record.field("device", version.device).field("inode", version.inode);
+      record.field("mtime", version.modified.seconds);
+      record.field("mtime ns", version.modified.nanoseconds);
+      record.field("ctime", version.changed.seconds).field("ctime ns", version.changed.nanoseconds);
+    }
   };
 
   std::string name;  // As in config::credentials_of().
@@ -29,14 +37,9 @@ struct Credential {
   bool is_certificate() const { return files.size() == 2; }
   bool is_client_ca() const { return name.starts_with(config::client_ca_prefix); }
   bool operator==(const Credential&) const = default;
-
-  RecordWriter to_record() const;
-  static Credential from_record(const RecordReader& record);
+  void describe(Record& record) { record.field("name", name).list("file", files); }
 };
 
 using Credentials = std::vector<std::shared_ptr<const Credential>>;
-
-std::string encode(const Credentials& credentials);
-Credentials decode_credentials(std::string_view bytes);
 
 }  // namespace baton::ipc

@@ -2,32 +2,23 @@
 
 #include <algorithm>
 
-#include "core/record.hpp"
-
 namespace baton::ipc {
-namespace {
 
-RecordWriter describe(const HandedOver& connection) {
-  RecordWriter record;
-  record.text("input", connection.input).time("since", connection.waiting_since);
-  record.text("client", connection.client.text()).flag("served", connection.was_served);
-  return record.flag("awaits proxy header", connection.awaits_proxy_header);
+void HandedOver::describe(Record& record) {
+  std::string address = client.text();
+  record.field("input", input).field("since", waiting_since).field("client", address);
+  record.flag("served", was_served).flag("awaits proxy header", awaits_proxy_header);
+  client = IpAddress::parse(address).value_or(IpAddress());
 }
-
-}  // namespace
 
 Transfer receive_handed_over(int inbox, std::vector<HandedOver>& connections) {
   Packet packet;
   const Transfer result = receive_packet(inbox, packet);
   if (result != Transfer::done) return result;
   packet.fds.resize(max_handover_batch);
-  for (const RecordReader& record : RecordReader(packet.bytes).records("connection")) {
-    connections.push_back({.socket = std::move(packet.fds.at(connections.size())),
-                           .client = IpAddress::parse(record.text("client")).value_or(IpAddress()),
-                           .input = std::string(record.text("input")),
-                           .waiting_since = record.time("since"),
-                           .was_served = record.flag("served"),
-                           .awaits_proxy_header = record.flag("awaits proxy header")});
+  Record(packet.bytes).list("connection", connections);
+  for (std::size_t i = 0; i < connections.size(); ++i) {
+    connections[i].socket = std::move(packet.fds.at(i));
   }
   return result;
 }
@@ -53,11 +44,11 @@ void HandoverSender::dispatch() {
 }
 
 Transfer HandoverSender::send_batch(int inbox, std::size_t max_count) {
-  RecordWriter batch;
+  Record batch;
   std::vector<int> sockets;
-  for (const HandedOver& connection : waiting_) {
+  for (HandedOver& connection : waiting_) {
     if (sockets.size() == max_count || batch.bytes().size() > max_handover_input) break;
-    batch.record("connection", describe(connection));
+    batch.field("connection", connection);
     sockets.push_back(connection.socket.get());
   }
   const Transfer result = send_packet(inbox, batch.bytes(), sockets);

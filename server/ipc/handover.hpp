@@ -8,6 +8,7 @@
 #include "core/address.hpp"
 #include "core/channel.hpp"
 #include "core/event_loop.hpp"
+#include "core/record.hpp"
 
 // Passing connections from old workers to new ones. Each worker slot has an inbox, a socket pair
 // that the master keeps as it keeps the listeners, so what is in it survives a crash or a reload.
@@ -26,6 +27,9 @@ struct HandedOver {
   TimePoint waiting_since;
   bool was_served = false;
   bool awaits_proxy_header = false;
+
+  /// The socket travels beside the record.
+  void describe(Record& record);
 };
 
 /// Takes one batch from an inbox into an empty list. A socket is missing if this process had no

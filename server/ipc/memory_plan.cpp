@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::size_t mib = 1024 * 1024;
 constexpr std::size_t for_master_and_libraries = 16 * mib;
-constexpr std::size_t for_each_route = 4096;  // A site's own settings count as one.
+// What a route takes at the peak of a reload, as measured. A site's own settings count as one.
+constexpr std::size_t for_route_in_master = 8 * 1024;
+constexpr std::size_t for_route_in_worker = 4 * 1024 + 512;
 constexpr std::size_t least_for_worker = 24 * mib;
 
 std::size_t less(std::size_t total, std::size_t part) {
@@ -19,10 +21,12 @@ std::size_t less(std::size_t total, std::size_t part) {
 /// The cache takes only half of what is left. The other half is for the heap's waste, for sockets
 /// and watches, which the kernel charges to the same cgroup, and for the old workers in an upgrade.
 MemoryPlan MemoryPlan::of(const config::Config& config, std::size_t memory, std::size_t workers) {
-  std::size_t for_config = 0;
-  for (const config::Site& site : config.sites) for_config += site.routes.size() * for_each_route;
-  const std::size_t share = std::max(
-      less(less(memory, for_master_and_libraries + for_config) / workers, for_config), 4 * mib);
+  std::size_t routes = 0;
+  for (const config::Site& site : config.sites) routes += site.routes.size();
+  const std::size_t for_workers =
+      less(memory, for_master_and_libraries + routes * for_route_in_master);
+  const std::size_t share =
+      std::max(less(for_workers / workers, routes * for_route_in_worker), 4 * mib);
   const config::Limits& limits = config.limits;
   MemoryPlan plan;
   plan.buffers = limits.buffer_memory.value_or(

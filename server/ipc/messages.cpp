@@ -11,34 +11,39 @@ namespace {
 
 /// In the order of Message::Kind. The names are the protocol, and the numbers are not.
 constexpr auto kind_names = std::to_array<std::string_view>(
-    {"serve", "credentials", "prepare", "switch", "discard", "retire", "stop", "reopen",
-     "readiness", "ping", "ready", "failed", "prepared", "cannot prepare", "switched", "retired",
-     "reopened", "wants metrics", "wants to leave"});
+    {"serve",    "credentials", "prepare",  "switch",        "discard",
+     "retire",   "stop",        "reopen",   "readiness",     "ping",
+     "restart",  "ready",       "failed",   "prepared",      "cannot prepare",
+     "switched", "retired",     "reopened", "wants metrics", "wants to leave"});
 static_assert(kind_names.size() == static_cast<std::size_t>(Message::Kind::wants_to_leave) + 1);
 
 // A packet starts with two characters: "<" if it begins a message, and ">" if it ends one.
 constexpr std::size_t header_size = 2;
 constexpr std::size_t max_part_size = 64 * 1024;
 
+void describe(Record& record, std::string& kind, Message& message) {
+  record.field("kind", kind).field("text", message.text).field("change", message.change);
+  record.list("item", message.items);
+}
+
 }  // namespace
 
-std::string encode(const Message& message) {
-  RecordWriter writer;
-  writer.text("kind", kind_names.at(static_cast<std::size_t>(message.kind)));
-  writer.text("text", message.text).count("change", message.change);
-  for (const std::string& item : message.items) writer.text("item", item);
-  return writer.bytes();
+std::string encode(Message message) {
+  std::string kind(kind_names.at(static_cast<std::size_t>(message.kind)));
+  Record record;
+  describe(record, kind, message);
+  return record.bytes();
 }
 
 std::optional<Message> decode(std::string_view bytes) try {
-  const RecordReader reader(bytes);
-  const auto* name = std::find(kind_names.begin(), kind_names.end(), reader.text("kind"));
+  Record record(bytes);
+  std::string kind;
+  Message message;
+  describe(record, kind, message);
+  const auto* name = std::find(kind_names.begin(), kind_names.end(), kind);
   if (name == kind_names.end()) return std::nullopt;
-  const std::vector<std::string_view> items = reader.texts("item");
-  return Message{.kind = static_cast<Message::Kind>(name - kind_names.begin()),
-                 .text = std::string(reader.text("text")),
-                 .items = {items.begin(), items.end()},
-                 .change = reader.count("change")};
+  message.kind = static_cast<Message::Kind>(name - kind_names.begin());
+  return message;
 } catch (const std::runtime_error&) {
   return std::nullopt;
 }

@@ -31,6 +31,7 @@ struct Message {
     reopen,       // Items: "access", "error" or a route's log, one for each descriptor.
     readiness,    // Text: why /readyz is to fail, or empty.
     ping,         // Only makes an idle loop turn.
+    restart,      // When the channel closes, another master's workers have taken over.
     // To the master.
     ready,           // Text: how it is confined.
     failed,          // Text: the cause.
@@ -49,7 +50,7 @@ struct Message {
   std::uint64_t change = 0;  // Which reload `prepare` and its answers belong to.
 };
 
-std::string encode(const Message& message);
+std::string encode(Message message);
 /// Nothing if the message is malformed, or of a kind that this version does not know.
 std::optional<Message> decode(std::string_view bytes);
 

@@ -62,16 +62,17 @@ void Changes::attempt(void (Changes::*step)()) {
   }
 }
 
-Loaded Changes::load() {
+LoadedConfig Changes::load() {
   if (auto loaded = std::exchange(loaded_on_trial_, std::nullopt)) return std::move(*loaded);
-  Loader loader(disk_, credentials_);
-  const std::vector<std::string> default_listen = current_.listeners.systemd_addresses();
-  if (supervisor_.generation() == 0) return loader.start(invocation_.read_config(), default_listen);
-  return loader.reload(invocation_.read_config(), default_listen, current_);
+  const bool is_start = supervisor_.generation() == 0;
+  return load_config(invocation_.read_config(), disk_, credentials_,
+                     {.default_listen = current_.listeners.systemd_addresses(),
+                      .running = is_start ? nullptr : &current_,
+                      .may_lack_roots = is_start});
 }
 
 void Changes::load_next() {
-  // The trial may have read the config before the edit that they are waiting for.
+  // A trial may have read the config before the edit that `-s reload` clients are waiting for.
   if (!loaded_on_trial_) control_.rename(verbs::reload, change_under_way);
   if (supervisor_.generation() > 0) {
     const auto now = std::chrono::floor<std::chrono::microseconds>(loop_.now().time_since_epoch());
@@ -254,7 +255,7 @@ void Changes::leave_for_restart() {
   acme_.stop();
   current_.listeners.release_files();
   // Before our first commit, it is still the last master's workers that serve.
-  if (supervisor_.generation() > 0) workers_.store_channels();
+  if (supervisor_.generation() > 0) workers_.leave_for_restart();
 }
 
 void Changes::finish() {
@@ -265,12 +266,14 @@ void Changes::finish() {
 void Changes::run_trial() {
   name_ = "upgrade";
   control_.rename(verbs::upgrade, change_under_way);
-  trial_.emplace(loop_, invocation_, save());
+  Record state;
+  describe(state);
+  trial_.emplace(loop_, invocation_, state);
 }
 
 void Changes::conclude_trial(int status) {
   try {
-    const std::string findings = trial_.value().conclude(status);
+    std::string findings = trial_.value().conclude(status);
     if (supervisor_.stopping() || workers_.is_stopping()) {
       throw std::runtime_error(Supervisor::stopping_cause);
     }
@@ -279,53 +282,54 @@ void Changes::conclude_trial(int status) {
       throw std::runtime_error(*path + " is on a disk that does not answer; unmount it first");
     }
     log::info("switching to {}", invocation_.binary);
-    StateWriter state = save();
-    state.text("trial", findings);
-    state.flag("reload wanted", supervisor_.reload_wanted());
-    state.flag("upgrade wanted", supervisor_.upgrade_wanted());
+    Record state;
+    describe(state);
+    bool wants_reload = supervisor_.reload_wanted();
+    bool wants_upgrade = supervisor_.upgrade_wanted();
+    state.field("trial", findings);
+    state.flag("reload wanted", wants_reload).flag("upgrade wanted", wants_upgrade);
     become_new_binary(invocation_, state);
   } catch (const std::runtime_error& error) {
     supervisor_.change_failed(error.what(), loop_.now());
   }
 }
 
-StateWriter Changes::save() const {
-  StateWriter state;
-  state.text("config path", invocation_.config_path);
-  state.part("generation", current_.save());
-  state.record("credentials", credentials_.save());
-  for (const auto& [root, fault] : root_watch_.faults()) {
-    state.record("missing root", RecordWriter().text("path", root).text("fault", fault));
-  }
-  state.part("workers", workers_.save());
-  state.part("control", control_.save());
-  state.record("history", history_.save());
-  return state;
+void Changes::describe(Record& state) {
+  std::string config_path = invocation_.config_path;
+  RootFaults faults = root_watch_.faults();
+  state.field("config path", config_path).field("generation", current_);
+  state.field("credentials", credentials_).entries("missing root", faults, "path", "fault");
+  state.part("workers", [&](Record& part) { workers_.describe(part, current_); });
+  state.field("control", control_).field("history", history_);
+  if (state.is_reading()) current_.root_faults = std::move(faults);
+}
+
+Record Changes::rehearse(const std::string& bytes) {
+  Record state(bytes, Record::Descriptors::absent);
+  describe(state);
+  Generation next = current_.prepare_next(load());
+  Record findings;
+  findings.field<LoadedConfig>("loaded", next).field("credentials", credentials_);
+  try_worker(std::move(next), credentials_.all());
+  return findings;
 }
 
 void Changes::restore(const std::string& bytes) {
-  const StateReader state = StateReader::open(bytes, true);
-  current_ = Generation::restore(state.part("generation"));
+  Record state(bytes, Record::Descriptors::inherited);
+  describe(state);
   if (!current_.config.pid_file.empty()) {
     current_.pid_file = std::make_shared<OwnedPath>(current_.config.pid_file);
   }
-  credentials_.restore(state.record("credentials"));
-  for (const RecordReader& root : state.records("missing root")) {
-    current_.root_faults.emplace(root.text("path"), root.text("fault"));
-  }
-  workers_.restore(WorkerPool::Saved::read(state.part("workers")), current_);
-  control_.restore(state.part("control"));
-  history_ = History::restore(state.record("history"));
   adopt_current();
-  const RecordReader findings = state.record("trial");
-  loaded_on_trial_ = Loaded::restore(findings.record("loaded"));
-  credentials_.restore(findings.record("credentials"));
+  state.part("trial", [&](Record& findings) {
+    findings.field("loaded", loaded_on_trial_.emplace()).field("credentials", credentials_);
+  });
   workers_run_old_binary_ = true;
   name_ = "upgrade";
   supervisor_.request_reload();
   // These came during the trial, and wait for the change that has just begun.
-  if (state.flag("reload wanted")) supervisor_.request_reload();
-  if (state.flag("upgrade wanted")) supervisor_.request_upgrade();
+  if (state.has("reload wanted")) supervisor_.request_reload();
+  if (state.has("upgrade wanted")) supervisor_.request_upgrade();
 }
 
 }  // namespace baton::master

@@ -25,6 +25,8 @@ class Changes : Pinned {
   void take_sockets_from_systemd() { current_.listeners = Listeners::from_systemd(); }
   /// Takes over from the master that ran before an upgrade, and asks for the rest of it.
   void restore(const std::string& bytes);
+  /// For a binary on trial: does all that an upgrade would, short of serving. Returns its findings.
+  Record rehearse(const std::string& bytes);
 
   // The supervisor's actions. A step that fails tells the supervisor so.
   void prepare() { attempt(&Changes::load_next); }
@@ -48,18 +50,18 @@ class Changes : Pinned {
   void close_listeners();
   /// Leaves the sockets and the workers in service, for a master that is about to exit.
   void leave_for_restart();
-  /// Lets go of everything. Throws if the start has failed.
+  /// Closes all that the generation has open. Throws if the start has failed.
   void finish();
 
  private:
   void attempt(void (Changes::*step)());
   void load_next();
-  Loaded load();
+  LoadedConfig load();
   void make_current();
   void adopt_current();
   void announce(const std::vector<std::string>& known);
   void run_trial();
-  StateWriter save() const;
+  void describe(Record& state);
 
   std::vector<std::string> apply_credentials(const std::set<std::string>& paths);
   Credentials::News publish_credentials();
@@ -83,7 +85,7 @@ class Changes : Pinned {
   Generation current_;
   std::optional<Generation> pending_;
   std::optional<Trial> trial_;
-  std::optional<Loaded> loaded_on_trial_;  // What the first reload after an upgrade applies.
+  std::optional<LoadedConfig> loaded_on_trial_;  // What the first reload after an upgrade applies.
   bool workers_run_old_binary_ = false;
   History history_;
   std::string_view name_ = "start";  // Of the change under way.

@@ -4,107 +4,126 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <cerrno>
 #include <csignal>
 #include <cstring>
 
 #include "core/resources.hpp"
-#include "server/worker/worker.hpp"
+#include "core/text.hpp"
+#include "server/ipc/exec.hpp"
+#include "server/worker/setup.hpp"
 
 namespace baton::master {
+namespace {
 
-Child::Child(EventLoop& loop, Start start, OnMessage on_message)
-    : access_log(start.generation.config.log.access),
-      error_log(start.generation.config.log.error),
-      route_logs(config::route_logs_of(start.generation.config)),
-      stats_(sizeof(ipc::WorkerStats)),
-      site_stats_(sizeof(ipc::SiteStats)),
-      on_message_(std::move(on_message)),
-      retry_(loop.timers(), [this] { flush(); }) {
-  const std::vector<std::uint64_t>& slots = start.configuration.site_slots;
-  widen_site_stats(*std::max_element(slots.begin(), slots.end()) + 1);
-  auto [ours, theirs] = make_channel();
-  channel_ = std::move(ours);
-  watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
-  fd_store::Lifeline lifeline = fd_store::Lifeline::make();
-  pid_ = checked(::fork(), "cannot start a worker");
-  if (pid_ == 0) become_worker(std::move(start), theirs.get(), lifeline);
-  lifeline_ = std::move(lifeline.write_end);
+/// The master's environment may hold passwords and tokens. A worker keeps only the variables that
+/// configure its libraries, or a sanitizer.
+void drop_environment() {
+  constexpr std::array prefixes{"LD_", "GLIBC_", "MALLOC_", "OPENSSL_", "GCOV_"};
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    std::string_view text = *entry;
+    names.emplace_back(take_until(text, '='));
+  }
+  for (const std::string& name : names) {
+    const auto begins_it = [&](const char* prefix) { return name.starts_with(prefix); };
+    if (std::ranges::none_of(prefixes, begins_it) && !name.ends_with("SAN_OPTIONS")) {
+      ::unsetenv(name.c_str());
+    }
+  }
 }
 
-/// The master's objects are never destroyed in this process, so their descriptors are ours to take.
-void Child::become_worker(Start start, int channel, const fd_store::Lifeline& lifeline) try {
-  Generation& generation = start.generation;
-  // The worker parses its own. With thousands of sites, ours would be dead weight for all its life.
-  std::exchange(generation.config, {});
-  std::vector<int> keep;
-  const auto take = [&](int fd) { return UniqueFd(keep.emplace_back(fd)); };
-  worker::Setup setup{.configuration = std::move(start.configuration),
-                      .credentials = std::move(start.credentials),
-                      .user = generation.user,
-                      .stats = SharedMemory(take(stats_.fd())),
-                      .site_stats = SharedMemory(take(site_stats_.fd())),
-                      .rates = SharedMemory(take(generation.rates->fd())),
-                      .ticket_keys = SharedMemory(take(generation.ticket_memory->fd())),
-                      .channel = take(channel)};
-  for (const SharedFd& socket :
-       generation.listeners.sockets_for(start.slot, generation.worker_count)) {
-    setup.listeners.push_back(take(socket->get()));
+/// Adds what `generation` has open for one slot. It is only for a forked process, where the
+/// master's objects are never destroyed, so that their descriptors are free to take.
+void take_descriptors(const Generation& generation, std::size_t slot, worker::Setup& setup) {
+  const auto take = [](const SharedFd& fd) { return UniqueFd(fd ? fd->get() : -1); };
+  setup.rates = std::move(*generation.rates);
+  setup.ticket_keys = std::move(*generation.ticket_memory);
+  for (const SharedFd& socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
+    setup.listeners.push_back(take(socket));
   }
-  for (std::size_t i = start.slot; i < generation.inboxes.size(); i += generation.worker_count) {
-    setup.inboxes.push_back(take(generation.inboxes[i].read_end->get()));
+  for (std::size_t i = slot; i < generation.inboxes.size(); i += generation.worker_count) {
+    setup.inboxes.push_back(take(generation.inboxes[i].read_end));
   }
-  if (generation.access_log) setup.logs.access = take(generation.access_log->get());
-  if (generation.error_log) setup.logs.error = take(generation.error_log->get());
+  setup.logs = {take(generation.access_log), take(generation.error_log)};
   for (const auto& [target, file] : generation.route_logs) {
-    setup.logs.of_routes[target] = take(file->get());
+    setup.logs.of_routes[target] = take(file);
   }
+}
+
+/// A worker runs our binary afresh, so that it has none of the master's memory or secrets.
+[[noreturn]] void exec_worker(const worker::Setup& setup, const fd_store::Lifeline& lifeline) {
+  const Record record = Record::of(setup);
+  std::vector<int> keep = record.descriptors();
   if (lifeline.read_end) {
     lifeline.attach();
     keep.push_back(lifeline.read_end.get());
   }
-
   close_descriptors_except(keep);
-  worker::run(std::move(setup));
-} catch (const std::exception& error) {
-  write_all(STDERR_FILENO, fmt::format("baton: {}\n", error.what()));
+  drop_environment();
+  const UniqueFd state = memory_file(record.bytes());
+  // The link leads to the binary that runs, even if another has replaced it. It needs /proc.
+  for (const std::string& binary : {std::string("/proc/self/exe"), own_binary()}) {
+    ipc::exec_with_state(binary, {program_invocation_name, "(worker)"}, worker::setup_variable,
+                         state.get(), keep);
+  }
+  throw_errno("cannot run a worker from " + own_binary());
+}
+
+}  // namespace
+
+Child::Child(EventLoop& loop, OnMessage on_message)
+    : loop_(loop), on_message_(std::move(on_message)), retry_(loop.timers(), [this] { flush(); }) {}
+
+void Child::start(const Generation& generation, std::size_t slot, ipc::Configuration configuration,
+                  ipc::Credentials credentials) {
+  use_logs_of(generation.config);
+  stats_ = SharedMemory(sizeof(ipc::WorkerStats));
+  site_stats_ =
+      SharedMemory((std::ranges::max(configuration.site_slots) + 1) * sizeof(ipc::SiteStats));
+  auto [ours, theirs] = make_channel();
+  channel_ = std::move(ours);
+  watch_channel();
+  fd_store::Lifeline lifeline = fd_store::Lifeline::make();
+  pid_ = checked(::fork(), "cannot start a worker");
+  if (pid_ != 0) {
+    lifeline_ = std::move(lifeline.write_end);
+    return;
+  }
+  worker::Setup setup{.configuration = std::move(configuration),
+                      .credentials = std::move(credentials),
+                      .user = generation.user,
+                      .stats = std::move(stats_),
+                      .site_stats = std::move(site_stats_),
+                      .channel = std::move(theirs)};
+  try {
+    take_descriptors(generation, slot, setup);
+    exec_worker(setup, lifeline);
+  } catch (const std::exception& error) {
+    ipc::send_short(setup.channel.get(), {ipc::Message::Kind::failed, error.what()});
+  }
   ::_exit(1);
 }
 
-Child::Saved Child::Saved::read(const StateReader& state) {
-  const std::vector<std::string_view> route_logs = state.texts("route log");
-  return {std::string(state.text("access log")),
-          std::string(state.text("error log")),
-          static_cast<pid_t>(state.number("pid")),
-          state.descriptor("stats"),
-          state.descriptor("site stats"),
-          state.descriptor("channel"),
-          {route_logs.begin(), route_logs.end()},
-          state.find("lifeline") ? state.descriptor("lifeline") : UniqueFd()};
+void Child::describe(Record& record) {
+  record.field("pid", pid_).field("channel", channel_);
+  record.field("stats", stats_).field("site stats", site_stats_);
+  record.field("access log", access_log)
+      .field("error log", error_log)
+      .list("route log", route_logs);
+  if (record.has("lifeline")) record.field("lifeline", lifeline_);
+  if (record.is_reading() && channel_) watch_channel();
 }
 
-Child::Child(EventLoop& loop, Saved saved, OnMessage on_message)
-    : access_log(std::move(saved.access_log)),
-      error_log(std::move(saved.error_log)),
-      route_logs(std::move(saved.route_logs)),
-      stats_(std::move(saved.stats)),
-      site_stats_(std::move(saved.site_stats)),
-      pid_(saved.pid),
-      channel_(std::move(saved.channel)),
-      lifeline_(std::move(saved.lifeline)),
-      on_message_(std::move(on_message)),
-      retry_(loop.timers(), [this] { flush(); }) {
-  watch_.emplace(loop, channel_.get(), [this] { read_messages(); });
+void Child::watch_channel() {
+  watch_.emplace(loop_, channel_.get(), [this] { read_messages(); });
 }
 
-StateWriter Child::save() const {
-  StateWriter state;
-  state.text("access log", access_log).text("error log", error_log).number("pid", pid_);
-  for (const std::string& target : route_logs) state.text("route log", target);
-  state.descriptor("stats", stats_.fd());
-  state.descriptor("site stats", site_stats_.fd());
-  state.descriptor("channel", channel_.get());
-  state.descriptor("lifeline", lifeline_.get());
-  return state;
+void Child::use_logs_of(const config::Config& config) {
+  access_log = config.log.access;
+  error_log = config.log.error;
+  route_logs = config::route_logs_of(config);
 }
 
 SharedFd Child::widen_site_stats(std::size_t slot_count) {
@@ -121,7 +140,7 @@ void Child::send(std::shared_ptr<const std::string> encoded, std::vector<SharedF
   flush();
 }
 
-/// A timer, because epoll cannot tell when fewer descriptors are in flight.
+/// It retries on a timer, because epoll cannot tell when fewer descriptors are in flight.
 void Child::flush() {
   if (!queue_.flush(channel_.get())) retry_.start(2ms);
 }
@@ -135,7 +154,7 @@ void Child::read_messages() {
 }
 
 std::string Child::last_words() {
-  on_message_ = nullptr;  // That it was ready is no longer news to act on.
+  on_message_ = nullptr;  // Nobody may act on a "ready" from a worker that has since exited.
   read_messages();
   return failure_;
 }

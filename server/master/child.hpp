@@ -19,32 +19,13 @@ class Child : Pinned {
  public:
   using OnMessage = std::function<void(const ipc::MessageReader::Received&)>;
 
-  /// What a new worker starts from.
-  struct Start {
-    Generation& generation;  // Only the new process changes it, in its own copy.
-    std::size_t slot;
-    ipc::Configuration configuration;
-    ipc::Credentials credentials;
-  };
+  /// It has no process until start() or describe() gives it one.
+  Child(EventLoop& loop, OnMessage on_message);
 
-  /// What the master that ran before an upgrade knew of a worker.
-  struct Saved {
-    std::string access_log;
-    std::string error_log;
-    pid_t pid = 0;
-    UniqueFd stats;
-    UniqueFd site_stats;
-    UniqueFd channel;
-    std::vector<std::string> route_logs;
-    UniqueFd lifeline;
-
-    static Saved read(const StateReader& state);
-  };
-
-  /// Forks a worker. Throws if it cannot.
-  Child(EventLoop& loop, Start start, OnMessage on_message);
-  Child(EventLoop& loop, Saved saved, OnMessage on_message);
-  StateWriter save() const;
+  /// Starts the worker for one slot of `generation`. Throws if it cannot.
+  void start(const Generation& generation, std::size_t slot, ipc::Configuration configuration,
+             ipc::Credentials credentials);
+  void describe(Record& record);
 
   pid_t pid() const { return pid_; }
   int channel() const { return channel_.get(); }
@@ -63,17 +44,19 @@ class Child : Pinned {
   /// Call this at a steady pace. Returns how many calls in a row have found the loop not turning.
   int check_pulse();
 
-  /// From the worker's own config, which may be older than the master's.
+  /// Notes the logs of the config that the worker now has, which may fall behind the master's.
+  void use_logs_of(const config::Config& config);
   std::string access_log;
   std::string error_log;
   std::vector<std::string> route_logs;
   int unanswered_reopens = 0;
 
  private:
-  [[noreturn]] void become_worker(Start start, int channel, const fd_store::Lifeline& lifeline);
+  void watch_channel();
   void read_messages();
   void flush();
 
+  EventLoop& loop_;
   SharedMemory stats_;
   SharedMemory site_stats_;
   pid_t pid_ = 0;

@@ -2,13 +2,11 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/random.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-
 #include <set>
 
 #include "config/load.hpp"
@@ -153,15 +151,15 @@ void ControlServer::accept() {
     return resume_.start(100ms);
   }
   const uid_t user = peer_of(socket.get()).uid;
-  if (user == 0 || user == ::geteuid()) return add(std::move(socket), "");
+  if (user == 0 || user == ::geteuid()) {
+    return watch(clients_.insert(clients_.end(), {std::move(socket)}));
+  }
   send_reply(socket.get(), {false, "permission denied"});
 }
 
-void ControlServer::add(UniqueFd socket, std::string_view waits_for) {
-  const auto client = clients_.emplace(clients_.end());
-  client->socket = std::move(socket);
-  client->waits_for = waits_for;
-  client->watch.emplace(loop_, client->socket.get(), [this, client] { read(client); });
+void ControlServer::watch(std::list<Client>::iterator client) {
+  client->watch =
+      std::make_unique<Watch>(loop_, client->socket.get(), [this, client] { read(client); });
 }
 
 void ControlServer::read(std::list<Client>::iterator client) {
@@ -188,25 +186,11 @@ void ControlServer::rename(std::string_view name, std::string_view new_name) {
   }
 }
 
-StateWriter ControlServer::save() const {
-  StateWriter state;
-  state.descriptor("listener", listener_.get());
-  for (const Client& client : clients_) {
-    StateWriter part;
-    part.descriptor("socket", client.socket.get());
-    part.text("waits for", client.waits_for);
-    state.part("client", part);
-  }
-  return state;
-}
-
-void ControlServer::restore(const StateReader& state) {
-  listener_ = state.descriptor("listener");
-  if (listener_) watch_listener();
-  for (const StateReader& client : state.parts("client")) {
-    const std::string_view waits_for = client.text("waits for");
-    if (UniqueFd socket = client.descriptor("socket")) add(std::move(socket), waits_for);
-  }
+void ControlServer::describe(Record& record) {
+  record.field("listener", listener_).list("client", clients_);
+  if (!record.is_reading() || !listener_) return;
+  watch_listener();
+  for (auto client = clients_.begin(); client != clients_.end(); ++client) watch(client);
 }
 
 }  // namespace baton::master

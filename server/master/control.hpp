@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "core/event_loop.hpp"
-#include "server/master/saved_state.hpp"
+#include "core/record.hpp"
 #include "server/master/verbs.hpp"
 
 // The socket behind `baton -s`. It is in the abstract namespace, so it needs no setting and no
@@ -37,19 +37,20 @@ class ControlServer : Pinned {
   /// Makes the clients that wait under `name` wait under `new_name`.
   void rename(std::string_view name, std::string_view new_name);
 
-  StateWriter save() const;
-  void restore(const StateReader& state);
+  void describe(Record& record);
 
  private:
   struct Client {
     UniqueFd socket;
     std::string waits_for;  // Empty until it has sent its verb.
-    std::optional<Watch> watch;
+    std::unique_ptr<Watch> watch;
+
+    void describe(Record& record) { record.field("socket", socket).field("waits for", waits_for); }
   };
 
   void watch_listener();
   void accept();
-  void add(UniqueFd socket, std::string_view waits_for);
+  void watch(std::list<Client>::iterator client);
   void read(std::list<Client>::iterator client);
 
   EventLoop& loop_;

@@ -1,10 +1,8 @@
 #include "server/master/credential_watch.hpp"
 
 #include <sys/inotify.h>
-#include <unistd.h>
 
-#include <array>
-#include <cstring>
+#include "core/inotify.hpp"
 
 namespace baton::master {
 namespace {
@@ -71,16 +69,14 @@ void CredentialWatch::poll() {
   std::vector<bool> is_watched;
   is_watched.reserve(paths.size());
   for (const std::string& path : paths) is_watched.push_back(files_.at(path).is_watched);
-  const auto looks = disk_.for_each(paths, DiskGuard::short_patience,
-                                    [paths, is_watched, inotify = inotify_](std::size_t i) {
-                                      // The watch comes first, so that no change falls between it
-                                      // and the look.
-                                      Look look;
-                                      if (!is_watched[i])
-                                        look.watches = add_watches(inotify->get(), paths[i]);
-                                      look.version = FileVersion::of(paths[i]);
-                                      return look;
-                                    });
+  const auto look_at = [paths, is_watched, inotify = inotify_](std::size_t i) {
+    // The watch comes first, so that no change falls between it and the look.
+    Look look;
+    if (!is_watched[i]) look.watches = add_watches(inotify->get(), paths[i]);
+    look.version = FileVersion::of(paths[i]);
+    return look;
+  };
+  const auto looks = disk_.for_each(paths, DiskGuard::short_patience, look_at);
   std::set<std::string> settled;
   for (std::size_t i = 0; i < paths.size(); ++i) {
     const std::optional<Look>& look = looks[i];
@@ -118,24 +114,19 @@ bool CredentialWatch::has_settled(const std::string& path, const FileVersion& ve
 }
 
 void CredentialWatch::read_events() {
-  std::array<char, 4096> buffer{};
-  const ssize_t size = ::read(inotify_->get(), buffer.data(), buffer.size());
-  inotify_event event{};
-  for (ssize_t at = 0; at < size; at += static_cast<ssize_t>(sizeof event + event.len)) {
-    std::memcpy(&event, buffer.data() + at, sizeof event);
-    if ((event.mask & IN_Q_OVERFLOW) != 0) {
-      for (const auto& [path, file] : files_) suspects_.insert(path);
-    }
-    const auto watched = paths_by_watch_.extract(event.wd);
-    if (watched.empty()) continue;
+  const bool is_complete = read_inotify(inotify_->get(), [&](const InotifyEvent& event) {
+    const auto watched = paths_by_watch_.extract(event.watch);
+    if (watched.empty()) return;
     // One event is enough, and the next look watches whatever the path leads to by then.
-    ::inotify_rm_watch(inotify_->get(), event.wd);
+    ::inotify_rm_watch(inotify_->get(), event.watch);
     for (const std::string& path : watched.mapped()) {
       if (!files_.contains(path)) continue;
       files_.at(path).is_watched = false;
       suspects_.insert(path);
     }
-  }
+  });
+  if (is_complete) return;
+  for (const auto& [path, file] : files_) suspects_.insert(path);
 }
 
 }  // namespace baton::master

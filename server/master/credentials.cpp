@@ -29,8 +29,8 @@ ipc::Credential without_texts(const ipc::Credential& credential) {
 }
 
 /// A credential that is not yet known. If it has no files to read, it gets its texts here.
-ipc::Credential describe(const std::string& name,
-                         const std::vector<const config::SecretFile*>& files) {
+ipc::Credential new_credential(const std::string& name,
+                               const std::vector<const config::SecretFile*>& files) {
   ipc::Credential credential{name};
   for (const config::SecretFile* file : files)
     credential.files.push_back({file->path, {}, file->text});
@@ -108,7 +108,7 @@ void Credentials::load(const config::Config& config, config::Diagnostics& diagno
   for (const auto& [name, files] : named) {
     const auto known = entries_.find(name);
     wanted.push_back(known != entries_.end() ? without_texts(*known->second.value)
-                                             : describe(name, files));
+                                             : new_credential(name, files));
   }
   const auto readings = read(std::move(wanted), DiskGuard::long_patience);
   auto reading = readings.begin();
@@ -276,30 +276,17 @@ std::map<std::string, FileVersion> Credentials::versions() const {
   return by_path;
 }
 
-RecordWriter Credentials::save() const {
-  RecordWriter state;
-  for (const auto& [name, entry] : entries_) {
-    RecordWriter record = entry.value->to_record();
-    record.text("fault", entry.fault).flag("unreadable", entry.was_unreadable);
-    record.number("not before", entry.validity.not_before)
-        .number("not after", entry.validity.not_after);
-    for (const std::string& host : entry.validity.hosts) record.text("covers", host);
-    state.record("credential", record);
-  }
-  return state;
-}
-
-void Credentials::restore(const RecordReader& state) {
-  for (const RecordReader& record : state.records("credential")) {
-    const std::vector<std::string_view> hosts = record.texts("covers");
-    Entry entry{
-        .value = std::make_shared<ipc::Credential>(ipc::Credential::from_record(record)),
-        .fault = std::string(record.text("fault")),
-        .was_unreadable = record.flag("unreadable"),
-        .validity = {
-            record.number("not before"), record.number("not after"), {hosts.begin(), hosts.end()}}};
-    entries_.try_emplace(std::string(record.text("name")), std::move(entry));
-  }
+void Credentials::describe(Record& record) {
+  record.entries("credential", entries_, [](Record& part, std::string& name, Entry& entry) {
+    ipc::Credential value = entry.value ? *entry.value : ipc::Credential();
+    value.describe(part);
+    part.field("fault", entry.fault).flag("unreadable", entry.was_unreadable);
+    part.field("not before", entry.validity.not_before)
+        .field("not after", entry.validity.not_after);
+    part.list("covers", entry.validity.hosts);
+    name = value.name;
+    if (!entry.value) entry.value = std::make_shared<ipc::Credential>(std::move(value));
+  });
 }
 
 }  // namespace baton::master

@@ -56,9 +56,8 @@ class Credentials : Pinned {
   ipc::Credentials all() const;
   std::map<std::string, FileVersion> versions() const;
 
-  RecordWriter save() const;
-  /// Adds those that it does not have. It needs neither the disk nor OpenSSL.
-  void restore(const RecordReader& state);
+  /// Reading adds those that it does not have, and needs neither the disk nor OpenSSL.
+  void describe(Record& record);
 
  private:
   struct Entry {

@@ -11,20 +11,15 @@
 #include <cstdlib>
 #include <string>
 
+#include "core/channel.hpp"
 #include "core/text.hpp"
 
 namespace baton::master::fd_store {
-namespace {
-
-// The kernel's SCM_MAX_FD.
-constexpr std::size_t max_per_message = 253;
-
-}  // namespace
 
 void add(std::string_view name, std::span<const int> fds) {
   const std::string message = fmt::format("FDSTORE=1\nFDNAME={}", name);
   while (!fds.empty()) {
-    const std::size_t count = std::min(fds.size(), max_per_message);
+    const std::size_t count = std::min(fds.size(), max_packet_fds);
     ::sd_pid_notify_with_fds(0, 0, message.c_str(), fds.data(), static_cast<unsigned>(count));
     fds = fds.subspan(count);
   }

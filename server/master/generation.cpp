@@ -27,7 +27,7 @@ void check_pid_file(const std::string& path) {
 
 }  // namespace
 
-Generation Generation::prepare_next(Loaded loaded) const {
+Generation Generation::prepare_next(LoadedConfig loaded) const {
   Generation next{std::move(loaded)};
   if (next.config.pid_file != config.pid_file) check_pid_file(next.config.pid_file);
   next.ticket_memory =
@@ -55,9 +55,11 @@ void Generation::open_acme_storage() {
   acme_thumbprint = acme_storage.emplace(config.acme.value()).thumbprint();
 }
 
-ipc::MemoryPlan Generation::memory_plan() const {
+ipc::Configuration Generation::for_workers(std::vector<std::uint64_t> site_slots) const {
   const std::size_t each = std::min(usable_memory() / worker_count, address_space_limit());
-  return ipc::MemoryPlan::of(config, each * worker_count, worker_count);
+  return {config.effective,      listeners.bindings(),
+          std::move(site_slots), ipc::MemoryPlan::of(config, each * worker_count, worker_count),
+          acme_thumbprint,       config.resolved};
 }
 
 void Generation::write_pid_file(const Generation& previous) {
@@ -76,51 +78,13 @@ void Generation::write_pid_file(const Generation& previous) {
   pid_file = std::make_shared<OwnedPath>(path);
 }
 
-StateWriter Generation::save() const {
-  StateWriter state;
-  state.record("loaded", Loaded::save()).count("workers", worker_count);
-  state.text("acme thumbprint", acme_thumbprint);
-  state.part("listeners", listeners.save());
-  for (const Inbox& inbox : inboxes) {
-    StateWriter ends;
-    ends.descriptor("read end", inbox.read_end);
-    ends.descriptor("write end", inbox.write_end);
-    state.part("inbox", ends);
-  }
-  state.descriptor("rates", rates->fd());
-  state.descriptor("ticket keys", ticket_memory->fd());
-  state.descriptor("access log", access_log);
-  state.descriptor("error log", error_log);
-  for (const auto& [target, file] : route_logs) {
-    StateWriter log;
-    log.text("target", target);
-    log.descriptor("file", file);
-    state.part("route log", log);
-  }
-  return state;
-}
-
-Generation Generation::restore(const StateReader& state) {
-  const auto memory = [&](std::string_view name) {
-    UniqueFd fd = state.descriptor(name);
-    return fd ? std::make_shared<SharedMemory>(std::move(fd)) : nullptr;
-  };
-  Generation generation{Loaded::restore(state.record("loaded"))};
-  generation.worker_count = state.count("workers");
-  generation.acme_thumbprint = state.find("acme thumbprint").value_or("");
-  generation.listeners = Listeners::restore(state.part("listeners"));
-  for (const StateReader& ends : state.parts("inbox")) {
-    generation.inboxes.push_back(
-        {ends.shared_descriptor("read end"), ends.shared_descriptor("write end")});
-  }
-  generation.rates = memory("rates");
-  generation.ticket_memory = memory("ticket keys");
-  generation.access_log = state.shared_descriptor("access log");
-  generation.error_log = state.shared_descriptor("error log");
-  for (const StateReader& log : state.parts("route log")) {
-    generation.route_logs.emplace(log.text("target"), log.shared_descriptor("file"));
-  }
-  return generation;
+void Generation::describe(Record& record) {
+  record.field<LoadedConfig>("loaded", *this).field("workers", worker_count);
+  if (record.has("acme thumbprint")) record.field("acme thumbprint", acme_thumbprint);
+  record.field("listeners", listeners).list("inbox", inboxes);
+  record.field("rates", rates).field("ticket keys", ticket_memory);
+  record.field("access log", access_log).field("error log", error_log);
+  record.entries("route log", route_logs, "target", "file");
 }
 
 }  // namespace baton::master

@@ -6,21 +6,24 @@
 #include <vector>
 
 #include "core/shared_memory.hpp"
-#include "server/ipc/memory_plan.hpp"
 #include "server/master/acme/storage.hpp"
 #include "server/master/listeners.hpp"
-#include "server/master/loader.hpp"
+#include "server/master/loaded_config.hpp"
 #include "server/tls/ticket_keys.hpp"
 
 namespace baton::master {
 
 /// One config, with everything that the master has opened for it. A reload builds a new one beside
 /// the old; whichever loses is destroyed, which closes what only it used.
-struct Generation : Loaded {
+struct Generation : LoadedConfig {
   /// Where old workers put connections for the worker of one slot.
   struct Inbox {
     SharedFd read_end;
     SharedFd write_end;
+
+    void describe(Record& record) {
+      record.field("read end", read_end).field("write end", write_end);
+    }
   };
 
   std::size_t worker_count = 0;
@@ -36,7 +39,7 @@ struct Generation : Loaded {
   std::string acme_thumbprint;
 
   /// The generation that follows this one. Throws if any part of it cannot be had.
-  Generation prepare_next(Loaded loaded) const;
+  Generation prepare_next(LoadedConfig loaded) const;
   /// Kept apart from prepare_next(), since a binary on trial must store nothing.
   void open_acme_storage();
   void write_pid_file(const Generation& previous);
@@ -46,10 +49,10 @@ struct Generation : Loaded {
   }
 
   tls::TicketKeys& ticket_keys() const { return ticket_memory->as<tls::TicketKeys>().front(); }
-  ipc::MemoryPlan memory_plan() const;
+  /// What its workers compile. `site_slots` says where they count each site.
+  ipc::Configuration for_workers(std::vector<std::uint64_t> site_slots) const;
 
-  StateWriter save() const;
-  static Generation restore(const StateReader& state);
+  void describe(Record& record);
 };
 
 }  // namespace baton::master

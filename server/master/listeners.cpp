@@ -115,7 +115,7 @@ SocketAddress Listeners::add_group(SocketAddress address, const Listeners& previ
     groups_.push_back(*kept);
     return address;
   }
-  // A trial bind would find our own sockets.
+  // claim() would fail on an address that our own sockets overlap.
   const bool needs_claim = !address.is_unix() && !previous.overlaps(address);
   if (needs_claim) address = claim(address);
   Group group{.address = address, .needs_claim = needs_claim};
@@ -139,7 +139,7 @@ void Listeners::keep_covered_groups(const Listeners& previous) {
 }
 
 void Listeners::start() {
-  // Again, because a server that was starting at the same time may have got there first.
+  // plan() has claimed these, but a server that was starting at the same time may have them by now.
   for (Group& group : groups_) {
     if (std::exchange(group.needs_claim, false)) claim(group.address);
   }
@@ -191,42 +191,21 @@ bool Listeners::overlaps(const SocketAddress& address) const {
   });
 }
 
-StateWriter Listeners::save() const {
-  StateWriter state;
-  for (const Group& group : groups_) {
-    StateWriter part;
-    part.text("address", group.address.text());
-    part.flag("systemd", group.from_systemd).flag("dual stack", group.dual_stack);
-    for (const SharedFd& socket : group.sockets) {
-      StateWriter one;
-      one.descriptor("fd", socket);
-      part.part("socket", one);
-    }
-    state.part("group", part);
+void Listeners::Group::describe(Record& record) {
+  struct Socket {
+    SharedFd fd;
+    void describe(Record& part) { part.field("fd", fd); }
+  };
+  std::vector<Socket> saved(sockets.size());
+  std::ranges::transform(sockets, saved.begin(), [](const SharedFd& fd) { return Socket{fd}; });
+  record.field("address", address).flag("systemd", from_systemd).flag("dual stack", dual_stack);
+  record.list("socket", saved);
+  if (!record.is_reading()) return;
+  for (const Socket& socket : saved) sockets.push_back(socket.fd);
+  // A binary on trial has no socket, and must not remove the running server's file.
+  if (address.is_unix() && !from_systemd && sockets.at(0)) {
+    file = std::make_shared<OwnedPath>(address.path);
   }
-  for (const ipc::Binding& binding : bindings_) state.record("binding", binding.to_record());
-  return state;
-}
-
-Listeners Listeners::restore(const StateReader& state) {
-  Listeners listeners;
-  for (const StateReader& part : state.parts("group")) {
-    Group group{.address = resolve_address(part.text("address")).at(0),
-                .from_systemd = part.flag("systemd"),
-                .dual_stack = part.flag("dual stack")};
-    for (const StateReader& socket : part.parts("socket")) {
-      group.sockets.push_back(socket.shared_descriptor("fd"));
-    }
-    // A binary on trial has no socket, and must not remove the running server's file.
-    if (group.address.is_unix() && !group.from_systemd && group.sockets.at(0)) {
-      group.file = std::make_shared<OwnedPath>(group.address.path);
-    }
-    listeners.groups_.push_back(std::move(group));
-  }
-  for (const RecordReader& binding : state.records("binding")) {
-    listeners.bindings_.push_back(ipc::Binding::from_record(binding));
-  }
-  return listeners;
 }
 
 }  // namespace baton::master

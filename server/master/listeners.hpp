@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "config/config.hpp"
+#include "core/record.hpp"
 #include "server/ipc/configuration.hpp"
-#include "server/master/saved_state.hpp"
 #include "server/master/sockets.hpp"
 
 namespace baton::master {
@@ -41,8 +41,7 @@ class Listeners {
   /// Such as "listening on http://127.0.0.1:8080/", for each address.
   std::vector<std::string> announcements() const;
 
-  StateWriter save() const;
-  static Listeners restore(const StateReader& state);
+  void describe(Record& record) { record.list("group", groups_).list("binding", bindings_); }
 
  private:
   struct Group {
@@ -56,6 +55,7 @@ class Listeners {
     /// Whether all workers accept on its one socket.
     bool is_shared() const { return from_systemd || address.is_unix(); }
     bool serves(const SocketAddress& other) const;
+    void describe(Record& record);
   };
 
   void inherit(UniqueFd socket);

@@ -16,7 +16,7 @@ namespace {
 // The package's unit sends these in place of TERM, as its RestartKillSignal and its KillSignal.
 const int restart_signal = SIGRTMIN;
 const int brief_quit_signal = SIGRTMIN + 1;
-// It is short because a shutdown of the machine waits for it. nginx's unit allows the same.
+// The drain is short because a shutdown of the machine waits for it. nginx's unit allows the same.
 constexpr Duration brief_drain_time = 5s;
 
 /// Connects signals, commands and processes to the supervisor, and has its actions carried out.
@@ -24,6 +24,7 @@ class Master : Pinned {
  public:
   explicit Master(const Invocation& invocation);
   void run();
+  Record rehearse(const std::string& state) { return changes_.rehearse(state); }
   bool has_started() const { return is_upgraded_ || supervisor_.generation() > 0; }
 
  private:
@@ -254,7 +255,7 @@ void run(const Invocation& invocation) {
   // Failed writes are handled where they happen.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // If it was inherited as ignored, the kernel would reap our workers without telling us.
+  // If SIGCHLD was inherited as ignored, the kernel would reap our workers without telling us.
   std::signal(SIGCHLD, SIG_DFL);
   Master master(invocation);
   try {
@@ -263,6 +264,15 @@ void run(const Invocation& invocation) {
     if (master.has_started()) throw Crash(error.what());
     throw;
   }
+}
+
+bool run_if_on_trial(Invocation invocation) {
+  return answer_trial([&](const std::string& state) {
+    // With no arguments at all, `-t` would mean the installed config, which the server does not
+    // use.
+    Record(state).field("config path", invocation.config_path);
+    return Master(invocation).rehearse(state);
+  });
 }
 
 }  // namespace baton::master

@@ -15,4 +15,7 @@ class Crash : public std::runtime_error {
 /// Serves until it is told to stop. Throws if start-up fails.
 void run(const Invocation& invocation);
 
+/// If a running master is trying this binary, takes the test and returns true. Throws if it fails.
+bool run_if_on_trial(Invocation invocation);
+
 }  // namespace baton::master

@@ -166,46 +166,20 @@ std::string Metrics::render() const {
   return page.text;
 }
 
-RecordWriter Metrics::save() const {
-  RecordWriter state;
-  state.count("reloads", reloads).count("failed reloads", failed_reloads);
-  state.count("restarts", worker_restarts).count("credential updates", credential_updates);
+void Metrics::describe(Record& record) {
   // These follow the layout of the workers' shared memory.
-  for (const std::uint64_t value : totals_) state.count("total", value);
-  for (const std::uint64_t value : durations_) state.count("duration", value);
-  for (const std::uint64_t value : closes_[0]) state.count("closed connections", value);
-  for (const std::uint64_t value : closes_[1]) state.count("closed streams", value);
-  for (const Site& site : sites_) {
-    RecordWriter record;
-    record.text("name", site.name).count("bytes", site.bytes);
-    for (const auto& [status, count] : site.requests) {
-      record.record("requests", RecordWriter().count("status", status).count("count", count));
-    }
-    state.record("site", record);
-  }
-  return state;
-}
-
-void Metrics::restore(const RecordReader& state) {
-  const auto fill = [&](std::span<std::uint64_t> values, std::string_view name) {
-    const std::vector<std::uint64_t> saved = state.counts(name);
+  const auto counters = [&](std::string_view name, std::span<std::uint64_t> values) {
+    std::vector<std::uint64_t> saved(values.begin(), values.end());
+    record.list(name, saved);
     std::copy_n(saved.begin(), std::min(saved.size(), values.size()), values.begin());
   };
-  reloads = state.count("reloads");
-  failed_reloads = state.count("failed reloads");
-  worker_restarts = state.count("restarts");
-  credential_updates = state.count("credential updates");
-  fill(totals_, "total");
-  fill(durations_, "duration");
-  fill(closes_[0], "closed connections");
-  fill(closes_[1], "closed streams");
-  sites_.clear();
-  for (const RecordReader& record : state.records("site")) {
-    Site& site = sites_.emplace_back(Site{std::string(record.text("name")), record.count("bytes")});
-    for (const RecordReader& requests : record.records("requests")) {
-      site.requests[requests.count("status")] = requests.count("count");
-    }
-  }
+  counters("total", totals_);
+  counters("duration", durations_);
+  counters("closed connections", closes_[0]);
+  counters("closed streams", closes_[1]);
+  record.field("reloads", reloads).field("failed reloads", failed_reloads);
+  record.field("restarts", worker_restarts).field("credential updates", credential_updates);
+  record.list("site", sites_);
 }
 
 }  // namespace baton::master

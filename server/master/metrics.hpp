@@ -43,8 +43,7 @@ class Metrics {
   /// In Prometheus's text format.
   std::string render() const;
 
-  RecordWriter save() const;
-  void restore(const RecordReader& state);
+  void describe(Record& record);
 
   Health health;
   std::uint64_t credential_updates = 0;
@@ -57,6 +56,11 @@ class Metrics {
     std::string name;
     std::uint64_t bytes = 0;
     std::map<std::uint64_t, std::uint64_t> requests;  // By status.
+
+    void describe(Record& record) {
+      record.field("name", name).field("bytes", bytes);
+      record.entries("requests", requests, "status", "count");
+    }
   };
 
   std::uint64_t total(ipc::Total which) const {

@@ -30,15 +30,6 @@ std::string format_last_change(const History& history, TimePoint now) {
 
 }  // namespace
 
-RecordWriter History::save() const {
-  RecordWriter state;
-  return state.time("started", started).time("changed", last_change).text("result", last_result);
-}
-
-History History::restore(const RecordReader& state) {
-  return {state.time("started"), state.time("changed"), std::string(state.text("result"))};
-}
-
 std::string format_status(const History& history, std::string_view certificates,
                           const Supervisor& supervisor, const Children& children, TimePoint now) {
   std::string text = fmt::format(

@@ -21,8 +21,9 @@ struct History {
     last_result = std::move(result);
     last_change = now;
   }
-  RecordWriter save() const;
-  static History restore(const RecordReader& state);
+  void describe(Record& state) {
+    state.field("started", started).field("changed", last_change).field("result", last_result);
+  }
 };
 
 /// The text of `baton -s status`.

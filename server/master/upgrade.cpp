@@ -1,17 +1,15 @@
 #include "server/master/upgrade.hpp"
 
-#include <fcntl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 
-#include "core/text.hpp"
+#include "server/ipc/exec.hpp"
 #include "server/master/child.hpp"
-#include "server/master/control.hpp"
-#include "server/master/worker_pool.hpp"
+#include "server/master/metrics.hpp"
+#include "server/version.hpp"
 
 namespace baton::master {
 namespace {
@@ -30,62 +28,24 @@ FileVersion version_of(const std::string& binary) {
   return FileVersion(status);
 }
 
-/// Returns only if it fails, with errno set.
-void execute(const std::string& binary, std::vector<std::string> arguments, const char* variable,
-             int state) {
-  ::fcntl(state, F_SETFD, 0);
-  ::setenv(variable, std::to_string(state).c_str(), 1);
-  ::execv(binary.c_str(), pointers_to(arguments).data());
-  const int error = errno;
-  ::unsetenv(variable);
-  errno = error;
+std::string first_line() {
+  return fmt::format("baton state {}\n", ipc::protocol_version);
 }
 
-/// Not open unless the variable is set.
-UniqueFd take_state_file(const char* variable) {
-  const char* value = std::getenv(variable);
-  const auto number = parse_number(value != nullptr ? value : "");
-  ::unsetenv(variable);
-  return number ? UniqueFd(static_cast<int>(*number)) : UniqueFd();
-}
-
-/// The trial has no use for these, but after the exec it would be too late to find one unreadable.
-void read_other_parts(const StateReader& state) {
-  EventLoop loop;
-  ControlServer(loop, nullptr).restore(state.part("control"));
-  WorkerPool::Saved::read(state.part("workers"));
-  History::restore(state.record("history"));
-}
-
-/// The master that we may become forks its workers from this binary, so one must come up.
-void try_worker(Generation& generation, ipc::Credentials credentials) {
-  generation.listeners = {};
-  generation.inboxes.clear();
-  ipc::Configuration configuration{
-      generation.config.effective, {}, Metrics().slots_for(generation.config),
-      generation.memory_plan(),    {}, generation.config.resolved};
-  EventLoop loop;
-  bool is_ready = false;
-  Child child(loop, {generation, 0, std::move(configuration), std::move(credentials)},
-              [&](const auto& received) {
-                is_ready = received.message.kind == ipc::Message::Kind::ready;
-                loop.stop();
-              });
-  loop.run();
-  child.kill();
-  int status = 0;
-  ::waitpid(child.pid(), &status, 0);
-  if (is_ready) return;
-  const std::string cause = child.last_words();
-  throw std::runtime_error("its worker failed: " + (cause.empty() ? describe_exit(status) : cause));
+std::string read_state(const UniqueFd& file) {
+  const std::string bytes = read_memory_file(file.get());
+  if (bytes.starts_with(first_line())) return bytes.substr(first_line().size());
+  throw std::runtime_error(fmt::format(
+      "version {} cannot read the state of the server that is running; restart it instead",
+      version));
 }
 
 }  // namespace
 
-Trial::Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& state)
+Trial::Trial(EventLoop& loop, const Invocation& invocation, const Record& state)
     : binary_(invocation.binary),
       version_(version_of(binary_)),
-      state_(memory_file(state.finish())),
+      state_(memory_file(first_line() + state.bytes())),
       output_(memory_file()),
       deadline_(loop.timers(), [this] {
         timed_out_ = true;
@@ -101,7 +61,7 @@ Trial::Trial(EventLoop& loop, const Invocation& invocation, const StateWriter& s
   }
   ::dup2(output_.get(), STDOUT_FILENO);
   ::dup2(output_.get(), STDERR_FILENO);
-  execute(binary_, arguments, trial_variable, state_.get());
+  ipc::exec_with_state(binary_, arguments, trial_variable, state_.get());
   write_all(STDERR_FILENO, "cannot run it: " + error_text(errno));
   ::_exit(127);
 }
@@ -129,45 +89,48 @@ std::string Trial::conclude(int status) {
                                        output.empty() ? "" : "\n", output));
 }
 
-void become_new_binary(const Invocation& invocation, const StateWriter& state) {
-  const UniqueFd state_file = memory_file(state.finish());
-  for (const int fd : state.descriptors()) ::fcntl(fd, F_SETFD, 0);
-  execute(invocation.binary, invocation.arguments, upgrade_variable, state_file.get());
-  const int error = errno;
-  for (const int fd : state.descriptors()) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
-  throw std::runtime_error(fmt::format("cannot run {}: {}", invocation.binary, error_text(error)));
+void become_new_binary(const Invocation& invocation, const Record& state) {
+  const UniqueFd state_file = memory_file(first_line() + state.bytes());
+  ipc::exec_with_state(invocation.binary, invocation.arguments, upgrade_variable, state_file.get(),
+                       state.descriptors());
+  throw_errno("cannot run " + invocation.binary);
 }
 
 std::optional<std::string> take_upgrade_state() {
-  const UniqueFd file = take_state_file(upgrade_variable);
-  return file ? std::optional(read_memory_file(file.get())) : std::nullopt;
+  const UniqueFd file = ipc::take_state_file(upgrade_variable);
+  return file ? std::optional(read_state(file)) : std::nullopt;
 }
 
-bool stand_trial(Invocation invocation) {
-  const UniqueFd file = take_state_file(trial_variable);
+bool answer_trial(const std::function<Record(const std::string& state)>& test) {
+  const UniqueFd file = ipc::take_state_file(trial_variable);
   if (!file) return false;
-  const std::string bytes = read_memory_file(file.get());
-  const StateReader state = StateReader::open(bytes, false);
-  // With no arguments at all, `-t` would mean the installed config, which the server does not use.
-  invocation.config_path = state.text("config path");
-  const Generation running = Generation::restore(state.part("generation"));
-  read_other_parts(state);
-  DiskGuard disk;
-  Credentials credentials(disk);
-  credentials.restore(state.record("credentials"));
-  Generation next = running.prepare_next(
-      Loader(disk, credentials)
-          .reload(invocation.read_config(), running.listeners.systemd_addresses(), running));
-  try_worker(next, credentials.all());
-
-  RecordWriter findings;
-  findings.record("loaded", next.Loaded::save()).record("credentials", credentials.save());
+  const Record findings = test(read_state(file));
   if (::ftruncate(file.get(), 0) != 0 || ::lseek(file.get(), 0, SEEK_SET) != 0 ||
       !write_all(file.get(), findings.bytes())) {
     throw_errno("cannot pass on the config");
   }
   write_all(STDOUT_FILENO, passed_line);
   return true;
+}
+
+void try_worker(Generation generation, ipc::Credentials credentials) {
+  generation.listeners = {};
+  generation.inboxes.clear();
+  EventLoop loop;
+  bool is_ready = false;
+  Child child(loop, [&](const auto& received) {
+    is_ready = received.message.kind == ipc::Message::Kind::ready;
+    loop.stop();
+  });
+  child.start(generation, 0, generation.for_workers(Metrics().slots_for(generation.config)),
+              std::move(credentials));
+  loop.run();
+  child.kill();
+  int status = 0;
+  ::waitpid(child.pid(), &status, 0);
+  if (is_ready) return;
+  const std::string cause = child.last_words();
+  throw std::runtime_error("its worker failed: " + (cause.empty() ? describe_exit(status) : cause));
 }
 
 }  // namespace baton::master

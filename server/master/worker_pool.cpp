@@ -54,29 +54,19 @@ void WorkerPool::check_pulses() {
   after_message_();
 }
 
-ipc::Configuration WorkerPool::configuration_of(const Generation& generation) {
-  return {generation.config.effective,
-          generation.listeners.bindings(),
-          metrics_.slots_for(generation.config),
-          generation.memory_plan(),
-          generation.acme_thumbprint,
-          generation.config.resolved};
-}
-
-void WorkerPool::spawn(WorkerId id, Generation& generation, ipc::Credentials credentials) {
-  try {
-    Child::Start start{generation, supervisor_.workers().at(id).slot, configuration_of(generation),
-                       std::move(credentials)};
-    children_.emplace(id, std::make_unique<Child>(loop_, std::move(start), listener_for(id)));
-    if (const UniqueFd& lifeline = children_.at(id)->lifeline()) {
-      fd_store::add(fd_store::lifelines, std::array{lifeline.get()});
-    }
-    children_.at(id)->send(readiness());
-    log::debug("worker {} started", children_.at(id)->pid());
-  } catch (const std::runtime_error& error) {
-    log::error("{}", error.what());
-    supervisor_.worker_exited(id, error.what(), loop_.now());
-  }
+void WorkerPool::spawn(WorkerId id, const Generation& generation,
+                       ipc::Credentials credentials) try {
+  auto child = std::make_unique<Child>(loop_, listener_for(id));
+  child->start(generation, supervisor_.workers().at(id).slot,
+               generation.for_workers(metrics_.slots_for(generation.config)),
+               std::move(credentials));
+  if (child->lifeline()) fd_store::add(fd_store::lifelines, std::array{child->lifeline().get()});
+  child->send(readiness());
+  log::debug("worker {} started", child->pid());
+  children_.emplace(id, std::move(child));
+} catch (const std::runtime_error& error) {
+  log::error("{}", error.what());
+  supervisor_.worker_exited(id, error.what(), loop_.now());
 }
 
 void WorkerPool::send(WorkerId id, Message::Kind kind) {
@@ -88,10 +78,9 @@ void WorkerPool::offer(WorkerId id, const Generation& generation) try {
   const std::uint64_t change = supervisor_.change_number();
   std::shared_ptr<const std::string> encoded = offer_.lock();
   if (std::exchange(offered_change_, change) != change || !encoded) {
+    const Record offer = Record::of(generation.for_workers(metrics_.slots_for(generation.config)));
     offer_ = encoded = std::make_shared<const std::string>(
-        ipc::encode(Message{.kind = Message::Kind::prepare,
-                            .text = configuration_of(generation).to_record().bytes(),
-                            .change = change}));
+        ipc::encode({.kind = Message::Kind::prepare, .text = offer.bytes(), .change = change}));
   }
   Child& child = *children_.at(id);
   std::vector<SharedFd> fds =
@@ -105,17 +94,15 @@ void WorkerPool::offer(WorkerId id, const Generation& generation) try {
 /// The logs go only now, since they may have been reopened after the offer.
 void WorkerPool::switch_over(WorkerId id, const Generation& generation) {
   Child& child = *children_.at(id);
-  child.access_log = generation.config.log.access;
-  child.error_log = generation.config.log.error;
-  child.route_logs = config::route_logs_of(generation.config);
+  child.use_logs_of(generation.config);
   send_logs(child, Message::Kind::switch_over, generation.access_log, generation.error_log,
             generation.route_logs);
 }
 
-void WorkerPool::send_credentials(const ipc::Credentials& changed) {
+void WorkerPool::send_credentials(ipc::Credentials changed) {
   if (changed.empty()) return;
   const auto encoded = std::make_shared<const std::string>(
-      ipc::encode(Message{Message::Kind::credentials, ipc::encode(changed)}));
+      ipc::encode({Message::Kind::credentials, Record().list("credential", changed).bytes()}));
   for (const auto& [id, child] : children_) child->send(encoded);
 }
 
@@ -138,8 +125,9 @@ void WorkerPool::kill(WorkerId id) {
   if (children_.contains(id)) children_.at(id)->kill();
 }
 
-void WorkerPool::store_channels() const {
+void WorkerPool::leave_for_restart() {
   for (const auto& [id, child] : children_) {
+    child->send({Message::Kind::restart});
     fd_store::add(fd_store::channels, std::array{child->channel()});
   }
 }
@@ -219,7 +207,6 @@ void WorkerPool::on_exit(pid_t pid, int status) {
   const bool was_leaving = state == State::retiring || state == State::draining;
   if (state == State::killed || (was_leaving && status == 0)) {
     log::debug("worker {} exited", pid);
-
   } else {
     log::error("{}", cause);
   }
@@ -246,49 +233,22 @@ bool WorkerPool::is_reopening() const {
                      [](const auto& entry) { return entry.second->unanswered_reopens > 0; });
 }
 
-StateWriter WorkerPool::save() const {
-  StateWriter state;
-  state.record("metrics", metrics_.save()).count("generation", supervisor_.generation());
-  state.flag("lost all roots", has_lost_all_roots_);
-  for (const auto& [id, child] : children_) {
-    const Supervisor::Worker& worker = supervisor_.workers().at(id);
-    StateWriter part = child->save();
-    part.count("id", id).count("generation", worker.generation).count("slot", worker.slot);
-    part.count("state", static_cast<std::uint64_t>(worker.state));
-    part.time("started", worker.started).time("deadline", worker.deadline);
-    part.number("drain ms", worker.drain_timeout.count()).flag("owns slot", worker.owns_slot);
-    state.part("worker", part);
-  }
-  return state;
-}
-
-WorkerPool::Saved WorkerPool::Saved::read(const StateReader& state) {
-  Saved saved{.generation = state.count("generation"),
-              .has_lost_all_roots = state.flag("lost all roots")};
-  saved.metrics.restore(state.record("metrics"));
-  for (const StateReader& part : state.parts("worker")) {
-    const WorkerId id = part.count("id");
-    saved.workers[id] = {.generation = part.count("generation"),
-                         .slot = part.count("slot"),
-                         .state = static_cast<State>(part.count("state")),
-                         .started = part.time("started"),
-                         .deadline = part.time("deadline"),
-                         .drain_timeout = Duration(part.number("drain ms")),
-                         .owns_slot = part.flag("owns slot")};
-    saved.children[id] = Child::Saved::read(part);
-  }
-  return saved;
-}
-
-void WorkerPool::restore(Saved saved, const Generation& generation) {
-  metrics_ = std::move(saved.metrics);
-  has_lost_all_roots_ = saved.has_lost_all_roots;
-  for (auto& [id, child] : saved.children) {
-    children_[id] = std::make_unique<Child>(loop_, std::move(child), listener_for(id));
-  }
-  supervisor_.restore(saved.generation,
-                      {generation.worker_count, generation.config.limits.drain_timeout},
-                      std::move(saved.workers), loop_.now());
+void WorkerPool::describe(Record& record, const Generation& current) {
+  std::uint64_t generation = supervisor_.generation();
+  std::map<WorkerId, Supervisor::Worker> workers = supervisor_.workers();
+  record.field("metrics", metrics_).field("generation", generation);
+  record.flag("lost all roots", has_lost_all_roots_);
+  record.entries("worker", workers, [&](Record& part, WorkerId& id, Supervisor::Worker& worker) {
+    part.field("id", id).field("generation", worker.generation).field("slot", worker.slot);
+    part.field("state", worker.state).flag("owns slot", worker.owns_slot);
+    part.field("started", worker.started).field("deadline", worker.deadline);
+    part.field("drain ms", worker.drain_timeout);
+    if (part.is_reading()) children_[id] = std::make_unique<Child>(loop_, listener_for(id));
+    children_.at(id)->describe(part);
+  });
+  if (!record.is_reading()) return;
+  supervisor_.restore(generation, {current.worker_count, current.config.limits.drain_timeout},
+                      std::move(workers), loop_.now());
 }
 
 }  // namespace baton::master

@@ -16,7 +16,7 @@ class WorkerPool : Pinned {
   WorkerPool(EventLoop& loop, Supervisor& supervisor, EventLoop::Callback after_message);
 
   // The supervisor's actions. A worker whose fork has failed since it decided them is left out.
-  void spawn(WorkerId id, Generation& generation, ipc::Credentials credentials);
+  void spawn(WorkerId id, const Generation& generation, ipc::Credentials credentials);
   void send(WorkerId id, ipc::Message::Kind kind);
   void offer(WorkerId id, const Generation& generation);
   void switch_over(WorkerId id, const Generation& generation);
@@ -24,7 +24,7 @@ class WorkerPool : Pinned {
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
   /// Lets the workers serve on after we exit, until the next master is ready.
-  void store_channels() const;
+  void leave_for_restart();
   /// For any process that has ended; one that is no worker is ignored.
   void on_exit(pid_t pid, int status);
 
@@ -32,7 +32,7 @@ class WorkerPool : Pinned {
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
   bool is_reopening() const;
 
-  void send_credentials(const ipc::Credentials& changed);
+  void send_credentials(ipc::Credentials changed);
 
   // Each of these makes /readyz fail in all workers, those still to come too.
   void announce_stop();
@@ -49,24 +49,12 @@ class WorkerPool : Pinned {
   Metrics& metrics() { return metrics_; }
   const Children& children() const { return children_; }
 
-  /// The pool as it was before an upgrade.
-  struct Saved {
-    Metrics metrics;
-    std::uint64_t generation = 0;
-    bool has_lost_all_roots = false;
-    std::map<WorkerId, Supervisor::Worker> workers;
-    std::map<WorkerId, Child::Saved> children;
-
-    static Saved read(const StateReader& state);
-  };
-
-  StateWriter save() const;
-  void restore(Saved saved, const Generation& generation);
+  /// `current` is the generation that the workers serve.
+  void describe(Record& record, const Generation& current);
 
  private:
   Child::OnMessage listener_for(WorkerId id);
   void on_message(WorkerId id, const ipc::MessageReader::Received& received);
-  ipc::Configuration configuration_of(const Generation& generation);
   ipc::Message readiness() const;
   void send_metrics(int channel) const;
   void check_pulses();

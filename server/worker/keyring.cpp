@@ -25,7 +25,7 @@ std::vector<std::shared_ptr<const void>> Keyring::hold_only(const config::Config
 
 Keyring::Entry& Keyring::entry(const std::string& name) {
   const auto found = entries_.find(name);
-  invariant(found != entries_.end(), "a snapshot holds every credential that it names");
+  invariant(found != entries_.end(), "a compiled config holds every credential that it names");
   return *found->second;
 }
 

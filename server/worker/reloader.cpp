@@ -10,7 +10,7 @@ using Kind = ipc::Message::Kind;
 struct Reloader::Build {
   std::uint64_t change = 0;
   std::string offer;
-  std::shared_ptr<Snapshot> snapshot;
+  std::shared_ptr<CompiledConfig> compiled;
   std::string error;
 };
 
@@ -30,8 +30,7 @@ void Reloader::start_build() {
   const auto work = [build = wanted_] {
     try {
       const std::string offer = std::move(build->offer);
-      build->snapshot =
-          std::make_shared<Snapshot>(ipc::Configuration::from_record(RecordReader(offer)));
+      build->compiled = std::make_shared<CompiledConfig>(Record::read<ipc::Configuration>(offer));
     } catch (const std::exception& error) {
       build->error = error.what();
     }
@@ -45,14 +44,14 @@ void Reloader::finish_build(const std::shared_ptr<Build>& build) {
     return;
   }
   wanted_.reset();
-  const Kind kind = build->snapshot ? Kind::prepared : Kind::cannot_prepare;
-  prepared_.value().snapshot = std::move(build->snapshot);
+  const Kind kind = build->compiled ? Kind::prepared : Kind::cannot_prepare;
+  prepared_.value().compiled = std::move(build->compiled);
   constexpr std::size_t max_cause_size = 4096;
   answer_({.kind = kind, .text = build->error.substr(0, max_cause_size), .change = build->change});
 }
 
 Reloader::Prepared Reloader::take() {
-  invariant(prepared_ && prepared_->snapshot, "the master switches only to what was prepared");
+  invariant(prepared_ && prepared_->compiled, "the master switches only to what was prepared");
   return *std::exchange(prepared_, std::nullopt);
 }
 

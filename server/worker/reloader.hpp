@@ -6,7 +6,7 @@
 #include "core/shared_memory.hpp"
 #include "core/thread_pool.hpp"
 #include "server/ipc/messages.hpp"
-#include "server/worker/snapshot.hpp"
+#include "server/worker/compiled_config.hpp"
 
 namespace baton::worker {
 
@@ -15,7 +15,7 @@ namespace baton::worker {
 class Reloader : Pinned {
  public:
   struct Prepared {
-    std::shared_ptr<Snapshot> snapshot;
+    std::shared_ptr<CompiledConfig> compiled;
     SharedMemory site_stats;
     std::vector<UniqueFd> listeners;
   };

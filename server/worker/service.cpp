@@ -47,21 +47,21 @@ Service::Service(EventLoop& loop, Resources resources)
       responder_(*this),
       status_pages_(loop, responder_, resources_.master) {}
 
-void Service::use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_stats) {
-  snapshot->credentials = keyring_.hold_only(snapshot->config);
-  responder_.reset_routes(snapshot->memory.cache / 16);
-  snapshot_ = snapshot;
+void Service::use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory site_stats) {
+  compiled->credentials = keyring_.hold_only(compiled->config);
+  responder_.reset_routes(compiled->memory.cache / 16);
+  compiled_ = compiled;
   site_stats_ = std::move(site_stats);
-  memory_.set_limit(snapshot->memory.buffers);
-  cache_.set_capacity(snapshot->memory.cache);
-  access_log_.set_memory(snapshot->memory.logs);
+  memory_.set_limit(compiled->memory.buffers);
+  cache_.set_capacity(compiled->memory.cache);
+  access_log_.set_memory(compiled->memory.logs);
   changes_.take_share(config().workers.value_or(usable_cpu_count()));
   update_policy();
 }
 
 void Service::update_credentials(const ipc::Credentials& changed) {
   keyring_.update(changed);
-  if (snapshot_) update_policy();
+  if (compiled_) update_policy();
 }
 
 void Service::update_policy() {
@@ -125,8 +125,8 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
 /// The answer to an HTTP challenge follows from its token and our account (RFC 8555 §8.3), so no
 /// file is needed, and every replica that shares the account can give it.
 std::string Service::key_authorization(std::string_view host, std::string_view token) {
-  if (!snapshot_->acme_hosts.contains(host)) return {};
-  return fmt::format("{}.{}", token, snapshot_->acme_thumbprint);
+  if (!compiled_->acme_hosts.contains(host)) return {};
+  return fmt::format("{}.{}", token, compiled_->acme_thumbprint);
 }
 
 /// The check is made for each request, against the CAs of its own site as they are now. So it does

@@ -16,8 +16,8 @@
 #include "server/observe/access_log.hpp"
 #include "server/observe/status_pages.hpp"
 #include "server/tls/context.hpp"
+#include "server/worker/compiled_config.hpp"
 #include "server/worker/keyring.hpp"
-#include "server/worker/snapshot.hpp"
 
 namespace baton::worker {
 
@@ -39,8 +39,8 @@ class Service final : Pinned, public net::Application, http::Backend {
   Service(EventLoop& loop, Resources resources);
 
   /// Its credentials must have come. `site_stats` has room for the sites of all configs so far.
-  void use(const std::shared_ptr<Snapshot>& snapshot, SharedMemory site_stats);
-  const config::Config& config() const { return snapshot_->config; }
+  void use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory site_stats);
+  const config::Config& config() const { return compiled_->config; }
   void update_credentials(const ipc::Credentials& changed);
 
   http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) override;
@@ -103,7 +103,7 @@ class Service final : Pinned, public net::Application, http::Backend {
 
   EventLoop& loop_;
   Resources resources_;
-  std::shared_ptr<const Snapshot> snapshot_;
+  std::shared_ptr<const CompiledConfig> compiled_;
   std::optional<SharedMemory> site_stats_;
   Keyring keyring_;
   tls::Context tls_;

@@ -1,18 +1,22 @@
 #include "server/worker/worker.hpp"
 
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <csignal>
 
 #include "core/resources.hpp"
 #include "core/thread_pool.hpp"
+#include "server/ipc/exec.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/net/acceptor.hpp"
 #include "server/worker/error_log.hpp"
 #include "server/worker/reloader.hpp"
 #include "server/worker/sandbox.hpp"
 #include "server/worker/service.hpp"
+#include "server/worker/setup.hpp"
 
 namespace baton::worker {
 namespace {
@@ -89,6 +93,7 @@ class Worker : Pinned {
   std::optional<Watch> channel_watch_;
   Timer drain_deadline_;
   bool draining_ = false;
+  bool master_restarts_ = false;
 };
 
 Worker::Worker(Setup setup)
@@ -110,8 +115,8 @@ Worker::Worker(Setup setup)
         loop_.stop();
       }) {
   service_.update_credentials(setup.credentials);
-  apply({std::make_shared<Snapshot>(std::move(setup.configuration)), std::move(setup.site_stats),
-         std::move(setup.listeners)},
+  apply({std::make_shared<CompiledConfig>(std::move(setup.configuration)),
+         std::move(setup.site_stats), std::move(setup.listeners)},
         std::move(setup.logs));
   channel_watch_.emplace(loop_, channel_.get(), [this] { read_messages(); });
   loop_.set_after_poll([this] { after_poll(); });
@@ -119,14 +124,17 @@ Worker::Worker(Setup setup)
 
 /// The one way in which a config takes effect, at the start and in every reload.
 void Worker::apply(Reloader::Prepared next, LogFiles logs) {
-  const config::Limits& limits = next.snapshot->config.limits;
-  service_.use(next.snapshot, std::move(next.site_stats));
+  const config::Limits& limits = next.compiled->config.limits;
+  service_.use(next.compiled, std::move(next.site_stats));
+  // Setting OpenSSL up takes milliseconds, which the first client should not have to wait for.
+  const auto has_tls = [](const config::Site& site) { return site.tls.has_value(); };
+  if (std::ranges::any_of(service_.config().sites, has_tls)) service_.tls().native();
   use_logs(std::move(logs));
   acceptor_.take_queued_elsewhere(next.listeners);
-  connections_.use({next.snapshot, &next.snapshot->endpoints}, limits);
+  connections_.use({next.compiled, &next.compiled->endpoints}, limits);
   acceptor_.use(std::move(next.listeners));
   // While logs are reopened, each has its old descriptor and its new one.
-  const std::size_t for_logs = 2 * config::route_logs_of(next.snapshot->config).size();
+  const std::size_t for_logs = 2 * config::route_logs_of(next.compiled->config).size();
   overload_.set_max_connections(max_connections(limits, acceptor_.socket_count() + for_logs));
   return_free_memory();
 }
@@ -170,8 +178,12 @@ void Worker::after_poll() {
 void Worker::read_messages() {
   while (auto received = messages_.receive(channel_.get())) handle(std::move(*received));
   if (!messages_.is_closed()) return;
-  log::warn("the master is gone; finishing the responses under way");
   channel_watch_.reset();
+  if (master_restarts_) {
+    log::info("the restart is done; finishing the responses under way");
+    return retire({}, {});
+  }
+  log::warn("the master is gone; finishing the responses under way");
   stop();
 }
 
@@ -179,8 +191,11 @@ void Worker::handle(Received received) {
   switch (const ipc::Message& message = received.message; message.kind) {
     case Kind::serve:
       return acceptor_.start();
-    case Kind::credentials:
-      return service_.update_credentials(ipc::decode_credentials(message.text));
+    case Kind::credentials: {
+      ipc::Credentials changed;
+      Record(message.text).list("credential", changed);
+      return service_.update_credentials(changed);
+    }
     case Kind::prepare:
       return reloader_.prepare(std::move(received));
     case Kind::switch_over:
@@ -197,6 +212,9 @@ void Worker::handle(Received received) {
       return tell({Kind::reopened});
     case Kind::readiness:
       return service_.set_why_unready(message.text);
+    case Kind::restart:
+      master_restarts_ = true;
+      return;
     default:
       return;
   }
@@ -226,7 +244,13 @@ void Worker::start_draining(bool has_successors) {
 
 }  // namespace
 
-void run(Setup setup) {
+void run_if_worker() {
+  UniqueFd file = ipc::take_state_file(setup_variable);
+  if (!file) return;
+  // The exec has named this process "exe", after /proc/self/exe.
+  ::prctl(PR_SET_NAME, program_invocation_short_name);
+  auto setup = Record::read<Setup>(read_memory_file(file.get()), Record::Descriptors::inherited);
+  file.reset();
   const UniqueFd channel = duplicate(setup.channel.get());
   try {
     if (setup.user) become(*setup.user);

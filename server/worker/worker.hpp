@@ -1,10 +1,8 @@
 #pragma once
 
-#include "server/worker/setup.hpp"
-
 namespace baton::worker {
 
-/// The life of a worker process, from just after the fork until it exits.
-[[noreturn]] void run(Setup setup);
+/// If the master has started this process as a worker, serves until it exits. Otherwise returns.
+void run_if_worker();
 
 }  // namespace baton::worker

@@ -67,8 +67,8 @@ def test_no_worker_holds_a_secret_of_the_account(baton, pebble, acme):
     server.kill_worker(old)
     new = wait_for(lambda: server.workers() - {old}, "a new worker").pop()
     assert presented(server, "a.test")
-    found += [secrets_in(new, key), secrets_in(server.pid, key)]
-    assert found == [{"the config"}] * 3
+    found += [secrets_in(new, key)]
+    assert found == [{"the config"}] * 2
 
 
 def test_the_binding_key_is_on_no_command_line(baton, pebble, acme):

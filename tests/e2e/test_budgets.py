@@ -1,12 +1,13 @@
 """What grows with tenants, logs or files stays within a budget."""
 
+import contextlib
 import os
 from pathlib import Path
 
 import pytest
 
 from harness.status import metrics, status_listener
-from harness.system import KIB, MIB, SANITIZED, noise, wait_for, write
+from harness.system import KIB, MIB, SANITIZED, noise, proc_status, wait_for, write
 from harness.usage import measures_memory, peak_memory
 from harness.wire import request
 
@@ -69,6 +70,34 @@ def test_many_stalled_logs_share_one_budget(baton, folder):
     finally:
         for reader in readers:
             os.close(reader)
+
+
+def test_many_stalled_logs_leave_room_for_a_healthy_one(baton, folder):
+    with contextlib.ExitStack() as readers:
+        for number in range(80):
+            os.mkfifo(folder / f"{number}.log")
+            reader = os.open(folder / f"{number}.log", os.O_RDONLY | os.O_NONBLOCK)
+            readers.callback(os.close, reader)
+        server = baton.serve(log={"access": "main.log"}, site={"route": [
+            {"path": f"/{number}", "access_log": f"{number}.log"} for number in range(80)]})
+        connection, filler = server.connect(), {"User-Agent": "x" * 400, "Referer": "x" * 700}
+        fetch(connection, [request(f"/{n % 80}?{'x' * 1800}", filler) for n in range(10_000)])
+        server.wait_for_error("log lines were lost")
+        fetch(connection, [request("/f.txt", filler)] * 40)
+        wait_for(lambda: (folder / "main.log").read_text().count("\n") == 40, "every line")
+
+
+@measures_memory
+def test_a_worker_with_many_sites_keeps_to_its_plan_through_reloads(baton):
+    def anonymous_memory():
+        return int(proc_status(server.worker(), "RssAnon")[0]) * KIB
+
+    server = baton.serve()
+    before = anonymous_memory()
+    sites = [{"hosts": [f"s{number}.test"]} for number in range(2000)]
+    for change in (server.reload, server.reload, server.upgrade):
+        change(site=sites)
+        assert anonymous_memory() - before < len(sites) * 2560
 
 
 def test_a_reload_that_shrinks_the_cache_leaves_buffer_memory_as_it_is(baton, root):

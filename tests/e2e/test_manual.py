@@ -56,8 +56,9 @@ def test_every_setting_is_documented_once(baton, table, headings, tables):
 
 def test_every_flag_is_in_the_help_the_manual_the_man_page_and_the_completion(baton):
     source = (TOP / "server" / "command_line.cpp").read_text()
-    flags = [f"--{name}" for name in re.findall(r'\{"([\w-]+)", \w+_argument', source)]
-    flags += [f"-{letter}" for letter in re.search(r'argv, "(.*?)"', source)[1].replace(":", "")]
+    options = re.findall(r"""\{(?:'(\w)'|0), (?:"([\w-]+)"|nullptr), (?:true|false),""", source)
+    flags = [f"-{letter}" for letter, _ in options if letter]
+    flags += [f"--{name}" for _, name in options if name]
     assert len(flags) > 10
     documented = rows("configuration.md", "Command line")
     assert sorted(documented) == sorted([*flags, "baton"])

@@ -3,6 +3,7 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -189,3 +190,19 @@ def test_a_restart_can_bind_the_port_at_once(baton, server):
     server.quit()
     again = baton.serve(site={"listen": [f"127.0.0.1:{server.port}"]})
     assert again.get("/f.txt").body == b"first"
+
+
+def test_a_worker_has_the_name_of_its_master_but_not_its_environment(baton):
+    server = baton.serve(launch={"env": {"API_TOKEN": "hush", "OPENSSL_CONF": "/dev/null"}})
+    master, worker = (Path(f"/proc/{pid}") for pid in (server.pid, server.worker()))
+    assert (worker / "comm").read_text() == (master / "comm").read_text()
+    assert b"OPENSSL_CONF" in (worker / "environ").read_bytes()
+    assert b"hush" not in (worker / "environ").read_bytes()
+
+
+def test_a_worker_is_replaced_from_the_running_binary_after_its_file_has_gone(baton):
+    baton.copy_binary()
+    server = baton.serve()
+    baton.binary.unlink()
+    server.kill_worker(server.worker())
+    assert server.get("/f.txt").body == b"first"

@@ -7,19 +7,14 @@ import contextlib
 import os
 import signal
 import socket
-import sys
-from pathlib import Path
 
 import pytest
 
+from benchmark.service_manager import RESTART_SIGNAL, STOP_SIGNAL, ServiceManager
 from harness.load import wrk
 from harness.server import no_leak_check
 from harness.system import alive, free_port, needs, refuses, wait_for
 from harness.wire import Connection, request
-
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tools"))
-
-from benchmark.service_manager import RESTART_SIGNAL, STOP_SIGNAL, ServiceManager  # noqa: E402
 
 
 class Service:
@@ -85,6 +80,21 @@ def test_the_old_workers_serve_until_the_next_master_is_ready(service, upgraded)
         server.must("upgrade")
     service.end_master()
     assert {server.get("/f.txt").body for _ in range(20)} == {b"first"}
+
+
+def test_old_workers_retire_as_after_an_upgrade(service, big):
+    port = free_port()
+    settings = {"status": {"listen": [f"127.0.0.1:{port}"]}}
+    server = service.start(**settings)
+    server.download("/big.bin")
+    check = server.connect(port)
+    assert check.get("/readyz").status == 200
+    check.send(request("/readyz")[:-1])
+    service.restart(**settings)
+    assert " info " in server.wait_for_error("the restart is done")
+    check.send(b"\n")
+    assert check.read_response().status == 200
+    assert "the master is gone" not in server.stderr()
 
 
 def test_after_a_crash_connections_wait_for_the_next_master(service, baton, big):

@@ -3,12 +3,10 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <filesystem>
-#include <functional>
 
 #include "core/fd.hpp"
 #include "core/text.hpp"
@@ -38,37 +36,6 @@ void replace_file(const std::string& path, std::string_view content) {
   ::fsync(UniqueFd(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 }
 
-/// Runs `work` in a child, so that nothing of what it reads stays in our memory, even freed.
-std::string in_another_process(const std::function<std::string()>& work) {
-  const UniqueFd result = memory_file();
-  const pid_t pid = checked(::fork(), "cannot start a process");
-  if (pid == 0) {
-    try {
-      ::_exit(write_all(result.get(), work()) ? 0 : 1);
-    } catch (const std::exception& error) {
-      write_all(result.get(), error.what());
-    }
-    ::_exit(1);
-  }
-  int status = 0;
-  checked(::waitpid(pid, &status, 0), "cannot wait for a process");
-  std::string text = read_memory_file(result.get());
-  if (status != 0) throw std::runtime_error(text.empty() ? "cannot read the account key" : text);
-  return text;
-}
-
-std::string make_or_read_thumbprint(const std::string& key_path) {
-  // A key that cannot be read is an error, and no reason to replace the account.
-  if (!std::filesystem::exists(key_path)) replace_file(key_path, tls::make_key());
-  const std::string key = read_file(key_path, max_file_size);
-  try {
-    return tls::thumbprint_of(key);
-  } catch (const std::exception& error) {
-    throw std::runtime_error(fmt::format("{}: {}; restore it, or delete it to get a new account",
-                                         key_path, error.what()));
-  }
-}
-
 }  // namespace
 
 Storage::Storage(const config::Acme& settings) : folder_(settings.folder) {
@@ -80,7 +47,16 @@ Storage::Storage(const config::Acme& settings) : folder_(settings.folder) {
 }
 
 std::string Storage::thumbprint() const {
-  return in_another_process([this] { return make_or_read_thumbprint(account_key_path()); });
+  const std::string path = account_key_path();
+  // A key that cannot be read is an error, and no reason to replace the account.
+  if (!std::filesystem::exists(path)) replace_file(path, tls::make_key());
+  const std::string key = read_file(path, max_file_size);
+  try {
+    return tls::thumbprint_of(key);
+  } catch (const std::exception& error) {
+    throw std::runtime_error(
+        fmt::format("{}: {}; restore it, or delete it to get a new account", path, error.what()));
+  }
 }
 
 std::string Storage::read_certificate(const std::string& name) const {

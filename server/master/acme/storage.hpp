@@ -23,7 +23,6 @@ class Storage {
   /// Makes the folders if they are missing. Throws if it cannot.
   explicit Storage(const config::Acme& settings);
 
-  /// The master never reads this file, because workers are forked from it and inherit its memory.
   std::string account_key_path() const { return folder_ + "/account.key"; }
   /// Of the account key, which is made if it is missing. Throws if the key cannot be used.
   std::string thumbprint() const;

@@ -36,20 +36,32 @@ TEST_CASE("a wildcard covers the addresses of its family and port") {
   CHECK_FALSE(address("127.0.0.1:80").covers(address("0.0.0.0:80")));
 }
 
-TEST_CASE("a record reads back in any order, past unknown fields, and no truncation of it does") {
-  const std::string odd("1:,\0", 4);
-  RecordWriter writer;
-  writer.text("text", odd).text("from a later version", odd).count("list", UINT64_MAX);
-  writer.count("list", 0).number("number", -5).time("time", TimePoint::max());
-  const auto read = [&](std::string_view bytes) {
-    const RecordReader reader(bytes);
-    return reader.time("time") == TimePoint::max() && reader.text("text") == odd &&
-           reader.number("number") == -5 && !reader.flag("absent") &&
-           reader.counts("list") == std::vector<std::uint64_t>{UINT64_MAX, 0};
-  };
-  CHECK(read(writer.bytes()));
-  for (std::size_t size = 0; size < writer.bytes().size(); ++size) {
-    CHECK_THROWS_AS(read(writer.bytes().substr(0, size)), std::runtime_error);
+struct Sample {
+  std::string text;
+  std::vector<std::uint64_t> list;
+  int number = 0;
+  bool flag = false;
+  std::optional<Duration> optional;
+  std::map<std::string, std::uint16_t> ports;
+  TimePoint time;
+
+  bool operator==(const Sample&) const = default;
+  void describe(Record& record) {
+    record.field("text", text).list("list", list).field("number", number).flag("flag", flag);
+    record.optional("optional", optional).entries("port", ports, "name", "number");
+    record.field("time", time);
+  }
+};
+
+TEST_CASE("a record reads back past unknown fields, and no truncation of it does") {
+  const Sample full{std::string("1:,\0", 4), {UINT64_MAX, 0}, -5, true, 7ms,
+                    {{"a", 1}, {"b", 2}},    TimePoint::max()};
+  for (const Sample& sample : {full, Sample()}) {
+    const std::string bytes = "5:later,1:x," + Record::of(sample).bytes();
+    CHECK((Record::read<Sample>(bytes) == sample));
+    for (std::size_t size = 0; size < bytes.size(); ++size) {
+      CHECK_THROWS_AS(Record::read<Sample>(bytes.substr(0, size)), std::runtime_error);
+    }
   }
 }
 

@@ -55,7 +55,7 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
       deny = "192.0.2.1"
       headers = { X-Frame-Options = "DENY" })"});
   const SocketAddress address = config.sites[0].listen[0].addresses[0];
-  const auto snapshot = std::make_shared<Snapshot>(ipc::Configuration{
+  const auto compiled = std::make_shared<CompiledConfig>(ipc::Configuration{
       config.effective, {{address, address}}, {1}, ipc::MemoryPlan::of(config, 1 << 30, 1)});
   ipc::WorkerStats stats{};
   EventLoop loop;
@@ -63,16 +63,16 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
                          .rates = access::RateTable::make_memory(),
                          .ticket_keys = SharedMemory(sizeof(tls::TicketKeys)),
                          .max_open_files = 16});
-  service.use(snapshot, SharedMemory(2 * sizeof(ipc::SiteStats)));
+  service.use(compiled, SharedMemory(2 * sizeof(ipc::SiteStats)));
   service.use_access_log(memory_file());
   net::Connections connections(loop, service, service.tls(), service.memory(), stats);
-  connections.use({snapshot, &snapshot->endpoints}, config.limits);
+  connections.use({compiled, &compiled->endpoints}, config.limits);
   loop.set_after_poll([&] { connections.run_batch(); });
 
   std::array<int, 2> ends{};
   REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0);
   const UniqueFd client(ends[0]);
-  connections.add(UniqueFd(ends[1]), {.endpoint = {snapshot, snapshot->endpoints.find(address)}});
+  connections.add(UniqueFd(ends[1]), {.endpoint = {compiled, compiled->endpoints.find(address)}});
   const auto fetch = [&](std::string_view request) {
     std::array<char, 65536> reply{};
     write_all(client.get(), request);

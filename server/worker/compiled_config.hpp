@@ -10,10 +10,10 @@
 namespace baton::worker {
 
 /// One config, compiled. A reload makes a new one, and each request holds the one that it began
-/// with, so a snapshot lives until its last reply has left. Any thread may build one.
-struct Snapshot : Pinned {
+/// with, so it lives until its last reply has left. Any thread may build one.
+struct CompiledConfig : Pinned {
   /// Throws if the text does not parse.
-  explicit Snapshot(ipc::Configuration configuration);
+  explicit CompiledConfig(ipc::Configuration configuration);
 
   const config::Config config;
   const net::Endpoints endpoints;
