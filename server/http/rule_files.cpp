@@ -314,44 +314,47 @@ std::string RedirectsFile::destination_of(std::uint32_t number, const Target& ta
 }
 
 HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& faults) {
-  std::vector<std::string>
-      meant;                 // The last pattern, and the stray words that may be meant as one.
-  bool has_pattern = false;  // Whether that pattern is valid, and no stray line has come.
+  Block block;
   const auto read = [&](std::string_view line, std::size_t /*number*/) {
-    std::string_view value = line;
-    const std::string_view name = trim(take_until(value, ':'));
-    if (!meant.empty() && equals_ignoring_case(name, "basic-auth")) {
-      for (const std::string& pattern : meant) guards.add_password(pattern, value);
-      return;
-    }
-    const bool is_path = line.starts_with('/') || line.starts_with('*') || is_url(line);
-    const bool is_field = line.starts_with('!') || (contains(line, ':') && !contains(name, '/'));
-    if (is_path) meant.clear();
-    if (is_path || !is_field) {
-      has_pattern = false;  // The fields of a bad pattern must not go to the one before it.
-      add_as_patterns(words_of(line), meant);
-    }
-    if (might_be_password(line)) {
-      throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a path)");
-    }
-    if (is_path) {
-      patterns_.add(meant.front());
-      fields_.emplace_back();
-      has_pattern = true;
-      return;
-    }
-    if (!has_pattern)
-      throw std::invalid_argument(R"(expected a path, or "Name: value" below a valid one)");
-    const config::Header header = parse_header(line);
-    fields_.back().append(header.name).append(":").append(header.value) += '\n';
+    add_line(line, block, guards);
   };
   read_lines(headers_path, text, faults, read, [&](std::string_view line, std::size_t /*number*/) {
     if (!might_be_password(line)) return false;
-    if (meant.empty()) meant.emplace_back("/*");
-    for (const std::string& pattern : meant) guards.add(pattern, {Guard::Kind::closed});
+    if (block.meant.empty()) block.meant.emplace_back("/*");
+    for (const std::string& pattern : block.meant) guards.add(pattern, {Guard::Kind::closed});
     return true;
   });
   patterns_.seal();
+}
+
+void HeadersFile::add_line(std::string_view line, Block& block, RuleGuards& guards) {
+  std::string_view value = line;
+  const std::string_view name = trim(take_until(value, ':'));
+  if (!block.meant.empty() && equals_ignoring_case(name, "basic-auth")) {
+    for (const std::string& pattern : block.meant) guards.add_password(pattern, value);
+    return;
+  }
+  const bool is_path = line.starts_with('/') || line.starts_with('*') || is_url(line);
+  const bool is_field = line.starts_with('!') || (contains(line, ':') && !contains(name, '/'));
+  if (is_path) block.meant.clear();
+  if (is_path || !is_field) {
+    block.has_pattern = false;  // The fields of a bad pattern must not go to the one before it.
+    add_as_patterns(words_of(line), block.meant);
+  }
+  if (might_be_password(line)) {
+    throw std::invalid_argument(R"(expected "Basic-Auth: name:password" below a path)");
+  }
+  if (is_path) {
+    patterns_.add(block.meant.front());
+    fields_.emplace_back();
+    block.has_pattern = true;
+    return;
+  }
+  if (!block.has_pattern) {
+    throw std::invalid_argument(R"(expected a path, or "Name: value" below a valid one)");
+  }
+  const config::Header header = parse_header(line);
+  fields_.back().append(header.name).append(":").append(header.value) += '\n';
 }
 
 std::size_t HeadersFile::memory_size() const {

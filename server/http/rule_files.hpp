@@ -69,6 +69,14 @@ class HeadersFile {
   std::size_t memory_size() const;
 
  private:
+  /// The path whose fields are being read.
+  struct Block {
+    std::vector<std::string> meant;  // Its pattern, and the stray words that may be meant as one.
+    bool has_pattern = false;        // Whether that pattern is valid, and no stray line has come.
+  };
+
+  void add_line(std::string_view line, Block& block, RuleGuards& guards);
+
   RulePatterns patterns_;
   std::vector<std::string> fields_;  // For each rule, its lines of "Name:value".
 };

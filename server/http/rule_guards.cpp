@@ -48,14 +48,14 @@ void RuleGuards::seal() {
 
 void RuleGuards::add_password(std::string_view pattern, std::string_view pairs) {
   config::Users& users = users_.emplace_front();
-  size_of_rest_ += sizeof users + pairs.size();
+  size_of_rest_ += sizeof(config::Users) + pairs.size();
   while (!(pairs = trim(pairs)).empty() && !pairs.starts_with('#')) {
     std::string_view password = pairs.substr(0, pairs.find_first_of(" \t"));
     pairs.remove_prefix(password.size());
     const std::string_view name = take_until(password, ':');
     size_of_rest_ += sizeof(config::Users::value_type) + 64;  // With the map's node.
-    if (!password.empty())
-      users.emplace(name, std::string(config::plain_password).append(password));
+    if (password.empty()) continue;
+    users.emplace(name, std::string(config::plain_password).append(password));
   }
   add(pattern, {.kind = Guard::Kind::password, .users = &users});
 }

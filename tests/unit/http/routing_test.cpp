@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <deque>
 
 #include "config/load.hpp"
 #include "core/escape.hpp"
