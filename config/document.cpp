@@ -19,6 +19,7 @@ constexpr int max_open_brackets = 64;
 // Each key, list item and table takes some 400 bytes once parsed, and as few as two in the file.
 // 8 MiB of real settings have fewer than this.
 constexpr std::size_t max_items = 1'000'000;
+constexpr std::size_t max_inline_table_size = 80;
 
 /// The index just past the string or comment that starts at `start`.
 std::size_t skip_literal(std::string_view text, std::size_t start) {
@@ -141,8 +142,16 @@ std::string print_key(const std::string& key) {
   return bare ? key : quote(key);
 }
 
+/// Single quotes spare a regular expression its doubled backslashes.
+std::string print_string(const std::string& text) {
+  const auto is_plain = [](char c) { return is_ascii(c) && !is_control(c) && c != '\''; };
+  const bool is_literal = contains(text, '\\') && text.find("${") == text.npos &&
+                          std::all_of(text.begin(), text.end(), is_plain);
+  return is_literal ? '\'' + text + '\'' : quote(text);
+}
+
 std::string print_value(const Node& node) {
-  if (node.kind == Node::Kind::string) return quote(node.text);
+  if (node.kind == Node::Kind::string) return print_string(node.text);
   if (node.kind == Node::Kind::integer) return std::to_string(node.number);
   if (node.kind == Node::Kind::boolean) return node.number != 0 ? "true" : "false";
   const bool is_table = node.kind == Node::Kind::table;
@@ -162,10 +171,12 @@ bool is_array_of_tables(const Node& node) {
 
 void print_table(const Node& table, const std::string& prefix, std::string& out) {
   const auto is_section = [&](const Node& child) {
-    return is_array_of_tables(child) || (prefix.empty() && child.kind == Node::Kind::table);
+    if (child.kind != Node::Kind::table) return is_array_of_tables(child);
+    return prefix.empty() || print_value(child).size() > max_inline_table_size;
   };
   for (const Node& child : table.children) {
-    if (!is_section(child)) out += print_key(child.key) + " = " + print_value(child) + "\n";
+    if (is_section(child)) continue;
+    out += child.comment + print_key(child.key) + " = " + print_value(child) + "\n";
   }
   for (const Node& child : table.children) {
     if (!is_section(child)) continue;
@@ -176,7 +187,7 @@ void print_table(const Node& table, const std::string& prefix, std::string& out)
       continue;
     }
     for (const Node& item : child.children) {
-      out += "\n[[" + name + "]]\n";
+      out += "\n" + item.comment + "[[" + name + "]]\n";
       print_table(item, name + ".", out);
     }
   }

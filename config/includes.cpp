@@ -17,8 +17,6 @@
 namespace baton::config {
 namespace {
 
-// For one file, and for all together. Room for some 20,000 sites.
-constexpr std::size_t max_config_size = 8 * 1024 * 1024;
 constexpr std::size_t max_include_depth = 16;
 
 using FileId = std::pair<std::uint64_t, std::uint64_t>;
@@ -31,19 +29,8 @@ FileId id_of(const std::string& path) {
 /// Only a pattern may match nothing: an empty sites/ folder is normal, a missing file is not.
 std::vector<std::string> find_files(Node& node) {
   const std::string pattern = as_text(node);
-  std::string folder;
-  for (const char c : node.where.source->folder) {
-    if (contains("*?[\\", c)) folder += '\\';
-    folder += c;
-  }
   if (pattern.find_first_of("*?[") == pattern.npos) return {as_path(node)};
-  glob_t found{};
-  const std::unique_ptr<glob_t, decltype(&::globfree)> owner(&found, ::globfree);
-  const auto is_fatal = [](const char*, int error) { return error == EACCES ? 1 : 0; };
-  if (::glob(absolute_path(folder, pattern).c_str(), 0, is_fatal, &found) == GLOB_ABORTED) {
-    throw std::invalid_argument("a folder on the way may not be read");
-  }
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+  return expand_glob(absolute_path(glob_escaped(node.where.source->folder), pattern));
 }
 
 std::list<Node> take_key(Node& table, std::string_view key) {
@@ -120,6 +107,22 @@ class Includer {
 };
 
 }  // namespace
+
+std::string glob_escaped(std::string_view path) {
+  std::string escaped;
+  for (const char c : path) escaped.append(contains("*?[\\", c) ? "\\" : "") += c;
+  return escaped;
+}
+
+std::vector<std::string> expand_glob(const std::string& pattern) {
+  glob_t found{};
+  const std::unique_ptr<glob_t, decltype(&::globfree)> owner(&found, ::globfree);
+  const auto is_fatal = [](const char*, int error) { return error == EACCES ? 1 : 0; };
+  if (::glob(pattern.c_str(), 0, is_fatal, &found) == GLOB_ABORTED) {
+    throw std::invalid_argument("a folder on the way may not be read");
+  }
+  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
+}
 
 Node parse_with_includes(Source source, Reading& reading) {
   Includer includer(reading.diagnostics);
