@@ -27,6 +27,11 @@ std::string escaped(std::string_view text, std::string_view unsafe) {
   return result;
 }
 
+bool ends_after_host(std::string_view url) {
+  const std::size_t scheme_end = url.find("://");
+  return scheme_end != url.npos && url.find('/', scheme_end + 3) == url.size() - 1;
+}
+
 }  // namespace
 
 std::string folder_location(std::string_view last_segment, const Target& target) {
@@ -70,7 +75,10 @@ std::string configured_location(std::string_view pattern, const Site::Pattern& f
     } else if (name == "rest") {
       location += escaped(as_sent(target, capture_of(from, target.path, name)), unsafe);
     } else {
-      append_captured(location, capture_of(from, target.path, name), target);
+      std::string_view text = capture_of(from, target.path, name);
+      // A slash must follow the host, so a capture that brings its own would double it.
+      if (text.starts_with('/') && ends_after_host(location)) text.remove_prefix(1);
+      append_captured(location, text, target);
     }
   });
   keep_on_site(location);
