@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 #include <fnmatch.h>
-#include <glob.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <map>
 
+#include "config/includes.hpp"
 #include "config/values.hpp"
-#include "core/fd.hpp"
 #include "core/text.hpp"
 
 namespace baton::nginx {
@@ -19,22 +17,6 @@ constexpr std::size_t max_include_depth = 16;
 
 std::string folder_of(const std::string& path) {
   return path.substr(0, std::min(path.rfind('/'), path.size()));
-}
-
-std::string glob_escaped(std::string_view text) {
-  std::string escaped;
-  for (const char c : text) escaped.append(contains("*?[\\", c) ? "\\" : "") += c;
-  return escaped;
-}
-
-std::vector<std::string> find_on_disk(const std::string& pattern) {
-  glob_t found{};
-  const std::unique_ptr<glob_t, decltype(&::globfree)> owner(&found, ::globfree);
-  const auto is_fatal = [](const char*, int error) { return error == EACCES ? 1 : 0; };
-  if (::glob(pattern.c_str(), 0, is_fatal, &found) == GLOB_ABORTED) {
-    throw std::runtime_error("a folder on the way may not be read");
-  }
-  return {found.gl_pathv, found.gl_pathv + found.gl_pathc};
 }
 
 /// The output of `nginx -T`: each file once, after a line that names it.
@@ -90,7 +72,7 @@ class Includer {
     folder_ = folder_of(path);
     // A server file lies in a folder such as sites-available, beside which nginx.conf is.
     const auto has_main_file = [&](const std::string& folder) {
-      return !files_.find(glob_escaped(folder) + "/nginx.conf").empty();
+      return !files_.find(config::glob_escaped(folder) + "/nginx.conf").empty();
     };
     if (children_named(top, "http").empty() && !has_main_file(folder_) &&
         has_main_file(folder_of(folder_))) {
@@ -118,8 +100,8 @@ class Includer {
     const std::string& name = include.arg(0);
     if (name.find_first_of("*?[") == name.npos) return {config::absolute_path(folder_, name)};
     std::vector<std::string> paths =
-        files_.find(config::absolute_path(glob_escaped(folder_), name));
-    if (paths.empty()) report_.differs(include, "No file matches, so nothing was included.");
+        files_.find(config::absolute_path(config::glob_escaped(folder_), name));
+    if (paths.empty()) report_.differs(include, "no file matches, so nothing was included");
     return paths;
   }
 
@@ -131,15 +113,13 @@ class Includer {
     for (const std::string& path : paths_of(include))
       is_whole &= add_file(include, path, depth, out);
     return is_whole;
-  } catch (const ImportError&) {
-    throw;
-  } catch (const std::runtime_error& error) {
+  } catch (const std::invalid_argument& error) {
     return give_up(include, error.what());
   }
 
   bool add_file(const Directive& include, const std::string& path, std::size_t depth,
                 std::vector<Directive>& out) {
-    if (std::count(open_.begin(), open_.end(), path) > 0) include.fail("the file includes itself");
+    if (std::ranges::count(open_, path) > 0) include.fail("the file includes itself");
     if (open_.size() > max_include_depth) {
       include.fail(fmt::format("includes are nested over {} deep", max_include_depth));
     }
@@ -165,7 +145,7 @@ class Includer {
   bool give_up(const Directive& include, std::string_view why) {
     const std::string name = '/' + include.arg(0);
     if (name.ends_with("/mime.types") || name.ends_with("/options-ssl-nginx.conf")) {
-      report_.differs(include, "This file could not be read, and is taken to be the usual one.");
+      report_.differs(include, "it could not be read, and is taken to be the usual file");
       return true;
     }
     report_.stop(include, fmt::format("{}, and it could hold a guard", why));
@@ -181,10 +161,6 @@ class Includer {
 };
 
 }  // namespace
-
-Files files_on_disk() {
-  return {find_on_disk, [](const std::string& path) { return read_file(path, max_input_size); }};
-}
 
 Tree read_tree(const std::string& path, std::string_view text, const Files& files, Report& report) {
   const Dump dump(text);
