@@ -138,24 +138,30 @@ class Check {
   /// False if it had to change a route.
   bool try_path(const std::string& path) {
     context_.count_case();
+    const Route* first = route_for(path, theirs_);
+    if (first == nullptr || first->kind == Kind::answer) return true;
     if (!server_) {
       Routes open = view_of(ours_, client_);
       for (Route& route : open) route.access = {};
       server_.emplace(write_site(open, context_));
     }
     Disk empty;
-    compare(path, ask_nginx(theirs_, path, empty), server_->ask(path, empty), "");
+    compare(path, *first, ask_nginx(theirs_, path, empty), server_->ask(path, empty), "");
     for (const std::string& file : empty.missed) {
       if (file.find("/.", file.rfind('/')) != file.npos) continue;  // baton hides it.
       Disk disk{file};
       const Reply nginx = ask_nginx(theirs_, path, disk);
       const Reply baton = server_->ask(path, disk);
-      if (baton.has_file && !nginx.has_file && (nginx.stopped_by != nullptr || !is_public(disk))) {
+      // For an error that nginx did not have, an internal page is no leak.
+      const bool is_comparable =
+          baton.status == 200 || (baton.status == nginx.status && nginx.route->obstacle == nullptr);
+      if (is_comparable && baton.has_file && !nginx.has_file &&
+          (nginx.stopped_by != nullptr || !is_public(disk))) {
         close(path, file, nginx, baton.status);
         server_.reset();
         return false;
       }
-      compare(path, nginx, baton, file);
+      compare(path, *first, nginx, baton, file);
     }
     return true;
   }
@@ -267,11 +273,10 @@ class Check {
     split_off(at, paths).withdraw(target);
   }
 
-  void compare(const std::string& path, const Reply& nginx, const Reply& baton,
+  void compare(const std::string& path, const Route& first, const Reply& nginx, const Reply& baton,
                const std::string& file) {
-    const Route* first = route_for(path, theirs_);
-    if (first == nullptr || nginx.route->obstacle != nullptr) return;
-    const std::string header = odd_header(nginx, baton, *first);
+    if (nginx.route->obstacle != nullptr) return;
+    const std::string header = odd_header(nginx, baton, first);
     const bool is_same = nginx.has_file == baton.has_file && nginx.status == baton.status;
     if (is_same && header.empty()) return;
     // A route for /a/** also takes /a, as the manual says.
@@ -280,7 +285,7 @@ class Check {
     if (is_mild && std::ranges::any_of(theirs_, is_folder)) return;
     const std::string request = file.empty() ? path : path + ", if there is only " + file;
     differences_.try_emplace(
-        nginx.step != nullptr ? nginx.step : &first->origin(),
+        nginx.step != nullptr ? nginx.step : &first.origin(),
         is_same ? fmt::format("for {}, baton differs in the header {}", request, header)
                 : fmt::format("for {}, nginx answers {} and baton {}", request, described(nginx),
                               described(baton)));
@@ -306,7 +311,7 @@ Routes checked(const Routes& routes, Context& context) {
       clients.push_back(client);
     }
   }
-  const std::set<std::string> paths = sample_paths(routes);
+  const std::set<std::string> paths = sample_paths(routes, context);
   for (const Match& client : clients) Check(routes, ours, client, context).run(paths);
   return ours;
 }

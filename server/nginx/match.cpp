@@ -131,8 +131,9 @@ std::string regex_escaped(std::string_view literal) {
 }
 
 bool Pattern::matches(std::string_view path) const {
-  // A map of redirects has thousands of literals, and most differ from the path in size.
-  if (!literal.empty() && literal.size() != path.size()) return false;
+  // A list of redirects may have thousands of patterns, and these tests rule out nearly all.
+  if (!path.starts_with(prefix) || (!literal.empty() && literal.size() != path.size()))
+    return false;
   return regex.matches(path) && (!lookahead || lookahead->matches(path) != is_lookahead_negative);
 }
 

@@ -170,7 +170,7 @@ void add_body(Route& route, const std::string& text, const State& state) {
   if (route.status == 204 || route.status == 205) return;
   route.body = accepted(config::as_text, state.constant(text));
   const std::string& path = state.match.prefix;
-  const http::MediaTypes& types = state.context->media_types;
+  const auto& types = state.context->media_types;
   const Directive* fallback = state.scope.find("default_type");
   const std::string type = state.match.is_exact && contains(path, '.') && types.knows(path)
                                ? types.of(path)

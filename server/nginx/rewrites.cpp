@@ -206,7 +206,9 @@ class Walk {
       add(answer(inner, step, flag == "permanent" ? 301 : 302, target));
     } else if (goes_on ? next_step(rest) == "break" : at.is_in_location && flag == "break") {
       inner.rewritten_by = &step;
-      const auto move = [&] { inner.variables["uri"] = inner.expand(target); };
+      const auto move = [&] {
+        inner.variables["uri"] = inner.expand(target.substr(0, target.find('?')));
+      };
       add(at.report().attempt(step, move) ? serve(inner, locations_)
                                           : Routes{refusal(inner, step)});
     } else if (goes_on && !rest_is_apart(inner, step, rest)) {

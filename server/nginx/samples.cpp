@@ -63,26 +63,26 @@ struct Parts {
   Paths starts{"/", "/x/"};
   Paths endings{"", "x"};
 
-  void add(const Match& match) {
-    if (match.is_exact) return void(whole.insert(match.prefix));
-    starts.insert(match.prefix);
-    if (!match.prefix.ends_with('/')) starts.insert(match.prefix + '/');
+  /// A server may have thousands of redirects, so only routes that lead to files are combined.
+  void add(const Match& match, bool is_combined) {
+    (is_combined && !match.is_exact ? starts : whole).insert(match.prefix);
+    if (match.is_exact) return;
+    if (!match.prefix.ends_with('/')) (is_combined ? starts : whole).insert(match.prefix + '/');
     for (const auto* patterns : {&match.regexes, &match.exceptions}) {
-      for (const PatternPointer& pattern : *patterns) add(*pattern);
+      for (const PatternPointer& pattern : *patterns) add(*pattern, is_combined);
     }
   }
 
-  void add(const Pattern& pattern) {
-    if (!pattern.literal.empty()) return void(whole.insert(pattern.literal));
+  void add(const Pattern& pattern, bool is_combined) {
     const Names examples = examples_of(pattern.text);
     for (const std::string& example : examples) {
       const std::string path = (example.starts_with('/') ? "" : "/x") + example;
       whole.insert({path, path + "/x"});
-      starts.insert(folder_of(path));
-      if (&example != &examples.front()) continue;
-      starts.insert(path);
-      if (!pattern.text.starts_with('^')) endings.insert(path.substr(1));
-      endings.insert(path.substr(path.rfind('/') + 1));
+      const bool is_anchored = pattern.text.starts_with('^');
+      if (&example != &examples.front() || !pattern.literal.empty()) continue;
+      if (is_combined) starts.insert({path, folder_of(path)});
+      if (is_combined || !is_anchored) endings.insert(path.substr(path.rfind('/') + 1));
+      if (!is_anchored) endings.insert(path.substr(1));
     }
   }
 };
@@ -105,16 +105,19 @@ void add_sources(const Route& route, const std::string& target, const Paths& pat
 
 }  // namespace
 
-Paths sample_paths(const Routes& routes) {
+Paths sample_paths(const Routes& routes, Context& context) {
   Parts parts;
   for (const Route& route : routes) {
-    parts.add(route.match);
-    for (const UriGuard& guard : route.uri_guards) parts.add(guard.asked);
+    parts.add(route.match, route.status == 0);
+    for (const UriGuard& guard : route.uri_guards) parts.add(guard.asked, true);
     parts.endings.insert(route.index.begin(), route.index.end());
   }
   Paths paths = parts.whole;
   for (const std::string& start : parts.starts) {
-    for (const std::string& ending : parts.endings) paths.insert(start + ending);
+    for (const std::string& ending : parts.endings) {
+      context.count_case();
+      paths.insert(start + ending);
+    }
   }
   for (const std::string& path : Paths(paths)) {
     const std::string folder = folder_of(path);

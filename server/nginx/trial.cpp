@@ -22,6 +22,7 @@ class Journey {
     const Route* route = reply_.route;
     if (route == nullptr || !route->error_pages.contains(reply_.status)) return reply_;
     const int status = reply_.status;
+    redirects_ = 1;
     go_to(route->error_pages.at(status), asked_);
     if (reply_.has_file) reply_.status = status;
     return reply_;
@@ -72,7 +73,7 @@ class Journey {
         if (redirects_ == 1) disk_.missed.insert(on_disk(path) + "index.html");
         if (!asked.ends_with('/') || target.text != "{path}/") path.pop_back();
         if (disk_.has_folder(on_disk(path))) return serve(path);
-      } else if (disk_.has_file(on_disk(path))) {
+      } else if (has_file(path)) {
         return serve(path);
       }
     }
@@ -81,14 +82,19 @@ class Journey {
 
   void serve(const std::string& path) {
     if (!path.ends_with('/')) {
-      reply_.has_file = disk_.has_file(on_disk(path));
+      reply_.has_file = has_file(path);
       reply_.status = reply_.has_file ? 200 : disk_.has_folder(on_disk(path)) ? 301 : 404;
       return;
     }
     for (const std::string& name : reply_.route->index) {
-      if (!disk_.has_file(on_disk(path + name))) continue;
+      if (!has_file(path + name)) continue;
       return visit(route_for(path + name, routes_, true), path + name);
     }
+  }
+
+  /// Names that are made from a missing fallback or error page are not worth a trial of their own.
+  bool has_file(const std::string& path) {
+    return redirects_ == 1 ? disk_.has_file(on_disk(path)) : disk_.file == on_disk(path);
   }
 
   std::string on_disk(const std::string& path) const {

@@ -192,6 +192,8 @@ class Writer {
     });
     if (!shares_overlays) add_overlays(site_);
     for (auto route = std::reverse_iterator(end); route != routes_.rend(); ++route) {
+      // If the rewrite has become a refusal, the guards must stay.
+      if (route->only_lifts() && route.base()->kind != Kind::rewrite) continue;
       route->kind == Kind::rewrite ? add_rewrite(*route) : add_route(*route, !shares_overlays);
     }
     if (shares_overlays) add_overlays(site_);

@@ -311,14 +311,23 @@ def test_a_whole_config_has_the_default_type_of_nginx(baton):
 
 
 @pytest.mark.parametrize("body, status, entry", [
-    (r"location ~ \.wasm\.gz$ { default_type application/wasm; }", 0, "default_type .*Content-Type"),
+    (r"location ~ \.wasm\.gz$ { default_type application/wasm; }",
+     0, "default_type .*Content-Type"),
     ('add_header ETag "";', 3, "add_header ETag"),
-    ("error_page 404 /index.html; location = /index.html { add_header X-Frame-Options DENY always; }",
-     0, "error_page .*X-Frame-Options"),
+    ("error_page 404 /index.html; location = /index.html { add_header X-A 1 always; }",
+     0, "error_page .*X-A"),
     ("if (-f $request_filename.webp) { rewrite ^ $uri.webp; }", 3, "if .*`variants`"),
     (r"server_name ~^(?<domain>.+)$; location / { root /srv/$domain; }", 3, "root .*{host}")])
 def test_a_line_that_baton_cannot_follow_has_an_entry_that_helps(baton, body, status, entry):
-    assert re.search(f"site.conf:2: {entry}", run(baton, f"server {{ root /a;\n{body} }}", status).stderr)
+    report = run(baton, f"server {{ root /a;\n{body} }}", status).stderr
+    assert re.search(f"site.conf:2: {entry}", report)
+
+
+def test_a_location_that_proxies_has_the_internal_error_page(baton, root):
+    write(root / "50x.html", "sorry")
+    server, _ = serve(baton, """error_page 502 /50x.html; location = /50x.html { internal; }
+        location /api/ { proxy_pass http://127.0.0.1:1; }""", 3)
+    assert server.get("/api/a").body == b"sorry"
 
 
 def test_fancyindex_is_a_listing(baton):
