@@ -12,7 +12,7 @@
 // Whole messages, with descriptors attached, over Unix SOCK_SEQPACKET sockets. Nothing blocks.
 namespace baton {
 
-// Below the default socket buffer, which bounds one message.
+// A packet must fit the kernel's default socket buffer.
 constexpr std::size_t max_packet_size = 128 * 1024;
 // The kernel's SCM_MAX_FD.
 constexpr std::size_t max_packet_fds = 253;

@@ -7,9 +7,9 @@
 namespace baton {
 namespace {
 
-// Up to here, a copy costs less than one more span in a vectored write.
+// Up to this size, a copy costs less than one more span in a vectored write.
 constexpr std::size_t max_copied_run = 4096;
-// Copies are what a client that never reads would make us hold.
+// This bounds the copies that a client who never reads can make us hold.
 constexpr std::size_t max_copied_total = 28 * 1024;
 constexpr std::size_t max_pool_size = 1024 * 1024;
 

@@ -39,7 +39,7 @@ void HandoverSender::dispatch() {
   if (inboxes_.empty()) {
     for (HandedOver& connection : std::exchange(waiting_, {})) give_back_(std::move(connection));
   }
-  // A timer, because epoll cannot tell when fewer descriptors are in flight.
+  // It retries on a timer, because epoll cannot tell when fewer descriptors are in flight.
   if (!waiting_.empty()) retry_.start(5ms);
 }
 

@@ -36,13 +36,7 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
       acme_(loop, credentials_, [this](const std::string& path) { apply_credentials({path}); }),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
       history_{.started = loop.now()} {
-  workers.acme_states = [this] {
-    std::vector<Metrics::AcmeState> all;
-    for (const auto& [name, word, sentence, attempts] : acme_.states()) {
-      all.push_back({name, word, attempts.error, attempts.failures});
-    }
-    return all;
-  };
+  workers.acme_states = [this] { return acme_.states(); };
 }
 
 std::string Changes::describe_certificates() const {
@@ -156,7 +150,7 @@ void Changes::succeed() {
     history_.record("ok", loop_.now());
     ++workers_.metrics().reloads;
   }
-  // These have been logged, but whoever asked may have expected the reload to mend them.
+  // The faults have been logged, but whoever asked may have expected the reload to mend them.
   for (const std::string& fault : credentials_.faults()) outcome += "\nwarning: " + fault;
   for (const std::string& warning : current_.warnings) outcome += "\nwarning: " + warning;
   for (const auto& [root, fault] : root_watch_.faults()) outcome += "\nwarning: " + fault;
@@ -187,7 +181,7 @@ void Changes::fail(const std::string& cause) {
   publish_health();
   ++workers_.metrics().failed_reloads;
   history_.record("failed: " + cause, loop_.now());
-  // systemd waits for this after a failed reload too.
+  // systemd waits for READY after a failed reload too.
   if (!supervisor_.stopping()) ::sd_notify(0, "READY=1\nSTATUS=Serving; the last reload failed");
 }
 
@@ -205,7 +199,7 @@ std::vector<std::string> Changes::apply_credentials(const std::set<std::string>&
 
 Credentials::News Changes::publish_credentials() {
   Credentials::News news = credentials_.take_news();
-  // The first workers were born with theirs.
+  // The first workers get their credentials when they start.
   if (supervisor_.generation() > 0) workers_.send_credentials(news.changed);
   for (const std::string& path : news.applied) log::info("applied the change to {}", path);
   for (const std::string& fault : news.faults) log::error("{}", fault);
@@ -327,7 +321,7 @@ void Changes::restore(const std::string& bytes) {
   workers_run_old_binary_ = true;
   name_ = "upgrade";
   supervisor_.request_reload();
-  // These came during the trial, and wait for the change that has just begun.
+  // Requests that came during the trial wait for the change that has just begun.
   if (state.has("reload wanted")) supervisor_.request_reload();
   if (state.has("upgrade wanted")) supervisor_.request_upgrade();
 }

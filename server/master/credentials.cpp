@@ -46,9 +46,9 @@ ipc::Credential new_credential(const std::string& name,
 
 /// Why browsers would refuse `pair` for `site`. It is parsed, into `parsed`, only for a host that
 /// it is not yet known to cover.
-std::vector<std::string> unfitness(const config::Site& site, const ipc::Credential& pair,
-                                   Credentials::Validity& validity,
-                                   std::shared_ptr<const tls::Certificate>& parsed) {
+std::vector<std::string> reasons_to_distrust(const config::Site& site, const ipc::Credential& pair,
+                                             Credentials::Validity& validity,
+                                             std::shared_ptr<const tls::Certificate>& parsed) {
   std::vector<std::string> faults;
   const std::time_t now = std::time(nullptr);
   if (validity.not_after < now)
@@ -212,7 +212,7 @@ void Credentials::update(const Reading& reading, Entry& entry) {
   if (faults.empty()) {
     news_.applied.push_back(next.files[0].path);
   } else if (next.is_certificate()) {
-    // One that has yet to be ordered is no fault.
+    // It is no fault that an ACME certificate is missing before its first order.
     if (entry.validity.not_after != 0) {
       fault = faults.front().message + "; the last good certificate stays in use";
     }
@@ -242,7 +242,8 @@ std::vector<std::string> Credentials::check_certificates(const config::Config& c
     if (!site.tls) continue;
     Entry& entry = entries_.at(site.tls->name());
     if (entry.validity.not_after == 0 || !chosen.contains(entry.value.get())) continue;
-    for (const std::string& fault : unfitness(site, *entry.value, entry.validity, parsed[&entry])) {
+    for (const std::string& fault :
+         reasons_to_distrust(site, *entry.value, entry.validity, parsed[&entry])) {
       warnings.push_back(fmt::format("the certificate {} of the site {} {}",
                                      site.tls->certificate.path, site.name(), fault));
     }
@@ -267,7 +268,7 @@ ipc::Credentials Credentials::all() const {
 std::map<std::string, FileVersion> Credentials::versions() const {
   std::map<std::string, FileVersion> by_path;
   for (const auto& [name, entry] : entries_) {
-    // One that could not be read counts as unseen, so that it is tried again.
+    // A file that could not be read counts as unseen, so that it is tried again.
     for (const auto& file : entry.value->files) {
       if (file.is_on_disk())
         by_path[file.path] = entry.was_unreadable ? FileVersion() : file.version;

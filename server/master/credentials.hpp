@@ -35,9 +35,10 @@ class Credentials : Pinned {
   /// `disk` must outlive this.
   explicit Credentials(DiskGuard& disk) : disk_(disk) {}
 
-  /// Reads those that `config` names. A fault in one that is new goes to `diagnostics`.
+  /// Reads the credentials that `config` names. A fault in a new one goes to `diagnostics`.
   void load(const config::Config& config, config::Diagnostics& diagnostics);
-  /// Reads anew those that have a file among `paths`. Returns the paths that could not be read.
+  /// Reads anew the credentials that have a file among `paths`. Returns the paths that could not be
+  /// read.
   std::vector<std::string> refresh(const std::set<std::string>& paths);
   void keep_only(const config::Config& config);
   News take_news() { return std::exchange(news_, {}); }
@@ -46,7 +47,7 @@ class Credentials : Pinned {
   /// With `only`, just for those credentials.
   std::vector<std::string> check_certificates(const config::Config& config,
                                               const ipc::Credentials* only = nullptr);
-  /// Why some are not as their files now say.
+  /// A message for each credential whose files have turned bad.
   std::vector<std::string> faults() const;
   const Validity& validity_of(const config::Tls& tls) const {
     return entries_.at(tls.name()).validity;
@@ -56,7 +57,7 @@ class Credentials : Pinned {
   ipc::Credentials all() const;
   std::map<std::string, FileVersion> versions() const;
 
-  /// Reading adds those that it does not have, and needs neither the disk nor OpenSSL.
+  /// Reading adds the credentials that are new, and needs neither the disk nor OpenSSL.
   void describe(Record& record);
 
  private:

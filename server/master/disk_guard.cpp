@@ -31,7 +31,7 @@ struct DiskGuard::Batch {
 
   /// Waits for as long as the thread makes progress. After that it only finishes the path that it
   /// is at. Returns how many it has taken on.
-  std::size_t follow(Duration patience) {
+  std::size_t wait_while_progressing(Duration patience) {
     std::unique_lock lock(mutex);
     for (std::size_t seen = SIZE_MAX; std::exchange(seen, done) != done;) {
       if (all_done.wait_for(lock, patience, [this] { return done == wanted; })) break;
@@ -57,7 +57,7 @@ struct DiskGuard::Batch {
 
 std::vector<std::size_t> DiskGuard::run(const std::vector<std::string>& paths, Duration patience,
                                         Step step) {
-  forget_those_that_returned();
+  forget_finished_threads();
   const auto shared_step = std::make_shared<const Step>(std::move(step));
   std::vector<std::size_t> places;
   for (std::size_t place = 0; place < paths.size(); ++place) {
@@ -76,7 +76,7 @@ std::vector<std::size_t> DiskGuard::run(const std::vector<std::string>& paths, D
     } catch (const std::system_error&) {
       batch->work();  // A limit on threads must not keep a password from being revoked.
     }
-    rest = rest.subspan(batch->follow(is_first ? patience : patience_once_stuck));
+    rest = rest.subspan(batch->wait_while_progressing(is_first ? patience : patience_once_stuck));
     if (!is_first) deadline = std::chrono::steady_clock::now() + patience;
   }
   std::vector<std::size_t> finished;
@@ -94,12 +94,12 @@ std::vector<std::size_t> DiskGuard::run(const std::vector<std::string>& paths, D
   return finished;
 }
 
-void DiskGuard::forget_those_that_returned() {
+void DiskGuard::forget_finished_threads() {
   std::erase_if(stuck_, [](const auto& entry) { return entry.second.expired(); });
 }
 
 std::optional<std::string> DiskGuard::stuck_path() {
-  forget_those_that_returned();
+  forget_finished_threads();
   return stuck_.empty() ? std::nullopt : std::optional(stuck_.begin()->first);
 }
 

@@ -45,7 +45,7 @@ class DiskGuard {
 
   /// Returns the places of the paths that are done.
   std::vector<std::size_t> run(const std::vector<std::string>& paths, Duration patience, Step step);
-  void forget_those_that_returned();
+  void forget_finished_threads();
 
   std::map<std::string, std::weak_ptr<Batch>> stuck_;
 };

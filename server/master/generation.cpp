@@ -14,7 +14,7 @@
 namespace baton::master {
 namespace {
 
-/// The file is written last, which for an upgrade is too late to turn back.
+/// The pid_file is written last, which for an upgrade is too late to turn back.
 void check_pid_file(const std::string& path) {
   const std::string folder = path.substr(0, path.rfind('/') + 1);
   const auto may_write = [](const std::string& place) {

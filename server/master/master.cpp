@@ -171,7 +171,7 @@ void Master::reap_children() {
   }
 }
 
-/// Follows every event, so that the supervisor never decides on actions that are still to be done.
+/// Carries out the supervisor's actions. It runs after every event, so none is left for the next.
 void Master::settle() {
   while (const auto action = supervisor_.next_action()) perform(*action);
   if (!workers_.is_reopening()) control_.answer(verbs::reopen, {true, "logs reopened"});

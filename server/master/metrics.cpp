@@ -76,9 +76,10 @@ void add_health(Page& page, const Metrics::Health& health) {
                 time);
   }
   page.start("baton_acme_failures", "gauge", "Orders that have failed in a row.");
-  for (const auto& [site, state, error, failures] : health.acme) {
-    page.sample(fmt::format(R"({{site="{}",state="{}",error="{}"}})", site, state, label(error)),
-                failures);
+  for (const auto& [site, state, sentence, attempts] : health.acme) {
+    page.sample(
+        fmt::format(R"({{site="{}",state="{}",error="{}"}})", site, state, label(attempts.error)),
+        attempts.failures);
   }
   page.start("baton_missing_roots", "gauge", "Roots that the workers cannot enter.");
   for (const auto& [site, root] : health.missing_roots) {

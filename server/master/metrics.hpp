@@ -10,6 +10,7 @@
 #include "config/config.hpp"
 #include "core/record.hpp"
 #include "server/ipc/stats.hpp"
+#include "server/master/acme/manager.hpp"
 
 namespace baton::master {
 
@@ -17,19 +18,12 @@ namespace baton::master {
 /// living ones to a copy for each scrape, so no counter ever falls.
 class Metrics {
  public:
-  struct AcmeState {
-    std::string site;
-    std::string_view state;
-    std::string error;
-    std::uint64_t failures = 0;
-  };
-
   /// What the master knows of the running config. The pairs are a site's name and a path.
   struct Health {
     std::map<std::pair<std::string, std::string>, std::time_t> certificate_expiries;
     std::set<std::pair<std::string, std::string>> missing_roots;
     std::size_t faulty_credentials = 0;
-    std::vector<AcmeState> acme;
+    std::vector<acme::Manager::State> acme;
   };
 
   /// Where workers count each site of `config`. A name keeps its slot for as long as baton runs, so

@@ -15,7 +15,7 @@ using Step = Supervisor::Step;
 constexpr TimePoint never = TimePoint::max();
 constexpr Duration start_timeout = 30s;
 constexpr Duration answer_timeout = 10s;  // To retire or to switch.
-// A worker ends its own drain at drain_timeout. This is for one that cannot.
+// A worker ends its own drain at drain_timeout. One that fails to is killed this much later.
 constexpr Duration exit_timeout = 10s;
 
 // A slot whose workers keep dying younger than this is in a crash loop.
@@ -108,7 +108,7 @@ void Supervisor::committed(TimePoint now) {
     if (worker.generation == generation_ && worker.owns_slot) continue;
     worker.owns_slot = false;
     if (worker.state == State::starting) kill(id, worker);
-    // One that drains already learns which addresses remain.
+    // A worker that is draining already is retired again, to learn which addresses remain.
     if (worker.state != State::killed) retire(id, worker, now);
   }
   advance();
@@ -177,7 +177,7 @@ void Supervisor::worker_wants_to_leave(WorkerId id, TimePoint now) {
 
 void Supervisor::worker_stuck(WorkerId id, TimePoint now) {
   Worker& worker = workers_.at(id);
-  // One that is starting has a deadline of its own.
+  // A worker that is starting has a deadline of its own.
   if (worker.state == State::starting || worker.state == State::killed || is_pending(worker))
     return;
   emit(Kind::report, id,

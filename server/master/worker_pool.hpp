@@ -43,7 +43,7 @@ class WorkerPool : Pinned {
   void log_confinement();
 
   /// Asked on every scrape.
-  std::function<std::vector<Metrics::AcmeState>()> acme_states;
+  std::function<std::vector<acme::Manager::State>()> acme_states;
 
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }

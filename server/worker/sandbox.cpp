@@ -52,9 +52,9 @@ constexpr std::string_view harmless_calls =
     // Sanitizers test memory by writing it to a pipe.
     "pipe pipe2";
 
-// The newest that this file knows.
+// The newest version of Landlock whose rights are listed here.
 constexpr long max_landlock_abi = 6;
-// Before this, Landlock let O_RDONLY | O_TRUNC through.
+// Earlier versions of Landlock let O_RDONLY | O_TRUNC through.
 constexpr long landlock_abi_with_truncate = 3;
 
 /// Forbids all that version `abi` knows but reading. A rule for reading the roots would be tied to
@@ -107,7 +107,7 @@ class Filter {
   }
 
   void load() {
-    // Or kernels before 5.16 would also turn off speculative stores, at a high price.
+    // Without this, kernels before 5.16 turn off speculative stores, at a high price.
     ::seccomp_attr_set(context_.get(), SCMP_FLTATR_CTL_SSB, 1);
     check(::seccomp_load(context_.get()));
   }
@@ -157,7 +157,8 @@ void seal_open_how_table() {
 /// those that write, or the pointer must be to flags that cannot be changed.
 void allow_openat2(Filter& filter, bool landlock_guards_writes) {
   if (landlock_guards_writes) return filter.allow("openat2");
-  // These have a form of mmap whose arguments are behind a pointer too.
+  // On these CPUs one form of mmap has its arguments behind a pointer, so the table cannot be
+  // sealed.
   const std::uint32_t arch = ::seccomp_arch_native();
   if (arch == SCMP_ARCH_X86 || arch == SCMP_ARCH_S390 || arch == SCMP_ARCH_S390X) return;
   if (!OpenHowTable::install()) return;

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "core/address.hpp"
 #include "core/channel.hpp"
 #include "core/log.hpp"

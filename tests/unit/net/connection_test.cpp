@@ -1,6 +1,7 @@
 #include <sys/socket.h>
 
 #include <deque>
+#include <set>
 
 #include "server/net/connections.hpp"
 #include "tests/unit/support.hpp"
