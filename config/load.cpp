@@ -84,7 +84,8 @@ std::vector<std::string> take_sites(std::string& text) {
     const std::string_view table = end == rest.npos ? rest : rest.substr(0, end + 2);
     rest.remove_prefix(table.size());
     if (table.starts_with("[[site]]")) sites.emplace_back();
-    (table.starts_with("[[site") ? sites.back() : others) += table;
+    const bool is_of_site = table.starts_with("[[site") || table.starts_with("[site.");
+    (is_of_site ? sites.back() : others) += table;
   }
   text = std::move(others);
   return sites;

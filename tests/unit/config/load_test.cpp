@@ -103,5 +103,23 @@ TEST_CASE("a damaged config loads or gets an error with a position") {
   }
 }
 
+TEST_CASE("an effective config keeps each table with its site, however that is printed") {
+  const std::string headers = "headers = { X-Long = '" + std::string(200, 'x') + "' }\n";
+  std::string text = "acme.email = 'a@a.test'\n";
+  for (const char* host : {"a", "b"}) {
+    text +=
+        fmt::format("[[site]]\nhosts = '{0}'\nroot = '/r'\n{1}[[site.route]]\npath = '/{0}'\n{1}",
+                    host, headers);
+  }
+  const Config config = parse_effective(parse({.text = text}).effective);
+  CHECK(config.acme.has_value());
+  REQUIRE(config.sites.size() == 2);
+  for (const Site& site : config.sites) {
+    REQUIRE(site.routes.size() == 2);
+    CHECK(site.routes[1].label == "/" + site.name());
+    for (const Route& route : site.routes) CHECK(route.headers.size() == 1);
+  }
+}
+
 }  // namespace
 }  // namespace baton::config
