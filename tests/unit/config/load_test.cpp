@@ -114,10 +114,10 @@ TEST_CASE("an effective config keeps each table with its site, however that is p
   const Config config = parse_effective(parse({.text = text}).effective);
   CHECK(config.acme.has_value());
   REQUIRE(config.sites.size() == 2);
-  for (const Site& site : config.sites) {
-    REQUIRE(site.routes.size() == 2);
-    CHECK(site.routes[1].label == "/" + site.name());
-    for (const Route& route : site.routes) CHECK(route.headers.size() == 1);
+  for (const Site& each : config.sites) {
+    REQUIRE(each.routes.size() == 2);
+    CHECK(each.routes[1].label == "/" + each.name());
+    for (const Route& route : each.routes) CHECK(route.headers.size() == 1);
   }
 }
 
