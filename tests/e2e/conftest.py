@@ -18,7 +18,8 @@ from rig.without import without  # noqa: E402
 
 
 # What a machine that runs CI may lack, although tools/setup has run on it.
-EXPECTED_SKIPS = re.compile("sanitizer|needs OpenSSL 3.5", re.IGNORECASE)
+EXPECTED_SKIPS = re.compile("sanitizer|OpenSSL 3.5|this kernel|cgroup|memory controller|IPv6|"
+                            "hard limit|the right to mount", re.IGNORECASE)
 
 
 def pytest_addoption(parser):
@@ -40,6 +41,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "slow: takes seconds")
     config.addinivalue_line("markers", "at_scale: repeats what a smaller test does, many times")
     os.umask(0o022)
+    os.environ["PATH"] += ":/usr/sbin"  # Debian puts the other servers there.
 
 
 def is_redundant(item):

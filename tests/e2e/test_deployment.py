@@ -43,7 +43,7 @@ frontend front
 {backend.replace("inter 1s", "inter 100ms")}
     http-response set-header X-Replica %s
 """ + "".join(f"    server r{main} 127.0.0.1:{main} port {status}\n" for main, status in replicas))
-    with subprocess.Popen(["/usr/sbin/haproxy", "-db", "-q", "-f", config]) as process:
+    with subprocess.Popen(["haproxy", "-db", "-q", "-f", config]) as process:
         try:
             wait_for(lambda: not refuses(port), "HAProxy to listen")
             yield SimpleNamespace(port=port, url=lambda path: f"http://127.0.0.1:{port}{path}")
@@ -57,7 +57,7 @@ def start_replica(baton, ports):
                        limits={"shutdown_delay": "1.5s"})
 
 
-@needs("/usr/sbin/haproxy")
+@needs("haproxy")
 def test_restarting_replicas_in_turn_behind_haproxy_fails_no_request(baton):
     ports = set()
     while len(ports) < 4:
