@@ -114,7 +114,8 @@ class Check {
     const auto route = place_of(path, ours_.begin()).route;
     if (route == ours_.end() || route->kind != Kind::files) return;
     const Route* page = route_for(path + ".html", theirs_, true);
-    route->needs_try |= page != nullptr && page->is_internal;
+    // One internal page is mostly an error page, and is not worth the loss of `clean_urls`.
+    route->needs_try |= page != nullptr && page->is_internal && !page->match.is_exact;
     if (!path.ends_with('/') || !route->sends_own_file() || route->next) return;
     if (!route->tries.empty() && (route->tries.size() != 2 || !route->tries_path("{path}/")))
       return;
@@ -276,6 +277,10 @@ class Check {
   void compare(const std::string& path, const Route& first, const Reply& nginx, const Reply& baton,
                const std::string& file) {
     if (nginx.route->obstacle != nullptr) return;
+    if (nginx.step != nullptr && nginx.route->redirect.find("{path}") != std::string::npos) {
+      differences_.try_emplace(nginx.step,
+                               "in the redirect after it, $request_uri is the new path");
+    }
     const std::string header = odd_header(nginx, baton, first);
     const bool is_same = nginx.has_file == baton.has_file && nginx.status == baton.status;
     if (is_same && header.empty()) return;

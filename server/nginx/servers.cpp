@@ -235,27 +235,30 @@ class Translation {
     const Server& server = servers_.all[number];
     locations_ = read_locations(*server.block, server.scope, context_);
     known_.clear();
+    for (const std::string& text : server.addresses) add_sites_at(text, number);
+  }
+
+  void add_sites_at(const std::string& text, std::size_t number) {
+    const Server& server = servers_.all[number];
+    const Address& address = servers_.addresses.at(text);
     const auto maps_host = [](const auto& map) { return map.second.source.ends_with("host"); };
     const bool splits = tests_host(*server.block) || std::ranges::any_of(context_.maps, maps_host);
-    for (const std::string& text : server.addresses) {
-      const Address& address = servers_.addresses.at(text);
-      // A default server's names need no site, unless another site's wildcard would take them.
-      const bool needs_names = std::ranges::any_of(address.owners, [&](const auto& owner) {
-        return owner.first.starts_with('*') && owner.second != number;
-      });
-      const Body* rest = address.default_server == number ? body_of(server, address, "") : nullptr;
-      if (rest != nullptr) add_site(server, text, rest, {});
-      std::vector<std::pair<const Body*, Names>> groups;
-      for (const std::string& name : server.names) {
-        if (address.owners.at(name) != number) continue;
-        const Body* body = body_of(server, address, splits && name.front() != '*' ? name : "");
-        if (body == rest && !needs_names) continue;
-        auto group = std::ranges::find_if(groups, [&](auto& each) { return each.first == body; });
-        if (group == groups.end()) group = groups.insert(group, {body, {}});
-        if (std::ranges::count(group->second, name) == 0) group->second.push_back(name);
-      }
-      for (const auto& [body, names] : groups) add_site(server, text, body, names);
+    // A default server's names need no site, unless another site's wildcard would take them.
+    const bool needs_names = std::ranges::any_of(address.owners, [&](const auto& owner) {
+      return owner.first.starts_with('*') && owner.second != number;
+    });
+    const Body* rest = address.default_server == number ? body_of(server, address, "") : nullptr;
+    if (rest != nullptr) add_site(server, text, rest, {});
+    std::vector<std::pair<const Body*, Names>> groups;
+    for (const std::string& name : server.names) {
+      if (address.owners.at(name) != number) continue;
+      const Body* body = body_of(server, address, splits && name.front() != '*' ? name : "");
+      if (body == rest && !needs_names) continue;
+      auto group = std::ranges::find_if(groups, [&](auto& each) { return each.first == body; });
+      if (group == groups.end()) group = groups.insert(group, {body, {}});
+      if (std::ranges::count(group->second, name) == 0) group->second.push_back(name);
     }
+    for (const auto& [body, names] : groups) add_site(server, text, body, names);
   }
 
   /// `host` is empty for any name but the server's own. Equal bodies of a server have one address.

@@ -21,10 +21,11 @@ class Journey {
     visit(first_, asked_);
     const Route* route = reply_.route;
     if (route == nullptr || !route->error_pages.contains(reply_.status)) return reply_;
-    const int status = reply_.status;
+    Reply error = reply_;
     redirects_ = 1;
-    go_to(route->error_pages.at(status), asked_);
-    if (reply_.has_file) reply_.status = status;
+    go_to(route->error_pages.at(error.status), asked_);
+    if (!reply_.has_file && reply_.status == 404) return error;
+    if (reply_.has_file) reply_.status = error.status;
     return reply_;
   }
 

@@ -57,63 +57,70 @@ void put_regexes(Node& table, const char* key, const Names& regexes) {
   if (regexes.size() > 1) put(table, key, regexes);
 }
 
+bool has_key(const Node& table, std::string_view key) {
+  return std::ranges::count(table.children, key, &Node::key) > 0;
+}
+
+/// A glob for the exact path or the prefix of `match`, or empty if that needs a regex.
+std::string glob_for(const Match& match, const Route& route, const Node& keys) {
+  if (route.captures || !match.regexes.empty() || !is_plain_path(match.prefix)) return "";
+  if (match.is_exact) {
+    // A glob without ** gives a root only the path's last segment.
+    const bool can_mount = match.prefix.rfind('/') == route.root.mount.size();
+    return can_mount || !has_key(keys, "root") ? match.prefix : "";
+  }
+  const auto is_mild = [](const Node& key) { return is_among(key.key, mild_keys); };
+  const bool will_do = match.prefix.ends_with('/') && std::ranges::all_of(keys.children, is_mild);
+  return will_do && route.root.mount.empty() && match.prefix != "/" ? match.prefix + "**" : "";
+}
+
+/// For a route that has no other regex, so that `ignore_case` can apply to just this one.
+void put_sole_regex(Node& table, const Pattern& pattern, bool may_be_glob) {
+  const bool is_glob = may_be_glob && is_plain_path(pattern.literal);
+  put(table, is_glob ? "path" : "regex", is_glob ? pattern.literal : pattern.text);
+  if (pattern.ignores_case) put(table, "ignore_case", true);
+}
+
+void put_conditions(Node& table, const char* key, const std::map<std::string, std::string>& tests) {
+  Node conditions;
+  for (const auto& [name, regex] : tests) put(conditions, name, regex);
+  put(table, key, conditions);
+}
+
 /// The keys that say which requests a route takes. `keys` are its others.
 Node matcher_of(const Match& match, const Route& route, const Node& keys) {
-  const auto has_key = [&](std::string_view key) {
-    return std::ranges::count(keys.children, key, &Node::key) > 0;
-  };
-  const auto is_mild = [](const Node& key) { return is_among(key.key, mild_keys); };
   const std::string& mount = route.root.mount;
+  const std::string glob = glob_for(match, route, keys);
   PatternPointer leader = route.captures;
   if (!leader && mount.empty() && !match.regexes.empty()) leader = match.regexes.back();
+  const bool is_implied = match.prefix == "/" || match.prefix == mount ||
+                          (leader && leader->prefix.starts_with(match.prefix));
   Names only;
   Names except;
+  if (glob.empty() && (match.is_exact || !is_implied)) {
+    only.push_back('^' + regex_escaped(match.prefix) + (match.is_exact ? "$" : ""));
+  }
   for (const PatternPointer& each : match.regexes) {
     if (each != leader) only.push_back(each->standalone());
   }
   for (const PatternPointer& each : match.exceptions) except.push_back(each->standalone());
-  const bool is_implied = match.prefix == "/" || match.prefix == mount ||
-                          (leader && leader->prefix.starts_with(match.prefix));
-  std::string start;
-  if (match.is_exact || !is_implied) {
-    start = '^' + regex_escaped(match.prefix) + (match.is_exact ? "$" : "");
-  }
 
   Node table;
-  // A regex mounts a root at the top, and a glob without ** does so only for one segment.
-  if (match.is_exact && is_plain_path(match.prefix) && !leader &&
-      (!has_key("root") || match.prefix.rfind('/') == mount.size())) {
-    put(table, "path", match.prefix);
-    start.clear();
-  } else if (!mount.empty()) {
-    put(table, "path", mount + "/**");
+  if (!glob.empty() || !mount.empty()) {
+    put(table, "path", glob.empty() ? mount + "/**" : glob);
+  } else if (leader && only.empty() && except.empty()) {
+    put_sole_regex(table, *leader, !route.captures && !has_key(keys, "root"));
   } else if (leader) {
-    const bool is_alone = start.empty() && only.empty() && except.empty();
-    const bool is_path =
-        is_alone && !route.captures && !has_key("root") && is_plain_path(leader->literal);
-    put(table, is_path ? "path" : "regex",
-        is_path    ? leader->literal
-        : is_alone ? leader->text
-                   : leader->standalone());
-    if (is_alone && leader->ignores_case) put(table, "ignore_case", true);
-  } else if (start.empty()) {
-    if (!match.has_headers() && !has_key("type")) put(table, "path", "/**");
-  } else if (match.prefix.ends_with('/') && is_plain_path(match.prefix) && !match.is_exact &&
-             std::ranges::all_of(keys.children, is_mild)) {
-    put(table, "path", match.prefix + "**");
-    start.clear();
-  } else {
-    put(table, "regex", std::exchange(start, {}));
+    put(table, "regex", leader->standalone());
+  } else if (!only.empty()) {
+    put(table, "regex", std::exchange(only, {}).front());
+  } else if (!match.has_headers() && !has_key(keys, "type")) {
+    put(table, "path", "/**");
   }
-  if (!start.empty()) only.insert(only.begin(), start);
   put_regexes(table, "only", only);
   put_regexes(table, "except", except);
-  for (const auto& [key, tests] : {std::pair("header", &match.headers),
-                                   std::pair("except_header", &match.header_exceptions)}) {
-    Node conditions;
-    for (const auto& [name, regex] : *tests) put(conditions, name, regex);
-    put(table, key, conditions);
-  }
+  put_conditions(table, "header", match.headers);
+  put_conditions(table, "except_header", match.header_exceptions);
   return table;
 }
 
