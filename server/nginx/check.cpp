@@ -17,9 +17,6 @@ namespace {
 
 using Kind = Route::Kind;
 
-/// baton serves no path that starts with a dot.
-constexpr const char* dead_end = "/.rewritten-twice";
-
 /// Whether the route is for a client that passes every guard, and whose headers are as in `client`.
 bool applies(const Route& route, const Match& client) {
   return !route.match.has_headers() ||
@@ -197,7 +194,6 @@ class Check {
     std::set<const Route*> used;
     while (at.route->kind == Kind::rewrite && used.size() < max_redirects) {
       const bool is_new = used.insert(&*at.route).second;
-      if (!is_new && !at.route->precedes_locations && add_dead_end(at.route)) return;
       const Place next =
           is_new ? place_of(filled_in(at.route->next->text, *at.route, at.path), ours_.begin())
                  : place_of(at.path, at.route + 1);
@@ -223,21 +219,6 @@ class Check {
     const Directive& cause = nginx.step != nullptr ? *nginx.step : first.origin();
     context_.report.stop(cause, "baton would send " + file + ", which nginx does not");
     first.refuse(cause);
-  }
-
-  /// nginx applies a location's rewrite again and again, so it never sends a file at a path that
-  /// the rewrite matches. baton skips it the second time, and comes to this route. False if it is
-  /// there.
-  bool add_dead_end(Routes::iterator rewrite) {
-    const Target end{dead_end, rewrite->next->origin};
-    if (rewrite->next == end || (rewrite + 1 != ours_.end() && (rewrite + 1)->next == end))
-      return false;
-    context_.report.differs(*end.origin, "baton answers 404 if the new path comes here again");
-    Route again = *rewrite;
-    again.next = end;
-    again.lifts_guards = false;
-    ours_.insert(rewrite + 1, std::move(again));
-    return true;
   }
 
   void drop_index(const Place& at, const std::string& index, const Reply& nginx) {

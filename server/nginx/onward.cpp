@@ -7,6 +7,9 @@ namespace {
 
 using Kind = Route::Kind;
 
+/// baton serves no path that starts with a dot.
+constexpr const char* dead_end = "/.rewritten-twice";
+
 /// `first`, and all the paths that rewrites and fallbacks may lead to from there.
 std::vector<Match> paths_after(const Match& first, const Routes& routes, Context& context) {
   std::vector<Match> all{first};
@@ -83,21 +86,25 @@ void apply_uri_guards(Route& route, const Routes& routes, Routes& out, Context& 
 
 /// nginx rewrites before it comes to any guard, so the route undoes those beneath it. They would
 /// stay undone if a request came back to the route, so then a copy without the ways back does that.
-void lift_guards(Route& rewrite, const Routes& routes, Routes& out, Context& context) {
+void add_rewrite(Route rewrite, const Routes& routes, Routes& out, Context& context) {
   Route open = rewrite;
   open.lifts_guards = true;
+  bool may_come_back = false;
   for (const Match& paths : paths_after(rewrite.paths_of(*rewrite.next), routes, context)) {
     const auto is_own = [&](const Route* each) { return each->origins == rewrite.origins; };
     if (std::ranges::none_of(routes_for(paths, routes), is_own)) continue;
     const std::string regex = '^' + regex_escaped(paths.prefix) + (paths.is_exact ? "$" : "");
-    if (!open.match.exclude(context.patterns.compile(regex))) return;
+    open.lifts_guards &= open.match.exclude(context.patterns.compile(regex));
+    may_come_back = true;
   }
-  if (open.match == rewrite.match) {
-    rewrite.lifts_guards = true;
-  } else {
-    open.next.reset();
-    out.push_back(std::move(open));
-  }
+  if (!may_come_back) return out.push_back(std::move(open));
+  open.next.reset();
+  if (open.lifts_guards) out.push_back(std::move(open));
+  out.push_back(rewrite);
+  // nginx applies a location's rewrite again and again, so it never sends a file at a path that the
+  // rewrite matches. baton skips it the second time, and comes to this copy.
+  rewrite.next->text = dead_end;
+  if (!rewrite.precedes_locations) out.push_back(std::move(rewrite));
 }
 
 }  // namespace
@@ -107,8 +114,7 @@ Routes with_onward_guards(const Routes& routes, Context& context) {
   for (Route route : routes) {
     drop_guarded_pages(route, routes, context.report);
     apply_uri_guards(route, routes, out, context);
-    if (route.kind == Kind::rewrite) lift_guards(route, routes, out, context);
-    out.push_back(std::move(route));
+    route.kind == Kind::rewrite ? add_rewrite(route, routes, out, context) : out.push_back(route);
   }
   return out;
 }

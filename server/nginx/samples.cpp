@@ -20,7 +20,7 @@ Names examples_of_atom(std::string_view atom) try {
   }
   if (atom.size() == 1 && !contains(".^$", atom.front())) return {std::string(atom)};
   const config::Regex regex('^' + std::string(atom) + '$');
-  for (const char c : "x1" + std::string(atom) + "/-") {
+  for (const char c : "_z1" + std::string(atom) + "/-") {
     if (regex.matches({&c, 1})) return {{c}};
   }
   return {""};
@@ -57,11 +57,11 @@ Names examples_of(std::string_view regex) {
   return texts;
 }
 
-/// Each start is tried with each ending.
+/// Each start is tried with each ending. "_" stands for any name, since few locations start so.
 struct Parts {
   Paths whole;
-  Paths starts{"/", "/x/"};
-  Paths endings{"", "x"};
+  Paths starts{"/", "/_/"};
+  Paths endings{"", "_"};
 
   /// A server may have thousands of redirects, so only routes that lead to files are combined.
   void add(const Match& match, bool is_combined) {
@@ -76,8 +76,8 @@ struct Parts {
   void add(const Pattern& pattern, bool is_combined) {
     const Names examples = examples_of(pattern.text);
     for (const std::string& example : examples) {
-      const std::string path = (example.starts_with('/') ? "" : "/x") + example;
-      whole.insert({path, path + "/x"});
+      const std::string path = (example.starts_with('/') ? "" : "/_") + example;
+      whole.insert({path, path + "/_"});
       const bool is_anchored = pattern.text.starts_with('^');
       if (&example != &examples.front() || !pattern.literal.empty()) continue;
       if (is_combined) starts.insert({path, folder_of(path)});
