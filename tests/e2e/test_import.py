@@ -381,8 +381,8 @@ def test_text_stays_text(baton, root):
     (f"a {'b' * 5000};", "over 4096 bytes"),
     pytest.param("a " * 1_000_001, "over 1000000 words", marks=pytest.mark.at_scale),
     ("#" * (17 << 20), "larger than the limit"),
-    pytest.param("server {" + "".join(f"if ($http_a{n}) {{ set $a $a; }}" for n in range(22)) + "}",
-                 "too many cases", marks=pytest.mark.at_scale),
+    pytest.param("server {" + "".join(f"location /{n}/ {{ index {n}; }}" for n in range(500))
+                 + "}", "too many cases", marks=pytest.mark.at_scale),
 ], ids=lambda value: str(value)[:20])
 def test_what_nginx_would_refuse_or_is_past_a_limit_is_an_error(baton, text, message):
     result = baton.run("--import-nginx", write(baton.folder / "site.conf", text))
