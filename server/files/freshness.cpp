@@ -12,14 +12,6 @@ constexpr Duration time_to_settle = 2s;
 constexpr Duration max_age_for_stat = 5s;
 constexpr Duration max_age_for_events = 1s;
 
-/// With many files, a reply's bytes are not in the CPU's cache. They can arrive during the check.
-void prefetch(const http::File& file) {
-  for (const std::string_view bytes : {file.fields.bytes(http::FieldFormat::text),
-                                       std::string_view(file.content->bytes).substr(0, 4096)}) {
-    for (std::size_t at = 0; at < bytes.size(); at += 64) __builtin_prefetch(&bytes[at], 0, 2);
-  }
-}
-
 bool matches(const Status& status, const Snapshot& snapshot) {
   return !status.error && status.version == snapshot.version;
 }
@@ -71,7 +63,6 @@ Freshness::Step Freshness::next_step(const Snapshot* snapshot, Check& last,
 Freshness::State Freshness::state_of(const Snapshot* snapshot, Check& last,
                                      const Question& question) {
   if (snapshot != nullptr && snapshot->origin.mount == MountKind::remote) return State::remote;
-  if (snapshot != nullptr) prefetch(*snapshot->file);
   tend_watch(last, question);
   const bool has_watch = last.watch.was_granted();
   if (has_watch && !last.was_read_under_watch) return State::newly_watched;

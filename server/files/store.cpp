@@ -13,8 +13,6 @@ constexpr std::uint64_t max_size_in_memory = 128 * 1024;
 // save.
 constexpr std::uint64_t max_size_in_crowded_cache = 32 * 1024;
 constexpr std::uint64_t max_size_in_low_memory = 4096;
-// A file that is wanted less often is not worth a descriptor of its own.
-constexpr Duration max_interval_to_keep_open = 50ms;
 // In a full cache most files are evicted soon, so a watch would cost more than it saves.
 constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
@@ -146,11 +144,10 @@ FilePointer Store::ready_to_send(CachedFile& cached, const Freshness::Question& 
   cached.policy_number = policy_number_;
   if (!cached.snapshot.is_on_disk()) return cached.snapshot.file;
   if (FilePointer open = open_files_.find(key_, cached.snapshot)) return open;
-  const bool is_in_demand = loop_.now() - cached.checked.time < max_interval_to_keep_open;
   UniqueFd fd = freshness_.reopen_if_current(cached.snapshot, cached.checked, question);
   if (!fd) return nullptr;
   FilePointer file = with_descriptor(*cached.snapshot.file, std::move(fd));
-  if (is_in_demand) open_files_.add(key_, file);
+  open_files_.add(key_, file);
   return file;
 }
 

@@ -18,13 +18,15 @@ void Inquiry::begin(Request& asked, const HostTable& hosts, RequestContext& aske
   const bool is_about_server = asked.method == Method::options && asked.target == "*";
   is_well_formed = parse_target(is_about_server ? "/" : asked.target, target);
   if (!target.authority.empty()) asked.host = target.authority;  // RFC 9112 §3.2.2.
-  origin.host = host_name(asked.host);
-  for (char& c : origin.host) c = to_lower(c);
+  if (asked.host != sent_host_) {
+    origin.host = host_name(sent_host_ = asked.host);
+    for (char& c : origin.host) c = to_lower(c);
+  }
   origin.is_https = context->tls_site != nullptr || context->forwarded_https;
   context->site = hosts.find(asked.host);
   is_read = asked.method == Method::get || asked.method == Method::head;
   is_challenge = is_read && is_well_formed && is_acme_challenge(target);
-  last_segment = target.sent_path.substr(target.sent_path.rfind('/') + 1);
+  sent_path_ = target.sent_path;
   earlier_paths.clear();
   used_rewrites_.clear();
   deployed = nullptr;

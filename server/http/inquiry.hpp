@@ -21,6 +21,8 @@ class Inquiry {
   void begin(Request& asked, const HostTable& hosts, RequestContext& asked_context);
 
   const Site& site() const { return *context->site; }
+  /// As the client sent it. Relative redirects start from it.
+  std::string_view last_segment() const { return sent_path_.substr(sent_path_.rfind('/') + 1); }
   const Rules& rules(std::string_view path) { return router.rules(site(), path); }
   /// For the reply that sends `file` in answer to `path`.
   const Rules& reply_rules(std::string_view path, std::string_view file) {
@@ -44,7 +46,6 @@ class Inquiry {
   Target target;  // After any rewrites.
   /// The paths that were rewritten, each followed by a NUL, which no path can hold.
   std::string earlier_paths;
-  std::string_view last_segment;  // As the client sent it. Relative redirects start from it.
   bool is_well_formed = false;
   bool is_read = false;                       // GET or HEAD.
   bool is_challenge = false;                  // A read of an ACME token.
@@ -54,7 +55,9 @@ class Inquiry {
  private:
   void separate_slashes();
 
-  std::string text_;  // What the target points into, once it differs from the request's.
+  std::string_view sent_path_;
+  std::string sent_host_;  // What `origin` was made from. The next request mostly has the same.
+  std::string text_;       // What the target points into, once it differs from the request's.
   std::vector<const config::Route*> used_rewrites_;
 };
 

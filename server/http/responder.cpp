@@ -52,7 +52,7 @@ Response* Responder::decide() {
 }
 
 Response* Responder::prove_challenge() {
-  std::string proof = backend_.key_authorization(inquiry_.origin.host, inquiry_.last_segment);
+  std::string proof = backend_.key_authorization(inquiry_.origin.host, inquiry_.last_segment());
   if (proof.empty()) return nullptr;
   inquiry_.context->site = nullptr;
   inquiry_.context->reason = "ACME challenge";
@@ -195,7 +195,7 @@ Response* Responder::send(const Resolution& resolution) {
     case Resolution::Kind::error:
       return fail(resolution.error);
     case Resolution::Kind::folder:
-      return redirect(301, folder_location(inquiry_.last_segment, inquiry_.target),
+      return redirect(301, folder_location(inquiry_.last_segment(), inquiry_.target),
                       "folder without its slash");
     case Resolution::Kind::file:
       break;

@@ -68,11 +68,6 @@ void Connection::use(std::shared_ptr<const Endpoint> endpoint) {
   if (!timeouts_.watches_delivery()) set_timer();  // The limits may have changed.
 }
 
-void Connection::save_memory() {
-  saves_memory_ = true;
-  if (tls::Stream* tls = transport_->tls()) tls->release_buffers();
-}
-
 void Connection::wake() {
   if (!std::exchange(is_in_run_queue_, true)) worker_.run_queue.add(*this);
 }
@@ -135,7 +130,6 @@ void Connection::read_preface(std::string_view received) {
   }
   if (result.next == Next::tls) {
     transport_ = worker_.transports.open_tls(socket_, endpoint);
-    if (saves_memory_) save_memory();
   } else if (result.next == Next::http2) {
     open_session("h2");
   } else if (is_tls_port) {

@@ -43,9 +43,6 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Its next request is served by another config, at an address of the same purpose.
   void use(std::shared_ptr<const Endpoint> endpoint);
 
-  /// Trades two allocations a request for less memory while it is idle.
-  void save_memory();
-
   /// Whether receive() would now work on a TLS handshake.
   bool is_handshaking() const;
 
@@ -115,7 +112,6 @@ class Connection final : Pinned, Waker, protocol::Handler {
   // It grows while the client takes its replies, so one that never reads costs little.
   std::uint8_t max_pipelined_ = 1;
   bool is_in_run_queue_ = false;
-  bool saves_memory_ = false;
 };
 
 }  // namespace baton::net

@@ -17,9 +17,6 @@ constexpr Duration short_grace = 500ms;
 // After an upgrade nobody is waiting, and a client that is closed needs a new handshake.
 constexpr Duration reconnect_grace = 3s;
 
-// Keeping OpenSSL's buffers saves 2% of a small reply, which is worth their memory only for a few.
-constexpr std::size_t max_with_tls_buffers = 256;
-
 CloseReason reason_for(Resource resource) {
   if (resource == Resource::connections) return CloseReason::connection_limit;
   return resource == Resource::memory ? CloseReason::memory_limit : CloseReason::descriptor_limit;
@@ -72,10 +69,6 @@ Connection& Connections::insert(UniqueFd socket, Client client) {
   Connection& connection = *table_.emplace_back(
       std::make_unique<Connection>(shared_, std::move(socket), std::move(client)));
   connection.index = static_cast<std::uint32_t>(table_.size() - 1);
-  if (table_.size() > max_with_tls_buffers) {
-    const std::size_t count = table_.size() == max_with_tls_buffers + 1 ? table_.size() : 1;
-    for (const auto& each : std::span(table_).last(count)) each->save_memory();
-  }
   return connection;
 }
 

@@ -73,7 +73,8 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
   SSL_CTX_set_security_level(native, security_level);
   SSL_CTX_set_options(
       native, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
-  SSL_CTX_set_mode(native, SSL_MODE_NO_AUTO_CHAIN);
+  // An idle connection would otherwise hold 34 KiB of buffers.
+  SSL_CTX_set_mode(native, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_alpn_select_cb(native, choose_protocol, nullptr);
   SSL_CTX_set_cert_cb(native, Stream::choose_certificate, nullptr);
   // A server acknowledges the name only if it has this callback, and only then keeps it in tickets.

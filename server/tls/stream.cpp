@@ -71,11 +71,6 @@ Stream::Stream(Context& context, const http::HostTable& hosts)
   SSL_set_accept_state(native_.get());
 }
 
-void Stream::release_buffers() {
-  SSL_set_mode(native_.get(), SSL_MODE_RELEASE_BUFFERS);
-  if (is_established_) SSL_free_buffers(native_.get());  // It keeps those that hold anything.
-}
-
 const http::Site& Stream::site() const {
   return site_named(SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name));
 }

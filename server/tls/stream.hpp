@@ -21,9 +21,6 @@ class Stream : Pinned {
   Stream(Context& context, const http::HostTable& hosts);
   void use_hosts(const http::HostTable& hosts) { hosts_ = &hosts; }
 
-  /// From now on OpenSSL gives back its 34 KiB of buffers between records.
-  void release_buffers();
-
   struct Decrypted {
     std::size_t size = 0;
     bool ended = false;  // By close_notify or an error.
