@@ -19,6 +19,7 @@ void Inquiry::begin(Request& asked, const HostTable& hosts, RequestContext& aske
   is_well_formed = parse_target(is_about_server ? "/" : asked.target, target);
   if (!target.authority.empty()) asked.host = target.authority;  // RFC 9112 §3.2.2.
   if (asked.host != sent_host_) {
+    origin.host.reserve(asked.host.size());  // Want of memory must not change one of the two alone.
     origin.host = host_name(sent_host_ = asked.host);
     for (char& c : origin.host) c = to_lower(c);
   }
