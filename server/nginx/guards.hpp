@@ -1,14 +1,20 @@
 #pragma once
 
+#include <string>
+#include <vector>
+
 #include "server/nginx/route.hpp"
 #include "server/nginx/variables.hpp"
 
 namespace baton::nginx {
 
 /// Gives a route for files its address lists, password and rate, or makes it refuse.
-void add_guards(Route& route, const State& state);
+void add_guards(Route& route, const State& state, Context& context);
+
+/// Whether `route` has a password or a list of addresses that `passed` does not have.
+bool has_access_rules(const Route& route, const Route& passed = {});
 
 /// The proxies that `set_real_ip_from` names, if baton can learn the client's address from them.
-Names trusted_proxies_of(const Scope& scope, Report& report);
+std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report);
 
 }  // namespace baton::nginx

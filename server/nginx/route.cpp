@@ -2,21 +2,30 @@
 
 #include <algorithm>
 
-#include "core/text.hpp"
-
 namespace baton::nginx {
 
-bool Route::tries_path(std::string_view text) const {
-  return std::ranges::any_of(tries, [&](const Target& each) { return each.text == text; });
+bool Route::has(const std::string& key, const std::string& toml) const {
+  const auto line = lines.find(key);
+  return line != lines.end() && line->second == key + " = " + toml;
+}
+
+bool Route::tries_folder() const {
+  return std::any_of(tries.begin(), tries.end(), [](auto& path) { return path.ends_with('/'); });
+}
+
+bool Route::sends_own_file() const {
+  return kind == Kind::files &&
+         (tries.empty() || std::count(tries.begin(), tries.end(), "{path}") > 0);
 }
 
 bool Route::has_passed(const UriGuard& guard) const {
-  return std::ranges::count(uri_guards, guard.origin, &UriGuard::origin) > 0;
+  return std::any_of(uri_guards.begin(), uri_guards.end(),
+                     [&](const UriGuard& own) { return own.origin == guard.origin; });
 }
 
-Match Route::paths_of(const Target& target) const {
-  if (target.text.starts_with("{path}")) return {.prefix = match.known_prefix()};
-  return {target.text.substr(0, target.text.find('{')), !contains(target.text, '{')};
+bool Route::has_headers_of(const Route& other) const {
+  return headers == other.headers && guarded_headers == other.guarded_headers &&
+         overlays == other.overlays;
 }
 
 bool Route::narrow(const Match& other) {
@@ -28,28 +37,9 @@ bool Route::narrow(const Match& other) {
   return true;
 }
 
-void Route::refuse(const Directive& cause, int refusal) {
+void Route::refuse(const Directive& cause, int status) {
   *this = {Kind::refusal, origins, &cause, precedes_locations, match};
-  status = refusal;
-}
-
-void Route::withdraw(const Target& target) {
-  if (next == target) next.reset();
-  if (kind == Kind::rewrite || (std::erase(tries, target) > 0 && tries.empty())) {
-    return refuse(*target.origin);
-  }
-  std::erase_if(error_pages, [&](const auto& page) { return page.second == target; });
-}
-
-std::vector<const Route*> routes_for(const Match& paths, const Routes& routes) {
-  std::vector<const Route*> found;
-  for (const Route& route : routes) {
-    if (!route.match.may_overlap(paths)) continue;
-    found.push_back(&route);
-    const bool may_be_skipped = route.kind == Route::Kind::rewrite || route.match.is_by_request_uri;
-    if (!may_be_skipped && route.match.covers(paths)) break;
-  }
-  return found;
+  set("status", std::to_string(status));
 }
 
 }  // namespace baton::nginx

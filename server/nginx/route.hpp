@@ -1,31 +1,25 @@
 #pragma once
 
 #include <map>
-#include <optional>
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/nginx/match.hpp"
-#include "server/nginx/values.hpp"
+#include "server/nginx/syntax.hpp"
 
 namespace baton::nginx {
 
-struct Header {
-  std::string name;
-  std::string value;
-  bool is_always = true;  // Whether a refusal has it too.
-
-  bool operator==(const Header&) const = default;
-};
-
-using Headers = std::vector<Header>;
+using Headers = std::vector<std::pair<std::string, std::string>>;
 
 /// Headers for some of a route's files, over the route's own.
 struct Overlay {
   const Directive* origin = nullptr;
-  Names types;
+  std::vector<std::string> types;
   PatternPointer names;  // In place of types.
   Headers headers;
+  Headers guarded_headers;
 
   bool operator==(const Overlay&) const = default;
 };
@@ -37,24 +31,20 @@ struct Root {
   bool operator==(const Root&) const = default;
 };
 
-/// A path or a URL that a request is sent on to, with baton's placeholders.
-struct Target {
-  std::string text;
-  const Directive* origin = nullptr;
+/// Another path that a route sends requests on to.
+struct Lookup {
+  enum class Kind {
+    in_place,  // nginx looks for the file with the settings of the location that it is in.
+    fallback,  // nginx picks a location again, as it does for the other two.
+    error_page,
+    rewrite,
+  };
 
-  bool operator==(const Target& other) const { return text == other.text; }
-};
+  Kind kind;
+  const Directive* origin;
+  Shape shape;
 
-struct Access {
-  std::string realm;
-  std::string users;  // Empty if there is no password.
-  std::optional<Names> allow;
-  Names deny;
-  std::string rate = "off";
-  std::uint64_t burst = 0;
-
-  bool keeps_some_out() const { return !users.empty() || allow || !deny.empty(); }
-  bool operator==(const Access&) const = default;
+  bool operator==(const Lookup&) const = default;
 };
 
 /// A test of $request_uri that can keep a request from its file. nginx tests the path that was
@@ -63,11 +53,9 @@ struct UriGuard {
   const Directive* origin;
   Match asked;            // The requests that it may stop.
   bool is_exact = false;  // Whether it stops just those.
-
-  bool operator==(const UriGuard&) const = default;
 };
 
-/// All that nginx does with some requests. It does not depend on other routes.
+/// All that happens to some requests. It does not depend on other routes, as a location does not.
 struct Route {
   enum class Kind { files, answer, refusal, rewrite };
 
@@ -76,52 +64,39 @@ struct Route {
   const Directive* obstacle = nullptr;  // What was stopped, if that is why it refuses.
   bool precedes_locations = false;      // Whether it comes from a server's own rewrite directives.
   Match match;
-  PatternPointer captures;           // The regex whose groups its targets use.
+  PatternPointer captures;
+
+  Root root;
+  std::vector<std::string> index;
+  std::vector<std::string> tries;
+  const Directive* tries_origin = nullptr;
+  std::string spa;
+  /// The lines of TOML for each other setting that matters here, by the name of the first key.
+  std::map<std::string, std::string> lines;
+  Headers headers;
+  std::set<std::string> not_always;  // In lower case, the headers that nginx keeps from errors.
+  Headers guarded_headers;
+  std::vector<Overlay> overlays;
+  std::map<int, std::string> error_pages;
+  std::vector<Lookup> lookups;
   std::vector<UriGuard> uri_guards;  // Those that its requests have come through.
 
-  int status = 0;
-  std::string redirect;
-  std::string body;
-  Root root;
-  Names index{"index.html"};
-  std::vector<Target> tries;   // nginx looks for these with the settings of this route.
-  std::optional<Target> next;  // A rewrite or a fallback, for which nginx picks a location again.
-  std::map<int, Target> error_pages;
-  bool needs_try = false;     // Whether `clean_urls` cannot stand for `tries`.
-  bool lifts_guards = false;  // Whether a rewrite undoes the guards of the routes beneath it.
-  bool has_listing = false;
-  bool is_internal = false;
-  bool compresses = true;
-  std::string default_type = "application/octet-stream";
-  std::string bandwidth = "off";
-  std::string access_log;  // Empty for that of the whole config.
-  Access access;
-  Headers headers;
-  std::vector<Overlay> overlays;
-
+  void set(const std::string& key, const std::string& toml) { lines[key] = key + " = " + toml; }
+  bool has(const std::string& key, const std::string& toml) const;
   const Directive& origin() const { return *origins.back(); }
-  /// Whether it is there just to undo guards for the rewrite after it.
-  bool only_lifts() const { return kind == Kind::rewrite && !next; }
-  bool tries_path(std::string_view text) const;
+  bool is_internal() const { return has("internal", "true"); }
+  bool tries_folder() const;
   /// Whether it may send the file at the request's own path.
-  bool sends_own_file() const {
-    return kind == Kind::files && (tries.empty() || tries_path("{path}"));
-  }
+  bool sends_own_file() const;
   bool has_passed(const UriGuard& guard) const;
-  /// At least the paths that `target` stands for in this route.
-  Match paths_of(const Target& target) const;
+  bool has_headers_of(const Route& other) const;
   /// Leaves it at least the requests that `other` takes too. False if there are none.
   bool narrow(const Match& other);
   /// Makes it refuse, in place of whatever it did.
-  void refuse(const Directive& cause, int refusal = 403);
-  /// Keeps requests from going on to `target`. The route refuses if that leaves it nothing to do.
-  void withdraw(const Target& target);
+  void refuse(const Directive& cause, int status = 403);
 };
 
 /// The first that matches a request decides.
 using Routes = std::vector<Route>;
-
-/// The routes that may decide a request which nginx has sent on to one of `paths`.
-std::vector<const Route*> routes_for(const Match& paths, const Routes& routes);
 
 }  // namespace baton::nginx
