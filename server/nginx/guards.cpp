@@ -165,8 +165,7 @@ void add_bandwidth(Route& route, const Scope& scope, Context& context) {
 const Directive* check_methods(const Scope& scope, Report& report) {
   const Directive* limit = scope.find("limit_except");
   if (limit == nullptr) return nullptr;
-  const auto is_get = [](const std::string& word) { return equals_ignoring_case(word, "GET"); };
-  if (std::none_of(limit->args.begin(), limit->args.end(), is_get)) {
+  if (limits_get(scope)) {
     report.stop(*limit, "a guard cannot depend on the method");
     return limit;
   }
@@ -294,6 +293,12 @@ std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report) 
     report.attempt(*proxy, [&] { proxies.push_back(text_of(read_range(proxy->arg(0)))); });
   }
   return proxies;
+}
+
+bool limits_get(const Scope& scope) {
+  const Directive* limit = scope.find("limit_except");
+  const auto is_get = [](const std::string& word) { return equals_ignoring_case(word, "GET"); };
+  return limit != nullptr && std::none_of(limit->args.begin(), limit->args.end(), is_get);
 }
 
 }  // namespace baton::nginx

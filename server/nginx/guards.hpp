@@ -14,6 +14,9 @@ void add_guards(Route& route, const State& state, Context& context);
 /// Whether `route` has a password or a list of addresses that `passed` does not have.
 bool has_access_rules(const Route& route, const Route& passed = {});
 
+/// Whether a `limit_except` applies to GET. nginx then runs none of the location's rewrites.
+bool limits_get(const Scope& scope);
+
 /// The proxies that `set_real_ip_from` names, if baton can learn the client's address from them.
 std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report);
 

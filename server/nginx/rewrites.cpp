@@ -8,6 +8,7 @@
 
 #include "core/text.hpp"
 #include "server/nginx/conditions.hpp"
+#include "server/nginx/guards.hpp"
 #include "server/nginx/outcomes.hpp"
 #include "server/nginx/templates.hpp"
 
@@ -127,6 +128,8 @@ class Walk {
       const bool takes_all = inner.state.match == at.state.match;
       if (location.is_widened) {
         outcomes_.refuse(inner, *location.block);
+      } else if (limits_get(location.scope)) {
+        outcomes_.serve(inner);
       } else {
         follow(std::move(inner), {location.block->children});
       }
