@@ -155,8 +155,8 @@ CASES = {
     "rewrite from a closed path":
         (f"location / {{ deny all; }} {REWRITE} location /files/ {{ }}", "/", "/dl/free.zip", {}),
     "rewrite that limit_except skips":
-        (f"location /dl/ {{ rewrite ^/dl/(.*)$ /files/$1 last; limit_except POST {{ {PASSWORD} }} }}"
-         " location /files/ { internal; }", "/dl/paid.zip", "/", {}),
+        (f"location /dl/ {{ rewrite ^/dl/(.*)$ /files/$1 last; limit_except POST {{ {PASSWORD} }}"
+         " } location /files/ { internal; }", "/dl/paid.zip", "/", {}),
     "rewrite that matches its new path":
         ("rewrite ^/(.*)$ /files/$1; location / { return 404; } location /files/ { } "
          f"location /files/paid {{ {PASSWORD} }}", "/paid.zip", "/free.zip", {}),
