@@ -39,7 +39,8 @@ struct WatchedNode : Pinned, std::enable_shared_from_this<WatchedNode> {
 namespace {
 
 constexpr Duration sweep_interval = 60s;
-constexpr Duration max_silence = 500ms;
+// Longer than a pause, or a writer that waits for each of our replies would seem new every time.
+constexpr Duration max_silence = 1s;
 constexpr std::size_t max_detours = 40;  // The kernel's own limit for links.
 
 /// Empty for /.

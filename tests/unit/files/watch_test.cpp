@@ -429,6 +429,20 @@ TEST_CASE_FIXTURE(Rig, "a request waits for a writer's close, but not for long")
   CHECK(fake_time - start <= Pause::limit + Pause::step);
 }
 
+TEST_CASE_FIXTURE(Rig, "a writer that stays open and overwrites in place holds up one request") {
+  const std::string path = folder.write("f", "0");
+  REQUIRE(warm_up("/f"));
+  disk.is_later = false;
+  const UniqueFd writer(::open(path.c_str(), O_WRONLY));
+  const TimePoint start = fake_time;
+  for (const char* next : {"1", "2", "3", "4"}) {
+    REQUIRE(::pwrite(writer.get(), next, 1, 0) == 1);
+    CHECK(body_of("/f") == next);
+    pass(50ms);
+  }
+  CHECK(fake_time - start < 2 * Pause::limit);
+}
+
 TEST_CASE_FIXTURE(Rig,
                   "a change that has no close holds up no request, and hides no later writer") {
   const std::string path = folder.write("f", "old");
@@ -445,7 +459,7 @@ TEST_CASE_FIXTURE(Rig,
     CHECK(body_of("/f") == "o");
   }
   CHECK(fake_time == start);
-  pass(600ms);
+  pass(1100ms);
   disk.is_later = false;
   const UniqueFd writer(::open(path.c_str(), O_WRONLY | O_TRUNC));
   Wait wait = new_request();
