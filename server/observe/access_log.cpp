@@ -7,6 +7,7 @@ namespace baton::observe {
 namespace {
 
 constexpr std::size_t batch_size = 64 * 1024;
+constexpr std::size_t max_bytes_in_all_batches = 16 * batch_size;
 constexpr Duration max_batch_age = 200ms;
 constexpr std::size_t least_waiting_bytes = 4 * batch_size;
 
@@ -50,8 +51,12 @@ AccessLog::File* AccessLog::file_for(std::string_view target) {
 void AccessLog::add(const Entry& entry) {
   File* file = file_for(entry.exchange.context.access_log);
   if (file == nullptr) return;
+  const std::size_t size_before = file->batch.size();
   format_.append(file->batch, entry, file->writer.max_line_size());
-  if (file->batch.size() >= batch_size) {
+  bytes_since_flush_ += file->batch.size() - size_before;
+  if (bytes_since_flush_ >= max_bytes_in_all_batches) {
+    flush();
+  } else if (file->batch.size() >= batch_size) {
     flush(*file);
   } else if (!flush_timer_.running()) {
     flush_timer_.start(max_batch_age);
@@ -59,6 +64,7 @@ void AccessLog::add(const Entry& entry) {
 }
 
 void AccessLog::flush() {
+  bytes_since_flush_ = 0;
   for (auto& [target, file] : files_) {
     flush(file);
     if (&file != main_file_) file.batch.shrink_to_fit();

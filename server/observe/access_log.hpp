@@ -52,6 +52,7 @@ class AccessLog : Pinned {
   File* main_file_ = nullptr;                       // That of `log.access`.
   // A reload took these out of the config, and they may still have lines to write.
   std::multimap<std::string, File, std::less<>> removed_;
+  std::size_t bytes_since_flush_ = 0;  // Of all files together.
   Timer flush_timer_;
   log::Throttle error_reports_;
   log::Throttle loss_reports_;

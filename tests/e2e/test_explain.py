@@ -26,7 +26,7 @@ def explain(baton, url, *fields):
 
 
 def test_it_names_routes_and_files_and_agrees_with_the_server(baton, root):
-    write(root / "a.css", "a")
+    write(root / "a.css", "a", mtime=1_700_000_000)
     server = baton.serve(site={"hosts": "a.test", "route": [
         {"path": "/other", "status": 410},
         {"path": "/{name}.v1.css", "try": ["{path}", "/{name}.css"], "headers": {"X-A": "1"}}]})

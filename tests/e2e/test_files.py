@@ -183,6 +183,8 @@ def test_a_device_is_not_found(client, root):
 
 def test_head_is_get_without_the_body(client, root, big):
     (root / "docs").mkdir()
+    for name in ("f.txt", "big.bin"):
+        os.utime(root / name, (1e9, 1e9))  # A new file's Last-Modified moves with the clock.
     for path, status in (("/f.txt", 200), ("/big.bin", 200), ("/docs", 301), ("/missing", 404)):
         head, get = client.request("HEAD", path), client.get(path)
         del head.headers["date"], get.headers["date"]

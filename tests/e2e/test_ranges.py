@@ -133,7 +133,7 @@ def test_offsets_past_four_gibibytes(client, root):
 
 
 def test_head_gets_the_head_of_a_ranged_get(client, root):
-    write(root / "r.txt", "0123456789" * 100)
+    write(root / "r.txt", "0123456789" * 100, mtime=1_700_000_000)
     for value, status in (("0-", 206), ("-5", 206), ("0-1,5-6", 206), ("5000-", 416)):
         headers = {"Range": f"bytes={value}", "Accept-Encoding": "gzip"}
         head, get = client.request("HEAD", "/r.txt", headers), client.get("/r.txt", headers)

@@ -171,7 +171,8 @@ def test_h2load_gets_every_reply(baton):
 
 @needs("curl")
 @pytest.mark.parametrize("pace", [[], ["--limit-rate", "40M"]], ids=["fast", "slow"])
-def test_curl_fetches_resumes_and_revalidates(baton, folder, big, protocol, pace):
+def test_curl_fetches_resumes_and_revalidates(baton, folder, root, big, protocol, pace):
+    os.utime(root / "big.bin", (1e9, 1e9))  # The date of a new file validates nothing.
     server = baton.serve_tls()
     version = "2" if protocol == "http2" else "1.1"
     copy, tag = folder / "copy", folder / "tag"
