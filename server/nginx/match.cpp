@@ -84,7 +84,8 @@ std::string literal_ending(std::string_view regex) {
     if (rest.size() > 1 && rest[0] == '\\' && contains("xpP01234567", rest[1])) return "";
     rest = rest.substr(0, next_token(regex, at) - at);
     const std::string literal = take_literal(rest);
-    ending = literal.empty() ? "" : ending + literal;
+    if (literal.empty()) ending.clear();
+    ending += literal;
   }
   return "";
 }
