@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "config/placeholders.hpp"
+#include "core/percent.hpp"
 #include "core/text.hpp"
 
 namespace baton::http {
@@ -16,15 +17,7 @@ constexpr std::string_view unsafe_in_query = "\\\"<>`&+;=";
 
 /// Percent-encodes the characters in `unsafe`, and all bytes that are not ASCII.
 std::string escaped(std::string_view text, std::string_view unsafe) {
-  std::string result;
-  for (const char c : text) {
-    if (contains(unsafe, c) || !is_ascii(c)) {
-      append_hex_byte(result, "%", c);
-    } else {
-      result += c;
-    }
-  }
-  return result;
+  return percent_encoded(text, [&](char c) { return is_ascii(c) && !contains(unsafe, c); });
 }
 
 bool ends_after_host(std::string_view url) {

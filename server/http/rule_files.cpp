@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "config/http_values.hpp"
+#include "core/percent.hpp"
 #include "core/text.hpp"
 #include "server/http/locations.hpp"
 
@@ -122,18 +123,6 @@ void fill_in(std::string_view text, std::string& out, const Append& append_value
     text.remove_prefix(1 + name.size());
   }
   out += text;
-}
-
-std::string decode_form_value(std::string_view text) {
-  std::string value;
-  while (!text.empty()) {
-    const bool is_escape = text.size() >= 3 && text.front() == '%';
-    const auto byte = is_escape ? parse_number(text.substr(1, 2), 16) : std::nullopt;
-    const char plain = text.front() == '+' ? ' ' : text.front();
-    value += byte ? static_cast<char>(*byte) : plain;
-    text.remove_prefix(byte ? 3 : 1);
-  }
-  return value;
 }
 
 Parameters parameters_of(std::string_view query) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/percent.hpp"
 #include "core/text.hpp"
 
 namespace baton::http {
@@ -137,15 +138,7 @@ bool is_valid_host(std::string_view text) {
 }
 
 std::string encode_path(std::string_view path) {
-  std::string encoded;
-  for (const char c : path) {
-    if (is_unreserved(c) || c == '/') {
-      encoded += c;
-    } else {
-      append_hex_byte(encoded, "%", c);
-    }
-  }
-  return encoded;
+  return percent_encoded(path, [](char c) { return is_unreserved(c) || c == '/'; });
 }
 
 }  // namespace baton::http
