@@ -13,7 +13,7 @@ pytest.register_assert_rewrite("harness")
 from harness import trees, wire  # noqa: E402
 from harness.clients import Clients  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
-from harness.system import CALLER, IS_ROOT, noise, write  # noqa: E402
+from harness.system import CALLER, IS_ROOT, SANITIZED, noise, write  # noqa: E402
 from rig.without import without  # noqa: E402
 
 
@@ -45,8 +45,13 @@ def pytest_configure(config):
 
 
 def is_redundant(item):
-    """How files are opened does not depend on the protocol, so one will do for an old kernel."""
+    """How files are opened does not depend on the protocol, so one will do for an old kernel.
+
+    The sanitizers are slow, and see both HTTP/1 and TLS in the other two protocols.
+    """
     params = item.callspec.params if hasattr(item, "callspec") else {}
+    if SANITIZED and params.get("protocol") == "https":
+        return True
     return params.get("any_kernel") == "old kernel" and params.get("protocol", "http1") != "http1"
 
 
