@@ -80,6 +80,9 @@ def test_a_paused_download_outlasts_those_that_hold_the_memory(baton, root, view
     for _ in range(100):
         server.connect().send(b"GET / HTTP/1.1\r\nX-Pad: " + b"x" * (30 * KIB))
     server.wait_for_error("(memory_limit)")
+    # The download stays paused until the worker has read all those heads, and closed enough.
+    for _ in range(3):
+        assert server.get("/f.txt").status == 200
     assert paused.finish() == content
 
 
