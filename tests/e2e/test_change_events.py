@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -15,11 +14,11 @@ from harness.slow_disk import SlowDisk
 from harness.system import KIB, MIB, unshare, wait_for, write
 from harness.trees import TRUSTED_AGE
 from harness.wire import request
+from rig.descriptors import descriptor_details
 
 
 def watch_count(server):
-    return sum(path.read_text().count("inotify wd:")
-               for path in Path(f"/proc/{server.worker()}/fdinfo").iterdir() if path.exists())
+    return sum(details.count("inotify wd:") for details in descriptor_details(server.worker()))
 
 
 def test_a_copy_that_keeps_size_and_mtime_cuts_a_download(server, root, folder, big):

@@ -1,13 +1,12 @@
 """A cached body that is sent often goes out from a memory file, and that weakens no guarantee."""
 
-import os
 import random
-from pathlib import Path
 
 import pytest
 
 from harness.system import KIB, wait_for
 from harness.wire import Connection, request
+from rig.descriptors import descriptor_targets
 from rig.without import without
 
 OLD, NEW = (random.Random(seed).randbytes(120 * KIB) for seed in (1, 2))
@@ -15,8 +14,7 @@ OLD, NEW = (random.Random(seed).randbytes(120 * KIB) for seed in (1, 2))
 
 def has_memory_file(server):
     [worker] = server.workers()
-    return "baton-hot-bodies" in "".join(
-        os.path.realpath(descriptor) for descriptor in Path(f"/proc/{worker}/fd").iterdir())
+    return any("baton-hot-bodies" in target for target in descriptor_targets(worker))
 
 
 @pytest.fixture

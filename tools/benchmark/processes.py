@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from rig.descriptors import descriptor_targets
+
 from .console import BenchError
 
 ESTABLISHED = "01"  # in /proc/net/tcp
@@ -62,7 +64,7 @@ def tcp_memory_bytes() -> int:
 
 def connection_count(pid: int, port: int) -> int:
     """How many established connections to the port the process holds."""
-    held = {os.readlink(descriptor) for descriptor in Path(f"/proc/{pid}/fd").iterdir()}
+    held = set(descriptor_targets(pid))
     rows = (line.split() for line in Path("/proc/net/tcp").read_text().splitlines()[1:])
     return len(held & {f"socket:[{row[9]}]" for row in rows
                        if int(row[1][-4:], 16) == port and row[3] == ESTABLISHED})

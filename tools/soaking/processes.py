@@ -1,9 +1,10 @@
 """What /proc says about the server's processes."""
 
 import os
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+
+from rig.descriptors import descriptor_targets
 
 from .tally import Ports
 
@@ -26,10 +27,7 @@ def usage_of(pids: list[int]) -> Usage:
 
 def connections_of(pid: int) -> set[Ports]:
     """By socket inode. The process should be stopped."""
-    held = set()
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        with suppress(FileNotFoundError):
-            held.add(os.readlink(descriptor))
+    held = set(descriptor_targets(pid))
     # One reading can skip a line while other sockets come and go.
     rows = [line.split() for _ in range(3)
             for line in Path("/proc/net/tcp").read_text().splitlines()[1:]]
