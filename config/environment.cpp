@@ -28,7 +28,7 @@ std::string look_up(std::string_view reference) {
                   value == nullptr ? "not set" : "empty"));
 }
 
-std::string expand(std::string_view text) {
+std::string with_variables(std::string_view text) {
   std::string out;
   for (std::size_t mark = text.find("${"); mark != text.npos; mark = text.find("${")) {
     out += text.substr(0, mark);
@@ -51,7 +51,7 @@ void expand_environment(Node& node, Diagnostics& diagnostics) {
   for (Node& child : node.children) expand_environment(child, diagnostics);
   if (node.text.find("${") == std::string::npos) return;
   try {
-    node.text = expand(node.text);
+    node.text = with_variables(node.text);
     node.origin = Node::Origin::environment;
   } catch (const std::invalid_argument& error) {
     diagnostics.add(node.where, error.what());

@@ -14,6 +14,7 @@ if not llhttp.found()
       llhttp_sources / 'llhttp.c',
       c_args: ['-DLLHTTP_STRICT_MODE=1', '-w'],
       include_directories: llhttp_headers,
+      override_options: ['unity=off'],
     ),
   )
 endif

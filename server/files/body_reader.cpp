@@ -10,15 +10,15 @@
 namespace baton::files {
 namespace {
 
-using Status = http::BodySource::Status;
+using SourceStatus = http::BodySource::Status;
 
 constexpr std::uint64_t chunk_size = 256 * 1024;
 // Any read of the same version will do, however early it began.
 constexpr std::uint64_t any_turn = 0;
 
-Status status_of(const Error& error) {
-  if (!error) return Status::ready;
-  return error.kind == Error::Kind::changed ? Status::changed : Status::unreadable;
+SourceStatus status_of(const Error& error) {
+  if (!error) return SourceStatus::ready;
+  return error.kind == Error::Kind::changed ? SourceStatus::changed : SourceStatus::unreadable;
 }
 
 /// Watches a local file while a reply is sent from it.
@@ -87,26 +87,26 @@ class LocalSource final : public http::BodySource {
         wait_(waker, any_turn, client) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
-    if (wait_.waiting()) return {Status::waiting};
+    if (wait_.waiting()) return {SourceStatus::waiting};
     if (const auto warmed = wait_.result(job_)) {
       wait_.keep(job_, nullptr);
-      if (warmed->status != Status::ready) return {warmed->status};
+      if (warmed->status != SourceStatus::ready) return {warmed->status};
       mark_warm(fetched_chunk_);
     }
     if (guard_.hands_over_doubt()) {
       compare_with_tag();
-      return {Status::waiting};
+      return {SourceStatus::waiting};
     }
     std::uint64_t end = offset;
     while (end < offset + wanted && is_warm(end / chunk_size)) {
       end = (end / chunk_size + 1) * chunk_size;
     }
-    if (end > offset) return {Status::ready, std::min(end - offset, wanted)};
+    if (end > offset) return {SourceStatus::ready, std::min(end - offset, wanted)};
     fetch(offset / chunk_size);
-    return {Status::waiting};
+    return {SourceStatus::waiting};
   }
 
-  Status read(std::uint64_t offset, std::span<char> buffer) override {
+  SourceStatus read(std::uint64_t offset, std::span<char> buffer) override {
     has_read_ = true;
     return status_of(worker_.file_system.read(descriptor(), offset, buffer));
   }
@@ -126,7 +126,7 @@ class LocalSource final : public http::BodySource {
   static constexpr Duration trust_without_probe = 30s;
 
   struct Warmed {
-    Status status = Status::unreadable;
+    SourceStatus status = SourceStatus::unreadable;
   };
 
   FileFacts& facts() const { return *content_->facts; }
@@ -176,7 +176,8 @@ class LocalSource final : public http::BodySource {
                             worker_.loop.turn_number());
     const auto work = [&file_system = worker_.file_system, content = content_] {
       const bool is_same = has_same_tag(file_system, *content);
-      return std::make_shared<Warmed>(Warmed{is_same ? Status::ready : Status::changed});
+      return std::make_shared<Warmed>(
+          Warmed{is_same ? SourceStatus::ready : SourceStatus::changed});
     };
     worker_.disks.hashes.run(job_, wait_, work, {}, facts().disk);
   }
@@ -215,26 +216,26 @@ class RemoteSource final : public http::BodySource {
         expiry_(worker.loop.timers(), [this] { chunk_.reset(); }) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
-    if (wait_.waiting()) return {Status::waiting};
+    if (wait_.waiting()) return {SourceStatus::waiting};
     if (auto arrived = wait_.result(job_)) {
       wait_.keep(job_, nullptr);
       chunk_ = std::move(arrived);
       expiry_.start(chunk_lifetime);
     }
-    if (chunk_ && chunk_->status != Status::ready) return {chunk_->status};
+    if (chunk_ && chunk_->status != SourceStatus::ready) return {chunk_->status};
     if (chunk_ && offset >= chunk_->offset && offset < chunk_->end()) {
-      return {Status::ready, std::min(chunk_->end() - offset, wanted)};
+      return {SourceStatus::ready, std::min(chunk_->end() - offset, wanted)};
     }
     const std::uint64_t ahead = chunk_ && offset == chunk_->end() ? 2 * chunk_->bytes.size() : 0;
     chunk_.reset();
     const std::uint64_t size = std::max(wanted, worker_.memory.has_room_for(ahead) ? ahead : 0);
     fetch(offset, std::min({size, chunk_size, content_->facts->size - offset}));
-    return {Status::waiting};
+    return {SourceStatus::waiting};
   }
 
-  Status read(std::uint64_t offset, std::span<char> buffer) override {
+  SourceStatus read(std::uint64_t offset, std::span<char> buffer) override {
     chunk_->bytes.copy(buffer.data(), buffer.size(), offset - chunk_->offset);
-    return Status::ready;
+    return SourceStatus::ready;
   }
   bool is_intact() const override { return true; }  // Each chunk was checked after it was read.
   int descriptor() const override { return -1; }
@@ -244,7 +245,7 @@ class RemoteSource final : public http::BodySource {
 
   struct Chunk : SharedBytes {
     std::uint64_t offset = 0;
-    Status status = Status::unreadable;
+    SourceStatus status = SourceStatus::unreadable;
 
     std::uint64_t end() const { return offset + bytes.size(); }
   };
@@ -259,8 +260,8 @@ class RemoteSource final : public http::BodySource {
       chunk->bytes.resize(size);
       chunk->offset = offset;
       chunk->status = status_of(file_system.read(content->file.get(), offset, chunk->bytes));
-      if (chunk->status == Status::ready && !files::is_intact(file_system, *content)) {
-        chunk->status = Status::changed;
+      if (chunk->status == SourceStatus::ready && !files::is_intact(file_system, *content)) {
+        chunk->status = SourceStatus::changed;
       }
       return chunk;
     };

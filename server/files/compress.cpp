@@ -95,7 +95,7 @@ std::size_t compress_gzip(std::string_view in, std::string& out, bool high) {
 }
 
 /// What one call of a decoder did.
-struct Step {
+struct DecoderStep {
   enum class State { going, finished, failed };
 
   std::size_t consumed = 0;
@@ -103,7 +103,7 @@ struct Step {
   State state = State::going;
 };
 
-using Decoder = std::function<Step(std::string_view in, std::string& out)>;
+using Decoder = std::function<DecoderStep(std::string_view in, std::string& out)>;
 
 Decoder brotli_decoder() {
   const std::shared_ptr state =
@@ -120,9 +120,9 @@ Decoder brotli_decoder() {
         code >= BROTLI_DECODER_ERROR_ALLOC_BLOCK_TYPE_TREES) {
       throw std::bad_alloc();
     }
-    Step step{in.size() - in_left, out.size() - out_left};
-    if (result == BROTLI_DECODER_RESULT_SUCCESS) step.state = Step::State::finished;
-    if (result == BROTLI_DECODER_RESULT_ERROR) step.state = Step::State::failed;
+    DecoderStep step{in.size() - in_left, out.size() - out_left};
+    if (result == BROTLI_DECODER_RESULT_SUCCESS) step.state = DecoderStep::State::finished;
+    if (result == BROTLI_DECODER_RESULT_ERROR) step.state = DecoderStep::State::failed;
     return step;
   };
 }
@@ -134,9 +134,9 @@ Decoder zstd_decoder() {
     ZSTD_inBuffer input{in.data(), in.size(), 0};
     ZSTD_outBuffer output{out.data(), out.size(), 0};
     const std::size_t result = ZSTD_decompressStream(state.get(), &output, &input);
-    Step step{input.pos, output.pos};
-    if (result == 0) step.state = Step::State::finished;  // Another frame may follow.
-    if (is_zstd_error(result)) step.state = Step::State::failed;
+    DecoderStep step{input.pos, output.pos};
+    if (result == 0) step.state = DecoderStep::State::finished;  // Another frame may follow.
+    if (is_zstd_error(result)) step.state = DecoderStep::State::failed;
     return step;
   };
 }
@@ -155,9 +155,10 @@ Decoder gzip_decoder() {
     state->avail_out = static_cast<uInt>(out.size());
     const int result = inflate(state.get(), Z_NO_FLUSH);
     if (result == Z_MEM_ERROR) throw std::bad_alloc();
-    Step step{in.size() - state->avail_in, out.size() - state->avail_out};
+    DecoderStep step{in.size() - state->avail_in, out.size() - state->avail_out};
     if (result != Z_OK)
-      step.state = result == Z_STREAM_END ? Step::State::finished : Step::State::failed;
+      step.state =
+          result == Z_STREAM_END ? DecoderStep::State::finished : DecoderStep::State::failed;
     return step;
   };
 }
@@ -199,11 +200,12 @@ bool decompresses_to(Coding coding, const ByteSource& compressed, const ByteSour
   for (bool is_finished = false;;) {
     if (in.empty()) in = compressed();
     if (in.empty() && is_finished) return unmatched.empty() && expected().empty();
-    const Step step = decode(in, out);
-    if (step.state == Step::State::failed || step.consumed + step.produced == 0) return false;
+    const DecoderStep step = decode(in, out);
+    if (step.state == DecoderStep::State::failed || step.consumed + step.produced == 0)
+      return false;
     if (!consume({out.data(), step.produced}, unmatched, expected)) return false;
     in.remove_prefix(step.consumed);
-    is_finished = step.state == Step::State::finished;
+    is_finished = step.state == DecoderStep::State::finished;
   }
 }
 

@@ -14,7 +14,7 @@ using Kind = Found::Kind;
 constexpr std::uint64_t min_size = 256;
 // Small and large files have a thread each, so that a small one never waits for a large one.
 constexpr std::uint64_t max_small_size = 512 * 1024;
-constexpr std::size_t chunk_size = 64 * 1024;
+constexpr std::size_t encoder_input_size = 64 * 1024;
 // A precompressed file that appears later need not be noticed at once: the original is still right.
 constexpr Duration precompressed_recheck = 10s;
 // A log would be compressed again after each line.
@@ -36,7 +36,7 @@ class FileStream {
       offset_ = file_.size;
       return file_.content->bytes;
     }
-    chunk_.resize(std::min<std::uint64_t>(left, chunk_size));
+    chunk_.resize(std::min<std::uint64_t>(left, encoder_input_size));
     error_ = file_system_.read(file_.content->file.get(), offset_, chunk_);
     offset_ += chunk_.size();
     return error_ ? std::string_view() : chunk_;

@@ -13,7 +13,7 @@ namespace {
 using Kind = http::Found::Kind;
 
 constexpr int max_attempts = 8;
-constexpr std::uint64_t chunk_size = 64 * 1024;
+constexpr std::uint64_t hash_input_size = 64 * 1024;
 constexpr std::uint64_t end_size = 512;
 constexpr std::uint64_t sample_count = 8;
 constexpr std::uint64_t sample_size = 4096;
@@ -260,8 +260,8 @@ class Loader {
   Error hash_all(http::File& file, FileFacts& facts) {
     Hasher hasher;
     std::string chunk;
-    for (std::uint64_t at = 0; at < version_.size; at += chunk_size) {
-      if (const Error error = read(at, std::min(chunk_size, version_.size - at), chunk)) {
+    for (std::uint64_t at = 0; at < version_.size; at += hash_input_size) {
+      if (const Error error = read(at, std::min(hash_input_size, version_.size - at), chunk)) {
         return error;
       }
       hasher.add(chunk);

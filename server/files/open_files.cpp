@@ -5,7 +5,7 @@
 namespace baton::files {
 namespace {
 
-constexpr Duration sweep_interval = 1s;
+constexpr Duration close_interval = 1s;
 
 }  // namespace
 
@@ -24,7 +24,7 @@ FilePointer OpenFiles::find(const std::string& key, const Snapshot& snapshot) {
 void OpenFiles::add(const std::string& key, const FilePointer& file) {
   if (file->content->facts->is_remote) remote_.insert(file->content);
   if (files_.size() < limit_ || files_.contains(key)) files_[key] = {file};
-  if (!sweep_.running()) sweep_.start(sweep_interval);
+  if (!sweep_.running()) sweep_.start(close_interval);
 }
 
 bool OpenFiles::clear() {
@@ -35,7 +35,7 @@ void OpenFiles::sweep() {
   std::erase_if(files_, [](const auto& entry) { return !entry.second.was_used; });
   for (auto& [key, entry] : files_) entry.was_used = false;
   close_remote_files();
-  if (!files_.empty() || !remote_.empty()) sweep_.start(sweep_interval);
+  if (!files_.empty() || !remote_.empty()) sweep_.start(close_interval);
 }
 
 void OpenFiles::close_remote_files() {

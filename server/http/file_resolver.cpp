@@ -9,7 +9,6 @@
 namespace baton::http {
 namespace {
 
-using Kind = Resolution::Kind;
 using Verdict = Gate::Verdict;
 
 Resolution missing(std::string_view reason) {
@@ -22,21 +21,21 @@ Resolution without_file(const Found& found) {
     case Found::Kind::missing:
       return found.reason.empty() ? Resolution{} : missing(found.reason);
     case Found::Kind::folder:
-      return {Kind::folder};
+      return {Resolution::Kind::folder};
     case Found::Kind::not_yet:
-      return {Kind::parked};
+      return {Resolution::Kind::parked};
     case Found::Kind::forbidden:
-      return {.kind = Kind::error, .error = {403, "file permissions"}};
+      return {.kind = Resolution::Kind::error, .error = {403, "file permissions"}};
     case Found::Kind::unavailable:
-      return {.kind = Kind::error, .error = {503, "short of memory or descriptors"}};
+      return {.kind = Resolution::Kind::error, .error = {503, "short of memory or descriptors"}};
     default:
-      return {.kind = Kind::error, .error = {500, "file cannot be read"}};
+      return {.kind = Resolution::Kind::error, .error = {500, "file cannot be read"}};
   }
 }
 
 /// For a name that baton has made up, where only a file will do.
 Resolution unless_folder(Resolution resolution) {
-  if (resolution.kind == Kind::folder) resolution.kind = Kind::missing;
+  if (resolution.kind == Resolution::Kind::folder) resolution.kind = Resolution::Kind::missing;
   return resolution;
 }
 
@@ -55,10 +54,11 @@ bool asks_for_page(const Request& request, std::string_view path) {
 }  // namespace
 
 Resolution Resolution::of(Verdict verdict, const Gate& gate) {
-  if (verdict == Verdict::parked) return {Kind::parked};
+  if (verdict == Verdict::parked) return {Resolution::Kind::parked};
   if (verdict == Verdict::concealed) return {.error = gate.refusal()};
-  return {.kind = verdict == Verdict::diverted ? Kind::diverted : Kind::error,
-          .error = gate.refusal()};
+  return {
+      .kind = verdict == Verdict::diverted ? Resolution::Kind::diverted : Resolution::Kind::error,
+      .error = gate.refusal()};
 }
 
 Resolution FileResolver::resolve(const Rules& rules) {
@@ -70,7 +70,7 @@ Resolution FileResolver::resolve(const Rules& rules) {
     if (!expand_path(pattern, rules.tries_from, target.path, inquiry_.origin.host, tried_))
       continue;
     Resolution result = unless_folder(resolve_other(tried_, is_fixed));
-    if (result.kind != Kind::missing) return result;
+    if (result.kind != Resolution::Kind::missing) return result;
   }
   if (!rules.tries.empty()) return missing("no file of those in try");
   if (target.has_encoded_slash) return missing("encoded slash in the path");
@@ -79,7 +79,8 @@ Resolution FileResolver::resolve(const Rules& rules) {
   }
   const Candidate own{rules, inquiry_.earlier_paths, target.path, target.path};
   Resolution result = complete(own);
-  const bool may_list = result.kind == Kind::missing && rules.listing && target.path.ends_with('/');
+  const bool may_list =
+      result.kind == Resolution::Kind::missing && rules.listing && target.path.ends_with('/');
   return may_list ? try_listing(own) : result;
 }
 
@@ -117,7 +118,7 @@ Resolution FileResolver::resolve_challenge(const Rules& rules) {
     found.reason = "link behind a guard";
   }
   if (!found.file) return unless_folder(without_file(found));
-  return {Kind::file, std::move(found.file), &rules};
+  return {Resolution::Kind::file, std::move(found.file), &rules};
 }
 
 /// A page whose name the client had a hand in gets no waiver, or it could name any guarded file.
@@ -179,16 +180,17 @@ Resolution FileResolver::complete(const Candidate& candidate) {
   if (candidate.path.ends_with('/')) {
     for (const std::string& name : rules.index) {
       Resolution index = unless_folder(try_file(candidate, name));
-      if (index.kind != Kind::missing) return index;
+      if (index.kind != Resolution::Kind::missing) return index;
     }
     return missing("no index file");
   }
   Resolution exact = try_file(candidate, "");
-  const bool is_no_file = exact.kind == Kind::missing || exact.kind == Kind::folder;
+  const bool is_no_file =
+      exact.kind == Resolution::Kind::missing || exact.kind == Resolution::Kind::folder;
   if (!is_no_file || !rules.clean_urls || rules.in_root(candidate.path).empty()) return exact;
   // The page wins over a folder, since generators often write both about.html and about/.
   Resolution page = unless_folder(try_file(candidate, ".html"));
-  return page.kind == Kind::missing ? std::move(exact) : std::move(page);
+  return page.kind == Resolution::Kind::missing ? std::move(exact) : std::move(page);
 }
 
 Resolution FileResolver::try_file(const Candidate& candidate, std::string_view ending) {
@@ -223,7 +225,7 @@ Resolution FileResolver::try_listing(const Candidate& candidate) {
 /// Takes what was found at `file` through the gate, and picks its format and coding.
 Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidate& candidate,
                                std::string_view file, const Rules& rules) {
-  if (found.kind == Found::Kind::not_yet) return {Kind::parked};
+  if (found.kind == Found::Kind::not_yet) return {Resolution::Kind::parked};
   const Visit visit = visit_of(found, candidate, file);
   // The responder has taken the target itself through the gate.
   const bool is_target = candidate.earlier.empty() && file == inquiry_.target.path;
@@ -241,11 +243,12 @@ Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidat
         rules.compress && !rules.is_encoded && !is_gzipped && found.file->compressible;
     if (vary_.accept_encoding) better = find_encoded(found, lookup, candidate, file);
   }
-  if (better.kind == Found::Kind::not_yet) return {Kind::parked};
+  if (better.kind == Found::Kind::not_yet) return {Resolution::Kind::parked};
   // The conditions that the gate has just looked at belong in Vary too.
   const Rules& final_rules =
       inquiry_.site().has_conditions ? inquiry_.reply_rules(candidate.shown_as, file) : rules;
-  return {Kind::file, std::move((better.file ? better : found).file), &final_rules, is_gzipped};
+  return {Resolution::Kind::file, std::move((better.file ? better : found).file), &final_rules,
+          is_gzipped};
 }
 
 /// Only a format that the client names counts, since every browser also sends "image/*".

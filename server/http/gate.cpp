@@ -5,7 +5,6 @@
 namespace baton::http {
 namespace {
 
-using Kind = Guard::Kind;
 using Verdict = Gate::Verdict;
 
 bool guards_well_known(const config::Route* route) {
@@ -69,7 +68,7 @@ Verdict Gate::offer(const Visit& visit, bool is_error_page) {
   if (is_parked_) return Verdict::parked;
   const auto is_open = [&](const Guard& guard) {
     return has_guard(passed_, guard) || (is_error_page && has_guard(waived_for_page_, guard)) ||
-           (guard.kind == Kind::rate && count(*guard.route) <= 0s);
+           (guard.kind == Guard::Kind::rate && count(*guard.route) <= 0s);
   };
   return std::all_of(guards.begin(), guards.end(), is_open) ? Verdict::passed : Verdict::refused;
 }
@@ -85,9 +84,9 @@ bool Gate::exempts_tokens(const Rules& rules) {
 bool Gate::is_waived(const Guard& guard) {
   const bool is_for_preflight =
       inquiry_.request->method == Method::options &&
-      (guard.kind == Kind::password || (has_waived_ && guard.kind == Kind::answer));
+      (guard.kind == Guard::Kind::password || (has_waived_ && guard.kind == Guard::Kind::answer));
   const bool is_for_token = inquiry_.is_challenge && guard.is_about_client() &&
-                            guard.kind != Kind::rate &&
+                            guard.kind != Guard::Kind::rate &&
                             exempts_tokens(inquiry_.rules(inquiry_.target.path));
   has_waived_ = has_waived_ || is_for_preflight || is_for_token;
   return is_for_preflight || is_for_token;
@@ -106,25 +105,25 @@ void Gate::waive_for_page(const Guards& guards, const Guard& refusing) {
 Verdict Gate::test(const Guard& guard) {
   const IpAddress& client = inquiry_.context->client;
   switch (guard.kind) {
-    case Kind::deny:
+    case Guard::Kind::deny:
       if (!guard.route->deny->includes(client)) return Verdict::passed;
       return refuse({403, "address is in deny"});
-    case Kind::allow:
+    case Guard::Kind::allow:
       if (guard.route->allow->includes(client)) return Verdict::passed;
       return refuse({403, "address is not in allow"});
-    case Kind::rate:
+    case Guard::Kind::rate:
       if (count(*guard.route) <= 0s) return Verdict::passed;
       return refuse({.status = 429, .reason = "over the rate", .retry_after = count(*guard.route)});
-    case Kind::password:
+    case Guard::Kind::password:
       return test_password(guard);
-    case Kind::answer:
+    case Guard::Kind::answer:
       if (!guard.route->diverts()) {
         return refuse({guard.route->answer->status, "status in the config"});
       }
       return refuse({403, "another name of the file is redirected"}, Verdict::diverted);
-    case Kind::internal:
+    case Guard::Kind::internal:
       return refuse({404, "internal path"}, Verdict::concealed);
-    case Kind::closed:
+    case Guard::Kind::closed:
       break;
   }
   return refuse({404, "closed by a rule file"}, Verdict::concealed);

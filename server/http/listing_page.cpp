@@ -11,7 +11,7 @@
 namespace baton::http {
 namespace {
 
-constexpr std::string_view style = R"(
+constexpr std::string_view listing_style = R"(
 :root{color-scheme:light dark;--link:#0b57d0;--dim:#5f6368;--line:#8883}
 @media(prefers-color-scheme:dark){:root{--link:#8ab4f8;--dim:#a0a6ad}}
 body{font:16px/1.4 system-ui,sans-serif;max-width:60rem;margin:2rem auto;padding:0 1rem}
@@ -84,7 +84,7 @@ std::string listing_html(std::string_view path, Order order, Rows rows) {
       "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
       "<title>Index of {}</title>\n<style>{}</style>\n<h1>{}</h1>\n"
       "<table>\n<thead><tr>{}</tr></thead>\n<tbody>\n",
-      html_escaped(path), style, breadcrumbs(path), column_heads(order));
+      html_escaped(path), listing_style, breadcrumbs(path), column_heads(order));
   for (const Folder::Entry* entry : rows) {
     html += fmt::format("<tr><td><a href=\"{}\">{}{}</a><td>{}<td>{}\n", link_to(*entry),
                         html_escaped(entry->name), entry->is_folder ? "/" : "",

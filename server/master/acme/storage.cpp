@@ -15,7 +15,7 @@
 namespace baton::master::acme {
 namespace {
 
-constexpr std::size_t max_file_size = 1024 * 1024;
+constexpr std::size_t max_stored_size = 1024 * 1024;
 constexpr std::uintmax_t min_free_space = 256 * 1024;
 
 void make_private_folder(const std::string& path) {
@@ -50,7 +50,7 @@ std::string Storage::thumbprint() const {
   const std::string path = account_key_path();
   // A key that cannot be read is an error, and no reason to replace the account.
   if (!std::filesystem::exists(path)) replace_file(path, tls::make_key());
-  const std::string key = read_file(path, max_file_size);
+  const std::string key = read_file(path, max_stored_size);
   try {
     return tls::thumbprint_of(key);
   } catch (const std::exception& error) {
@@ -60,7 +60,7 @@ std::string Storage::thumbprint() const {
 }
 
 std::string Storage::read_certificate(const std::string& name) const {
-  return read_file(fmt::format("{}/certificates/{}.pem", folder_, name), max_file_size);
+  return read_file(fmt::format("{}/certificates/{}.pem", folder_, name), max_stored_size);
 }
 
 void Storage::write_certificate(const std::string& name, std::string_view chain_and_key) const {
@@ -68,7 +68,7 @@ void Storage::write_certificate(const std::string& name, std::string_view chain_
 }
 
 Attempts Storage::read_attempts(const std::string& name) const try {
-  const std::string text = read_file(folder_ + "/attempts/" + name, max_file_size);
+  const std::string text = read_file(folder_ + "/attempts/" + name, max_stored_size);
   Attempts attempts;
   for (std::string_view rest = text; !rest.empty();) {
     std::string_view value = take_line(rest);

@@ -13,7 +13,7 @@ using Node = FakeFileSystem::Node;
 
 constexpr std::size_t large_size = 140'000;
 
-TimePoint fake_time;
+TimePoint store_time;
 
 struct Task {
   EventLoop::Callback work;  // Empty once it has run.
@@ -36,7 +36,7 @@ struct FakeExecutor final : Executor {
   std::size_t outstanding = 0;
 };
 
-struct Request final : Waker {
+struct StoreRequest final : Waker {
   void wake() override { is_awake = true; }
 
   std::string path;
@@ -45,8 +45,8 @@ struct Request final : Waker {
   std::set<std::string> true_answers;  // At some moment since it was sent.
 };
 
-struct Rig {
-  Rig() {
+struct StoreRig {
+  StoreRig() {
     log::configure(log::Level::error, [](std::string_view) {});
     for (const char* folder : {"/r", "/r/d", "/r/nfs"}) {
       disk.replace(folder, {Status::Type::folder});
@@ -54,7 +54,7 @@ struct Rig {
   }
 
   void advance(std::chrono::seconds time) {
-    fake_time += time;
+    store_time += time;
     disk.seconds += time.count();
   }
 
@@ -73,7 +73,7 @@ struct Rig {
 
   http::Found fetch(std::string_view path) {
     loop.run_without_waiting();
-    Request request;
+    StoreRequest request;
     request.wait = Wait(request, loop.turn_number());
     while (true) {
       http::Found found = store.find({root, path}, request.wait);
@@ -83,7 +83,7 @@ struct Rig {
   }
 
   const config::Root root{"/r"};
-  EventLoop loop{[] { return fake_time; }};
+  EventLoop loop{[] { return store_time; }};
   FakeFileSystem disk;
   std::list<Task> tasks;
   Disks disks{loop, [this](auto) { return std::make_unique<FakeExecutor>(tasks); }};
@@ -95,9 +95,9 @@ struct Rig {
 };
 
 /// Changes files, links, the clock and the config at random, while requests come and go.
-class Model : Rig {
+class StoreModel : StoreRig {
  public:
-  explicit Model(std::uint64_t seed) : random_(seed) {
+  explicit StoreModel(std::uint64_t seed) : random_(seed) {
     disk.root_mount = random_.pick(
         std::array{MountKind::local, MountKind::local, MountKind::layered, MountKind::remote});
     change_policy();
@@ -108,7 +108,7 @@ class Model : Rig {
       if (random_.below(3) == 0) change_something();
       loop.run_without_waiting();
       for (std::size_t count = random_.below(3); count > 0; --count) send_request();
-      for (Request& request : requests_) request.true_answers.insert(truth(request.path));
+      for (StoreRequest& request : requests_) request.true_answers.insert(truth(request.path));
       for (std::size_t count = random_.below(5); count > 0 && !tasks.empty(); --count) {
         step(std::next(tasks.begin(), static_cast<std::ptrdiff_t>(random_.below(tasks.size()))));
       }
@@ -175,7 +175,7 @@ class Model : Rig {
     store.set_policy(std::move(policy));
     if (resizes_)
       cache.set_capacity(random_.pick(std::array<std::size_t, 4>{0, 3000, 1 << 20, 1 << 20}));
-    for (Request& request : requests_) {
+    for (StoreRequest& request : requests_) {
       const bool may_be_secret =
           secret_ != "/key" && (request.path == "/a.x" || request.path == "/link.x");
       std::erase_if(request.true_answers, [&](const auto& answer) {
@@ -191,7 +191,7 @@ class Model : Rig {
   }
 
   void send_request() {
-    Request& request = requests_.emplace_back();
+    StoreRequest& request = requests_.emplace_back();
     request.path = random_.pick(paths);
     request.wait = Wait(request, loop.turn_number());
   }
@@ -206,7 +206,7 @@ class Model : Rig {
   }
 
   void answer_requests() {
-    requests_.remove_if([&](Request& request) {
+    requests_.remove_if([&](StoreRequest& request) {
       if (!std::exchange(request.is_awake, false)) return false;
       const http::Found found = store.find({root, request.path}, request.wait);
       if (found.kind == Kind::not_yet) return false;
@@ -216,7 +216,7 @@ class Model : Rig {
     CHECK(cache.size() <= cache.capacity());
   }
 
-  void check_answer(const Request& request, const http::Found& found) {
+  void check_answer(const StoreRequest& request, const http::Found& found) {
     ++answers_;
     const http::File* file = found.file.get();
     // The tag of a growing file is not that of its bytes, which its size stands for instead.
@@ -251,7 +251,7 @@ class Model : Rig {
 
   test::Random random_;
   bool resizes_ = random_.below(2) == 0;  // What a smaller cache drops is not charged.
-  std::list<Request> requests_;
+  std::list<StoreRequest> requests_;
   std::set<std::shared_ptr<const Content>> slow_replies_;
   std::string type_;
   std::string secret_;
@@ -262,14 +262,14 @@ class Model : Rig {
 TEST_CASE("every answer of the store was true after its request, and the loop never waited") {
   for (std::uint64_t seed = 0; seed < 40; ++seed) {
     CAPTURE(seed);
-    CHECK(Model(seed).run() > 200);
+    CHECK(StoreModel(seed).run() > 200);
   }
 }
 
-TEST_CASE_FIXTURE(Rig, "a parked request is not answered by the policy that it came under") {
+TEST_CASE_FIXTURE(StoreRig, "a parked request is not answered by the policy that it came under") {
   disk.replace("/r/nfs/a.x", {.bytes = "a"});
   loop.run_without_waiting();
-  Request request;
+  StoreRequest request;
   request.wait = Wait(request, loop.turn_number());
   const auto ask_and_load = [&] {
     CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::not_yet);
@@ -283,7 +283,7 @@ TEST_CASE_FIXTURE(Rig, "a parked request is not answered by the policy that it c
   CHECK(store.find({root, "/nfs/a.x"}, request.wait).file->media_type == "image/new");
 }
 
-TEST_CASE_FIXTURE(Rig, "new credentials restart only the load of a file that they concern") {
+TEST_CASE_FIXTURE(StoreRig, "new credentials restart only the load of a file that they concern") {
   const auto renew_key = [&] {
     disk.replace("/key", {.bytes = "key"});
     store.set_policy({.secrets = Secrets({{"/key", disk.node_at("/key")->version}})});
@@ -291,7 +291,7 @@ TEST_CASE_FIXTURE(Rig, "new credentials restart only the load of a file that the
   renew_key();
   disk.replace("/r/nfs/a.x", {.bytes = "a"});
   loop.run_without_waiting();
-  Request request;
+  StoreRequest request;
   request.wait = Wait(request, loop.turn_number());
   for (int i = 0; i < 3; ++i) {
     CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::not_yet);
@@ -308,7 +308,8 @@ TEST_CASE_FIXTURE(Rig, "new credentials restart only the load of a file that the
   CHECK(store.find({root, "/nfs/a.x"}, request.wait).kind == Kind::missing);
 }
 
-TEST_CASE_FIXTURE(Rig, "a new policy leaves the cache warm, and a cached body is not charged") {
+TEST_CASE_FIXTURE(StoreRig,
+                  "a new policy leaves the cache warm, and a cached body is not charged") {
   disk.replace("/r/a.txt", {.bytes = "caf\xE9"});
   advance(3s);
   const http::Found before = fetch("/a.txt");
@@ -317,7 +318,8 @@ TEST_CASE_FIXTURE(Rig, "a new policy leaves the cache warm, and a cached body is
   CHECK(memory.used() == 0);
 }
 
-TEST_CASE_FIXTURE(Rig, "a scan evicts nothing, but a full cache takes what is asked for twice") {
+TEST_CASE_FIXTURE(StoreRig,
+                  "a scan evicts nothing, but a full cache takes what is asked for twice") {
   cache.set_capacity(30'000);
   const auto path = [](int number) { return fmt::format("/{}", number); };
   for (int i = 0; i < 100; ++i) disk.replace("/r" + path(i), {.bytes = std::string(1000, 'x')});
@@ -333,7 +335,7 @@ TEST_CASE_FIXTURE(Rig, "a scan evicts nothing, but a full cache takes what is as
   CHECK(!is_read(99));
 }
 
-TEST_CASE_FIXTURE(Rig, "a tag comes from content up to 16 MiB, and from real times beyond") {
+TEST_CASE_FIXTURE(StoreRig, "a tag comes from content up to 16 MiB, and from real times beyond") {
   const auto tag = [&](std::size_t size, FileVersion::Time modified) {
     disk.replace("/r/f", {.bytes = std::string(size, 'x')});
     disk.node_at("/r/f")->version.modified = modified;
@@ -346,12 +348,13 @@ TEST_CASE_FIXTURE(Rig, "a tag comes from content up to 16 MiB, and from real tim
   CHECK(tag(limit + 1, {1700000000, 0}) != tag(limit + 1, {1700000000, 0}));
 }
 
-TEST_CASE_FIXTURE(Rig, "large files are hashed in order of arrival, and hold up no other load") {
+TEST_CASE_FIXTURE(StoreRig,
+                  "large files are hashed in order of arrival, and hold up no other load") {
   disk.root_mount = MountKind::layered;  // There, even a small file is read on a thread.
   loop.run_without_waiting();
-  std::list<Request> requests;
-  const auto ask = [&](std::size_t size) -> Request& {
-    Request& request = requests.emplace_back();
+  std::list<StoreRequest> requests;
+  const auto ask = [&](std::size_t size) -> StoreRequest& {
+    StoreRequest& request = requests.emplace_back();
     request.path = fmt::format("/{}", requests.size());
     request.wait = Wait(request, loop.turn_number());
     request.is_awake = false;
@@ -364,23 +367,23 @@ TEST_CASE_FIXTURE(Rig, "large files are hashed in order of arrival, and hold up 
     step(task);
   };
   for (std::size_t i = 10; i > 0; --i) ask(large_size + i);
-  const Request& small = ask(10);
+  const StoreRequest& small = ask(10);
   finish(std::prev(tasks.end()));
   CHECK(small.is_awake);
 
   requests.pop_back();
-  for (const Request& request : requests) {
+  for (const StoreRequest& request : requests) {
     CHECK(!request.is_awake);
     finish(tasks.begin());
     CHECK(request.is_awake);
   }
 }
 
-TEST_CASE_FIXTURE(Rig, "a file that turns out to be large is left to the hashing threads") {
+TEST_CASE_FIXTURE(StoreRig, "a file that turns out to be large is left to the hashing threads") {
   disk.replace("/r/f", {.bytes = std::string(large_size, 'x')});
   disk.is_cold = true;
   loop.run_without_waiting();
-  Request request;
+  StoreRequest request;
   request.wait = Wait(request, loop.turn_number());
   for (const bool is_hashing : {false, true}) {
     REQUIRE(store.find({root, "/f"}, request.wait).kind == Kind::not_yet);
@@ -390,7 +393,8 @@ TEST_CASE_FIXTURE(Rig, "a file that turns out to be large is left to the hashing
   CHECK(store.find({root, "/f"}, request.wait).kind == Kind::file);
 }
 
-TEST_CASE_FIXTURE(Rig, "of a growing file, only the ends are read, and each size has its own tag") {
+TEST_CASE_FIXTURE(StoreRig,
+                  "of a growing file, only the ends are read, and each size has its own tag") {
   disk.replace("/r/log", {.bytes = std::string(1'000'000, 'x')});
   Node& log = *disk.node_at("/r/log");
   fetch("/log");
@@ -413,7 +417,7 @@ TEST_CASE_FIXTURE(Rig, "of a growing file, only the ends are read, and each size
   CHECK(fetch("/log").file->tag == tag_of_bytes(log.bytes));
 }
 
-TEST_CASE_FIXTURE(Rig, "a page that gets a replaced secret's inode is served") {
+TEST_CASE_FIXTURE(StoreRig, "a page that gets a replaced secret's inode is served") {
   disk.replace("/r/users", {.bytes = "ann:hash"});
   const auto old_inode = disk.node_at("/r/users");
   store.set_policy({.secrets = Secrets({{"/r/users", old_inode->version}})});

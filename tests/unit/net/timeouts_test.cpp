@@ -10,25 +10,26 @@ namespace {
 using Action = Timeouts::Expiry::Action;
 using ipc::CloseReason;
 
-constexpr config::Limits limits{.header_timeout = 10s, .idle_timeout = 75s, .send_timeout = 60s};
+constexpr config::Limits timeout_limits{
+    .header_timeout = 10s, .idle_timeout = 75s, .send_timeout = 60s};
 // The kernel's progress is seen at the next look, and the first look only takes a measure.
 constexpr Duration slack = 2s;
 
 /// Drives one Timeouts as a connection does, with a client that acts at random, and keeps its own
 /// record of what has happened.
-class Model {
+class TimeoutsModel {
  public:
-  explicit Model(std::uint64_t seed) : random_(seed) {}
+  explicit TimeoutsModel(std::uint64_t seed) : random_(seed) {}
 
   Timeouts::Expiry run() {
     for (int step = 0; step < 100'000; ++step) {
       const TimePoint event = now_ + Duration(1 + random_.below(random_.pick(pauses)));
       while (timer_ <= event) {
         now_ = timer_;
-        const Timeouts::Expiry expiry = timeouts_.expire(limits, now_, undelivered_);
+        const Timeouts::Expiry expiry = timeouts_.expire(timeout_limits, now_, undelivered_);
         check(expiry);
         if (expiry.action != Action::keep_waiting) return expiry;
-        timer_ = timeouts_.deadline(limits, now_);
+        timer_ = timeouts_.deadline(timeout_limits, now_);
         REQUIRE(timer_ > now_);
       }
       now_ = event;
@@ -55,7 +56,7 @@ class Model {
       undelivered_ = next >= Phase::sending ? random_.below(3) * 5 : 0;
       is_measured_after_ = now_ + 1s;
     }
-    if (timeouts_.enter(next, progressed, now_)) timer_ = timeouts_.deadline(limits, now_);
+    if (timeouts_.enter(next, progressed, now_)) timer_ = timeouts_.deadline(timeout_limits, now_);
   }
 
   void deliver() {
@@ -70,12 +71,12 @@ class Model {
       grace_ = grace;
       wound_down_ = now_;
     }
-    if (!timeouts_.watches_delivery()) timer_ = timeouts_.deadline(limits, now_);
+    if (!timeouts_.watches_delivery()) timer_ = timeouts_.deadline(timeout_limits, now_);
   }
 
   Duration limit() const {
-    if (phase_ == Phase::opening || phase_ == Phase::reading) return limits.header_timeout;
-    return phase_ == Phase::idle ? limits.idle_timeout : limits.send_timeout;
+    if (phase_ == Phase::opening || phase_ == Phase::reading) return timeout_limits.header_timeout;
+    return phase_ == Phase::idle ? timeout_limits.idle_timeout : timeout_limits.send_timeout;
   }
 
   TimePoint grace_end() const {
@@ -112,7 +113,7 @@ class Model {
   test::Random random_;
   TimePoint now_{1h};
   Timeouts timeouts_{Phase::opening, now_};
-  TimePoint timer_ = timeouts_.deadline(limits, now_);
+  TimePoint timer_ = timeouts_.deadline(timeout_limits, now_);
 
   Phase phase_ = Phase::opening;
   TimePoint last_progress_ = now_;
@@ -126,7 +127,7 @@ TEST_CASE("every connection ends on time, never early, and for the reason that i
   std::set<std::pair<Action, CloseReason>> endings;
   for (std::uint64_t seed = 0; seed < 3000; ++seed) {
     CAPTURE(seed);
-    const Timeouts::Expiry expiry = Model(seed).run();
+    const Timeouts::Expiry expiry = TimeoutsModel(seed).run();
     endings.emplace(expiry.action, expiry.reason);
   }
   CHECK(endings.size() == 6);
