@@ -107,15 +107,9 @@ class LocalSource final : public http::BodySource {
   }
 
   SourceStatus read(std::uint64_t offset, std::span<char> buffer) override {
-    has_read_ = true;
     return status_of(worker_.file_system.read(descriptor(), offset, buffer));
   }
-  bool is_intact() const override {
-    // The check for sendfile comes before the bytes are taken, and the store has just made one.
-    const bool was_just_checked = !has_read_ && began_in_turn_ == worker_.loop.turn_number() &&
-                                  facts().current_in_turn == began_in_turn_;
-    return was_just_checked || guard_.is_intact();
-  }
+  bool is_intact() const override { return guard_.is_intact(); }
   int descriptor() const override { return content_->file.get(); }
 
  private:
@@ -200,8 +194,6 @@ class LocalSource final : public http::BodySource {
   Wait wait_;
   Key<Warmed> job_;
   std::uint64_t fetched_chunk_ = 0;
-  std::uint64_t began_in_turn_ = worker_.loop.turn_number();
-  bool has_read_ = false;
 };
 
 /// A file on NFS, FUSE or the like, where any call may wait. A thread reads and checks each chunk,

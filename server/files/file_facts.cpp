@@ -29,17 +29,19 @@ constexpr std::array<std::array<Verdict, 5>, 6> verdicts{{
     {changed, changed, changed, changed, if_appended},     // content
 }};
 
-bool holds(FileSystem& file_system, int fd, std::uint64_t offset, const std::string& expected) {
-  std::string found(expected.size(), '\0');
-  return !file_system.read(fd, offset, found) && found == expected;
-}
-
-bool has_same_ends(FileSystem& file_system, int fd, const FileFacts& facts) {
-  return holds(file_system, fd, 0, facts.head) &&
-         holds(file_system, fd, facts.size - facts.tail.size(), facts.tail);
-}
-
 }  // namespace
+
+bool holds(FileSystem& file_system, int fd, std::uint64_t offset, const std::string& expected,
+           Opened::Reading reading) {
+  std::string found(expected.size(), '\0');
+  return !file_system.read(fd, offset, found, reading) && found == expected;
+}
+
+bool has_same_ends(FileSystem& file_system, int fd, const FileFacts& facts,
+                   Opened::Reading reading) {
+  return holds(file_system, fd, 0, facts.head, reading) &&
+         holds(file_system, fd, facts.size - facts.tail.size(), facts.tail, reading);
+}
 
 bool has_same_tag(FileSystem& file_system, const Content& content) {
   Hasher hasher;

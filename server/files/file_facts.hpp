@@ -32,7 +32,6 @@ struct FileFacts {
 
   // For the loop's thread only.
   std::vector<WarmChunk> warm_chunks;  // Those believed to be in the page cache.
-  std::uint64_t current_in_turn = 0;   // The last in which the store found the file unchanged.
   bool can_probe = true;               // Whether its file system has RWF_NOWAIT.
 };
 
@@ -55,6 +54,12 @@ enum class Events : std::uint8_t {
   writes,
 };
 
+/// Whether the file has `expected` at `offset`.
+bool holds(FileSystem& file_system, int fd, std::uint64_t offset, const std::string& expected,
+           Opened::Reading reading = {});
+/// Whether the file still has the first and last bytes that `facts` recorded.
+bool has_same_ends(FileSystem& file_system, int fd, const FileFacts& facts,
+                   Opened::Reading reading = {});
 /// It reads the whole file.
 bool has_same_tag(FileSystem& file_system, const Content& content);
 Difference difference_of(FileSystem& file_system, const Content& content);

@@ -2,8 +2,6 @@
 
 #include <cmath>
 
-#include "core/text.hpp"
-
 namespace baton::files {
 namespace {
 
@@ -74,20 +72,14 @@ Freshness::State Freshness::state_of(const Snapshot* snapshot, Check& last,
   return age < max_age_for_stat ? State::polled : State::cold;
 }
 
-/// Places a watch on a path that is in demand, or a new one if the old one is lost.
+/// Places a watch on a path that is asked for again, or a new one if the old one is lost.
 void Freshness::tend_watch(Check& last, const Question& question) {
-  const auto age = loop_.now() - last.time;
-  if (last.watch.was_granted()) {
-    watches_.look_for(question.turn);
-    if (watches_.is_quiet(last.watch)) return;
-  } else if (last.repeats + 1 < question.repeats_to_watch) {
-    // A path that is asked for less than once a second would need its stat each time anyway.
-    last.repeats = age < max_age_for_events ? last.repeats + 1 : 0;
-    return;
-  }
-  if (last.watch.is_in_place() || !watches_.is_usable()) return;
+  if (!watches_.is_usable()) return;
   watches_.look_for(question.turn);
-  last.watch = age < max_age_for_stat ? watches_.watch(question.full_path) : PathWatch();
+  if (last.watch.was_granted() && watches_.is_quiet(last.watch)) return;
+  if (last.watch.is_in_place()) return;
+  const bool is_cold = loop_.now() - last.time >= max_age_for_stat;
+  last.watch = is_cold ? PathWatch() : watches_.watch(question.full_path);
   last.was_read_under_watch = false;
 }
 
@@ -148,13 +140,8 @@ UniqueFd Freshness::reopen_if_current(const Snapshot& snapshot, Check& last,
 bool Freshness::folders_are_real(const Question& question) {
   const std::string_view path = question.path;
   for (std::size_t end = path.find('/', 1); end != path.npos; end = path.find('/', end + 1)) {
-    const std::string_view folder(question.full_path, question.root.size() + end);
-    CheckedFolder& checked = checked_folders_[StringHash()(folder) % checked_folders_.size()];
-    if (checked.turn == loop_.turn_number() && checked.path == folder) continue;
-    checked.path = folder;
-    const bool is_real = file_system_.lstat(checked.path.c_str()).type == Status::Type::folder;
-    checked.turn = is_real ? loop_.turn_number() : 0;
-    if (!is_real) return false;
+    const std::string folder(question.full_path, question.root.size() + end);
+    if (file_system_.lstat(folder.c_str()).type != Status::Type::folder) return false;
   }
   return true;
 }

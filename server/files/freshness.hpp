@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <string_view>
 
@@ -16,7 +15,6 @@ struct Check {
   TimePoint time;
   PathWatch watch;
   bool was_read_under_watch = false;  // Until then, the watch vouches for nothing.
-  std::uint8_t repeats = 0;           // How often it was asked for again while it had no watch.
 };
 
 /// The time since the file last changed, or until then if the clock has been set back.
@@ -52,8 +50,6 @@ class Freshness : Pinned {
     std::string_view path;  // Below the root.
     const char* full_path;
     std::uint64_t turn;  // In which the request was first answered.
-    /// A watch costs several checks, so it is only for a path that is asked for again this often.
-    std::uint8_t repeats_to_watch;
   };
 
   Freshness(EventLoop& loop, FileSystem& file_system, WatchTree& watches)
@@ -72,11 +68,6 @@ class Freshness : Pinned {
   void end_load(Check& check, const Snapshot& snapshot);
 
  private:
-  struct CheckedFolder {
-    std::string path;
-    std::uint64_t turn = 0;
-  };
-
   State state_of(const Snapshot* snapshot, Check& last, const Question& question);
   void tend_watch(Check& last, const Question& question);
   bool stat_agrees(const Snapshot* snapshot, const Check& last, const Question& question);
@@ -86,7 +77,6 @@ class Freshness : Pinned {
   EventLoop& loop_;
   FileSystem& file_system_;
   WatchTree& watches_;
-  std::array<CheckedFolder, 256> checked_folders_;  // By hash; a collision only costs a check.
 };
 
 }  // namespace baton::files

@@ -101,7 +101,7 @@ class Loader {
 
   bool has_same_bytes() const {
     return !previous_.is_on_disk() && opened_.reading != Opened::Reading::impossible &&
-           has_at(0, previous_.file->content->bytes);
+           starts_with(previous_.file->content->bytes);
   }
 
   bool extends_previous(const http::File& file) const {
@@ -285,13 +285,12 @@ class Loader {
     return {};
   }
 
-  bool has_at(std::uint64_t offset, const std::string& expected) const {
-    std::string found;
-    return !read(offset, expected.size(), found) && found == expected;
+  bool starts_with(const std::string& bytes) const {
+    return holds(file_system_, opened_.fd.get(), 0, bytes, opened_.reading);
   }
 
   bool has_ends(const FileFacts& facts) const {
-    return has_at(0, facts.head) && has_at(facts.size - facts.tail.size(), facts.tail);
+    return has_same_ends(file_system_, opened_.fd.get(), facts, opened_.reading);
   }
 
   /// A file that was only appended to still holds what was read.
@@ -300,7 +299,7 @@ class Loader {
     if (now.error) return false;
     if (now.version == version_) return true;
     if (now.version.size <= version_.size) return false;
-    return content.facts ? has_ends(*content.facts) : has_at(0, content.bytes);
+    return content.facts ? has_ends(*content.facts) : starts_with(content.bytes);
   }
 
   FileSystem& file_system_;

@@ -13,8 +13,6 @@ constexpr std::uint64_t max_size_in_memory = 128 * 1024;
 // save.
 constexpr std::uint64_t max_size_in_crowded_cache = 32 * 1024;
 constexpr std::uint64_t max_size_in_low_memory = 4096;
-// In a full cache most files are evicted soon, so a watch would cost more than it saves.
-constexpr std::uint8_t repeats_to_watch_in_crowded_cache = 3;
 constexpr std::size_t bytes_for_missing_paths = 256 * 1024;
 constexpr std::size_t bytes_for_disks = 256 * 1024;
 
@@ -60,9 +58,7 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
     if (must_pause) return pause(wait);
     hashing_disk = awaited->loaded.hashing_disk;
   }
-  const Freshness::Question question{
-      lookup.root.path, lookup.path, key_.c_str(), wait.turn(),
-      is_crowded() ? repeats_to_watch_in_crowded_cache : std::uint8_t{1}};
+  const Freshness::Question question{lookup.root.path, lookup.path, key_.c_str(), wait.turn()};
   CachedFile* cached = cache_.find(key_);
   Check* last = cached != nullptr ? &cached->checked : missing_.find(key_);
   FilePointer file = cached != nullptr ? ready_to_send(*cached, question) : nullptr;
@@ -70,7 +66,10 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
                         ? Step::load
                         : freshness_.next_step(cached != nullptr ? &cached->snapshot : nullptr,
                                                *last, question, cached == nullptr || file);
-  if (step == Step::use) return file ? hit(std::move(file), wait) : http::Found{};
+  if (step == Step::use) {
+    if (file && !wait.has_waited()) ++hits_;
+    return {file ? Kind::file : Kind::missing, std::move(file)};
+  }
 
   Check check = freshness_.begin_load(last);
   if (pause_.has_begun(wait) && pause_.is_allowed(wait) && meets_writer(check)) return pause(wait);
@@ -149,14 +148,6 @@ FilePointer Store::ready_to_send(CachedFile& cached, const Freshness::Question& 
   FilePointer file = with_descriptor(*cached.snapshot.file, std::move(fd));
   open_files_.add(key_, file);
   return file;
-}
-
-http::Found Store::hit(FilePointer file, const Wait& wait) {
-  if (!wait.has_waited()) {
-    ++hits_;
-    if (FileFacts* facts = file->content->facts.get()) facts->current_in_turn = wait.turn();
-  }
-  return {Kind::file, std::move(file)};
 }
 
 LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cached, Step step) {

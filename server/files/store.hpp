@@ -61,7 +61,6 @@ class Store : Pinned {
   bool is_crowded() const { return cache_.size() > cache_.capacity() / 2; }
   void make_key(const http::Lookup& lookup);
   Key<JobResult> job_key() const;
-  http::Found hit(FilePointer file, const Wait& wait);
   FilePointer ready_to_send(CachedFile& cached, const Freshness::Question& question);
   LoadRequest request_for(const http::Lookup& lookup, const CachedFile* cached, Step step);
   http::Found load_or_park(LoadRequest request, Check check, Wait& wait);

@@ -171,19 +171,15 @@ void Connection::release_session() {
   worker_.sessions.put_back(std::move(session_));
 }
 
-std::uint64_t Connection::answer() {
-  is_in_run_queue_ = false;
-  if (!session_ || socket_.is_broken()) return 0;
-  session_->answer({.now = worker_.loop.now(),
-                    .mode = mode_,
-                    .grace = timeouts_.grace().value_or(0s),
-                    .input_ended = socket_.input_ended(),
-                    .max_pipelined = max_pipelined_});
-  const protocol::Body* body = session_->unframed_body();
-  return session_->output().size() + (body != nullptr ? body->left() : 0);
-}
-
 Connection::Outcome Connection::serve() {
+  is_in_run_queue_ = false;
+  if (session_ && !socket_.is_broken()) {
+    session_->answer({.now = worker_.loop.now(),
+                      .mode = mode_,
+                      .grace = timeouts_.grace().value_or(0s),
+                      .input_ended = socket_.input_ended(),
+                      .max_pipelined = max_pipelined_});
+  }
   if (!send() || (!timer_.running() && !time_out())) return Outcome::closed;
   if (can_be_handed_over()) return Outcome::can_be_handed_over;
   socket_.watch();

@@ -16,7 +16,7 @@
 namespace baton::net {
 
 /// One client: a socket, a transport over it, and a session over that. Events and timers only put
-/// it in the run queue. In its turn, receive(), answer() and serve() do the work.
+/// it in the run queue. In its turn, receive() and serve() do the work.
 class Connection final : Pinned, Waker, protocol::Handler {
  public:
   /// The parts of the worker that a connection calls on. They must outlive it.
@@ -46,10 +46,8 @@ class Connection final : Pinned, Waker, protocol::Handler {
   /// Whether receive() would now work on a TLS handshake.
   bool is_handshaking() const;
 
-  // The three steps of a turn. If one throws, call fail().
+  // The two steps of a turn. If one throws, call fail().
   void receive();
-  /// Returns about how many bytes there are to send.
-  std::uint64_t answer();
   Outcome serve();
   /// It closes in this turn.
   void fail(std::string_view cause);

@@ -9,9 +9,6 @@ using ipc::CloseReason;
 
 constexpr Duration handshake_time_per_turn = 2ms;
 
-// Replies hold memory and descriptors until they are sent, so a large one ends its group.
-constexpr std::uint64_t max_group_bytes = 32 * 1024;
-
 // Long enough for a request that is already on its way, short enough for a prompt Ctrl-C.
 constexpr Duration short_grace = 500ms;
 // After an upgrade nobody is waiting, and a client that is closed needs a new handshake.
@@ -122,7 +119,7 @@ void Connections::run_batch() {
     return false;
   });
   if (run_queue_.has_handshakes()) receive_handshakes(batch);
-  for (std::span rest(batch); !rest.empty();) rest = rest.subspan(serve_group(rest));
+  for (Connection* connection : batch) serve(*connection);
   transports_.hot_bodies().keep_to_budget();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   if (handover_.waiting() > 0) handover_.dispatch();
@@ -140,20 +137,11 @@ void Connections::receive_handshakes(std::vector<Connection*>& batch) {
   }
 }
 
-/// A send pushes our code out of the CPU's caches, so several connections are answered before the
-/// first is sent to. Returns how many it took from the front of `waiting`.
-std::size_t Connections::serve_group(std::span<Connection*> waiting) {
-  std::size_t count = 0;
-  for (std::uint64_t bytes = 0; count < waiting.size() && bytes < max_group_bytes; ++count) {
-    guarded(*waiting[count], [&] { bytes += waiting[count]->answer(); });
-  }
-  for (Connection* connection : waiting.first(count)) {
-    Connection::Outcome outcome = Connection::Outcome::closed;
-    guarded(*connection, [&] { outcome = connection->serve(); });
-    if (outcome == Connection::Outcome::can_be_handed_over) handover_.add(connection->hand_over());
-    if (outcome != Connection::Outcome::open) erase(*connection);
-  }
-  return count;
+void Connections::serve(Connection& connection) {
+  Connection::Outcome outcome = Connection::Outcome::closed;
+  guarded(connection, [&] { outcome = connection.serve(); });
+  if (outcome == Connection::Outcome::can_be_handed_over) handover_.add(connection.hand_over());
+  if (outcome != Connection::Outcome::open) erase(connection);
 }
 
 bool Connections::evict(Shortage shortage) {

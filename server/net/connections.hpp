@@ -44,7 +44,7 @@ class Connections : Pinned {
   void erase(Connection& connection);
   void clear();
   void receive_handshakes(std::vector<Connection*>& batch);
-  std::size_t serve_group(std::span<Connection*> waiting);
+  void serve(Connection& connection);
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
 
