@@ -50,11 +50,12 @@ config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
 subdir('core')
 subdir('config')
 subdir('server')
+subdir('server/deploy')
 subdir('server/nginx')
-baton = executable('baton', 'server/main.cpp', dependencies: nginx, install: true)
+baton = executable('baton', 'server/main.cpp', dependencies: [deploy, nginx], install: true)
 if get_option('b_pgo') == 'generate'
   executable('baton-training', 'server/main.cpp', 'tools/training/unconfined.cpp',
-    dependencies: nginx, link_args: '-Wl,--wrap=_exit')
+    dependencies: [deploy, nginx], link_args: '-Wl,--wrap=_exit')
 endif
 install_man('tools/packaging/baton.1')
 install_data('tools/packaging/baton.bash', rename: 'baton',

@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <filesystem>
 #include <functional>
+#include <span>
 
+#include "config/values.hpp"
 #include "core/fd.hpp"
 #include "core/file_version.hpp"
 #include "core/resources.hpp"
@@ -65,6 +67,25 @@ std::string checked_workers(const std::string& text) {
                                config::max_workers, text));
 }
 
+deploy::Marking checked_marking(const std::string& glob, bool is_immutable) try {
+  const config::Glob is_valid(glob);
+  return {glob, is_immutable};
+} catch (const std::invalid_argument& error) {
+  throw UsageError(fmt::format("{}: {}; put it in quotes", glob, error.what()));
+}
+
+std::size_t checked_keep(const std::string& text) {
+  if (const std::uint64_t count = parse_number(text).value_or(0); count >= 1) return count;
+  throw UsageError(fmt::format("--keep takes a number from 1 up, not \"{}\"", text));
+}
+
+Duration checked_keep_assets(const std::string& text) try {
+  config::Node node = config::string_node(text);
+  return config::duration_from("0s")(node);
+} catch (const std::invalid_argument& error) {
+  throw UsageError(fmt::format("--keep-assets {}: {}", text, error.what()));
+}
+
 /// The password is kept in the environment, so that an upgrade does not change it.
 std::string made_up_password() {
   constexpr const char* variable = "BATON_MADE_UP_PASSWORD";
@@ -101,7 +122,9 @@ void set_task(CommandLine& line, Task task) {
   const bool is_query = task == Task::help || task == Task::version;
   if (line.task == Task::help || line.task == Task::version) return;
   if (!is_query && line.task != Task::serve && line.task != task) {
-    throw UsageError("-t, -T, -s, --explain and --import-nginx do not go together");
+    throw UsageError(
+        "-t, -T, -s, --explain, --import-nginx, --deploy, --rollback and --releases do not go "
+        "together");
   }
   line.task = task;
 }
@@ -118,6 +141,7 @@ struct Option {
 std::vector<Option> options_for(CommandLine& line) {
   using Text = Option::Text;
   config::Flags& flags = line.invocation.flags;
+  deploy::Options& deploy = line.deploy;
   const auto turn_on = [](bool& flag) { return [&flag](Text) { flag = true; }; };
   const auto store = [](std::string& place) { return [&place](Text value) { place = value; }; };
   const auto task = [&](Task chosen, std::string* place = nullptr) {
@@ -151,6 +175,15 @@ std::vector<Option> options_for(CommandLine& line) {
       {0, "explain", true, task(Task::explain, &line.url)},
       {'H', nullptr, true, [&](Text field) { line.fields.push_back(field); }},
       {0, "import-nginx", true, task(Task::import_nginx, &line.nginx_config)},
+      {0, "deploy", true, task(Task::deploy, &deploy.source)},
+      {0, "rollback", true, task(Task::rollback, &deploy.target)},
+      {0, "releases", true, task(Task::releases, &deploy.target)},
+      {0, "immutable", true,
+       [&](Text glob) { deploy.markings.push_back(checked_marking(glob, true)); }},
+      {0, "mutable", true,
+       [&](Text glob) { deploy.markings.push_back(checked_marking(glob, false)); }},
+      {0, "keep", true, [&](Text count) { deploy.keep = checked_keep(count); }},
+      {0, "keep-assets", true, [&](Text time) { deploy.keep_assets = checked_keep_assets(time); }},
       {'v', "version", false, task(Task::version)},
       {'h', "help", false, task(Task::help)},
   };
@@ -189,6 +222,36 @@ void apply_options(int argc, char** argv, const std::vector<Option>& options) {
   }
 }
 
+/// `words` are the arguments that are not options.
+void take_words(std::span<char*> words, CommandLine& line) {
+  if (line.task == Task::deploy) {
+    if (words.size() != 1 || *words[0] == '\0') {
+      throw UsageError("--deploy takes a SOURCE and a TARGET; put each glob in quotes");
+    }
+    line.deploy.target = words[0];
+    return;
+  }
+  if (words.size() > 1) throw UsageError("baton serves one folder; use a config file for more");
+  if (!words.empty()) line.invocation.flags.folder = checked_folder(words[0]);
+}
+
+void check_deploy_options(const CommandLine& line) {
+  const deploy::Options& options = line.deploy;
+  if (line.task == Task::help || line.task == Task::version) return;
+  if (line.task != Task::deploy && (options.keep || !options.markings.empty())) {
+    throw UsageError("--immutable, --mutable and --keep go with --deploy");
+  }
+  if (line.task != Task::deploy && line.task != Task::rollback && options.keep_assets) {
+    throw UsageError("--keep-assets goes with --deploy or --rollback");
+  }
+  const master::Invocation& invocation = line.invocation;
+  if (!options.target.empty() &&
+      (invocation.flags != config::Flags{} || !invocation.config_path.empty())) {
+    throw UsageError(
+        "--deploy, --rollback and --releases take one TARGET, and no config or option for serving");
+  }
+}
+
 void choose_config(CommandLine& line) {
   master::Invocation& invocation = line.invocation;
   const bool has_flags = invocation.flags != config::Flags{};
@@ -213,8 +276,8 @@ CommandLine parse_command_line(int argc, char** argv) {
   line.invocation.arguments.assign(argv, argv + argc);
   line.invocation.binary = config::absolute_path(own_binary());
   apply_options(argc, argv, options_for(line));
-  if (argc - optind > 1) throw UsageError("baton serves one folder; use a config file for more");
-  if (optind < argc) line.invocation.flags.folder = checked_folder(argv[optind]);
+  take_words({argv + optind, argv + argc}, line);
+  check_deploy_options(line);
   if (!line.fields.empty() && line.url.empty()) throw UsageError("-H goes with --explain");
   std::error_code is_reported_later;
   config::Flags& flags = line.invocation.flags;
@@ -228,6 +291,7 @@ CommandLine parse_command_line(int argc, char** argv) {
 std::string help_text() {
   return fmt::format(R"(Usage: baton [DIR|FILE] [OPTION]...   serve DIR (default .), or one file
        baton -c FILE [-t|-T|-s VERB]  use a config file
+       baton --deploy SOURCE TARGET   publish a build at a site's root
 
   -p, --port PORT the port on 127.0.0.1
   --listen ADDR   127.0.0.1:8080 (default), [::1]:8080, :8080 (every address)
@@ -259,6 +323,19 @@ std::string help_text() {
   -H 'NAME: TEXT' a header for that request; may be repeated
   --import-nginx FILE
                   print a config that answers as this one of nginx's does
+
+  --deploy SOURCE TARGET
+                  make a folder, or a tar (- for stdin), the live release
+  --immutable GLOB, --mutable GLOB
+                  paths whose content never changes, or may; remembered
+  --keep N        releases to keep (default: 5)
+  --keep-assets DURATION
+                  how long replaced immutable files are served (default: 7d)
+  --rollback TARGET
+                  go back to the release before
+  --releases TARGET
+                  list the releases
+
   -v, --version   print the version
   -h, --help      print this help
 )",

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "server/deploy/commands.hpp"
 #include "server/master/invocation.hpp"
 
 namespace baton {
@@ -14,13 +15,26 @@ class UsageError : public std::runtime_error {
 };
 
 struct CommandLine {
-  enum class Task { serve, check, print_config, explain, import_nginx, signal, version, help };
+  enum class Task {
+    serve,
+    check,
+    print_config,
+    explain,
+    import_nginx,
+    signal,
+    deploy,
+    rollback,
+    releases,
+    version,
+    help
+  };
 
   Task task = Task::serve;
   std::string verb;
   std::string url;                  // For --explain.
   std::vector<std::string> fields;  // The same.
   std::string nginx_config;
+  deploy::Options deploy;
   master::Invocation invocation;
 };
 

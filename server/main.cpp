@@ -84,6 +84,9 @@ int run(const CommandLine& line) {
   if (line.task == Task::check) return check(line.invocation);
   if (line.task == Task::explain) return explain_request(line);
   if (line.task == Task::import_nginx) return import_nginx(line.nginx_config);
+  if (line.task == Task::deploy) return print(deploy::deploy(line.deploy));
+  if (line.task == Task::rollback) return print(deploy::roll_back(line.deploy));
+  if (line.task == Task::releases) return print(deploy::list_releases(line.deploy.target));
   if (line.task == Task::signal) return send_verb(line);
   if (line.task == Task::print_config) {
     return print(config::parse(line.invocation.read_config()).effective);

@@ -9,6 +9,8 @@
 #include <zstd_errors.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <map>
 #include <memory>
 #include <new>
@@ -22,6 +24,8 @@ using http::Coding;
 constexpr std::size_t max_size_for_high_levels = 256 * 1024;
 // Browsers refuse a window of over 8 MiB (RFC 9659 §3).
 constexpr int max_zstd_window_log = 23;
+// These keep the window within that limit.
+constexpr std::array zstd_levels{6, 12, 19};
 constexpr std::size_t max_working_memory = 16 * 1024 * 1024;
 constexpr std::size_t buffer_size = 64 * 1024;
 
@@ -58,15 +62,21 @@ class BrotliMemory {
   std::map<void*, std::unique_ptr<char[]>> blocks_;
 };
 
+int level_for(Effort effort, std::array<int, 3> levels) {
+  return levels.at(static_cast<std::size_t>(effort));
+}
+
 // Each of these three returns the size of the result, or 0 if it does not fit.
 
-std::size_t compress_brotli(std::string_view in, std::string& out, bool high) {
+std::size_t compress_brotli(std::string_view in, std::string& out, Effort effort) {
   BrotliMemory memory;
   BrotliEncoderState* encoder =
       BrotliEncoderCreateInstance(BrotliMemory::allocate, BrotliMemory::free, &memory);
-  BrotliEncoderSetParameter(encoder, BROTLI_PARAM_QUALITY, high ? 7 : 5);
+  BrotliEncoderSetParameter(encoder, BROTLI_PARAM_QUALITY,
+                            static_cast<std::uint32_t>(level_for(effort, {5, 7, 11})));
   // The window only needs to span the file, and the encoder's memory follows it.
-  BrotliEncoderSetParameter(encoder, BROTLI_PARAM_LGWIN, high ? 18 : 22);
+  BrotliEncoderSetParameter(encoder, BROTLI_PARAM_LGWIN,
+                            static_cast<std::uint32_t>(level_for(effort, {22, 18, 24})));
   BrotliEncoderSetParameter(encoder, BROTLI_PARAM_SIZE_HINT, static_cast<std::uint32_t>(in.size()));
   std::size_t in_left = in.size();
   std::size_t out_left = out.size();
@@ -82,15 +92,15 @@ bool is_zstd_error(std::size_t result) {
   return ZSTD_isError(result) != 0;
 }
 
-std::size_t compress_zstd(std::string_view in, std::string& out, bool high) {
-  // These levels keep the window within the limit.
+std::size_t compress_zstd(std::string_view in, std::string& out, Effort effort) {
   const std::size_t size =
-      ZSTD_compress(out.data(), out.size(), in.data(), in.size(), high ? 12 : 6);
+      ZSTD_compress(out.data(), out.size(), in.data(), in.size(), level_for(effort, zstd_levels));
   return is_zstd_error(size) ? 0 : size;
 }
 
-std::size_t compress_gzip(std::string_view in, std::string& out, bool high) {
-  const auto gzip = own(libdeflate_alloc_compressor(high ? 9 : 7), libdeflate_free_compressor);
+std::size_t compress_gzip(std::string_view in, std::string& out, Effort effort) {
+  const auto gzip =
+      own(libdeflate_alloc_compressor(level_for(effort, {7, 9, 12})), libdeflate_free_compressor);
   return libdeflate_gzip_compress(gzip.get(), in.data(), in.size(), out.data(), out.size());
 }
 
@@ -177,12 +187,35 @@ bool consume(std::string_view bytes, std::string_view& rest, const ByteSource& s
 
 }  // namespace
 
-std::string compress(Coding coding, std::string_view bytes) {
+std::string compress(Coding coding, std::string_view bytes, Effort effort) {
   std::string out(bytes.size() - bytes.size() / 20, '\0');  // It must save a twentieth.
   const auto compress_into = coding == Coding::brotli ? compress_brotli
                              : coding == Coding::zstd ? compress_zstd
                                                       : compress_gzip;
-  out.resize(compress_into(bytes, out, bytes.size() <= max_size_for_high_levels));
+  out.resize(compress_into(bytes, out, effort));
+  return out;
+}
+
+std::string compress(Coding coding, std::string_view bytes) {
+  return compress(coding, bytes,
+                  bytes.size() <= max_size_for_high_levels ? Effort::high : Effort::low);
+}
+
+std::string compress_with_dictionary(std::string_view bytes, std::string_view dictionary,
+                                     Effort effort) {
+  const auto context = own(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  const auto log_of_room =
+      static_cast<int>(std::bit_width((dictionary.size() + dictionary.size() / 4) / 2));
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel, level_for(effort, zstd_levels));
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_windowLog,
+                         std::max(max_zstd_window_log, log_of_room));
+  // The usual search does not reach back to the start of a large dictionary.
+  ZSTD_CCtx_setParameter(context.get(), ZSTD_c_enableLongDistanceMatching, 1);
+  ZSTD_CCtx_refPrefix(context.get(), dictionary.data(), dictionary.size());
+  std::string out(bytes.size(), '\0');
+  const std::size_t size =
+      ZSTD_compress2(context.get(), out.data(), out.size(), bytes.data(), bytes.size());
+  out.resize(is_zstd_error(size) ? 0 : size);
   return out;
 }
 

@@ -9,8 +9,22 @@
 // These throw std::bad_alloc if a library runs out of memory.
 namespace baton::files {
 
+/// Smaller files gain less than the extra field costs.
+constexpr std::uint64_t min_size_to_compress = 256;
+
+enum class Effort {
+  low,
+  high,
+  highest,  // Over a second for each MiB, so only for work that is done ahead.
+};
+
 /// Empty if the result would not be worth sending.
+std::string compress(http::Coding coding, std::string_view bytes, Effort effort);
+/// The same, with as much effort as a request can wait for.
 std::string compress(http::Coding coding, std::string_view bytes);
+/// A zstd frame that needs `dictionary` to be decoded, within the window of RFC 9842 §5.
+std::string compress_with_dictionary(std::string_view bytes, std::string_view dictionary,
+                                     Effort effort);
 
 /// About the most memory that compressing so many bytes takes, the bytes included.
 std::size_t memory_to_compress(std::size_t size);

@@ -10,8 +10,6 @@ using http::File;
 using http::Found;
 using Kind = Found::Kind;
 
-// Smaller files gain less than the extra field costs.
-constexpr std::uint64_t min_size = 256;
 // Small and large files have a thread each, so that a small one never waits for a large one.
 constexpr std::uint64_t max_small_size = 512 * 1024;
 constexpr std::size_t encoder_input_size = 64 * 1024;
@@ -148,7 +146,7 @@ Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
 /// compressed again for each request.
 bool Encoder::is_worth_compressing(const File& file) const {
   if (file.is_growing && std::time(nullptr) - file.changed < seconds_until_grown) return false;
-  return file.size >= min_size &&
+  return file.size >= min_size_to_compress &&
          file.size <= std::min<std::uint64_t>(max_hashed_size, cache_.capacity() / 4);
 }
 

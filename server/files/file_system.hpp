@@ -30,6 +30,7 @@ struct Status {
   Type type = Type::other;
   FileVersion version;
   std::uint64_t links = 0;
+  bool is_read_only = false;
 };
 
 /// A path below a root, with a leading slash, or why there is none.

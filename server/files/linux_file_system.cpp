@@ -96,7 +96,9 @@ Opened outcome(UniqueFd fd) {
 
 Status status_from(int result, const struct stat& status) {
   if (result != 0) return {Error::from_errno(errno)};
-  Status made{.version = FileVersion(status), .links = status.st_nlink};
+  Status made{.version = FileVersion(status),
+              .links = status.st_nlink,
+              .is_read_only = (status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0};
   if (S_ISREG(status.st_mode)) made.type = Status::Type::file;
   if (S_ISDIR(status.st_mode)) made.type = Status::Type::folder;
   if (S_ISLNK(status.st_mode)) made.type = Status::Type::link;

@@ -73,6 +73,7 @@ class Loader {
     if (status.type == Status::Type::folder) return {{Kind::folder}};
     version_ = status.version;
     links_ = status.links;
+    is_read_only_ = status.is_read_only;
     const std::string& target = opened_.origin.link_target;
     if (status.type != Status::Type::file || is_secret(target.empty() ? request_.path : target)) {
       return Loaded::failure({Error::Kind::not_servable});
@@ -202,6 +203,7 @@ class Loader {
     file.media_type.assign(request_.media_type, 0,
                            request_.media_type.size() - (utf8_.passed() ? 0 : utf8_label.size()));
     file.coding = request_.coding;
+    file.is_read_only = is_read_only_;
     file.is_precompressed = request_.coding != http::Coding::identity;
     file.build_fields();
   }
@@ -310,6 +312,7 @@ class Loader {
   Opened opened_;
   FileVersion version_;
   std::uint64_t links_ = 0;
+  bool is_read_only_ = false;
   Utf8Check utf8_;
 };
 

@@ -9,7 +9,6 @@ namespace {
 
 using Kind = http::Found::Kind;
 
-constexpr std::uint64_t max_file_size = 1024 * 1024;
 // Parsing so little takes less time than handing it to a thread would.
 constexpr std::uint64_t max_size_to_parse_on_loop = 1024;
 constexpr std::size_t bytes_for_reported = 512 * 1024;
@@ -21,7 +20,8 @@ std::uint64_t size_of(const FilePointer& file) {
 /// A file that is too large may hold a guard, so it fails requests, as one that cannot be read
 /// does.
 http::FoundRules parse(const FilePointer& redirects, const FilePointer& headers, std::string key) {
-  if (std::max(size_of(redirects), size_of(headers)) > max_file_size) return {Kind::failed};
+  if (std::max(size_of(redirects), size_of(headers)) > http::max_rule_file_size)
+    return {Kind::failed};
   const auto text = [](const FilePointer& file) {
     return file ? std::string_view(file->content->bytes) : "";
   };
@@ -65,8 +65,11 @@ http::FoundRules RuleStore::find(const config::Root& root, Wait& wait) {
 }
 
 http::Found RuleStore::read(const config::Root& root, std::string_view path, Wait& wait) {
-  http::Found found = store_.find(
-      {.root = root, .path = path, .media_type = "text/plain", .read_up_to = max_file_size}, wait);
+  http::Found found = store_.find({.root = root,
+                                   .path = path,
+                                   .media_type = "text/plain",
+                                   .read_up_to = http::max_rule_file_size},
+                                  wait);
   return found.kind == Kind::folder ? http::Found{} : found;
 }
 

@@ -64,10 +64,10 @@ AcceptedCodings accepted_codings(std::string_view accept_encoding) {
   return accepted;
 }
 
-int weight_of_type(std::string_view accept, std::string_view media_type) {
+int weight_of_name(std::string_view field, std::string_view wanted) {
   int weight = 0;
-  for_each_item(accept, [&](std::string_view name, int value) {
-    if (equals_ignoring_case(name, media_type)) weight = value;
+  for_each_item(field, [&](std::string_view name, int value) {
+    if (equals_ignoring_case(name, wanted)) weight = value;
   });
   return weight;
 }

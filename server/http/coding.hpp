@@ -8,19 +8,25 @@
 // Content codings, and negotiation by the Accept fields (RFC 9110 §12.5).
 namespace baton::http {
 
-enum class Coding : std::uint8_t { identity, brotli, zstd, gzip };
+enum class Coding : std::uint8_t {
+  identity,
+  brotli,
+  zstd,
+  gzip,
+  delta,  // zstd, with an earlier version of the file as its dictionary (RFC 9842).
+};
 
 /// Best first: for text that is compressed once, brotli gives the fewest bytes.
 constexpr std::array codings{Coding::brotli, Coding::zstd, Coding::gzip};
 
 constexpr std::string_view name_of(Coding coding) {
-  constexpr std::array<std::string_view, 4> names{"identity", "br", "zstd", "gzip"};
+  constexpr std::array<std::string_view, 5> names{"identity", "br", "zstd", "gzip", "dcz"};
   return names[static_cast<std::size_t>(coding)];
 }
 
 /// Of a precompressed file.
 constexpr std::string_view extension_of(Coding coding) {
-  constexpr std::array<std::string_view, 4> extensions{"", ".br", ".zst", ".gz"};
+  constexpr std::array<std::string_view, 5> extensions{"", ".br", ".zst", ".gz", ".dcz"};
   return extensions[static_cast<std::size_t>(coding)];
 }
 
@@ -34,8 +40,9 @@ struct AcceptedCodings {
 /// The codings that the client takes at least as gladly as identity: by its weights, then ours.
 AcceptedCodings accepted_codings(std::string_view accept_encoding);
 
-/// The weight, from 0 to 1000, that Accept gives `media_type` by name. Wildcards do not count.
-int weight_of_type(std::string_view accept, std::string_view media_type);
+/// The weight, from 0 to 1000, that an Accept field gives a type or coding by name. Wildcards do
+/// not count.
+int weight_of_name(std::string_view field, std::string_view wanted);
 
 /// Whether Accept prefers no media type to another: it is missing, or just "*/*".
 bool takes_any_type(std::string_view accept);

@@ -8,12 +8,14 @@ std::vector<config::Header> default_headers() {
   return {{"X-Content-Type-Options", "nosniff"}};
 }
 
-ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers) {
-  bool sets_lifetime = false;
+ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers, bool is_page) {
   for (const auto& [name, value, is_guarded] : headers) {
     const std::string lower = lower_case(name);
-    // Fields for CDNs do not count, since browsers ignore them.
-    if (lower == "cache-control" || (lower == "expires" && !value.empty())) sets_lifetime = true;
+    // Fields for CDNs do not count, since browsers ignore them. And a page is revalidated even
+    // where Expires lets other files be kept.
+    if (lower == "cache-control" || (lower == "expires" && !value.empty() && !is_page)) {
+      sets_lifetime = true;
+    }
     if (lower == "retry-after") retry_after.emplace();
     if (value.empty() || lower == "content-type") continue;
     if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
@@ -28,10 +30,6 @@ ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers) {
       (is_guarded ? guarded : general).add(name, value);
     }
   }
-  // Left to guess, a browser keeps a file for a tenth of its age (RFC 9111 §4.2.2), and goes on
-  // running an old script for days after a deploy.
-  file_caching = caching;
-  if (!sets_lifetime) file_caching.add("Cache-Control", "no-cache");
 }
 
 const FieldBlock& ConfiguredFields::vary(Vary own) const {
@@ -42,6 +40,7 @@ const FieldBlock& ConfiguredFields::vary(Vary own) const {
     names.append(names.empty() ? "" : ", ").append(name);
   };
   if (own.accept_encoding) add("Accept-Encoding");
+  if (own.available_dictionary) add("Available-Dictionary");
   if (own.accept) add("Accept");
   if (own.fetch_destination) add("Sec-Fetch-Dest");
   if (!configured_vary_.empty()) add(configured_vary_);

@@ -16,6 +16,7 @@ struct Vary {
   bool accept_encoding = false;
   bool accept = false;
   bool fetch_destination = false;
+  bool available_dictionary = false;
 
   auto operator<=>(const Vary&) const = default;
 };
@@ -27,17 +28,17 @@ std::vector<config::Header> default_headers();
 class ConfiguredFields {
  public:
   /// Each name comes once. An empty value stands for a field that the config has removed.
-  explicit ConfiguredFields(const std::vector<config::Header>& headers);
+  explicit ConfiguredFields(const std::vector<config::Header>& headers, bool is_page = false);
 
   /// One Vary field with both baton's names and the config's.
   const FieldBlock& vary(Vary own) const;
 
-  FieldBlock general;       // For every reply.
-  FieldBlock guarded;       // For every reply to a client that has passed the guards.
-  FieldBlock caching;       // Not for errors: a 404 must not be kept for a year.
-  FieldBlock file_caching;  // The same, with the default for files.
-  FieldBlock describing;    // Only for the file itself.
+  FieldBlock general;     // For every reply.
+  FieldBlock guarded;     // For every reply to a client that has passed the guards.
+  FieldBlock caching;     // Not for errors: a 404 must not be kept for a year.
+  FieldBlock describing;  // Only for the file itself.
   std::optional<FieldBlock> retry_after;
+  bool sets_lifetime = false;  // Then files get no Cache-Control of baton's own.
 
  private:
   std::string configured_vary_;

@@ -32,9 +32,12 @@ struct File {
   bool ignores_case = false;      // Its path opens in any case, so guards apply in any case.
   bool is_precompressed = false;  // Encoded already on disk, as app.js.gz is.
   bool is_growing = false;        // Its last change only added to its end.
+  bool is_read_only = false;      // For everyone, as the files of a release are.
   std::time_t changed = 0;        // Its ctime.
   /// For each coding, until when the backend need not look for a precompressed file again.
   mutable std::array<TimePoint, codings.size() + 1> no_precompressed_until{};
+  /// The same for the forms that a release stores. In the place of `identity` is its record.
+  mutable std::array<std::time_t, codings.size() + 1> no_release_data_until{};
 
   /// Call this once the members above `validators` are set.
   void build_fields();

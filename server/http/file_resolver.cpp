@@ -41,7 +41,7 @@ Resolution unless_folder(Resolution resolution) {
 
 /// Whether a request is for a page of an app, and not for a script, an image or data.
 bool asks_for_page(const Request& request, std::string_view path) {
-  if (weight_of_type(request.accept, "text/html") > 0) return true;
+  if (weight_of_name(request.accept, "text/html") > 0) return true;
   const std::string_view destination = request.fetch_destination;
   if (was_sent(destination)) {
     return destination == "document" || destination == "iframe" || destination == "frame";
@@ -100,6 +100,7 @@ Resolution FileResolver::resolve_app(const Rules& rules) {
   if (rules.spa_page.empty() && rest.empty()) return {};
   const std::string_view page =
       rules.spa_page.empty() ? path.substr(0, path.size() - rest.size() + 1) : rules.spa_page;
+  if (rules.spa_page.empty() && !why_unserved(page, rules).empty()) return {};
   return unless_folder(complete({inquiry_.rules(page), Visit::from_nowhere, page, page}));
 }
 
@@ -149,7 +150,9 @@ std::string_view FileResolver::why_unserved(std::string_view path, const Rules& 
   if (!rules.tenant_folder.empty() && !is_folder_name(inquiry_.origin.host)) {
     return "host cannot name a folder";
   }
-  return !rules.hidden && is_hidden(path) ? "hidden path" : "";
+  if (!is_hidden(path)) return {};
+  if (passes_deploy_data(path)) return "data of --deploy";
+  return rules.hidden ? "" : "hidden path";
 }
 
 /// Visit::earlier, for a path that the target leads to.
@@ -172,6 +175,8 @@ Found FileResolver::find(const Lookup& lookup) {
       found.kind != Found::Kind::not_yet) {
     return {.reason = "file is meant for the host"};
   }
+  if (found.file && ends_in_deploy_data(found.file->real_path))
+    return {.reason = "data of --deploy"};
   return found;
 }
 
@@ -222,7 +227,7 @@ Resolution FileResolver::try_listing(const Candidate& candidate) {
   return admit(std::move(found), lookup, candidate, candidate.path, candidate.rules);
 }
 
-/// Takes what was found at `file` through the gate, and picks its format and coding.
+/// Takes what was found at `file` through the gate.
 Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidate& candidate,
                                std::string_view file, const Rules& rules) {
   if (found.kind == Found::Kind::not_yet) return {Resolution::Kind::parked};
@@ -235,6 +240,22 @@ Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidat
   }
   if (!found.file) return without_file(found);
 
+  Asset asset;
+  const Found::Kind record = release_.find_asset(lookup, *found.file, asset);
+  if (record == Found::Kind::not_yet) return {Resolution::Kind::parked};
+  if (asset.has_expired) return missing("immutable file that is no longer kept");
+  // Any other path that leads here may lead elsewhere after the next deploy.
+  const bool is_immutable = record == Found::Kind::file && inquiry_.earlier_paths.empty() &&
+                            file == inquiry_.target.path && visit.real_path.empty();
+  Resolution resolution = choose_form(std::move(found), lookup, candidate, file, rules);
+  resolution.is_immutable = is_immutable;
+  if (is_immutable && vary_.accept_encoding) resolution.dictionary = asset.dictionary;
+  return resolution;
+}
+
+/// Picks the format and the coding of a file that the gate has admitted.
+Resolution FileResolver::choose_form(Found found, const Lookup& lookup, const Candidate& candidate,
+                                     std::string_view file, const Rules& rules) {
   Found better = find_variant(lookup, candidate, file, rules, *found.file);
   const bool is_gzipped =
       !better.file && !rules.is_encoded && config::is_svgz(file, found.file->media_type);
@@ -266,7 +287,7 @@ Found FileResolver::find_variant(const Lookup& lookup, const Candidate& candidat
   const std::size_t mount_size = file.size() - lookup.path.size();
   for (const std::string& format : rules.variants) {
     const std::string type = "image/" + format;
-    if (weight_of_type(inquiry_.request->accept, type) == 0) continue;
+    if (weight_of_name(inquiry_.request->accept, type) == 0) continue;
     for (const std::string_view base : {file, stem}) {
       if (base.size() <= mount_size || base.ends_with('/')) continue;
       const std::string_view name = other_file_.assign(base).append(".").append(format);
@@ -283,10 +304,12 @@ Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
   const Request& request = *inquiry_.request;
   if (request.accept_encoding.empty() || was_sent(request.range)) return {};
   const AcceptedCodings accepted = accepted_codings(request.accept_encoding);
-  if (accepted.count == 0) return {};
-  Found found =
-      backend_.encode(lookup, original.file, accepted.best_first(), inquiry_.context->wait);
+  Found found = release_.find_form(lookup, *original.file, accepted.best_first());
+  if (found.kind == Found::Kind::missing && accepted.count > 0) {
+    found = backend_.encode(lookup, original.file, accepted.best_first(), inquiry_.context->wait);
+  }
   if (!found.file || !found.file->is_precompressed) return found;
+  vary_.available_dictionary = found.file->coding == Coding::delta;
   other_file_.assign(file).append(extension_of(found.file->coding));
   return offer(std::move(found), candidate, other_file_);
 }

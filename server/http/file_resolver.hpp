@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "server/http/gate.hpp"
+#include "server/http/release_files.hpp"
 
 namespace baton::http {
 
@@ -27,6 +28,8 @@ struct Resolution {
   const Rules* rules = nullptr;         // Those of the file, and of the path that led to it.
   bool is_svgz = false;                 // Whether the file needs gzip declared as its coding.
   Error error = {404, "no such file"};  // Also for `missing`.
+  bool is_immutable = false;  // Whether the path that was asked for will never have other content.
+  std::string_view dictionary;  // As in Asset.
 };
 
 /// Chooses the file for the request in hand, in the best format and coding. The request's own path,
@@ -35,7 +38,7 @@ struct Resolution {
 class FileResolver {
  public:
   FileResolver(Backend& backend, Inquiry& inquiry, Gate& gate)
-      : backend_(backend), inquiry_(inquiry), gate_(gate) {}
+      : backend_(backend), inquiry_(inquiry), gate_(gate), release_(backend, inquiry) {}
 
   void begin() { vary_ = {}; }
 
@@ -71,6 +74,8 @@ class FileResolver {
   Resolution try_listing(const Candidate& candidate);
   Resolution admit(Found found, const Lookup& lookup, const Candidate& candidate,
                    std::string_view file, const Rules& rules);
+  Resolution choose_form(Found found, const Lookup& lookup, const Candidate& candidate,
+                         std::string_view file, const Rules& rules);
   Found find_variant(const Lookup& lookup, const Candidate& candidate, std::string_view file,
                      const Rules& rules, const File& original);
   Found find_encoded(const Found& original, const Lookup& lookup, const Candidate& candidate,
@@ -82,6 +87,7 @@ class FileResolver {
   Backend& backend_;
   Inquiry& inquiry_;
   Gate& gate_;
+  ReleaseFiles release_;
   Vary vary_;
   // Buffers, so that a cached reply allocates nothing.
   config::Root root_;

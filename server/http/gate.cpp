@@ -37,6 +37,12 @@ Verdict Gate::admit_client() {
   return Verdict::passed;
 }
 
+bool Gate::has_checked_client() const {
+  return inquiry_.site().config.client_ca || std::ranges::any_of(passed_, [](const Guard& guard) {
+           return guard.kind != Guard::Kind::rate;
+         });
+}
+
 /// A file that cannot be examined counts as one, so that its guards hold.
 bool Gate::exists(std::string_view path) {
   config::Root buffer;

@@ -45,6 +45,8 @@ class Gate : Pinned {
   const std::string& answered_path() const { return finder_.answered_path(); }
   /// Whether the request has passed all guards so far, with none waived.
   bool has_admitted() const { return has_admitted_; }
+  /// Whether another client might have been refused, other than for its rate.
+  bool has_checked_client() const;
   /// For a refusal that comes from elsewhere.
   void withdraw_admission() { has_admitted_ = false; }
   /// Whether an ACME token at a path with these rules is exempt from addresses and passwords.

@@ -41,6 +41,7 @@ class Inquiry {
 
   const Request* request = nullptr;
   RequestContext* context = nullptr;
+  std::time_t now = 0;
   Router router;
   Origin origin;
   Target target;  // After any rewrites.

@@ -6,6 +6,7 @@
 
 #include "server/http/guard_finder.hpp"
 #include "server/http/listing_page.hpp"
+#include "server/http/release_files.hpp"
 
 namespace baton::http {
 namespace {
@@ -58,8 +59,9 @@ struct Viewer {
       const std::string slash = entry.is_folder ? "/" : "";
       const std::string real = entry.real_path.empty() ? "" : entry.real_path + slash;
       return (site.has_rule_files && (is_for_host(rules.in_root(name)) || is_for_host(real))) ||
-             (entry.name.starts_with('.') && !inquiry.rules(name).hidden) ||
-             std::ranges::any_of(guards_of(name + slash, real), hides);
+             (entry.name.starts_with('.') &&
+              (!inquiry.rules(name).hidden || passes_deploy_data(name))) ||
+             ends_in_deploy_data(real) || std::ranges::any_of(guards_of(name + slash, real), hides);
     });
   }
 
@@ -121,7 +123,7 @@ FolderView listing_view(const Inquiry& inquiry) {
   const Order order = parse_order(inquiry.target.query);
   const std::string_view accept = inquiry.request->accept;
   const bool as_json =
-      weight_of_type(accept, "application/json") > weight_of_type(accept, "text/html");
+      weight_of_name(accept, "application/json") > weight_of_name(accept, "text/html");
   const bool depends_on_host = inquiry.site().has_conditions || inquiry.has_deployed_guards();
   return {
       .key = fmt::format("{} {} {} {} {} {} {} {}{}", inquiry.site().serial, as_json,

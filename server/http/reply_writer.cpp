@@ -48,7 +48,11 @@ Response& ReplyWriter::file(const Resolution& resolution, Vary vary) {
   if (response_.status >= 400) return response_;
   const ConfiguredFields& fields =
       add_site_fields(resolution.rules, resolution.file->media_type, vary);
-  response_.add_fields(fields.file_caching);
+  response_.add_fields(fields.caching);
+  if (!fields.sets_lifetime) response_.add_fields(default_lifetime(resolution));
+  if (response_.status == 200 && !resolution.dictionary.empty()) {
+    response_.add_field("Use-As-Dictionary", resolution.dictionary);
+  }
   if (response_.status != 304) {
     response_.add_fields(fields.describing);
     if (resolution.is_svgz) response_.add_fields(gzip_);
@@ -57,12 +61,19 @@ Response& ReplyWriter::file(const Resolution& resolution, Vary vary) {
   return finish();
 }
 
+/// Left to guess, a browser keeps a file for a tenth of its age (RFC 9111 §4.2.2), and goes on
+/// running an old script for days after a deploy. And a shared cache would not check the guards.
+const FieldBlock& ReplyWriter::default_lifetime(const Resolution& resolution) const {
+  if (!resolution.is_immutable) return no_cache_;
+  return gate_.has_checked_client() ? private_year_ : year_;
+}
+
 Response& ReplyWriter::error(const Error& error, const Rules* rules, Vary vary, const File* page) {
   if (error.status == 405) response_.add_field("Allow", allowed_methods);
   if (!error.challenge.empty()) response_.add_field("WWW-Authenticate", error.challenge);
   response_.add_fields(no_store_);
   // No cache may keep an error, so this choice needs no Vary.
-  const bool is_for_browser = weight_of_type(request_->accept, "text/html") > 0;
+  const bool is_for_browser = weight_of_name(request_->accept, "text/html") > 0;
   const std::string_view own_type = is_for_browser ? html : plain_text;
   const std::string_view type = page != nullptr ? page->media_type : own_type;
   add_site_fields(rules, type, vary, error);

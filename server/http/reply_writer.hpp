@@ -35,6 +35,7 @@ class ReplyWriter {
                                           Vary vary, const Error& error = {});
   Response& finish_with_text(int status, std::string body = {}, std::string_view media_type = {});
   Response& finish();
+  const FieldBlock& default_lifetime(const Resolution& resolution) const;
 
   const Gate& gate_;
   const Request* request_ = nullptr;
@@ -42,6 +43,10 @@ class ReplyWriter {
   std::time_t now_ = -1;
   FieldBlock date_;
   const FieldBlock no_store_ = FieldBlock().add("Cache-Control", "no-store");
+  const FieldBlock no_cache_ = FieldBlock().add("Cache-Control", "no-cache");
+  const FieldBlock year_ = FieldBlock().add("Cache-Control", "max-age=31536000, immutable");
+  const FieldBlock private_year_ =
+      FieldBlock().add("Cache-Control", "private, max-age=31536000, immutable");
   const FieldBlock gzip_ = FieldBlock().add("Content-Encoding", "gzip");
 };
 

@@ -12,6 +12,7 @@ Response* Responder::respond(Request& request, const HostTable& hosts, std::time
                              RequestContext& context) {
   context.reason = {};
   inquiry_.begin(request, hosts, context);
+  inquiry_.now = now;
   gate_.begin();
   files_.begin();
   writer_.begin(request, now);

@@ -15,6 +15,7 @@ namespace baton::http {
 
 constexpr std::string_view redirects_path = "/_redirects";
 constexpr std::string_view headers_path = "/_headers";
+constexpr std::uint64_t max_rule_file_size = 1024 * 1024;
 
 /// Whether a path below a root is one that those hosts read for themselves, and never serve.
 bool is_for_host(std::string_view path);

@@ -166,7 +166,7 @@ const std::vector<std::uint32_t>& RulePatterns::match(std::string_view path, con
     if (!take_until(pattern, ':').empty() && origin.is_https) return false;
     const std::string_view host = pattern.substr(0, pattern.find('/'));
     pattern.remove_prefix(host.size());
-    if (!host.empty() && host != origin.host) return false;
+    if (!host.empty() && host != origin.host && !origin.is_any_host) return false;
     return ignore_case ? Matcher().matches(lower_case(pattern), lower_case(path))
                        : Matcher().matches(pattern, path);
   };

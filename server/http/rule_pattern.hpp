@@ -14,6 +14,7 @@ namespace baton::http {
 struct Origin {
   std::string host;  // In lower case, with no port and no final dot.
   bool is_https = false;
+  bool is_any_host = false;  // For --deploy, which does not know the names of the site.
 };
 
 /// The patterns of one rule file. A pattern is a path or a URL, with `:name` for a segment and at

@@ -148,8 +148,6 @@ void Rules::apply(const config::Route& route, const config::Glob& glob) {
 
 std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
   std::vector<config::Header> merged = default_headers();
-  // A page is revalidated even where Expires lets other files be kept.
-  if (type.starts_with("text/html")) merged.push_back({"Cache-Control", "no-cache"});
   // The config comes after these, so that a deploy cannot undo it.
   for (const config::Header& header : deployed_headers_) remove(merged, header.name);
   merged.insert(merged.end(), deployed_headers_.begin(), deployed_headers_.end());
@@ -176,7 +174,9 @@ const ConfiguredFields& Rules::fields_for(std::string_view type) const {
   for (const auto& [known, fields] : fields_) {
     if (known == type) return fields;
   }
-  return fields_.emplace_front(type, ConfiguredFields(merge_headers(type))).second;
+  return fields_
+      .emplace_front(type, ConfiguredFields(merge_headers(type), type.starts_with("text/html")))
+      .second;
 }
 
 }  // namespace baton::http

@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import trees, wire  # noqa: E402
 from harness.clients import Clients  # noqa: E402
+from harness.deploys import Target  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
 from harness.system import CALLER, IS_ROOT, SANITIZED, noise, write  # noqa: E402
 from rig.without import without  # noqa: E402
@@ -106,6 +107,12 @@ def unprivileged():
 def root(baton):
     """The default document root. It starts with /index.html, and /f.txt holding "first"."""
     return baton.root
+
+
+@pytest.fixture
+def target(baton):
+    """A path to deploy to, which does not exist yet."""
+    return Target(baton)
 
 
 @pytest.fixture

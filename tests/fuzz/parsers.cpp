@@ -73,7 +73,7 @@ void check_accept_encoding(std::string_view input) {
             "a coding was offered");
     require(std::count(accepted.storage.begin(), accepted.storage.end(), coding) == 1, "once each");
   }
-  const int weight = weight_of_type(input, "text/html");
+  const int weight = weight_of_name(input, "text/html");
   require(weight >= 0 && weight <= 1000, "a weight is in range");
 }
 

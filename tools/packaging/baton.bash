@@ -4,17 +4,19 @@
 _baton() {
   local word=${COMP_WORDS[COMP_CWORD]} choices
   case ${COMP_WORDS[COMP_CWORD - 1]} in
-    -c | --cert | --key | --import-nginx) choices=(-f) ;;
+    -c | --cert | --key | --import-nginx | --deploy | --rollback | --releases) choices=(-f) ;;
     -s) choices=(-W "reload reopen upgrade quit stop status") ;;
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
     --explain | -H | --listen | --workers | -p | --port | --auth | --domain | --email) return ;;
+    --immutable | --mutable | --keep | --keep-assets) return ;;
     *)
       choices=(-f)
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
           -p --port --cors --clean-urls --hidden -q --quiet --auth --tls --cert --key --domain
-          --email --import-nginx --version --help -c -t -T -s")
+          --email --deploy --immutable --mutable --keep --keep-assets --rollback --releases
+          --import-nginx --version --help -c -t -T -s")
       fi
       ;;
   esac

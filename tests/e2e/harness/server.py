@@ -74,8 +74,8 @@ class Baton:
         """Runs a command that should end by itself."""
         result = subprocess.run(
             [self.binary, *args], capture_output=True, text=True, errors="replace",
-            stdin=subprocess.DEVNULL, timeout=DEADLINE, env=environment(env),
-            **{"cwd": self.folder, **options})
+            timeout=DEADLINE, env=environment(env),
+            **{"cwd": self.folder, "stdin": subprocess.DEVNULL, **options})
         assert not SANITIZER_REPORT.search(result.stderr), result.stderr
         result.output = result.stdout + result.stderr
         return result

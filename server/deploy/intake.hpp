@@ -1,0 +1,47 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "core/fd.hpp"
+#include "server/deploy/release.hpp"
+#include "server/files/compress.hpp"
+
+namespace baton::deploy {
+
+/// Builds a release in an empty folder, from the entries of a source in any order. A file that the
+/// live release has too is compared as it comes, and is never written. Links are made last, so that
+/// nothing can be written through one.
+class Intake {
+ public:
+  /// `live` must outlive this.
+  Intake(std::string folder, const Release& live) : live_(live), release_{std::move(folder)} {}
+
+  // Each takes a normal path that starts with a slash. A later file replaces an earlier one.
+  void add(const std::string& path, const TreeEntry& entry);
+  void add_file(const std::string& path, const files::ByteSource& bytes);
+  void add_file_from(const std::string& path, const std::string& full_path);
+  /// For a hard link to a file that has come already.
+  void add_copy(const std::string& path, const std::string& original);
+
+  bool has_files() const;
+  /// Whether what has come is just what the live release has of its own.
+  bool is_same_as_live() const;
+  /// The files that the live release lacks, or has with other content.
+  const std::set<std::string>& written() const { return written_; }
+
+  /// Puts in the links and the unchanged files, and gives the written ones their date.
+  Release finish(Manifest manifest, const timespec& date);
+
+ private:
+  UniqueFd begin_writing(const std::string& path);
+  void make_room_for(const std::string& path) const;
+
+  const Release& live_;
+  Release release_;
+  std::set<std::string> written_;
+  std::string source_buffer_ = std::string(256 * 1024, '\0');
+  std::string live_buffer_;
+};
+
+}  // namespace baton::deploy

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "server/deploy/intake.hpp"
+
+namespace baton::deploy {
+
+/// Gives `intake` every entry of a folder, of a tar file, or of the tar on stdin for "-".
+/// Throws if any of it cannot be read.
+void read_source(const std::string& source, Intake& intake);
+
+}  // namespace baton::deploy

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "server/http/backend.hpp"
+#include "server/http/inquiry.hpp"
+
+// What `baton --deploy` stores beside a release's files. docs/releases.md has the format.
+
+namespace baton::http {
+
+constexpr std::string_view release_data_folder = "/.baton";
+constexpr std::string_view record_ending = ".immutable";
+/// Up to this size, a file's tag is a hash of its content, and so can name what is made from it.
+constexpr std::uint64_t max_size_with_forms = 16 * 1024 * 1024;
+
+/// Sets `stem` to the start of the paths of all that is stored about one version of one file.
+void make_data_stem(std::string_view path, std::uint64_t size, std::string_view tag,
+                    std::string& stem);
+/// What follows that stem for a delta. `base64` is the dictionary's SHA-256.
+std::string delta_ending(std::string_view base64);
+
+/// Whether a path leads through a folder of deploy data, such as /.baton or /.example.baton.
+bool passes_deploy_data(std::string_view path);
+/// Whether the last folder of a path is one. A link may pass through it, on its way to a release.
+bool ends_in_deploy_data(std::string_view path);
+
+/// What a release says about one of its immutable files.
+struct Asset {
+  bool has_expired = false;     // It is from an earlier release, and has been kept long enough.
+  std::string_view dictionary;  // The value of Use-As-Dictionary, or empty.
+};
+
+/// Finds what a release has stored about a file. Each name depends on the file's content, so
+/// nothing is found for a file that was edited afterwards.
+///
+/// The files of a release are read-only. No other file is asked about, so other sites pay nothing.
+class ReleaseFiles {
+ public:
+  ReleaseFiles(Backend& backend, Inquiry& inquiry) : backend_(backend), inquiry_(inquiry) {}
+
+  /// Gives `file` if `original` is immutable, and then sets `asset` until the next call.
+  Found::Kind find_asset(const Lookup& lookup, const File& original, Asset& asset);
+  /// The delta from a dictionary that the client holds (RFC 9842), or else a compressed form.
+  /// Gives `missing` for all but `not_yet` and a file.
+  Found find_form(const Lookup& lookup, const File& original, std::span<const Coding> accepted);
+
+ private:
+  Found find_delta(const Lookup& lookup, const File& original);
+  Found find_unless_absent(const Lookup& lookup, const File& original, std::string_view ending,
+                           Coding coding);
+  Found find(const Lookup& lookup, const File& original, std::string_view ending, Coding coding);
+
+  Backend& backend_;
+  Inquiry& inquiry_;
+  std::shared_ptr<const File> record_;
+  std::string path_;  // A buffer.
+};
+
+}  // namespace baton::http
