@@ -4,8 +4,6 @@
 
 #include "core/text.hpp"
 
-#include <set>
-
 namespace baton::config {
 
 bool Route::diverts_some() const {
@@ -31,16 +29,17 @@ std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Confi
   return named;
 }
 
-std::vector<std::string> route_logs_of(const Config& config) {
-  std::set<std::string> targets;
+std::map<std::string, std::string> logs_of(const Config& config) {
+  std::map<std::string, std::string> logs{{"access", config.log.access},
+                                          {"error", config.log.error}};
   for (const Site& site : config.sites) {
     for (const Route& route : site.routes) {
-      if (route.access_log) targets.insert(*route.access_log);
+      if (route.access_log) logs.emplace(*route.access_log, *route.access_log);
     }
   }
-  targets.erase("off");
-  targets.erase(config.log.access);
-  return {targets.begin(), targets.end()};
+  logs.erase("off");
+  logs.erase(config.log.access);
+  return logs;
 }
 
 }  // namespace baton::config

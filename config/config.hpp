@@ -9,6 +9,7 @@
 
 #include "config/diagnostics.hpp"
 #include "config/glob.hpp"
+#include "config/log_template.hpp"
 #include "config/regex.hpp"
 #include "core/address.hpp"
 #include "core/boxed.hpp"
@@ -27,7 +28,7 @@ struct Log {
   std::string access;  // "stdout", "stderr", "off" or a path.
   std::string error;
   LogFormat format{};
-  std::string line_template;  // For the custom format.
+  LogTemplate line_template;  // For the custom format.
   log::Level level{};
 };
 
@@ -253,7 +254,8 @@ constexpr std::string_view client_ca_prefix = "client_ca ";
 /// first appear.
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config);
 
-/// The logs that sites and routes name, each once, without "off" and `log.access`.
-std::vector<std::string> route_logs_of(const Config& config);
+/// The target of each log, by its name. The logs of [log] are named "access" and "error". Any other
+/// that a site or a route writes to is named by its target.
+std::map<std::string, std::string> logs_of(const Config& config);
 
 }  // namespace baton::config

@@ -1,29 +1,23 @@
 #include "config/load.hpp"
 
-#include <unistd.h>
-
-#include <array>
-#include <climits>
+#include <filesystem>
 
 #include "config/acme.hpp"
 #include "config/environment.hpp"
 #include "config/http_values.hpp"
 #include "config/includes.hpp"
-#include "config/log_template.hpp"
 #include "config/sites.hpp"
 #include "config/table.hpp"
 #include "config/values.hpp"
-#include "core/fd.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
 namespace {
 
-LogFormat as_log_format(Node& node, std::string& line_template) {
+LogFormat as_log_format(Node& node, LogTemplate& line_template) {
   const std::string name = lower_case(trim(node.text));
   if (name == "combined" || name == "json") return one_of<LogFormat>({"combined", "json"})(node);
-  line_template = as_text(node);
-  LogTemplate::parse(line_template);
+  line_template = LogTemplate::parse(as_text(node));
   return LogFormat::custom;
 }
 
@@ -157,11 +151,7 @@ Config parse_effective(std::string text, Resolved resolved) {
 
 std::string absolute_path(const std::string& path) {
   if (path.starts_with('/')) return absolute_path("", path);
-  std::array<char, PATH_MAX> folder{};
-  if (::getcwd(folder.data(), folder.size()) == nullptr) {
-    throw_errno("cannot find the working folder");
-  }
-  return absolute_path(folder.data(), path);
+  return absolute_path(std::filesystem::current_path(), path);
 }
 
 }  // namespace baton::config

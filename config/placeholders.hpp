@@ -1,7 +1,9 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/text.hpp"
 
@@ -15,6 +17,16 @@ void expand(std::string_view pattern, std::string& out, const Append& append_val
     append_value(take_until(pattern, '}'));
   }
   out += pattern;
+}
+
+/// The name of each `{name}`. Throws std::invalid_argument if the last is not closed.
+inline std::vector<std::string_view> placeholders_in(std::string_view pattern) {
+  if (contains(pattern.substr(pattern.rfind('}') + 1), '{'))
+    throw std::invalid_argument("a { has no }");
+  std::vector<std::string_view> names;
+  std::string unused;
+  expand(pattern, unused, [&](std::string_view name) { names.push_back(name); });
+  return names;
 }
 
 }  // namespace baton::config

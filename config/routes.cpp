@@ -68,18 +68,16 @@ bool defines(const Route& route, std::string_view name) {
 }
 
 void check_placeholders(Table& table, const std::string& key, std::string_view pattern,
-                        const Route& route) {
-  if (contains(pattern.substr(pattern.rfind('}') + 1), '{')) {
-    return table.error(key, key + ": a { has no }");
-  }
-  std::string unused;
-  expand(pattern, unused, [&](std::string_view name) {
-    if (defines(route, name)) return;
+                        const Route& route) try {
+  for (const std::string_view name : placeholders_in(pattern)) {
+    if (defines(route, name)) continue;
     table.error(key, name == "rest" ? key + ": {rest} is what ** matched, so each path needs a **"
                                     : fmt::format("{}: {{{}}} is not {{rest}}, {{path}}, {{host}}, "
                                                   "or a capture of the regex or of each path",
                                                   key, name));
-  });
+  }
+} catch (const std::invalid_argument& error) {
+  table.error(key, key + ": " + error.what());
 }
 
 void read_root(Table& table, Route& route) {

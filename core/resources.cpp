@@ -80,15 +80,11 @@ std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const s
   return tightest_limit(membership, mount, "cpu", quota_of);
 }
 
-std::optional<std::size_t> cgroup_memory_limit(std::string_view membership,
-                                               const std::string& mount) {
-  return tightest_limit(membership, mount, "memory", memory_limit_of);
-}
-
 std::size_t usable_memory() {
   const auto installed = static_cast<std::size_t>(::sysconf(_SC_PHYS_PAGES)) *
                          static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  const auto limit = cgroup_memory_limit(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup");
+  const auto limit = tightest_limit(read_if_present("/proc/self/cgroup"), "/sys/fs/cgroup",
+                                    "memory", memory_limit_of);
   return std::min(installed, limit.value_or(installed));
 }
 

@@ -19,10 +19,6 @@ std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const s
 /// The machine's memory in bytes, capped by the limit of this process's cgroup.
 std::size_t usable_memory();
 
-/// As cgroup_cpu_quota(), for the memory limit in bytes.
-std::optional<std::size_t> cgroup_memory_limit(std::string_view membership,
-                                               const std::string& mount);
-
 /// As set by `ulimit -v`.
 std::size_t address_space_limit();
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "core/percent.hpp"
 #include "core/resources.hpp"
 #include "server/protocol/http1/head.hpp"
 #include "server/worker/service.hpp"
@@ -28,13 +29,7 @@ Url parse_url(std::string_view text) {
     text.remove_prefix(url.host.size());
   }
   if (!text.starts_with('/')) url.target = '/';
-  for (const char c : text) {
-    if (c == ' ' || !is_ascii(c)) {
-      append_hex_byte(url.target, "%", c);
-    } else {
-      url.target += c;
-    }
-  }
+  url.target += percent_encoded(text, [](char c) { return c != ' ' && is_ascii(c); });
   return url;
 }
 

@@ -81,15 +81,13 @@ std::string configured_location(std::string_view pattern, const Site::Pattern& f
 
 void append_captured(std::string& url, std::string_view text, const Target& target) {
   const std::string_view kept = contains(url, '?') ? "-._~/" : "-._~/!$&'()*+,;=:@";
-  for (; !text.empty(); text.remove_prefix(1)) {
-    const char c = text.front();
-    const bool is_encoded_slash = target.has_encoded_slash && text.starts_with("%2F");
-    if (is_alphanumeric(c) || contains(kept, c) || is_encoded_slash) {
-      url += c;
-    } else {
-      append_hex_byte(url, "%", c);
-    }
+  const auto is_kept = [&](char c) { return is_alphanumeric(c) || contains(kept, c); };
+  constexpr std::string_view slash = "%2F";
+  while (target.has_encoded_slash && text.find(slash) != text.npos) {
+    url.append(percent_encoded(text.substr(0, text.find(slash)), is_kept)).append(slash);
+    text.remove_prefix(text.find(slash) + slash.size());
   }
+  url += percent_encoded(text, is_kept);
 }
 
 std::string escaped_url(std::string_view url) {

@@ -28,7 +28,7 @@ struct Message {
     discard,      // Forget what was prepared.
     retire,       // Hand connections over. Items: addresses still served. Descriptors: inboxes.
     stop,         // Finish the responses under way and exit.
-    reopen,       // Items: "access", "error" or a route's log, one for each descriptor.
+    reopen,       // Items: for each descriptor, its name in config::logs_of().
     readiness,    // Text: why /readyz is to fail, or empty.
     ping,         // Only makes an idle loop turn.
     restart,      // When the channel closes, another master's workers have taken over.

@@ -8,6 +8,7 @@
 #include "core/resources.hpp"
 #include "core/text.hpp"
 #include "server/master/greeting.hpp"
+#include "server/master/log_files.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
@@ -32,24 +33,62 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
       error_log_(error_log),
       credential_watch_(loop, disk_,
                         [this](const auto& paths) { return apply_credentials(paths); }),
-      root_watch_(loop, disk_, [this] { publish_health(); }),
+      root_watch_(loop, disk_, [this](bool is_lost) { workers_.set_has_lost_all_roots(is_lost); }),
       acme_(loop, credentials_, [this](const std::string& path) { apply_credentials({path}); }),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
       history_{.started = loop.now()} {
-  workers.acme_states = [this] { return acme_.states(); };
+  workers.describe_health = [this] {
+    return render_health(current_.config, credentials_, root_watch_.faults(), acme_.states());
+  };
 }
 
-std::string Changes::describe_certificates() const {
-  std::string lines;
-  for (const auto& [name, word, sentence, attempts] : acme_.states()) {
-    lines += fmt::format("certificate {}: {}, {}\n", name, word, sentence);
+std::string Changes::status() const {
+  return format_status(history_, acme_.states(), supervisor_, workers_.children(), loop_.now());
+}
+
+void Changes::perform(const Supervisor::Action& action) {
+  using Kind = Supervisor::Action::Kind;
+  switch (action.kind) {
+    case Kind::prepare:
+      return attempt([this] { prepare(); });
+    case Kind::upgrade:
+      return attempt([this] { start_trial(); });
+    case Kind::commit:
+      return attempt([this] { commit(); });
+    case Kind::succeed:
+      return succeed();
+    case Kind::fail:
+      return fail(action.text);
+    case Kind::spawn:
+      return spawn(action.worker);
+    case Kind::offer:
+      return workers_.offer(action.worker, pending_.value());
+    case Kind::switch_over:
+      return workers_.switch_over(action.worker, current_);
+    case Kind::discard:
+      return workers_.send(action.worker, ipc::Message::Kind::discard);
+    case Kind::serve:
+      return workers_.send(action.worker, ipc::Message::Kind::serve);
+    case Kind::retire:
+      return workers_.retire(action.worker, current_);
+    case Kind::stop:
+      return workers_.send(action.worker, ipc::Message::Kind::stop);
+    case Kind::kill:
+      return workers_.kill(action.worker);
+    case Kind::report:
+      if (action.worker == 0) return log::error("{}", action.text);
+      return log::error("worker {} {}", workers_.children().at(action.worker)->pid(), action.text);
+    case Kind::close_listeners:
+      return close_listeners();
+    case Kind::exit:
+      return loop_.stop();
   }
-  return lines;
 }
 
-void Changes::attempt(void (Changes::*step)()) {
+/// A step that throws fails the change.
+void Changes::attempt(const std::function<void()>& step) {
   try {
-    (this->*step)();
+    step();
   } catch (const std::exception& error) {
     if (supervisor_.generation() == 0) startup_error_ = std::current_exception();
     supervisor_.change_failed(error.what(), loop_.now());
@@ -65,7 +104,7 @@ LoadedConfig Changes::load() {
                       .may_lack_roots = is_start});
 }
 
-void Changes::load_next() {
+void Changes::prepare() {
   // A trial may have read the config before the edit that `-s reload` clients are waiting for.
   if (!loaded_on_trial_) control_.rename(verbs::reload, change_under_way);
   if (supervisor_.generation() > 0) {
@@ -89,7 +128,7 @@ void Changes::spawn(WorkerId id) {
   workers_.spawn(id, is_current ? current_ : pending_.value(), credentials_.all());
 }
 
-void Changes::make_current() {
+void Changes::commit() {
   Generation& next = pending_.value();
   next.listeners.start();
   // This is the last step that can fail, so a failed change never removes the live file.
@@ -126,13 +165,16 @@ void Changes::announce(const std::vector<std::string>& known) {
 
 /// Puts the master's own parts of the current generation into effect.
 void Changes::adopt_current() {
-  log::use_json(current_.config.log.format == config::LogFormat::json);
-  error_log_.use(current_.error_log, current_.config.log.level);
+  use_error_log();
   rotate_ticket_keys();
   credential_watch_.watch(credentials_.versions());
   root_watch_.watch(current_.config, current_.user, current_.root_faults);
   publish_credentials();
-  publish_health();
+}
+
+void Changes::use_error_log() {
+  log::use_json(current_.config.log.format == config::LogFormat::json);
+  error_log_.use(current_.logs.at("error"), current_.config.log.level);
 }
 
 void Changes::rotate_ticket_keys() {
@@ -178,7 +220,6 @@ void Changes::fail(const std::string& cause) {
   credentials_.keep_only(current_.config);
   credential_watch_.watch(credentials_.versions());
   publish_credentials();
-  publish_health();
   ++workers_.metrics().failed_reloads;
   history_.record("failed: " + cause, loop_.now());
   // systemd waits for READY after a failed reload too.
@@ -193,7 +234,6 @@ std::vector<std::string> Changes::apply_credentials(const std::set<std::string>&
        credentials_.check_certificates(current_.config, &news.changed)) {
     log::warn("{}", warning);
   }
-  publish_health();
   return unread;
 }
 
@@ -208,34 +248,32 @@ Credentials::News Changes::publish_credentials() {
   return news;
 }
 
-void Changes::publish_health() {
-  Metrics::Health health{.faulty_credentials = credentials_.faults().size()};
-  for (const config::Site& site : current_.config.sites) {
-    if (const std::time_t expiry = site.tls ? credentials_.validity_of(*site.tls).not_after : 0) {
-      health.certificate_expiries[{site.name(), site.tls->certificate.path}] = expiry;
+void Changes::reopen_logs() {
+  std::map<std::string, SharedFd> opened;
+  const auto open = [&](const std::string& target) {
+    const auto [entry, is_new] = opened.try_emplace(target);
+    try {
+      if (is_new) entry->second = open_log(target);
+    } catch (const std::runtime_error& error) {
+      log::error("{}; the old file stays in use", error.what());
+      control_.answer(verbs::reopen, {false, error.what()});
     }
-    for (const config::Route& route : site.routes) {
-      if (!route.root || !root_watch_.faults().contains(*route.root)) continue;
-      health.missing_roots.emplace(site.name(), *route.root);
-    }
-  }
-  workers_.metrics().health = std::move(health);
-  workers_.set_has_lost_all_roots(root_watch_.has_lost_all());
-}
-
-void Changes::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
+    return entry->second;
+  };
   for (Generation* generation : {&current_, pending_ ? &*pending_ : nullptr}) {
     if (generation == nullptr || generation->worker_count == 0) continue;
-    if (SharedFd file = open(generation->config.log.access)) generation->access_log = file;
-    if (SharedFd file = open(generation->config.log.error)) generation->error_log = file;
-    for (auto& [target, log] : generation->route_logs) {
-      if (SharedFd file = open(target)) log = file;
+    for (const auto& [name, target] : config::logs_of(generation->config)) {
+      if (SharedFd file = open(target)) generation->logs[name] = file;
     }
   }
-  if (supervisor_.generation() > 0) error_log_.use(current_.error_log, current_.config.log.level);
+  if (supervisor_.generation() > 0) use_error_log();
+  workers_.reopen_logs(open);
 }
 
 void Changes::close_listeners() {
+  if (supervisor_.generation() == 0) return;
+  log::info("stopping: finishing the responses under way");
+  ::sd_notify(0, "STOPPING=1");
   acme_.stop();
   current_.listeners = {};
   fd_store::remove(fd_store::listeners);
@@ -257,7 +295,7 @@ void Changes::finish() {
   if (startup_error_) std::rethrow_exception(startup_error_);
 }
 
-void Changes::run_trial() {
+void Changes::start_trial() {
   name_ = "upgrade";
   control_.rename(verbs::upgrade, change_under_way);
   Record state;
@@ -266,7 +304,7 @@ void Changes::run_trial() {
 }
 
 void Changes::conclude_trial(int status) {
-  try {
+  attempt([&] {
     std::string findings = trial_.value().conclude(status);
     if (supervisor_.stopping() || workers_.is_stopping()) {
       throw std::runtime_error(Supervisor::stopping_cause);
@@ -283,9 +321,7 @@ void Changes::conclude_trial(int status) {
     state.field("trial", findings);
     state.flag("reload wanted", wants_reload).flag("upgrade wanted", wants_upgrade);
     become_new_binary(invocation_, state);
-  } catch (const std::runtime_error& error) {
-    supervisor_.change_failed(error.what(), loop_.now());
-  }
+  });
 }
 
 void Changes::describe(Record& state) {

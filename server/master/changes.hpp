@@ -28,44 +28,40 @@ class Changes : Pinned {
   /// For a binary on trial: does all that an upgrade would, short of serving. Returns its findings.
   Record rehearse(const std::string& bytes);
 
-  // The supervisor's actions. A step that fails tells the supervisor so.
-  void prepare() { attempt(&Changes::load_next); }
-  void commit() { attempt(&Changes::make_current); }
-  void succeed();
-  void fail(const std::string& cause);
-  void start_trial() { attempt(&Changes::run_trial); }
-  void spawn(WorkerId id);
-  void offer(WorkerId id) { workers_.offer(id, pending_.value()); }
+  /// A step that fails tells the supervisor so.
+  void perform(const Supervisor::Action& action);
 
   bool is_trial(pid_t pid) const { return trial_ && trial_->pid() == pid; }
   /// Given the trial's exit status, becomes the new binary or fails the upgrade.
   void conclude_trial(int status);
 
   const Generation& current() const { return current_; }
-  /// A line for each certificate that is ordered through ACME.
-  std::string describe_certificates() const;
-  const History& history() const { return history_; }
-  /// `open` returns null for a log that it cannot open.
-  void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);
-  void close_listeners();
+  /// The text of `baton -s status`.
+  std::string status() const;
+  /// For the master and all workers. A log that cannot be opened keeps its old file.
+  void reopen_logs();
   /// Leaves the sockets and the workers in service, for a master that is about to exit.
   void leave_for_restart();
   /// Closes all that the generation has open. Throws if the start has failed.
   void finish();
 
  private:
-  void attempt(void (Changes::*step)());
-  void load_next();
+  void attempt(const std::function<void()>& step);
+  void prepare();
   LoadedConfig load();
-  void make_current();
+  void spawn(WorkerId id);
+  void commit();
+  void succeed();
+  void fail(const std::string& cause);
+  void close_listeners();
   void adopt_current();
   void announce(const std::vector<std::string>& known);
-  void run_trial();
+  void start_trial();
   void describe(Record& state);
 
   std::vector<std::string> apply_credentials(const std::set<std::string>& paths);
   Credentials::News publish_credentials();
-  void publish_health();
+  void use_error_log();
   void rotate_ticket_keys();
 
   EventLoop& loop_;

@@ -78,13 +78,11 @@ std::set<std::string> roots_of(const config::Config& config) {
   return roots;
 }
 
-std::vector<std::optional<std::string>> check_roots(DiskGuard& disk,
-                                                    const std::vector<std::string>& roots,
-                                                    const std::optional<User>& user,
-                                                    Duration patience) {
-  return disk.for_each(roots, patience, [roots, user](std::size_t i) -> std::string {
+RootFaults check_roots(DiskGuard& disk, const std::set<std::string>& roots,
+                       const std::optional<User>& user, Duration patience) {
+  return disk.for_each(roots, patience, [user](const std::string& root) -> std::string {
     try {
-      return check_root(roots[i], user);
+      return check_root(root, user);
     } catch (const std::runtime_error& error) {
       return error.what();
     }
@@ -108,27 +106,22 @@ void check_acme(DiskGuard& disk, const config::Config& config, const std::option
     diagnostics.add(acme.where,
                     "[acme] needs a user that exists, and is neither root nor the workers'");
   }
-  const std::set<std::string> named = roots_of(config);
-  const std::vector<std::string> roots(named.begin(), named.end());
-  const auto targets = disk.for_each(roots, DiskGuard::short_patience,
-                                     [roots](std::size_t i) { return resolve_links(roots[i]); });
+  const auto targets = disk.for_each(roots_of(config), DiskGuard::short_patience, resolve_links);
   for (const std::string& secret : {acme.folder, acme.eab_key_file, acme.dns_env_file}) {
     if (secret.empty()) continue;
     const std::string place = std::filesystem::weakly_canonical(secret).string() + "/";
-    for (const std::optional<std::string>& root : targets) {
-      if (!root || (*root != "/" && !place.starts_with(*root + "/"))) continue;
+    for (const auto& [written, root] : targets) {
+      if (root != "/" && !place.starts_with(root + "/")) continue;
       diagnostics.add(acme.where,
-                      fmt::format("{} is secret, so it cannot be in the root {}", secret, *root));
+                      fmt::format("{} is secret, so it cannot be in the root {}", secret, root));
     }
   }
 }
 
 void check_output_paths(const config::Config& config) {
-  check_file_path(config.log.access, "cannot open the log");
-  for (const std::string& target : config::route_logs_of(config)) {
+  for (const auto& [name, target] : config::logs_of(config)) {
     check_file_path(target, "cannot open the log");
   }
-  check_file_path(config.log.error, "cannot open the log");
   check_file_path(config.pid_file, "cannot write the pid_file");
 }
 

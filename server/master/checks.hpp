@@ -20,12 +20,10 @@ std::optional<User> find_worker_user(const config::Config& config,
                                      config::Diagnostics& diagnostics);
 
 std::set<std::string> roots_of(const config::Config& config);
-/// For each root, what keeps the workers out of it, which is empty if nothing does.
-/// A result is missing if the disk did not answer.
-std::vector<std::optional<std::string>> check_roots(DiskGuard& disk,
-                                                    const std::vector<std::string>& roots,
-                                                    const std::optional<User>& user,
-                                                    Duration patience);
+/// The fault of a root is empty if nothing keeps the workers out of it, and missing if its disk did
+/// not answer.
+RootFaults check_roots(DiskGuard& disk, const std::set<std::string>& roots,
+                       const std::optional<User>& user, Duration patience);
 /// The fault of a root whose disk does not answer.
 std::string silence_of(const std::string& root);
 

@@ -46,10 +46,7 @@ void take_descriptors(const Generation& generation, std::size_t slot, worker::Se
   for (std::size_t i = slot; i < generation.inboxes.size(); i += generation.worker_count) {
     setup.inboxes.push_back(take(generation.inboxes[i].read_end));
   }
-  setup.logs = {take(generation.access_log), take(generation.error_log)};
-  for (const auto& [target, file] : generation.route_logs) {
-    setup.logs.of_routes[target] = take(file);
-  }
+  for (const auto& [name, file] : generation.logs) setup.logs[name] = take(file);
 }
 
 /// A worker runs our binary afresh, so that it has none of the master's memory or secrets.
@@ -78,7 +75,7 @@ Child::Child(EventLoop& loop, OnMessage on_message)
 
 void Child::start(const Generation& generation, std::size_t slot, ipc::Configuration configuration,
                   ipc::Credentials credentials) {
-  use_logs_of(generation.config);
+  logs = config::logs_of(generation.config);
   stats_ = SharedMemory(sizeof(ipc::WorkerStats));
   site_stats_ =
       SharedMemory((std::ranges::max(configuration.site_slots) + 1) * sizeof(ipc::SiteStats));
@@ -109,21 +106,19 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
 void Child::describe(Record& record) {
   record.field("pid", pid_).field("channel", channel_);
   record.field("stats", stats_).field("site stats", site_stats_);
-  record.field("access log", access_log)
-      .field("error log", error_log)
-      .list("route log", route_logs);
+  record.field("access log", logs["access"]).field("error log", logs["error"]);
+  std::vector<std::string> of_routes;
+  for (const auto& [name, target] : logs) {
+    if (name == target) of_routes.push_back(target);
+  }
+  record.list("route log", of_routes);
+  for (const std::string& target : of_routes) logs[target] = target;
   if (record.has("lifeline")) record.field("lifeline", lifeline_);
   if (record.is_reading() && channel_) watch_channel();
 }
 
 void Child::watch_channel() {
   watch_.emplace(loop_, channel_.get(), [this] { read_messages(); });
-}
-
-void Child::use_logs_of(const config::Config& config) {
-  access_log = config.log.access;
-  error_log = config.log.error;
-  route_logs = config::route_logs_of(config);
 }
 
 SharedFd Child::widen_site_stats(std::size_t slot_count) {

@@ -44,11 +44,8 @@ class Child : Pinned {
   /// Call this at a steady pace. Returns how many calls in a row have found the loop not turning.
   int check_pulse();
 
-  /// Notes the logs of the config that the worker now has, which may fall behind the master's.
-  void use_logs_of(const config::Config& config);
-  std::string access_log;
-  std::string error_log;
-  std::vector<std::string> route_logs;
+  /// config::logs_of() the config that the worker has, which may be older than the master's.
+  std::map<std::string, std::string> logs;
   int unanswered_reopens = 0;
 
  private:

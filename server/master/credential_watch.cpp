@@ -38,10 +38,7 @@ void CredentialWatch::watch(const std::map<std::string, FileVersion>& files) {
   std::erase_if(files_, [&](const auto& entry) { return !files.contains(entry.first); });
   std::erase_if(suspects_, [&](const std::string& path) { return !files.contains(path); });
   for (const auto& [path, version] : files) {
-    File& file = files_[path];
-    if (std::exchange(file.reported, version) == version) continue;
-    file.is_watched = false;
-    suspects_.insert(path);
+    if (std::exchange(files_[path].reported, version) != version) suspects_.insert(path);
   }
   if (files_.empty()) return;
   if (!inotify_) {
@@ -51,40 +48,26 @@ void CredentialWatch::watch(const std::map<std::string, FileVersion>& files) {
   if (!timer_.running()) timer_.start(settle_time);
 }
 
-std::vector<std::string> CredentialWatch::choose_paths() {
-  std::set<std::string> chosen = std::exchange(suspects_, {});
+void CredentialWatch::poll() {
+  std::set<std::string> paths = suspects_;
   if (loop_.now() >= next_rotation_) {
     next_rotation_ = loop_.now() + rotation_interval;
-    auto next = files_.upper_bound(last_in_rotation_);
-    for (std::size_t i = 0; i < std::min(paths_per_rotation, files_.size()); ++i, ++next) {
-      if (next == files_.end()) next = files_.begin();
-      chosen.insert(last_in_rotation_ = next->first);
-    }
+    paths.merge(next_in_rotation(files_, last_in_rotation_, paths_per_rotation));
   }
-  return {chosen.begin(), chosen.end()};
-}
-
-void CredentialWatch::poll() {
-  const std::vector<std::string> paths = choose_paths();
-  std::vector<bool> is_watched;
-  is_watched.reserve(paths.size());
-  for (const std::string& path : paths) is_watched.push_back(files_.at(path).is_watched);
-  const auto look_at = [paths, is_watched, inotify = inotify_](std::size_t i) {
+  const auto look_at = [suspects = suspects_, inotify = inotify_](const std::string& path) {
     // The watch comes first, so that no change falls between it and the look.
     Look look;
-    if (!is_watched[i]) look.watches = add_watches(inotify->get(), paths[i]);
-    look.version = FileVersion::of(paths[i]);
+    if (suspects.contains(path)) look.watches = add_watches(inotify->get(), path);
+    look.version = FileVersion::of(path);
     return look;
   };
-  const auto looks = disk_.for_each(paths, DiskGuard::short_patience, look_at);
   std::set<std::string> settled;
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    const std::optional<Look>& look = looks[i];
-    if (!look) continue;
-    for (const int watch : look->watches) {
-      if (watch >= 0) paths_by_watch_[watch].insert(paths[i]);
+  for (const auto& [path, look] : disk_.for_each(paths, DiskGuard::short_patience, look_at)) {
+    suspects_.erase(path);
+    for (const int watch : look.watches) {
+      if (watch >= 0) paths_by_watch_[watch].insert(path);
     }
-    if (has_settled(paths[i], look->version)) settled.insert(paths[i]);
+    if (has_settled(path, look.version)) settled.insert(path);
   }
   if (!settled.empty()) {
     for (const std::string& path : on_change_(settled)) {
@@ -97,7 +80,6 @@ void CredentialWatch::poll() {
 bool CredentialWatch::has_settled(const std::string& path, const FileVersion& version) {
   File& file = files_.at(path);
   const bool is_steady = std::exchange(file.last_seen, version) == version && file.changing_since;
-  file.is_watched = version == file.reported || is_steady;
   if (version == file.reported) {
     file.changing_since.reset();
     return false;
@@ -120,9 +102,7 @@ void CredentialWatch::read_events() {
     // One event is enough, and the next look watches whatever the path leads to by then.
     ::inotify_rm_watch(inotify_->get(), event.watch);
     for (const std::string& path : watched.mapped()) {
-      if (!files_.contains(path)) continue;
-      files_.at(path).is_watched = false;
-      suspects_.insert(path);
+      if (files_.contains(path)) suspects_.insert(path);
     }
   });
   if (is_complete) return;

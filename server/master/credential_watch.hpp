@@ -31,11 +31,9 @@ class CredentialWatch : Pinned {
     std::optional<FileVersion> reported;
     FileVersion last_seen;
     std::optional<TimePoint> changing_since;
-    bool is_watched = false;  // By inotify, as it is now.
   };
 
   void poll();
-  std::vector<std::string> choose_paths();
   bool has_settled(const std::string& path, const FileVersion& version);
   void read_events();
 
@@ -44,7 +42,7 @@ class CredentialWatch : Pinned {
   OnChange on_change_;
   Timer timer_;
   std::map<std::string, File> files_;
-  std::set<std::string> suspects_;  // To look at next, and soon.
+  std::set<std::string> suspects_;  // To look at soon, and to watch anew.
   std::string last_in_rotation_;
   TimePoint next_rotation_;
   SharedFd inotify_;

@@ -72,34 +72,43 @@ std::vector<std::string> reasons_to_distrust(const config::Site& site, const ipc
 
 }  // namespace
 
-std::vector<std::optional<Credentials::Reading>> Credentials::read(
-    std::vector<ipc::Credential> wanted, Duration patience) {
-  std::vector<std::string> paths;
-  std::vector<bool> must_read;
+void Credentials::Reading::read_files() {
+  const ipc::Credential before = found;
+  // The version comes first, so that a change during the read shows as a later one.
+  for (auto& file : found.files) {
+    if (file.is_on_disk()) file.version = FileVersion::of(file.path);
+  }
+  if (!is_needed && found == before) return;
+  for (auto& file : found.files) {
+    std::string& error = errors.emplace_back();
+    try {
+      if (file.is_on_disk()) file.text = read_file(file.path, max_file_size);
+    } catch (const std::exception& cause) {
+      error = cause.what();
+    }
+  }
+}
+
+std::map<std::string, Credentials::Reading> Credentials::read(
+    const std::vector<ipc::Credential>& wanted, Duration patience) {
+  std::set<std::string> paths;
+  std::map<std::string, std::vector<Reading>> by_path;
   for (const ipc::Credential& credential : wanted) {
     const auto known = entries_.find(credential.name);
-    paths.push_back(credential.files.front().path);
-    must_read.push_back(known == entries_.end() || known->second.was_unreadable);
+    const bool is_needed = known == entries_.end() || known->second.was_unreadable;
+    paths.insert(credential.files.front().path);
+    by_path[credential.files.front().path].push_back({credential, is_needed});
   }
-  return disk_.for_each(paths, patience, [must_read, wanted = std::move(wanted)](std::size_t i) {
-    Reading reading{wanted[i]};
-    if (!wanted[i].files[0].is_on_disk()) {
-      if (must_read[i]) reading.errors.resize(wanted[i].files.size());
-      return reading;
-    }
-    // The version comes first, so that a change during the read shows as a later one.
-    for (auto& file : reading.found.files) file.version = FileVersion::of(file.path);
-    if (!must_read[i] && reading.found == wanted[i]) return reading;
-    for (auto& file : reading.found.files) {
-      std::string& error = reading.errors.emplace_back();
-      try {
-        file.text = read_file(file.path, max_file_size);
-      } catch (const std::exception& cause) {
-        error = cause.what();
-      }
-    }
-    return reading;
-  });
+  const auto read_at = [by_path = std::move(by_path)](const std::string& path) {
+    std::vector<Reading> readings = by_path.at(path);
+    for (Reading& reading : readings) reading.read_files();
+    return readings;
+  };
+  std::map<std::string, Reading> by_name;
+  for (auto& [path, readings] : disk_.for_each(paths, patience, read_at)) {
+    for (Reading& reading : readings) by_name.emplace(reading.found.name, std::move(reading));
+  }
+  return by_name;
 }
 
 void Credentials::load(const config::Config& config, config::Diagnostics& diagnostics) {
@@ -110,16 +119,14 @@ void Credentials::load(const config::Config& config, config::Diagnostics& diagno
     wanted.push_back(known != entries_.end() ? without_texts(*known->second.value)
                                              : new_credential(name, files));
   }
-  const auto readings = read(std::move(wanted), DiskGuard::long_patience);
-  auto reading = readings.begin();
+  const auto readings = read(wanted, DiskGuard::long_patience);
   for (const auto& [name, files] : named) {
-    const std::optional<Reading>& result = *reading++;
-    if (const auto known = entries_.find(name); known != entries_.end()) {
-      if (result) update(*result, known->second);
-    } else if (!result) {
+    if (entries_.contains(name)) {
+      if (readings.contains(name)) update(readings.at(name), entries_.at(name));
+    } else if (!readings.contains(name)) {
       diagnostics.add(files[0]->where, files[0]->path + " is on a disk that does not answer");
     } else {
-      add(*result, files, diagnostics);
+      add(readings.at(name), files, diagnostics);
     }
   }
 }
@@ -154,10 +161,10 @@ std::vector<std::string> Credentials::refresh(const std::set<std::string>& paths
   }
   const auto readings = read(wanted, DiskGuard::short_patience);
   std::vector<std::string> unread;
-  for (std::size_t i = 0; i < wanted.size(); ++i) {
-    Entry& entry = entries_.at(wanted[i].name);
-    if (const auto& reading = readings[i]) update(*reading, entry);
-    if (!readings[i] || entry.was_unreadable) unread.push_back(wanted[i].files.front().path);
+  for (const auto& [name, files] : wanted) {
+    Entry& entry = entries_.at(name);
+    if (readings.contains(name)) update(readings.at(name), entry);
+    if (!readings.contains(name) || entry.was_unreadable) unread.push_back(files.front().path);
   }
   return unread;
 }
@@ -190,10 +197,7 @@ std::vector<Credentials::Fault> Credentials::accept(const Reading& reading, Entr
 
 std::vector<Credentials::Fault> Credentials::accept_certificate(const ipc::Credential& found,
                                                                 Entry& entry) {
-  const auto [certificate, certificate_fault, key_fault] = tls::Certificate::parse(found);
-  std::vector<Fault> faults;
-  if (!certificate_fault.empty()) faults.push_back({0, certificate_fault});
-  if (!key_fault.empty()) faults.push_back({1, key_fault});
+  const auto [certificate, faults] = tls::Certificate::parse(found);
   if (!certificate) return faults;
   if (const std::string cause = context_.why_unusable(*certificate); !cause.empty()) {
     return {{0, fmt::format("{} cannot be used: {}", found.files[0].path, cause)}};

@@ -71,15 +71,16 @@ class Credentials : Pinned {
   /// A credential's files as they are now.
   struct Reading {
     ipc::Credential found;
+    bool is_needed = false;           // Even if the files' versions are those in `found`.
     std::vector<std::string> errors;  // For each file, or none at all if nothing has changed.
-  };
 
-  struct Fault {
-    std::size_t file;
-    std::string message;
+    void read_files();
   };
+  using Fault = tls::Certificate::Fault;
 
-  std::vector<std::optional<Reading>> read(std::vector<ipc::Credential> wanted, Duration patience);
+  /// By name. A credential is left out if its disk does not answer.
+  std::map<std::string, Reading> read(const std::vector<ipc::Credential>& wanted,
+                                      Duration patience);
   std::vector<Fault> accept(const Reading& reading, Entry& entry);
   std::vector<Fault> accept_certificate(const ipc::Credential& found, Entry& entry);
   void add(const Reading& reading, const std::vector<const config::SecretFile*>& files,

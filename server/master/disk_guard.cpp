@@ -1,9 +1,8 @@
 #include "server/master/disk_guard.hpp"
 
-#include <algorithm>
 #include <condition_variable>
+#include <deque>
 #include <mutex>
-#include <span>
 #include <system_error>
 #include <thread>
 #include <utility>
@@ -17,81 +16,72 @@ constexpr Duration patience_once_stuck = 2ms;
 
 }  // namespace
 
-/// What one thread is to do.
-struct DiskGuard::Batch {
+/// The paths of one call, which its threads take in turn.
+struct DiskGuard::Queue {
   void work() {
-    for (const std::size_t place : places) {
-      (*step)(place);
-      const std::lock_guard lock(mutex);
-      if (++done < wanted) continue;
-      all_done.notify_one();
-      return;
+    std::unique_lock lock(mutex);
+    while (!waiting.empty()) {
+      const auto path = std::make_shared<const std::string>(std::move(waiting.front()));
+      waiting.pop_front();
+      busy[std::this_thread::get_id()] = path;
+      lock.unlock();
+      step(*path);
+      lock.lock();
+      busy.erase(std::this_thread::get_id());
+      done.push_back(*path);
+    }
+    thread_ended.notify_one();
+  }
+
+  /// Returns when all is done, or no path has been finished for as long as `patience`.
+  void wait_while_progressing(std::unique_lock<std::mutex>& lock, Duration patience) {
+    const auto is_all_done = [this] { return waiting.empty() && busy.empty(); };
+    for (std::size_t seen = SIZE_MAX; std::exchange(seen, done.size()) != done.size();) {
+      if (thread_ended.wait_for(lock, patience, is_all_done)) return;
     }
   }
 
-  /// Waits for as long as the thread makes progress. After that it only finishes the path that it
-  /// is at. Returns how many it has taken on.
-  std::size_t wait_while_progressing(Duration patience) {
-    std::unique_lock lock(mutex);
-    for (std::size_t seen = SIZE_MAX; std::exchange(seen, done) != done;) {
-      if (all_done.wait_for(lock, patience, [this] { return done == wanted; })) break;
-    }
-    return wanted = std::min(wanted, done + 1);
-  }
-
-  /// Returns how many are done.
-  std::size_t wait_until(std::chrono::steady_clock::time_point deadline) {
-    std::unique_lock lock(mutex);
-    all_done.wait_until(lock, deadline, [this] { return done == wanted; });
-    return done;
-  }
-
-  std::vector<std::size_t> places;
-  std::shared_ptr<const Step> step;
-
+  Step step;
   std::mutex mutex;  // Guards what follows.
-  std::condition_variable all_done;
-  std::size_t done = 0;
-  std::size_t wanted = 0;
+  std::condition_variable thread_ended;
+  std::deque<std::string> waiting;
+  std::map<std::thread::id, std::weak_ptr<const std::string>> busy;
+  std::vector<std::string> done;
 };
 
-std::vector<std::size_t> DiskGuard::run(const std::vector<std::string>& paths, Duration patience,
+std::vector<std::string> DiskGuard::run(const std::set<std::string>& paths, Duration patience,
                                         Step step) {
   forget_finished_threads();
-  const auto shared_step = std::make_shared<const Step>(std::move(step));
-  std::vector<std::size_t> places;
-  for (std::size_t place = 0; place < paths.size(); ++place) {
-    if (!stuck_.contains(paths[place])) places.push_back(place);
+  const auto queue = std::make_shared<Queue>();
+  queue->step = std::move(step);
+  for (const std::string& path : paths) {
+    if (!stuck_.contains(path)) queue->waiting.push_back(path);
   }
-  std::vector<std::pair<std::shared_ptr<Batch>, std::thread>> started;
-  std::chrono::steady_clock::time_point deadline;
-  for (std::span<const std::size_t> rest = places; !rest.empty();) {
-    const bool is_first = started.empty();
-    auto& [batch, thread] = started.emplace_back(std::make_shared<Batch>(), std::thread());
-    batch->step = shared_step;
-    batch->places.assign(rest.begin(), rest.end());
-    batch->wanted = rest.size();
+  std::vector<std::thread> threads;
+  std::unique_lock lock(queue->mutex);
+  while (!queue->waiting.empty()) {
     try {
-      thread = std::thread([batch = batch] { batch->work(); });
+      threads.emplace_back([queue] { queue->work(); });
     } catch (const std::system_error&) {
-      batch->work();  // A limit on threads must not keep a password from being revoked.
+      lock.unlock();
+      queue->work();  // A limit on threads must not keep a password from being revoked.
+      lock.lock();
     }
-    rest = rest.subspan(batch->wait_while_progressing(is_first ? patience : patience_once_stuck));
-    if (!is_first) deadline = std::chrono::steady_clock::now() + patience;
+    queue->wait_while_progressing(lock, threads.size() == 1 ? patience : patience_once_stuck);
   }
-  std::vector<std::size_t> finished;
-  for (auto& [batch, thread] : started) {
-    const std::size_t done = batch->wait_until(deadline);
-    finished.insert(finished.end(), batch->places.begin(),
-                    batch->places.begin() + static_cast<std::ptrdiff_t>(done));
-    if (done < batch->wanted) {
-      thread.detach();
-      stuck_[paths[batch->places[done]]] = batch;
-    } else if (thread.joinable()) {
-      thread.join();
-    }
+  if (threads.size() > 1) queue->wait_while_progressing(lock, patience);
+  for (std::thread& thread : threads) {
+    const auto busy = queue->busy.find(thread.get_id());
+    if (busy == queue->busy.end()) continue;
+    stuck_[*busy->second.lock()] = busy->second;
+    thread.detach();
   }
-  return finished;
+  std::vector<std::string> done = queue->done;
+  lock.unlock();
+  for (std::thread& thread : threads) {
+    if (thread.joinable()) thread.join();
+  }
+  return done;
 }
 
 void DiskGuard::forget_finished_threads() {

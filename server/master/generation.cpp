@@ -35,11 +35,8 @@ Generation Generation::prepare_next(LoadedConfig loaded) const {
   next.worker_count =
       next.config.workers.value_or(ipc::workers_that_fit(usable_cpu_count(), usable_memory()));
   next.listeners = listeners.plan(next.config, next.worker_count);
-  next.access_log = open_log(next.config.log.access);
-  next.error_log = open_log(next.config.log.error);
-  for (const std::string& target : config::route_logs_of(next.config)) {
-    next.route_logs[target] = open_log(target);
-  }
+  for (const auto& [name, target] : config::logs_of(next.config))
+    next.logs[name] = open_log(target);
   next.rates = rates ? rates : std::make_shared<SharedMemory>(access::RateTable::make_memory());
   next.inboxes = inboxes;
   while (next.inboxes.size() < next.worker_count) {
@@ -83,8 +80,11 @@ void Generation::describe(Record& record) {
   if (record.has("acme thumbprint")) record.field("acme thumbprint", acme_thumbprint);
   record.field("listeners", listeners).list("inbox", inboxes);
   record.field("rates", rates).field("ticket keys", ticket_memory);
-  record.field("access log", access_log).field("error log", error_log);
-  record.entries("route log", route_logs, "target", "file");
+  record.field("access log", logs["access"]).field("error log", logs["error"]);
+  std::map<std::string, SharedFd> of_routes = logs;
+  for (const char* name : {"access", "error"}) of_routes.erase(name);
+  record.entries("route log", of_routes, "target", "file");
+  logs.merge(of_routes);
 }
 
 }  // namespace baton::master

@@ -31,9 +31,7 @@ struct Generation : LoadedConfig {
   std::vector<Inbox> inboxes;           // Like the sockets, they never get fewer.
   std::shared_ptr<SharedMemory> rates;  // Kept, so that a reload gives nobody a new allowance.
   std::shared_ptr<SharedMemory> ticket_memory;  // Kept too, so that TLS sessions still resume.
-  SharedFd access_log;
-  SharedFd error_log;
-  std::map<std::string, SharedFd> route_logs;  // By target.
+  std::map<std::string, SharedFd> logs;  // By name, as in config::logs_of(). Null if it is off.
   std::shared_ptr<OwnedPath> pid_file;
   std::optional<acme::Storage> acme_storage;
   std::string acme_thumbprint;

@@ -25,49 +25,43 @@ void report(const RootFaults& faults, const config::Config& config,
   }
 }
 
-/// Only new roots are looked at, so that a reload does not wait for a disk that has died.
-void warn_of_rule_files(DiskGuard& disk, const LoadedConfig& next, const LoadedConfig* running,
-                        config::Diagnostics& diagnostics) {
-  const auto known = running != nullptr ? roots_of(running->config) : std::set<std::string>();
-  std::vector<std::string> paths;
-  std::vector<const config::Route*> owners;
-  for (const config::Site& site : next.config.sites) {
-    const config::Route& own = site.routes.front();
-    if (own.rule_files || !own.root || known.contains(*own.root) ||
-        next.root_faults.contains(*own.root))
-      continue;
-    for (const std::string_view name : {http::redirects_path, http::headers_path}) {
-      paths.push_back(*own.root + std::string(name));
-      owners.push_back(&own);
-    }
+/// Only these are looked at, so that a reload does not wait for a disk that has died. The others
+/// are left to RootWatch. They are all new to another user.
+std::set<std::string> new_roots(const LoadedConfig& next, const LoadedConfig* running) {
+  std::set<std::string> roots = roots_of(next.config);
+  if (running != nullptr && running->user == next.user) {
+    for (const std::string& root : roots_of(running->config)) roots.erase(root);
   }
-  const auto exist = disk.for_each(paths, DiskGuard::short_patience,
-                                   [paths](std::size_t i) { return FileVersion::of(paths[i]); });
-  for (std::size_t i = 0; i < paths.size(); ++i) {
-    if (exist[i].value_or(FileVersion()) == FileVersion()) continue;
-    diagnostics.warn(
-        owners[i]->root_where,
-        paths[i] + " is served as a file; to obey it, set rule_files = true for the site");
-  }
+  return roots;
 }
 
-/// A root that is in use already is left to RootWatch, unless another user is to read it.
-RootFaults find_root_faults(DiskGuard& disk, const LoadedConfig& next,
-                            const LoadedConfig* running) {
-  const bool has_same_user = running != nullptr && running->user == next.user;
-  const std::set<std::string> known =
-      has_same_user ? roots_of(running->config) : std::set<std::string>();
-  std::vector<std::string> roots;
-  for (const std::string& root : roots_of(next.config)) {
-    if (!known.contains(root)) roots.push_back(root);
-  }
-  const auto results = check_roots(disk, roots, next.user, DiskGuard::long_patience);
-  RootFaults faults;
-  for (std::size_t i = 0; i < roots.size(); ++i) {
-    const std::string fault = results[i].value_or(silence_of(roots[i]));
-    if (!fault.empty()) faults.emplace(roots[i], fault);
-  }
+RootFaults find_root_faults(DiskGuard& disk, const std::set<std::string>& roots,
+                            const std::optional<User>& user) {
+  RootFaults faults = check_roots(disk, roots, user, DiskGuard::long_patience);
+  for (const std::string& root : roots) faults.try_emplace(root, silence_of(root));
+  std::erase_if(faults, [](const auto& entry) { return entry.second.empty(); });
   return faults;
+}
+
+std::vector<std::string> rule_files_in(const std::string& root) {
+  std::vector<std::string> paths{root + std::string(http::redirects_path),
+                                 root + std::string(http::headers_path)};
+  std::erase_if(paths, [](const auto& path) { return FileVersion::of(path) == FileVersion(); });
+  return paths;
+}
+
+void warn_of_rule_files(DiskGuard& disk, const std::set<std::string>& roots,
+                        const config::Config& config, config::Diagnostics& diagnostics) {
+  auto found = disk.for_each(roots, DiskGuard::short_patience, rule_files_in);
+  for (const config::Site& site : config.sites) {
+    const config::Route& own = site.routes.front();
+    if (own.rule_files || !own.root) continue;
+    for (const std::string& path : found[*own.root]) {
+      diagnostics.warn(
+          own.root_where,
+          path + " is served as a file; to obey it, set rule_files = true for the site");
+    }
+  }
 }
 
 }  // namespace
@@ -87,7 +81,8 @@ LoadedConfig load_config(config::Source source, DiskGuard& disk, Credentials& cr
   credentials.load(next.config, diagnostics);
   next.user = find_worker_user(next.config, diagnostics);
   check_acme(disk, next.config, next.user, diagnostics);
-  next.root_faults = find_root_faults(disk, next, options.running);
+  const std::set<std::string> roots = new_roots(next, options.running);
+  next.root_faults = find_root_faults(disk, roots, next.user);
   const auto is_whole = [&](const auto& site) { return has_its_roots(site, next.root_faults); };
   if (!options.may_lack_roots ||
       std::none_of(next.config.sites.begin(), next.config.sites.end(), is_whole)) {
@@ -96,7 +91,7 @@ LoadedConfig load_config(config::Source source, DiskGuard& disk, Credentials& cr
   diagnostics.throw_if_any();
   check_output_paths(next.config);
   warn_of_routes(next.config, diagnostics);
-  warn_of_rule_files(disk, next, options.running, diagnostics);
+  warn_of_rule_files(disk, roots, next.config, diagnostics);
   next.warnings = diagnostics.warnings();
   return next;
 }

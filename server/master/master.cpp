@@ -1,13 +1,11 @@
 #include "server/master/master.hpp"
 
 #include <sys/wait.h>
-#include <systemd/sd-daemon.h>
 
 #include <csignal>
 
 #include "core/resources.hpp"
 #include "server/master/changes.hpp"
-#include "server/master/log_files.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
@@ -28,8 +26,6 @@ class Master : Pinned {
   bool has_started() const { return is_upgraded_ || supervisor_.generation() > 0; }
 
  private:
-  using Action = Supervisor::Action;
-
   void on_signal(int signal);
   void on_command(std::string_view verb);
   void quit();
@@ -38,9 +34,6 @@ class Master : Pinned {
   bool is_stopping() const { return supervisor_.stopping() || workers_.is_stopping(); }
   void reap_children();
   void settle();
-  void perform(const Action& action);
-  void close_listeners();
-  void reopen_logs();
 
   const Invocation& invocation_;
   EventLoop loop_;
@@ -126,12 +119,11 @@ void Master::on_command(std::string_view verb) {
   } else if (verb == verbs::stop) {
     supervisor_.request_stop_now(loop_.now());
   } else if (verb == verbs::reopen) {
-    reopen_logs();
+    changes_.reopen_logs();
   } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == verbs::status) {
-    control_.answer(verb, {true, format_status(changes_.history(), changes_.describe_certificates(),
-                                               supervisor_, workers_.children(), loop_.now())});
+    control_.answer(verb, {true, changes_.status()});
   } else {
     control_.answer(verb, {false, fmt::format("baton {} does not know this verb", version)});
   }
@@ -173,7 +165,7 @@ void Master::reap_children() {
 
 /// Carries out the supervisor's actions. It runs after every event, so none is left for the next.
 void Master::settle() {
-  while (const auto action = supervisor_.next_action()) perform(*action);
+  while (const auto action = supervisor_.next_action()) changes_.perform(*action);
   if (!workers_.is_reopening()) control_.answer(verbs::reopen, {true, "logs reopened"});
   if (supervisor_.stopping()) {
     for (const std::string_view verb : {verbs::reload, verbs::upgrade}) {
@@ -183,68 +175,6 @@ void Master::settle() {
   tick_.cancel();
   const TimePoint deadline = supervisor_.next_deadline();
   if (deadline != TimePoint::max()) tick_.start_at(deadline);
-}
-
-void Master::perform(const Action& action) {
-  using Kind = Action::Kind;
-  switch (action.kind) {
-    case Kind::prepare:
-      return changes_.prepare();
-    case Kind::upgrade:
-      return changes_.start_trial();
-    case Kind::commit:
-      return changes_.commit();
-    case Kind::succeed:
-      return changes_.succeed();
-    case Kind::fail:
-      return changes_.fail(action.text);
-    case Kind::spawn:
-      return changes_.spawn(action.worker);
-    case Kind::offer:
-      return changes_.offer(action.worker);
-    case Kind::switch_over:
-      return workers_.switch_over(action.worker, changes_.current());
-    case Kind::discard:
-      return workers_.send(action.worker, ipc::Message::Kind::discard);
-    case Kind::serve:
-      return workers_.send(action.worker, ipc::Message::Kind::serve);
-    case Kind::retire:
-      return workers_.retire(action.worker, changes_.current());
-    case Kind::stop:
-      return workers_.send(action.worker, ipc::Message::Kind::stop);
-    case Kind::kill:
-      return workers_.kill(action.worker);
-    case Kind::report:
-      if (action.worker == 0) return log::error("{}", action.text);
-      return log::error("worker {} {}", workers_.children().at(action.worker)->pid(), action.text);
-    case Kind::close_listeners:
-      return close_listeners();
-    case Kind::exit:
-      return loop_.stop();
-  }
-}
-
-void Master::close_listeners() {
-  if (supervisor_.generation() == 0) return;
-  log::info("stopping: finishing the responses under way");
-  ::sd_notify(0, "STOPPING=1");
-  changes_.close_listeners();
-}
-
-void Master::reopen_logs() {
-  std::map<std::string, SharedFd> opened;
-  const auto open = [&](const std::string& path) {
-    const auto [entry, is_new] = opened.try_emplace(path);
-    try {
-      if (is_new) entry->second = open_log(path);
-    } catch (const std::runtime_error& error) {
-      log::error("{}; the old file stays in use", error.what());
-      control_.answer(verbs::reopen, {false, error.what()});
-    }
-    return entry->second;
-  };
-  changes_.reopen_logs(open);
-  workers_.reopen_logs(open);
 }
 
 }  // namespace

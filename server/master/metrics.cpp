@@ -67,27 +67,41 @@ void add_closes(Page& page, std::string_view name, std::string_view help,
   }
 }
 
-void add_health(Page& page, const Metrics::Health& health) {
-  page.single("baton_faulty_credentials", "Certificates and password files that cannot be used.",
-              health.faulty_credentials);
-  page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
-  for (const auto& [names, time] : health.certificate_expiries) {
-    page.sample(fmt::format(R"({{site="{}",certificate="{}"}})", names.first, label(names.second)),
-                time);
+}  // namespace
+
+std::string render_health(const config::Config& config, const Credentials& credentials,
+                          const RootFaults& root_faults,
+                          const std::vector<acme::Manager::State>& orders) {
+  // Sites can have the same name, and a set of labels may appear only once.
+  std::map<std::string, std::time_t> expiries;
+  std::set<std::string> missing_roots;
+  for (const config::Site& site : config.sites) {
+    const auto labels = [&](std::string_view key, std::string_view path) {
+      return fmt::format(R"({{site="{}",{}="{}"}})", site.name(), key, label(path));
+    };
+    if (const std::time_t expiry = site.tls ? credentials.validity_of(*site.tls).not_after : 0) {
+      expiries[labels("certificate", site.tls->certificate.path)] = expiry;
+    }
+    for (const config::Route& route : site.routes) {
+      if (route.root && root_faults.contains(*route.root))
+        missing_roots.insert(labels("root", *route.root));
+    }
   }
+  Page page;
+  page.single("baton_faulty_credentials", "Certificates and password files that cannot be used.",
+              credentials.faults().size());
+  page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
+  for (const auto& [labels, time] : expiries) page.sample(labels, time);
   page.start("baton_acme_failures", "gauge", "Orders that have failed in a row.");
-  for (const auto& [site, state, sentence, attempts] : health.acme) {
+  for (const auto& [site, state, sentence, attempts] : orders) {
     page.sample(
         fmt::format(R"({{site="{}",state="{}",error="{}"}})", site, state, label(attempts.error)),
         attempts.failures);
   }
   page.start("baton_missing_roots", "gauge", "Roots that the workers cannot enter.");
-  for (const auto& [site, root] : health.missing_roots) {
-    page.sample(fmt::format(R"({{site="{}",root="{}"}})", site, label(root)), 1);
-  }
+  for (const std::string& labels : missing_roots) page.sample(labels, 1);
+  return page.text;
 }
-
-}  // namespace
 
 std::vector<std::uint64_t> Metrics::slots_for(const config::Config& config) {
   std::map<std::string, std::uint64_t> by_name;
@@ -163,7 +177,6 @@ std::string Metrics::render() const {
   page.sample("{result=\"failed\"}", failed_reloads);
   page.single("baton_credential_updates_total", "Changed certificates and password files applied.",
               credential_updates);
-  add_health(page, health);
   return page.text;
 }
 

@@ -2,7 +2,6 @@
 
 #include <array>
 #include <map>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +10,7 @@
 #include "core/record.hpp"
 #include "server/ipc/stats.hpp"
 #include "server/master/acme/manager.hpp"
+#include "server/master/checks.hpp"
 
 namespace baton::master {
 
@@ -18,14 +18,6 @@ namespace baton::master {
 /// living ones to a copy for each scrape, so no counter ever falls.
 class Metrics {
  public:
-  /// What the master knows of the running config. The pairs are a site's name and a path.
-  struct Health {
-    std::map<std::pair<std::string, std::string>, std::time_t> certificate_expiries;
-    std::set<std::pair<std::string, std::string>> missing_roots;
-    std::size_t faulty_credentials = 0;
-    std::vector<acme::Manager::State> acme;
-  };
-
   /// Where workers count each site of `config`. A name keeps its slot for as long as baton runs, so
   /// a reply is counted rightly even if its config has been replaced meanwhile.
   std::vector<std::uint64_t> slots_for(const config::Config& config);
@@ -39,7 +31,6 @@ class Metrics {
 
   void describe(Record& record);
 
-  Health health;
   std::uint64_t credential_updates = 0;
   std::uint64_t reloads = 0;
   std::uint64_t failed_reloads = 0;
@@ -69,5 +60,10 @@ class Metrics {
   std::uint64_t open_connections_ = 0;
   std::uint64_t cache_bytes_ = 0;
 };
+
+/// The metrics that say whether the certificates and roots of `config` are in order.
+std::string render_health(const config::Config& config, const Credentials& credentials,
+                          const RootFaults& root_faults,
+                          const std::vector<acme::Manager::State>& orders);
 
 }  // namespace baton::master

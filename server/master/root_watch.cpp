@@ -12,10 +12,10 @@ constexpr Duration max_silence = 5s;
 
 }  // namespace
 
-RootWatch::RootWatch(EventLoop& loop, DiskGuard& disk, std::function<void()> on_change)
+RootWatch::RootWatch(EventLoop& loop, DiskGuard& disk, std::function<void(bool)> report)
     : loop_(loop),
       disk_(disk),
-      on_change_(std::move(on_change)),
+      report_(std::move(report)),
       timer_(loop.timers(), [this] { poll(); }) {}
 
 void RootWatch::watch(const config::Config& config, std::optional<User> user,
@@ -26,38 +26,31 @@ void RootWatch::watch(const config::Config& config, std::optional<User> user,
   std::erase_if(roots_, is_dropped);
   std::erase_if(faults_, is_dropped);
   for (const std::string& root : named) roots_.try_emplace(root);
-  for (const auto& [root, fault] : known) note(root, fault);
+  for (const auto& [root, fault] : known) note(root, known);
+  report_(has_lost_all());
   if (!timer_.running()) timer_.start(poll_interval);
 }
 
 void RootWatch::poll() {
-  std::vector<std::string> chosen;
-  auto next = roots_.upper_bound(last_in_rotation_);
-  for (std::size_t i = 0; i < std::min(roots_per_poll, roots_.size()); ++i, ++next) {
-    if (next == roots_.end()) next = roots_.begin();
-    chosen.push_back(last_in_rotation_ = next->first);
-  }
-  const auto faults = check_roots(disk_, chosen, user_, DiskGuard::short_patience);
-  bool has_changed = false;
-  for (std::size_t i = 0; i < chosen.size(); ++i) has_changed |= note(chosen[i], faults[i]);
-  if (has_changed) on_change_();
+  const std::set<std::string> chosen = next_in_rotation(roots_, last_in_rotation_, roots_per_poll);
+  const RootFaults found = check_roots(disk_, chosen, user_, DiskGuard::short_patience);
+  for (const std::string& root : chosen) note(root, found);
+  report_(has_lost_all());
   timer_.start(poll_interval);
 }
 
-/// `fault` is empty for a root that is fine, and missing for one that did not answer.
-/// Returns whether the root has been lost or is back.
-bool RootWatch::note(const std::string& root, const std::optional<std::string>& fault) {
+/// `found` is a result of check_roots().
+void RootWatch::note(const std::string& root, const RootFaults& found) {
   std::optional<TimePoint>& silent_since = roots_.at(root);
-  silent_since = fault ? std::nullopt : std::optional(silent_since.value_or(loop_.now()));
-  if (silent_since && loop_.now() - *silent_since < max_silence) return false;
-  if (fault && fault->empty()) {
-    if (faults_.erase(root) == 0) return false;
-    log::info("the root {} is back", root);
-    return true;
+  silent_since =
+      found.contains(root) ? std::nullopt : std::optional(silent_since.value_or(loop_.now()));
+  if (silent_since && loop_.now() - *silent_since < max_silence) return;
+  const std::string fault = silent_since ? silence_of(root) : found.at(root);
+  if (fault.empty()) {
+    if (faults_.erase(root) > 0) log::info("the root {} is back", root);
+  } else if (faults_.emplace(root, fault).second) {
+    log::error("{}; its files cannot be served until that is mended", fault);
   }
-  const auto [entry, is_new] = faults_.try_emplace(root, fault.value_or(silence_of(root)));
-  if (is_new) log::error("{}; its files cannot be served until that is mended", entry->second);
-  return is_new;
 }
 
 }  // namespace baton::master

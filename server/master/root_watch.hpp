@@ -13,23 +13,23 @@ namespace baton::master {
 /// shows in the metrics and in /readyz. Workers need no word of it: they look for every file anew.
 class RootWatch : Pinned {
  public:
-  /// `disk` must outlive this.
-  RootWatch(EventLoop& loop, DiskGuard& disk, std::function<void()> on_change);
+  /// `disk` must outlive this. After each look, `report` is told whether all roots are lost.
+  RootWatch(EventLoop& loop, DiskGuard& disk, std::function<void(bool)> report);
 
   /// `known` are faults that the load has found and let pass.
   void watch(const config::Config& config, std::optional<User> user, const RootFaults& known);
 
   /// By root.
   const RootFaults& faults() const { return faults_; }
-  bool has_lost_all() const { return !faults_.empty() && faults_.size() == roots_.size(); }
 
  private:
   void poll();
-  bool note(const std::string& root, const std::optional<std::string>& fault);
+  void note(const std::string& root, const RootFaults& found);
+  bool has_lost_all() const { return !faults_.empty() && faults_.size() == roots_.size(); }
 
   EventLoop& loop_;
   DiskGuard& disk_;
-  std::function<void()> on_change_;
+  std::function<void(bool)> report_;
   Timer timer_;
   std::optional<User> user_;
   std::map<std::string, std::optional<TimePoint>> roots_;  // With since when each has been silent.

@@ -30,13 +30,15 @@ std::string format_last_change(const History& history, TimePoint now) {
 
 }  // namespace
 
-std::string format_status(const History& history, std::string_view certificates,
+std::string format_status(const History& history, const std::vector<acme::Manager::State>& orders,
                           const Supervisor& supervisor, const Children& children, TimePoint now) {
-  std::string text = fmt::format(
-      "version: {}\npid: {}\nuptime: {}\nlast reload: {}\n{}PID      GENERATION  STATE     "
-      "CONNECTIONS",
-      version, ::getpid(), format_age(history.started, now), format_last_change(history, now),
-      certificates);
+  std::string text =
+      fmt::format("version: {}\npid: {}\nuptime: {}\nlast reload: {}\n", version, ::getpid(),
+                  format_age(history.started, now), format_last_change(history, now));
+  for (const auto& [name, word, sentence, attempts] : orders) {
+    text += fmt::format("certificate {}: {}, {}\n", name, word, sentence);
+  }
+  text += "PID      GENERATION  STATE     CONNECTIONS";
   for (const auto& [id, child] : children) {
     const Supervisor::Worker& worker = supervisor.workers().at(id);
     text += fmt::format("\n{:<8} {:<11} {:<9} {}", child->pid(), worker.generation,

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "server/master/acme/manager.hpp"
 #include "server/master/child.hpp"
 #include "server/master/supervisor.hpp"
 
@@ -27,7 +28,7 @@ struct History {
 };
 
 /// The text of `baton -s status`.
-std::string format_status(const History& history, std::string_view certificates,
+std::string format_status(const History& history, const std::vector<acme::Manager::State>& orders,
                           const Supervisor& supervisor, const Children& children, TimePoint now);
 
 }  // namespace baton::master

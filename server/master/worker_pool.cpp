@@ -19,10 +19,8 @@ constexpr std::size_t max_successors = 64;
 constexpr Duration pulse_interval = 2s;
 constexpr auto missed_beats_when_stuck = Supervisor::stuck_time / pulse_interval;
 
-/// Any log may be null.
-void send_logs(Child& child, Message::Kind kind, const SharedFd& access, const SharedFd& error,
-               std::map<std::string, SharedFd> logs) {
-  logs.insert({{"access", access}, {"error", error}});
+/// The worker keeps the file that it has for a log that is null here.
+void send_logs(Child& child, Message::Kind kind, const std::map<std::string, SharedFd>& logs) {
   Message message{kind};
   std::vector<SharedFd> files;
   for (const auto& [name, file] : logs) {
@@ -94,9 +92,8 @@ void WorkerPool::offer(WorkerId id, const Generation& generation) try {
 /// The logs go only now, since they may have been reopened after the offer.
 void WorkerPool::switch_over(WorkerId id, const Generation& generation) {
   Child& child = *children_.at(id);
-  child.use_logs_of(generation.config);
-  send_logs(child, Message::Kind::switch_over, generation.access_log, generation.error_log,
-            generation.route_logs);
+  child.logs = config::logs_of(generation.config);
+  send_logs(child, Message::Kind::switch_over, generation.logs);
 }
 
 void WorkerPool::send_credentials(ipc::Credentials changed) {
@@ -160,13 +157,13 @@ void WorkerPool::on_message(WorkerId id, const ipc::MessageReader::Received& rec
 
 void WorkerPool::send_metrics(int channel) const {
   Metrics all = metrics_;
-  all.health.acme = acme_states();
   for (const auto& [id, child] : children_) {
     all.add_totals(child->stats(), child->site_stats());
     all.add_gauges(child->stats());
   }
   try {
-    send_packet(channel, "metrics", std::array{memory_file(all.render()).get()});
+    send_packet(channel, "metrics",
+                std::array{memory_file(all.render() + describe_health()).get()});
   } catch (const std::runtime_error& error) {
     log::error("{}", error.what());
   }
@@ -217,14 +214,12 @@ void WorkerPool::on_exit(pid_t pid, int status) {
 
 void WorkerPool::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {
   for (const auto& [id, child] : children_) {
-    const auto reopened = [&](const std::string& path) {
-      return is_log_file(path) ? open(path) : nullptr;
-    };
-    std::map<std::string, SharedFd> route_logs;
-    for (const std::string& target : child->route_logs) route_logs[target] = reopened(target);
+    std::map<std::string, SharedFd> logs;
+    for (const auto& [name, target] : child->logs) {
+      if (is_log_file(target)) logs[name] = open(target);
+    }
     ++child->unanswered_reopens;
-    send_logs(*child, Message::Kind::reopen, reopened(child->access_log),
-              reopened(child->error_log), std::move(route_logs));
+    send_logs(*child, Message::Kind::reopen, logs);
   }
 }
 

@@ -42,8 +42,8 @@ class WorkerPool : Pinned {
   /// Logs how the workers say that they are confined, unless that has been logged already.
   void log_confinement();
 
-  /// Asked on every scrape.
-  std::function<std::vector<acme::Manager::State>()> acme_states;
+  /// Gives the result of render_health(), for every scrape.
+  std::function<std::string()> describe_health;
 
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }

@@ -1,7 +1,6 @@
 #include "server/observe/access_log.hpp"
 
 #include <algorithm>
-#include <set>
 
 namespace baton::observe {
 namespace {
@@ -19,16 +18,18 @@ AccessLog::AccessLog(EventLoop& loop, ipc::Counter& lost_lines)
 void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd>&& files) {
   flush();
   format_ = LineFormat(config.log);
-  std::set<std::string> targets{config.log.access};
-  for (const std::string& target : config::route_logs_of(config)) targets.insert(target);
+  std::map<std::string, UniqueFd> by_target;
+  for (const auto& [name, target] : config::logs_of(config)) {
+    if (name != "error") by_target[target] = std::move(files[name]);
+  }
   for (auto next = files_.begin(); next != files_.end();) {
     const auto entry = next++;
-    if (!targets.contains(entry->first)) removed_.insert(files_.extract(entry));
+    if (!by_target.contains(entry->first)) removed_.insert(files_.extract(entry));
   }
   close_removed();
   // No file may take all of the memory, so a stalled one cannot crowd out the others.
-  const std::size_t part = std::max(memory_.limit() / targets.size(), least_waiting_bytes);
-  for (auto& [target, file] : files) {
+  const std::size_t part = std::max(memory_.limit() / by_target.size(), least_waiting_bytes);
+  for (auto& [target, file] : by_target) {
     if (!file) continue;
     if (const auto known = files_.find(target); known != files_.end()) {
       known->second.writer.switch_to(std::move(file));

@@ -18,7 +18,7 @@ class AccessLog : Pinned {
   AccessLog(EventLoop& loop, ipc::Counter& lost_lines);
   ~AccessLog() { close(); }
 
-  /// `files` are by target. A log of `config` that has none there keeps the file in use.
+  /// `files` are by name, as in config::logs_of(). A log that has none there keeps the file in use.
   /// It never waits for a file.
   void use(const config::Config& config, std::map<std::string, UniqueFd>&& files);
   /// For the lines that wait, in all files together.

@@ -2,6 +2,7 @@
 
 #include <iterator>
 
+#include "config/placeholders.hpp"
 #include "core/escape.hpp"
 #include "core/resources.hpp"
 #include "core/text.hpp"
@@ -38,12 +39,8 @@ std::string time_with_milliseconds() {
 
 }  // namespace
 
-LineFormat::LineFormat(const config::Log& settings) : format_(settings.format) {
-  if (format_ != config::LogFormat::custom) return;
-  template_ = config::LogTemplate::parse(settings.line_template);
-  template_size_ = settings.line_template.size();
-  id_prefix_ = random_number();
-}
+LineFormat::LineFormat(const config::Log& settings)
+    : format_(settings.format), template_(settings.line_template), id_prefix_(random_number()) {}
 
 void LineFormat::append(std::string& out, const Entry& entry, std::size_t max_size) {
   if (format_ == config::LogFormat::custom) return append_custom(out, entry, max_size);
@@ -97,66 +94,42 @@ void LineFormat::append_json(std::string& out, const Entry& entry, std::size_t s
 }
 
 void LineFormat::append_custom(std::string& out, const Entry& entry, std::size_t max_size) {
-  const std::size_t share = (max_size - template_size_) / template_.parts.size();
+  const std::size_t share = (max_size - template_.text.size()) / template_.field_count;
   ++line_count_;
-  for (const config::LogTemplate::Part& part : template_.parts) {
-    append_log_escaped(out += part.before, or_dash(value_of(part, entry)), share);
-  }
-  out.append(template_.end) += '\n';
+  config::expand(template_.text, out, [&](std::string_view name) {
+    append_log_escaped(out, or_dash(value_of(name, entry)), share);
+  });
+  out += '\n';
 }
 
-std::string LineFormat::value_of(const config::LogTemplate::Part& part, const Entry& entry) const {
-  using Field = config::LogTemplate::Field;
+std::string LineFormat::value_of(std::string_view name, const Entry& entry) const {
   const http::Request& request = entry.exchange.request;
   const http::RequestContext& context = entry.exchange.context;
   const auto microseconds = entry.duration.count();
-  std::string text;
-  switch (part.field) {
-    case Field::client:
-      append_client(text, context.client);
-      break;
-    case Field::user:
-      return context.user;
-    case Field::time:
-      return http::format_time("%Y-%m-%dT%H:%M:%SZ", std::time(nullptr));
-    case Field::time_local:
-      return http::format_time("%d/%b/%Y:%H:%M:%S +0000", std::time(nullptr));
-    case Field::time_ms:
-      return time_with_milliseconds();
-    case Field::scheme:
-      return !entry.tls_version.empty() || context.forwarded_https ? "https" : "http";
-    case Field::tls_version:
-      return std::string(entry.tls_version);
-    case Field::host:
-      return std::string(request.host);
-    case Field::method:
-      return std::string(request.method_name);
-    case Field::target:
-      return std::string(request.target);
-    case Field::protocol:
-      return std::string(request.version);
-    case Field::status:
-      return std::to_string(entry.exchange.status);
-    case Field::reason:
-      return std::string(context.reason);
-    case Field::bytes:
-      return std::to_string(entry.bytes_sent);
-    case Field::encoding:
-      return std::string(name_of(context.coding));
-    case Field::duration:
-      return fmt::format("{}.{:06}", microseconds / 1'000'000, microseconds % 1'000'000);
-    case Field::duration_ms:
-      return std::to_string(microseconds / 1000);
-    case Field::referer:
-      return std::string(request.referer);
-    case Field::user_agent:
-      return std::string(request.user_agent);
-    case Field::request_id:
-      return fmt::format("{:016x}{:016x}", id_prefix_, line_count_);
-    case Field::header:
-      return request.field(part.header_name);
+  const bool is_https = !entry.tls_version.empty() || context.forwarded_https;
+  if (name == "client") return context.client == IpAddress{} ? "unix:" : context.client.text();
+  if (name == "user") return context.user;
+  if (name == "time") return http::format_time("%Y-%m-%dT%H:%M:%SZ", std::time(nullptr));
+  if (name == "time_local") return http::format_time("%d/%b/%Y:%H:%M:%S +0000", std::time(nullptr));
+  if (name == "time_ms") return time_with_milliseconds();
+  if (name == "scheme") return is_https ? "https" : "http";
+  if (name == "tls_version") return std::string(entry.tls_version);
+  if (name == "host") return std::string(request.host);
+  if (name == "method") return std::string(request.method_name);
+  if (name == "target") return std::string(request.target);
+  if (name == "protocol") return std::string(request.version);
+  if (name == "status") return std::to_string(entry.exchange.status);
+  if (name == "reason") return std::string(context.reason);
+  if (name == "bytes") return std::to_string(entry.bytes_sent);
+  if (name == "encoding") return std::string(name_of(context.coding));
+  if (name == "duration") {
+    return fmt::format("{}.{:06}", microseconds / 1'000'000, microseconds % 1'000'000);
   }
-  return text;
+  if (name == "duration_ms") return std::to_string(microseconds / 1000);
+  if (name == "referer") return std::string(request.referer);
+  if (name == "user_agent") return std::string(request.user_agent);
+  if (name == "request_id") return fmt::format("{:016x}{:016x}", id_prefix_, line_count_);
+  return request.field(name.substr(config::LogTemplate::header_prefix.size()));
 }
 
 }  // namespace baton::observe

@@ -4,7 +4,6 @@
 #include <string>
 
 #include "config/config.hpp"
-#include "config/log_template.hpp"
 #include "server/http/exchange.hpp"
 
 namespace baton::observe {
@@ -30,11 +29,10 @@ class LineFormat {
   void append_combined(std::string& out, const Entry& entry, std::size_t share) const;
   void append_json(std::string& out, const Entry& entry, std::size_t share) const;
   void append_custom(std::string& out, const Entry& entry, std::size_t max_size);
-  std::string value_of(const config::LogTemplate::Part& part, const Entry& entry) const;
+  std::string value_of(std::string_view name, const Entry& entry) const;
 
   config::LogFormat format_{};
   config::LogTemplate template_;
-  std::size_t template_size_ = 0;
   std::uint64_t id_prefix_ = 0;  // Random, so that workers and reloads never repeat an ID.
   std::uint64_t line_count_ = 0;
   std::time_t second_ = -1;

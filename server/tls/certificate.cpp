@@ -1,10 +1,7 @@
 #include "server/tls/certificate.hpp"
 
-#include <fmt/core.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/ssl.h>
-#include <openssl/x509v3.h>
 
 #include <algorithm>
 #include <array>
@@ -117,55 +114,26 @@ std::string contents_of(BIO* bio) {
   return {bytes, static_cast<std::size_t>(size)};
 }
 
-void Free::operator()(X509_STORE* store) const {
-  X509_STORE_free(store);
-}
-
-void Free::operator()(X509* certificate) const {
-  X509_free(certificate);
-}
-
-void Free::operator()(EVP_PKEY* key) const {
-  EVP_PKEY_free(key);
-}
-
-void Free::operator()(BIO* bio) const {
-  BIO_free(bio);
-}
-
-void Free::operator()(SSL* connection) const {
-  SSL_free(connection);
-}
-
-void Free::operator()(SSL_CTX* context) const {
-  SSL_CTX_free(context);
-}
-
 Certificate::Parsed Certificate::parse(const ipc::Credential& pair) {
   const ipc::Credential::File& chain_file = pair.files.at(0);
   const ipc::Credential::File& key_file = pair.files.at(1);
   auto made = std::make_shared<Certificate>();
-  Parsed parsed;
+  std::vector<Fault> faults;
   try {
     made->chain_ = read_certificates(chain_file);
   } catch (const std::invalid_argument& error) {
-    parsed.certificate_fault = error.what();
+    faults.push_back({0, error.what()});
   }
   try {
     made->key_ = read_key(key_file);
   } catch (const std::invalid_argument& error) {
-    parsed.key_fault = error.what();
+    faults.push_back({1, error.what()});
   }
-  if (!made->chain_.empty() && made->key_) {
-    if (sort_chain(made->chain_, made->key_.get())) {
-      parsed.certificate = std::move(made);
-    } else {
-      parsed.key_fault =
-          fmt::format("{} does not match any certificate in {}", key_file.path, chain_file.path);
-    }
+  if (faults.empty() && !sort_chain(made->chain_, made->key_.get())) {
+    faults.push_back({1, key_file.path + " does not match any certificate in " + chain_file.path});
   }
   ERR_clear_error();
-  return parsed;
+  return {faults.empty() ? made : nullptr, faults};
 }
 
 bool Certificate::install(SSL* connection) const {
@@ -188,10 +156,8 @@ bool Certificate::covers(std::string_view name) const {
 }
 
 std::set<std::string, std::less<>> Certificate::names() const {
-  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> listed(
-      static_cast<GENERAL_NAMES*>(
-          X509_get_ext_d2i(chain_.front().get(), NID_subject_alt_name, nullptr, nullptr)),
-      GENERAL_NAMES_free);
+  const Owned<GENERAL_NAMES> listed(static_cast<GENERAL_NAMES*>(
+      X509_get_ext_d2i(chain_.front().get(), NID_subject_alt_name, nullptr, nullptr)));
   std::set<std::string, std::less<>> names;
   for (int i = 0; i < sk_GENERAL_NAME_num(listed.get()); ++i) {
     int type = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include <openssl/types.h>
+#include <openssl/ssl.h>
+#include <openssl/x509v3.h>
 
 #include <ctime>
 #include <memory>
@@ -18,12 +19,16 @@ constexpr int security_level = 2;
 
 /// Frees any of the OpenSSL objects that we own.
 struct Free {
-  void operator()(X509* certificate) const;
-  void operator()(EVP_PKEY* key) const;
-  void operator()(X509_STORE* store) const;
-  void operator()(BIO* bio) const;
-  void operator()(SSL* connection) const;
-  void operator()(SSL_CTX* context) const;
+  void operator()(BIGNUM* number) const { BN_free(number); }
+  void operator()(BIO* bio) const { BIO_free(bio); }
+  void operator()(EVP_PKEY* key) const { EVP_PKEY_free(key); }
+  void operator()(GENERAL_NAMES* names) const { GENERAL_NAMES_free(names); }
+  void operator()(SSL* connection) const { SSL_free(connection); }
+  void operator()(SSL_CTX* context) const { SSL_CTX_free(context); }
+  void operator()(X509* certificate) const { X509_free(certificate); }
+  void operator()(X509_EXTENSION* extension) const { X509_EXTENSION_free(extension); }
+  void operator()(X509_STORE* store) const { X509_STORE_free(store); }
+  void operator()(X509_STORE_CTX* context) const { X509_STORE_CTX_free(context); }
 };
 
 template <class T>
@@ -32,10 +37,13 @@ using Owned = std::unique_ptr<T, Free>;
 /// A certificate chain and its private key.
 class Certificate {
  public:
+  struct Fault {
+    std::size_t file;  // Its place among the credential's files.
+    std::string message;
+  };
   struct Parsed {
-    std::shared_ptr<const Certificate> certificate;  // Null if either file has a fault.
-    std::string certificate_fault;
-    std::string key_fault;
+    std::shared_ptr<const Certificate> certificate;  // Null if there is a fault.
+    std::vector<Fault> faults;
   };
 
   static Parsed parse(const ipc::Credential& pair);

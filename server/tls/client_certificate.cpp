@@ -34,8 +34,7 @@ std::string_view Authorities::check(const std::vector<Owned<X509>>& chain) const
   const auto free_list = [](STACK_OF(X509) * list) { sk_X509_free(list); };
   const std::unique_ptr<STACK_OF(X509), decltype(free_list)> sent(sk_X509_new_null());
   for (const Owned<X509>& each : chain) sk_X509_push(sent.get(), each.get());
-  const std::unique_ptr<X509_STORE_CTX, decltype(&X509_STORE_CTX_free)> context(
-      X509_STORE_CTX_new(), X509_STORE_CTX_free);
+  const Owned<X509_STORE_CTX> context(X509_STORE_CTX_new());
   if (!context ||
       X509_STORE_CTX_init(context.get(), store_.get(), chain.front().get(), sent.get()) != 1) {
     return "client certificate cannot be checked";

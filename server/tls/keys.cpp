@@ -22,8 +22,7 @@ void check(bool succeeded) {
 }
 
 void add_extension(X509* certificate, int kind, const std::string& value) {
-  const std::unique_ptr<X509_EXTENSION, decltype(&X509_EXTENSION_free)> extension(
-      X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()), X509_EXTENSION_free);
+  const Owned<X509_EXTENSION> extension(X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()));
   check(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
 }
 
@@ -54,7 +53,7 @@ std::string make_self_signed(const std::vector<std::string>& names, const std::s
   const Owned<X509> owner(X509_new());
   X509* made = owner.get();
   // Firefox refuses two certificates with one issuer and serial number.
-  const std::unique_ptr<BIGNUM, decltype(&BN_free)> serial(BN_new(), BN_free);
+  const Owned<BIGNUM> serial(BN_new());
   check(made != nullptr && BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
         BN_to_ASN1_INTEGER(serial.get(), X509_get_serialNumber(made)) != nullptr);
   X509_set_version(made, X509_VERSION_3);

@@ -3,8 +3,8 @@
 #include <functional>
 #include <optional>
 
+#include "core/shared_jobs.hpp"
 #include "core/shared_memory.hpp"
-#include "core/thread_pool.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/worker/compiled_config.hpp"
 
@@ -12,7 +12,7 @@ namespace baton::worker {
 
 /// A worker's half of a reload. It builds what the master offers, off the loop, and keeps it until
 /// the master says whether all workers switch or none.
-class Reloader : Pinned {
+class Reloader final : Pinned, Waker {
  public:
   struct Prepared {
     std::shared_ptr<CompiledConfig> compiled;
@@ -22,7 +22,7 @@ class Reloader : Pinned {
 
   /// `answer` sends a message to the master.
   Reloader(EventLoop& loop, std::function<void(const ipc::Message&)> answer)
-      : answer_(std::move(answer)), pool_(loop, {.threads = 1}) {}
+      : answer_(std::move(answer)), jobs_(loop, {.threads = 1}) {}
 
   /// Takes the place of any earlier offer.
   void prepare(ipc::MessageReader::Received offer);
@@ -31,14 +31,12 @@ class Reloader : Pinned {
   void discard();
 
  private:
-  struct Build;
-
-  void start_build();
-  void finish_build(const std::shared_ptr<Build>& build);
+  void wake() override;
 
   std::function<void(const ipc::Message&)> answer_;
-  ThreadPool pool_;
-  std::shared_ptr<Build> wanted_;
+  SharedJobs jobs_;
+  Wait wait_;
+  std::uint64_t change_ = 0;  // That of the last offer.
   std::optional<Prepared> prepared_;
 };
 

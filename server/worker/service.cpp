@@ -76,11 +76,6 @@ void Service::update_policy() {
   files_.set_policy(files::Policy::of(config(), files::Secrets(secrets)));
 }
 
-void Service::use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_routes) {
-  of_routes[config().log.access] = std::move(file);
-  access_log_.use(config(), std::move(of_routes));
-}
-
 void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.started = loop_.now();
   exchange.context.hosts = {client.endpoint, &client.endpoint->hosts};

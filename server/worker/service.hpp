@@ -53,16 +53,13 @@ class Service final : Pinned, public net::Application, http::Backend {
   }
 
   tls::Context& tls() { return tls_; }
+  observe::AccessLog& access_log() { return access_log_; }
   const files::ChangeQueue& changes() const { return changes_; }
   const MemoryBudget& memory() const { return memory_; }
   bool take_descriptor_shortage() { return files_.take_shortage(); }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
   void set_why_unready(std::string reason) { status_pages_.set_why_unready(std::move(reason)); }
-  /// A `file` that is not open keeps the one in use, unless the config turns the log off.
-  void use_access_log(UniqueFd file, std::map<std::string, UniqueFd> of_routes = {});
-  /// Writes out the access log, and logs no more.
-  void close_access_log() { access_log_.close(); }
   void free_caches();
 
  private:

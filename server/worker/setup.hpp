@@ -15,12 +15,8 @@ namespace baton::worker {
 /// The variable through which a new process learns that it is a worker, and finds its Setup.
 constexpr const char* setup_variable = "BATON_WORKER_STATE";
 
-/// A log whose file is not open is off.
-struct LogFiles {
-  UniqueFd access;
-  UniqueFd error;
-  std::map<std::string, UniqueFd> of_routes;  // By target.
-};
+/// By name, as in config::logs_of(). The file of a log that is off is not open.
+using LogFiles = std::map<std::string, UniqueFd>;
 
 /// All that a worker gets from the master.
 struct Setup {
@@ -42,9 +38,7 @@ struct Setup {
     record.field("configuration", configuration).list("credential", credentials);
     record.optional("user", user).field("stats", stats).field("site stats", site_stats);
     record.field("rates", rates).field("ticket keys", ticket_keys).field("channel", channel);
-    record.list("listener", listeners).list("inbox", inboxes);
-    record.field("access log", logs.access).field("error log", logs.error);
-    record.entries("route log", logs.of_routes, "target", "file");
+    record.list("listener", listeners).list("inbox", inboxes).entries("log", logs, "name", "file");
   }
 };
 

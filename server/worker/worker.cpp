@@ -24,21 +24,19 @@ namespace {
 using Kind = ipc::Message::Kind;
 using Received = ipc::MessageReader::Received;
 
-/// The descriptors that are left for connections, files and hand-overs.
-std::size_t free_descriptors(std::size_t reserved) {
-  const std::size_t own = 20 + reserved;
+/// The descriptors that are left for connections, files and hand-overs. A log takes two while it is
+/// reopened.
+std::size_t free_descriptors(std::size_t sockets, std::size_t logs) {
+  const std::size_t own = 16 + sockets + 2 * logs;
   return std::max(descriptor_limit(), own + 4) - own;
 }
 
 std::size_t max_cached_files(const Setup& setup) {
-  return std::min<std::size_t>(free_descriptors(setup.listeners.size() + setup.inboxes.size() +
-                                                2 * setup.logs.of_routes.size()) /
-                                   16,
-                               4096);
+  const std::size_t sockets = setup.listeners.size() + setup.inboxes.size();
+  return std::min<std::size_t>(free_descriptors(sockets, setup.logs.size()) / 16, 4096);
 }
 
-std::size_t max_connections(const config::Limits& limits, std::size_t reserved) {
-  const std::size_t free = free_descriptors(reserved);
+std::size_t max_connections(const config::Limits& limits, std::size_t free) {
   const std::size_t most = free - free / 8;
   const std::size_t wanted = limits.connections.value_or(free - free / 4);
   if (wanted > most) {
@@ -52,11 +50,7 @@ LogFiles take_logs(Received& received) {
   if (received.lost_fds) log::error("the old log files stay in use: no descriptor is free");
   LogFiles logs;
   for (std::size_t i = 0; i < std::min(received.fds.size(), received.message.items.size()); ++i) {
-    const std::string& name = received.message.items[i];
-    UniqueFd& log = name == "access"  ? logs.access
-                    : name == "error" ? logs.error
-                                      : logs.of_routes[name];
-    log = std::move(received.fds[i]);
+    logs[received.message.items[i]] = std::move(received.fds[i]);
   }
   return logs;
 }
@@ -133,18 +127,18 @@ void Worker::apply(Reloader::Prepared next, LogFiles logs) {
   acceptor_.take_queued_elsewhere(next.listeners);
   connections_.use({next.compiled, &next.compiled->endpoints}, limits);
   acceptor_.use(std::move(next.listeners));
-  // While logs are reopened, each has its old descriptor and its new one.
-  const std::size_t for_logs = 2 * config::route_logs_of(next.compiled->config).size();
-  overload_.set_max_connections(max_connections(limits, acceptor_.socket_count() + for_logs));
+  const std::size_t log_count = config::logs_of(service_.config()).size();
+  overload_.set_max_connections(
+      max_connections(limits, free_descriptors(acceptor_.socket_count(), log_count)));
   return_free_memory();
 }
 
 void Worker::use_logs(LogFiles logs) {
   const config::Log& settings = service_.config().log;
   if (settings.error == "off") error_log_.turn_off();
-  error_log_.use(std::move(logs.error), settings.level);
+  error_log_.use(std::move(logs["error"]), settings.level);
   log::use_json(settings.format == config::LogFormat::json);
-  service_.use_access_log(std::move(logs.access), std::move(logs.of_routes));
+  service_.access_log().use(service_.config(), std::move(logs));
 }
 
 void Worker::run(const std::string& confinement) {
@@ -159,7 +153,7 @@ void Worker::run(const std::string& confinement) {
   stats_.turns.set(ipc::WorkerStats::exiting);
   connections_.close_all(status == 0 ? ipc::CloseReason::drain_timeout
                                      : ipc::CloseReason::system_error);
-  service_.close_access_log();
+  service_.access_log().close();
   error_log_.close();
   ::_exit(status);
 }

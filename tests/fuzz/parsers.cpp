@@ -3,6 +3,7 @@
 #include "config/glob_set.hpp"
 #include "config/load.hpp"
 #include "config/log_template.hpp"
+#include "config/placeholders.hpp"
 #include "server/http/coding.hpp"
 #include "server/http/date.hpp"
 #include "server/http/locations.hpp"
@@ -25,10 +26,12 @@ bool has(std::string_view text, std::string_view part) {
 
 void check_log_template(std::string_view input) try {
   const auto parsed = config::LogTemplate::parse(input);
-  require(std::ssize(parsed.parts) == std::count(input.begin(), input.end(), '{'),
+  require(std::cmp_equal(parsed.field_count, std::ranges::count(input, '{')),
           "each brace opens a field");
-  require(input.starts_with(parsed.parts.at(0).before) && input.ends_with(parsed.end),
-          "the text around the fields is kept");
+  std::string line;
+  config::expand(parsed.text, line,
+                 [&](std::string_view name) { line.append("{").append(name) += '}'; });
+  require(line == input, "the text around the fields is kept");
   require(!has(input, "\n"), "a template makes one line");
 } catch (const std::invalid_argument&) {
   return;  // A refusal is a right answer.

@@ -64,7 +64,9 @@ TEST_CASE("a cached reply allocates nothing" * doctest::skip(!counts_allocations
                          .ticket_keys = SharedMemory(sizeof(tls::TicketKeys)),
                          .max_open_files = 16});
   service.use(compiled, SharedMemory(2 * sizeof(ipc::SiteStats)));
-  service.use_access_log(memory_file());
+  std::map<std::string, UniqueFd> logs;
+  logs["access"] = memory_file();
+  service.access_log().use(config, std::move(logs));
   net::Connections connections(loop, service, service.tls(), service.memory(), stats);
   connections.use({compiled, &compiled->endpoints}, config.limits);
   loop.set_after_poll([&] { connections.run_batch(); });
