@@ -133,8 +133,8 @@ struct Route {
   std::string label;  // What it matches, as written. A reload that keeps the route keeps this.
   std::vector<Glob> paths;  // With a regex, just "/**".
   std::optional<Regex> regex;
-  std::vector<Regex> only;    // The path must match all of these too,
-  std::vector<Regex> except;  // and none of these.
+  std::vector<Regex> only;    // The path must also match each of these.
+  std::vector<Regex> except;  // The path must match none of these.
   std::vector<Condition> conditions;
   std::vector<std::string> types;  // "text/html", or "text/" for "text/*".
 

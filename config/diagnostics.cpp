@@ -59,8 +59,8 @@ void Diagnostics::add(Position where, std::string message) {
 void Diagnostics::warn(const Position& where, std::string message) {
   if (++warning_count_ > max_warnings_shown) return;
   std::replace_if(message.begin(), message.end(), is_control, '?');
-  const std::string& name = where.source->name;
-  warnings_.push_back(name.empty() ? message : fmt::format("{}:{}: {}", name, where.line, message));
+  warnings_.push_back(where.source->name.empty() ? message
+                                                 : where.file_and_line() + ": " + message);
 }
 
 std::vector<std::string> Diagnostics::warnings() const {

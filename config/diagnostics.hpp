@@ -22,6 +22,7 @@ struct Position {
 
   /// "FILE:LINE:COLUMN"
   std::string text() const;
+  std::string file_and_line() const { return source->name + ":" + std::to_string(line); }
 };
 
 /// Holds every error of a config, ready to print.

@@ -56,7 +56,7 @@ class Record {
     return *this;
   }
 
-  // These three may be missing. A list is a name that is repeated.
+  // Unlike a field, a flag, an optional or a list may be missing. A list repeats its name.
   Record& flag(std::string_view name, bool& value);
 
   template <class Value>
@@ -101,7 +101,7 @@ class Record {
     return *this;
   }
 
-  /// The same for entries that are just two fields.
+  /// A part for each entry, with one field for its key and one for its value.
   template <class Map>
   Record& entries(std::string_view name, Map& map, const char* key_name, const char* value_name) {
     return entries(name, map, [&](Record& inner, auto& key, auto& value) {
@@ -114,7 +114,7 @@ class Record {
   bool has(std::string_view name) const { return !is_reading_ || !texts(name).empty(); }
 
   const std::string& bytes() const { return bytes_; }
-  /// Those that have been written, and are open.
+  /// The open descriptors among the fields that have been written.
   const std::vector<int>& descriptors() const { return descriptors_; }
 
  private:

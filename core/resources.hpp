@@ -19,11 +19,11 @@ std::optional<std::size_t> cgroup_cpu_quota(std::string_view membership, const s
 /// The machine's memory in bytes, capped by the limit of this process's cgroup.
 std::size_t usable_memory();
 
-/// As set by `ulimit -v`.
+/// In bytes, as `ulimit -v` sets it.
 std::size_t address_space_limit();
 
 std::size_t descriptor_limit();
-/// As far as is allowed.
+/// Raises the soft limit on descriptors to the hard one.
 void raise_descriptor_limit();
 /// Makes the kernel's table of descriptors large at once. Call it before any thread starts: after
 /// that, each doubling of the table waits for an RCU grace period, which takes 10 ms or more.

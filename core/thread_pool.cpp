@@ -41,7 +41,8 @@ struct ThreadPool::Shared {
   /// The last to become idle is woken first, so that a trickle of work keeps only one thread.
   std::vector<std::condition_variable*> idle;
   std::vector<std::condition_variable*> spare_wakes;
-  /// They outlive the threads, so one can be notified with the mutex free, which saves a futex.
+  /// One for each thread. They outlive the threads, so that notifying one needs no lock, which
+  /// saves a futex call.
   std::list<std::condition_variable> wakes;
   std::size_t threads = 0;
   std::condition_variable thread_exited;

@@ -132,8 +132,8 @@ void set_task(CommandLine& line, Task task) {
 struct Option {
   using Text = const std::string&;
 
-  char letter;       // Or 0.
-  const char* name;  // Or null.
+  char letter;       // 0 if it has only a name.
+  const char* name;  // Null if it has only a letter.
   bool takes_value;
   std::function<void(Text value)> apply;
 };
@@ -189,23 +189,8 @@ std::vector<Option> options_for(CommandLine& line) {
   };
 }
 
-/// `result` is what getopt returned, and `word` is the argument that it looked at last.
-void check_option(int result, const std::string& word) {
-  if (result == '?') {
-    if (optopt != 0 && word.starts_with("--") && contains(word, '=')) {
-      throw UsageError(word.substr(0, word.find('=')) + " takes no value");
-    }
-    const bool is_short = optopt != 0 && !word.starts_with("--");
-    throw UsageError("unknown option " +
-                     (is_short ? fmt::format("-{}", static_cast<char>(optopt)) : word));
-  }
-  if (result == ':' || (optarg != nullptr && *optarg == '\0')) {
-    throw UsageError(word.empty() ? "an option has an empty value" : word + " needs a value");
-  }
-}
-
 void apply_options(int argc, char** argv, const std::vector<Option>& options) {
-  std::string letters = ":";
+  std::string letters;
   std::vector<option> names;
   std::map<int, const Option*> by_result;
   for (const Option& each : options) {
@@ -217,7 +202,9 @@ void apply_options(int argc, char** argv, const std::vector<Option>& options) {
   names.emplace_back();
   for (int result = 0;
        (result = ::getopt_long(argc, argv, letters.c_str(), names.data(), nullptr)) != -1;) {
-    check_option(result, argv[optind - 1]);
+    if (result == '?') throw UsageError("");  // getopt has printed what is wrong.
+    // An unset shell variable must not pass for an option that was left out.
+    if (optarg != nullptr && *optarg == '\0') throw UsageError("an option has an empty value");
     by_result.at(result)->apply(optarg != nullptr ? optarg : "");
   }
 }

@@ -32,7 +32,7 @@ struct CommandLine {
   Task task = Task::serve;
   std::string verb;
   std::string url;                  // For --explain.
-  std::vector<std::string> fields;  // The same.
+  std::vector<std::string> fields;  // The headers of that request, from -H.
   std::string nginx_config;
   deploy::Options deploy;
   master::Invocation invocation;

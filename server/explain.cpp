@@ -108,8 +108,7 @@ std::string line(std::string_view label, std::string_view text) {
 }
 
 std::string place(const config::Position& where) {
-  if (where.source->name.empty()) return "the command line";
-  return fmt::format("{}:{}", where.source->name, where.line);
+  return where.source->name.empty() ? "the command line" : where.file_and_line();
 }
 
 /// The service has the effective config, whose sites and routes are in the order of the user's own.

@@ -30,16 +30,19 @@ int complain(const std::string& text, int status) {
   return status;
 }
 
+void warn_of(const std::vector<std::string>& warnings) {
+  for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
+}
+
 int check(const master::Invocation& invocation) {
   if (master::run_if_on_trial(invocation)) return exit_done;
   master::DiskGuard disk;
   master::Credentials credentials(disk);
   const master::LoadedConfig loaded =
       master::load_config(invocation.read_config(), disk, credentials, {});
-  for (const auto& warnings : {loaded.warnings, credentials.take_news().warnings,
-                               credentials.check_certificates(loaded.config)}) {
-    for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
-  }
+  warn_of(loaded.warnings);
+  warn_of(credentials.take_news().warnings);
+  warn_of(credentials.check_certificates(loaded.config));
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");
 }
@@ -49,8 +52,7 @@ int explain_request(const CommandLine& line) {
   master::Credentials credentials(disk);
   const master::LoadedConfig loaded = master::load_config(line.invocation.read_config(), disk,
                                                           credentials, {.may_lack_roots = true});
-  for (const std::string& warning : loaded.warnings)
-    complain("baton: warning: " + warning, exit_done);
+  warn_of(loaded.warnings);
   return print(explain(loaded.config, credentials.all(), line.url, line.fields));
 }
 
@@ -103,7 +105,8 @@ int main(int argc, char** argv) {
     worker::run_if_worker();
     return run(parse_command_line(argc, argv));
   } catch (const UsageError& error) {
-    return complain(fmt::format("baton: {}\nTry `baton --help`.", error.what()), exit_usage);
+    if (*error.what() != '\0') complain(fmt::format("baton: {}", error.what()), exit_usage);
+    return complain("Try `baton --help`.", exit_usage);
   } catch (const config::ConfigError& error) {
     return complain(error.what(), exit_failed);
   } catch (const std::exception& error) {

@@ -11,7 +11,7 @@ namespace baton::ipc {
 /// What baton ends: a whole connection, or one HTTP/2 stream.
 enum class Closed : std::uint8_t { connection, stream };
 
-/// Why. The numbers index shared counters, so new reasons go at the end.
+/// Why baton ends it. The numbers index shared counters, so new reasons go at the end.
 enum class CloseReason : std::uint8_t {
   idle_timeout,
   header_timeout,

@@ -17,7 +17,7 @@ namespace baton::master {
 /// supervisor orders, and by itself when a credential or a root changes on disk.
 class Changes : Pinned {
  public:
-  /// All of these must outlive this.
+  /// All the arguments must outlive this.
   Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
           WorkerPool& workers, ControlServer& control, ErrorLog& error_log);
 

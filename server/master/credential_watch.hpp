@@ -23,7 +23,7 @@ class CredentialWatch : Pinned {
   /// `disk` must outlive this.
   CredentialWatch(EventLoop& loop, DiskGuard& disk, OnChange on_change);
 
-  /// By path, as they were when they were read.
+  /// `files` has the version that each path had when it was read.
   void watch(const std::map<std::string, FileVersion>& files);
 
  private:

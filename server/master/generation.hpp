@@ -28,9 +28,9 @@ struct Generation : LoadedConfig {
 
   std::size_t worker_count = 0;
   Listeners listeners;
-  std::vector<Inbox> inboxes;           // Like the sockets, they never get fewer.
+  std::vector<Inbox> inboxes;           // Never fewer, since one may hold connections.
   std::shared_ptr<SharedMemory> rates;  // Kept, so that a reload gives nobody a new allowance.
-  std::shared_ptr<SharedMemory> ticket_memory;  // Kept too, so that TLS sessions still resume.
+  std::shared_ptr<SharedMemory> ticket_memory;  // Kept, so that TLS sessions still resume.
   std::map<std::string, SharedFd> logs;  // By name, as in config::logs_of(). Null if it is off.
   std::shared_ptr<OwnedPath> pid_file;
   std::optional<acme::Storage> acme_storage;

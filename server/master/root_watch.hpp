@@ -19,7 +19,6 @@ class RootWatch : Pinned {
   /// `known` are faults that the load has found and let pass.
   void watch(const config::Config& config, std::optional<User> user, const RootFaults& known);
 
-  /// By root.
   const RootFaults& faults() const { return faults_; }
 
  private:

@@ -16,10 +16,6 @@ bool redirects(const config::Route& route) {
   return route.answer && !route.answer->redirect.empty();
 }
 
-std::string place(const config::Route& route) {
-  return fmt::format("{}:{}", route.where.source->name, route.where.line);
-}
-
 /// A path that `glob` matches, and that another glob is unlikely to unless it matches them all.
 std::string sample_of(const config::Glob& glob) {
   std::string path;
@@ -57,7 +53,7 @@ class SiteCheck {
     diagnostics_.warn(route.answer->where,
                       fmt::format("{{rest}} is all from the first ** to the last, for the route at "
                                   "{}; a regex can capture less",
-                                  place(route)));
+                                  route.where.file_and_line()));
   }
 
   bool check_hidden(const config::Route& route, const std::string& sample) {
@@ -69,7 +65,7 @@ class SiteCheck {
     diagnostics_.warn(route.where,
                       fmt::format("this redirect is hidden by the one at {}: the last route that "
                                   "matches wins, so put the narrower one last",
-                                  place(*last)));
+                                  last->where.file_and_line()));
     return true;
   }
 
@@ -87,10 +83,11 @@ class SiteCheck {
       if (location.size() > 64 * 1024) break;
       location = http::configured_location(rules.answer->redirect, rules.answer_from, target, host);
     }
-    diagnostics_.warn(
-        route.where,
-        other == &route ? "this redirect loops: it leads to a path that it redirects again"
-                        : fmt::format("this redirect loops, through the one at {}", place(*other)));
+    diagnostics_.warn(route.where,
+                      other == &route
+                          ? "this redirect loops: it leads to a path that it redirects again"
+                          : fmt::format("this redirect loops, through the one at {}",
+                                        other->where.file_and_line()));
   }
 
   bool stays_on_site(std::string_view location, const http::Target& target) const {

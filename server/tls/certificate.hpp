@@ -62,7 +62,7 @@ class Certificate {
   Owned<EVP_PKEY> key_;
 };
 
-// These two read PEM as people save it. They throw std::invalid_argument, naming the file.
+// The readers take PEM as people save it. They throw std::invalid_argument, naming the file.
 std::vector<Owned<X509>> read_certificates(const ipc::Credential::File& file);
 Owned<EVP_PKEY> read_key(const ipc::Credential::File& file);
 

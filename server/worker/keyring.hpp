@@ -29,7 +29,7 @@ class Keyring : Pinned {
   /// Null if the file is gone or bad.
   std::shared_ptr<const tls::Authorities> authorities(const config::SecretFile& file);
 
-  /// By path.
+  /// The version of each credential's files, by path.
   std::map<std::string, FileVersion> versions() const;
 
  private:
