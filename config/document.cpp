@@ -175,7 +175,8 @@ void print_table(const Node& table, const std::string& prefix, std::string& out)
     return prefix.empty() || print_value(child).size() > max_inline_table_size;
   };
   for (const Node& child : table.children) {
-    if (!is_section(child)) out += print_key(child.key) + " = " + print_value(child) + "\n";
+    if (is_section(child)) continue;
+    out += child.comment + print_key(child.key) + " = " + print_value(child) + "\n";
   }
   for (const Node& child : table.children) {
     if (!is_section(child)) continue;
@@ -186,7 +187,7 @@ void print_table(const Node& table, const std::string& prefix, std::string& out)
       continue;
     }
     for (const Node& item : child.children) {
-      out += "\n[[" + name + "]]\n";
+      out += "\n" + item.comment + "[[" + name + "]]\n";
       print_table(item, name + ".", out);
     }
   }

@@ -24,6 +24,7 @@ struct Node {
 
   std::string key;  // Of a table's child.
   Position key_where;
+  std::string comment;  // Whole lines, which are printed above a key or a table's header.
 };
 
 Node string_node(std::string text);

@@ -9,19 +9,17 @@
 namespace baton::nginx {
 namespace {
 
-Test read_test(const Directive& block, const std::vector<std::string>& words, const State& state,
-               Context& context) {
-  if (words.size() == 1) return {context.patterns.compile("^0?$"), {}, true};
+Test read_test(const Directive& block, const Names& words, const State& state) {
+  if (words.size() == 1) return {state.compile("^0?$"), {}, true};
   std::string_view comparison = words[1];
   const bool is_negated = comparison.starts_with('!');
   comparison.remove_prefix(is_negated ? 1 : 0);
   if (words.size() != 3 || (comparison != "=" && comparison != "~" && comparison != "~*")) {
     block.fail("this is no condition");
   }
-  if (comparison != "=")
-    return {context.patterns.compile(words[2], comparison == "~*"), {}, is_negated};
-  const std::string value = expand_constant(words[2], state, context);
-  return {context.patterns.compile('^' + regex_escaped(value) + '$'), value, is_negated};
+  if (comparison != "=") return {state.compile(words[2], comparison == "~*"), {}, is_negated};
+  const std::string value = state.constant(words[2]);
+  return {state.compile('^' + regex_escaped(value) + '$'), value, is_negated};
 }
 
 /// The regex for a name in `valid_referers`, to follow the scheme.
@@ -44,10 +42,10 @@ std::string referer_regex(std::string_view name) {
 
 void report_anchor(const Directive& directive, std::string_view name, Report& report) {
   if (!name.starts_with("~^") || !contains(name, '|')) return;
-  report.differs(directive, "In baton the ^ applies to every alternative of this regex.");
+  report.differs(directive, "in baton the ^ applies to every alternative of this regex");
 }
 
-State with_invalid_referer(State state, Context& context) {
+State with_invalid_referer(State state) {
   std::string names;
   bool allows_none = false;
   bool allows_blocked = false;
@@ -58,7 +56,7 @@ State with_invalid_referer(State state, Context& context) {
     for (const std::string& word : directive->args) {
       allows_none |= word == "none";
       allows_blocked |= word == "blocked";
-      report_anchor(*directive, word, context.report);
+      report_anchor(*directive, word, state.report());
       if (word != "none" && word != "blocked" && word != "server_names") add(word);
       if (word != "server_names") continue;
       for (const Directive* list : state.scope.all("server_name")) {
@@ -66,34 +64,21 @@ State with_invalid_referer(State state, Context& context) {
       }
     }
   }
-  const auto checked = [&](const std::string& regex) {
-    const config::Regex compiled(regex);
-    context.spend(regex.size());
-    return regex;
-  };
   // "blocked" is a Referer that a proxy has left without its scheme.
   if (allows_blocked)
     state.match.require_header("Referer", allows_none ? "(?i)^https?://" : "(?i)^$|^https?://");
   if (allows_none && !allows_blocked) state.match.exclude_header("Referer", "^$");
-  if (!names.empty())
-    state.match.exclude_header("Referer", checked("(?i)^https?://(" + names + ')'));
+  if (!names.empty()) state.match.exclude_header("Referer", "(?i)^https?://(" + names + ')');
   return state;
 }
 
 /// baton answers GET and HEAD alike, and refuses other methods by itself.
-std::vector<State> cases_by_method(const Directive& block, const Test& test, const State& state,
-                                   Report& report) {
+std::vector<State> cases_by_method(const Directive& block, const Test& test, const State& state) {
   const auto holds = [&](const char* method) {
     return test.pattern->matches(method) != test.is_negated;
   };
-  const bool sets_headers = !children_named(block, "add_header").empty();
-  if (holds("OPTIONS") && !holds("GET") && sets_headers) {
-    report.differs(block,
-                   "baton answers OPTIONS with 204 and the headers that a GET would have. If "
-                   "CORS preflights need more than those, add them to `headers`.");
-  } else {
-    report.differs(
-        block, "baton answers HEAD as it does GET, OPTIONS with 204, and other methods with 405.");
+  if (holds("OPTIONS") && !holds("GET") && !children_named(block, "add_header").empty()) {
+    state.report().differs(block, "OPTIONS gets the headers of a GET, so add these to `headers`");
   }
   return holds("GET") ? std::vector{state} : std::vector<State>();
 }
@@ -103,7 +88,7 @@ bool redirects_by_query(const Directive& block, const std::string& variable, con
   const auto redirects = [](const Directive& child) {
     return child.name == "rewrite" || (child.name == "return" && child.arg(0).starts_with('3'));
   };
-  if (!std::all_of(block.children.begin(), block.children.end(), redirects)) return false;
+  if (!std::ranges::all_of(block.children, redirects)) return false;
   if (variable == "$request_uri") return !test.is_negated && needs_query(*test.pattern);
   return (variable == "$args" || variable == "$query_string" || variable.starts_with("$arg_")) &&
          test.pattern->matches("") == test.is_negated;
@@ -111,8 +96,8 @@ bool redirects_by_query(const Directive& block, const std::string& variable, con
 
 }  // namespace
 
-std::vector<std::string> condition_of(const Directive& block) {
-  std::vector<std::string> words = block.args;
+Names condition_of(const Directive& block) {
+  Names words = block.args;
   if (!block.arg(0).starts_with('(') || !words.back().ends_with(')'))
     block.fail("this is no condition");
   words.back().pop_back();
@@ -124,32 +109,27 @@ std::vector<std::string> condition_of(const Directive& block) {
 }
 
 bool tests_for_missing_file(const Directive& block) {
-  const std::vector<std::string> words = condition_of(block);
+  const Names words = condition_of(block);
   return words.size() == 2 && (words[0] == "!-e" || words[0] == "!-f") &&
          words[1] == "$request_filename";
 }
 
-std::vector<State> cases_of_if(const Directive& block, const State& state, Context& context) {
-  const std::vector<std::string> words = condition_of(block);
+std::vector<State> cases_of_if(const Directive& block, const State& state) {
+  const Names words = condition_of(block);
   if (!words[0].starts_with('$'))
     throw Untranslatable("a route cannot depend on whether a file exists");
-  Test test = read_test(block, words, state, context);
-  if (words[0] == "$request_method") return cases_by_method(block, test, state, context.report);
+  Test test = read_test(block, words, state);
+  if (words[0] == "$request_method") return cases_by_method(block, test, state);
   if (redirects_by_query(block, words[0], test)) {
-    context.report.stop(block, "a route cannot depend on the query, so that part is left out");
+    state.report().stop(block, "a route cannot depend on the query, so that part is left out");
     if (words[0] != "$request_uri") return {};
     test.leaves_query_out = true;
   }
   if (words[0] == "$invalid_referer" && words.size() == 1) {
     if (state.scope.all("valid_referers").empty()) return {};
-    return {with_invalid_referer(state, context)};
+    return {with_invalid_referer(state)};
   }
-  std::vector<State> cases =
-      cases_that_pass(expand(words[0], state, context), test, state, context);
-  if (!cases.empty() && cases.front().match.is_by_request_uri) {
-    context.report.differs(block, "baton tests the decoded path, without the query.");
-  }
-  return cases;
+  return cases_that_pass(state.expand(words[0]), test, state);
 }
 
 }  // namespace baton::nginx

@@ -1,151 +1,156 @@
 #include "server/nginx/files.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "config/http_values.hpp"
 #include "config/values.hpp"
 #include "core/text.hpp"
+#include "server/http/target.hpp"
+#include "server/nginx/headers.hpp"
 #include "server/nginx/locations.hpp"
-#include "server/nginx/values.hpp"
 
 namespace baton::nginx {
 namespace {
 
-constexpr std::string_view same_path = "{path}";
-constexpr std::string_view as_folder = "{path}/";
-constexpr std::string_view as_page = "{path}.html";
+using Kind = Piece::Kind;
 
-std::string folder_path(const Directive& directive, const Text& text, const State& state,
-                        Report& report) {
+std::string disk_path(const Directive& directive, const Text& text, const State& state) {
   std::string path;
   for (const Piece& piece : text) {
-    const auto value = piece.kind == Piece::Kind::host ? "{host}" : known_value({piece}, state);
-    if (!value) refuse_variable(piece);
-    const bool has_braces =
-        piece.kind != Piece::Kind::host && value->find_first_of("{}") != value->npos;
-    if (has_braces) throw Untranslatable("a root cannot have braces");
+    const auto value = piece.kind == Kind::host ? "{host}" : state.value_of({piece});
+    if (!value) {
+      throw Untranslatable("the only variable in a root is {host}, as in root = \"/srv/{host}\"");
+    }
+    if (piece.kind != Kind::host && value->find_first_of("{}") != value->npos) {
+      throw Untranslatable("a root cannot have braces");
+    }
     path += *value;
   }
   if (!path.starts_with('/')) {
-    report.differs(
-        directive,
-        fmt::format("The path is relative to where nginx is installed, which is taken to be {}.",
-                    default_prefix));
+    state.report().differs(directive, std::string("it is taken to be in ") + default_prefix);
   }
   path = accepted(config::as_text, config::absolute_path(default_prefix, path));
-  if ((path + '/').find("/../", path.find('{')) != path.npos)
+  if ((path + '/').find("/../", path.find('{')) != path.npos) {
     throw Untranslatable(".. cannot follow $host");
+  }
   return path;
 }
 
 std::string mount_at(std::string path) {
   if (path.ends_with('/')) path.pop_back();
-  if (!path.empty() && !is_plain_path(path))
+  if (!path.empty() && !is_plain_path(path)) {
     throw Untranslatable("baton cannot mount a folder at this path");
+  }
   return path;
 }
 
 /// `location ~ ^/a/(.+)$ { alias /b/$1; }` is a prefix location in other words.
-Root alias_in_regex(const Directive& alias, Text text, const State& state, Context& context) {
-  const Piece group = text.empty() ? Piece{} : text.back();
-  if (group.kind == Piece::Kind::capture && !group.pattern->ignores_case) {
-    const std::string_view regex = group.pattern->text;
-    const std::size_t open = regex.find('(');
-    const std::string& prefix = group.pattern->prefix;
-    const bool takes_the_rest =
-        open != regex.npos && (regex.substr(group_end(regex, open) + 1) == "$" ||
-                               regex.substr(open) == "(.*)" || regex.substr(open) == "(.+)");
-    const bool is_first = group.text == "1" ? regex.find("(?:") != open
-                                            : regex.find("(?P<" + group.text + '>') == open;
+Root alias_in_regex(const Directive& alias, Text text, const State& state) {
+  if (text.size() > 1 && text.back().kind == Kind::capture) {
+    const Piece group = text.back();
     text.pop_back();
-    if (takes_the_rest && is_first && prefix.ends_with('/') &&
-        regex.substr(0, open) == '^' + regex_escaped(prefix) && !text.empty() &&
-        text.back().text.ends_with('/')) {
-      return {folder_path(alias, text, state, context.report), mount_at(prefix)};
+    const std::string& prefix = group.pattern->prefix;
+    const std::string start = '^' + regex_escaped(prefix);
+    const std::string& regex = group.pattern->text;
+    const std::string rest = regex.starts_with(start) ? regex.substr(start.size()) : "";
+    const bool is_first = group.text == "1" ? rest.starts_with('(') && !rest.starts_with("(?:")
+                                            : rest.starts_with("(?P<" + group.text + '>');
+    if (is_first && prefix.ends_with('/') && text.back().text.ends_with('/') &&
+        (rest == "(.*)" || rest == "(.+)" || rest.substr(first_atom(rest).size()) == "$")) {
+      return {disk_path(alias, text, state), mount_at(prefix)};
     }
   }
-  throw Untranslatable(
-      "in a regex location, baton can only mount a folder, as for ^/a/(.*)$ and /b/$1");
+  throw Untranslatable("in a regex location, baton can only mount a folder, as for ^/a/(.*)$");
 }
 
-Root alias_of(const Directive& alias, const State& state, Context& context) {
+void add_alias(Route& route, const Directive& alias, const State& state) {
   const LocationHead head(*state.scope.alias_location);
-  const Text text = expand(alias.arg(0), state, context);
-  if (head.is_regex()) return alias_in_regex(alias, text, state, context);
-  std::string path = folder_path(alias, text, state, context.report);
+  const Text text = state.expand(alias.arg(0));
+  if (head.is_regex()) {
+    route.root = alias_in_regex(alias, text, state);
+    return;
+  }
+  const std::string path = disk_path(alias, text, state);
   const bool ends_in_slash = !text.empty() && text.back().text.ends_with('/');
-  if (head.text.ends_with('/')) {
-    if (ends_in_slash) return {path, mount_at(head.text)};
-    throw Untranslatable(
-        "the location ends in a slash and the alias does not, so it names no folder");
+  if (head.text.ends_with('/') && !ends_in_slash) {
+    throw Untranslatable("the location ends in a slash and the alias does not");
   }
-  const std::size_t slash = head.text.rfind('/');
-  const std::string name = head.text.substr(std::min(slash, head.text.size()));
-  const bool is_file = !ends_in_slash && (head.modifier == "=" || name.find('.', 2) != name.npos);
-  if (!is_file) return {path, mount_at(head.text)};
-  if (!path.ends_with(name) || name.empty())
-    throw Untranslatable("baton cannot serve one file under another name");
-  path.resize(std::max<std::size_t>(path.size() - name.size(), 1));
-  return {path, mount_at(head.text.substr(0, slash))};
+  const std::string name = path.substr(path.rfind('/'));
+  const bool names_file = head.modifier == "=" || has_usual_extension(name) ||
+                          head.text.find('.', head.text.rfind('/') + 2) != head.text.npos;
+  route.root = {path, mount_at(head.text)};
+  if (ends_in_slash || !names_file) return;
+  // A root must be a folder, so a file under another name is an entry of `try` in its folder.
+  route.root.path.resize(std::max<std::size_t>(path.size() - name.size(), 1));
+  if (head.text.ends_with(name)) {
+    route.root.mount.resize(head.text.size() - name.size());
+  } else if (is_plain_path(name)) {
+    route.tries = {{accepted(config::as_try, head.text + name), &alias}};
+  } else {
+    throw Untranslatable("baton cannot serve this file under another name");
+  }
 }
 
-void take_captures(Route& route, const Template& path) {
-  if (!path.captures) return;
-  if ((route.captures && route.captures != path.captures) || !route.root.mount.empty()) {
-    throw Untranslatable(
-        "a route can use the groups of only one regex, and not together with an alias");
+/// Appends the placeholder for a piece that depends on the request.
+void add_placeholder(std::string& text, const Piece& piece, Route& route) {
+  if (piece.kind == Kind::host) {
+    text += "{host}";
+    return;
   }
-  route.captures = path.captures;
+  const bool is_group = piece.kind == Kind::capture;
+  if (!is_group && piece.kind != Kind::path && piece.kind != Kind::request_uri) {
+    refuse_variable(piece);
+  }
+  // The group of an expression that takes all is the path, or the path after its first slash.
+  const bool follows_slash = text.ends_with('/') && !text.ends_with("//");
+  if (!is_group || (piece.pattern->is_total &&
+                    (follows_slash || piece.pattern->regex.capture("/a", piece.text) == "/a"))) {
+    if (follows_slash) text.pop_back();
+    text += "{path}";
+    return;
+  }
+  if (route.captures && route.captures != piece.pattern) {
+    throw Untranslatable("a route can use the groups of only one regex");
+  }
+  if (!route.root.mount.empty()) throw Untranslatable("a group cannot be used with an alias");
+  if (piece.text == "path" || piece.text == "host" || piece.text == "rest") {
+    throw Untranslatable("baton has its own meaning for this name; rename the group");
+  }
+  route.captures = piece.pattern;
+  // A client must not choose the host, so a slash comes first. baton does not double it.
+  const std::size_t scheme_end = text.find("://");
+  if (text.empty() || (scheme_end != text.npos && text.rfind('/') == scheme_end + 2)) text += '/';
+  text += '{' + piece.text + '}';
 }
 
-void add_error_page(Route& route, const Directive& page, const State& state, Context& context) {
-  const std::string& target = page.args.back();
-  const auto change = std::find_if(page.args.begin(), page.args.end() - 1,
-                                   [](auto& word) { return word.starts_with('='); });
-  const bool changes_status = change != page.args.end() - 1;
-  if (page.arg(0) == "497" && change - page.args.begin() == 1) {
-    return context.report.differs(page, "baton answers plain HTTP on an HTTPS port with 400.");
+void add_error_page(Route& route, const Directive& page, const State& state) {
+  const auto last = page.args.end() - 1;
+  const auto change =
+      std::find_if(page.args.begin(), last, [](auto& word) { return word.starts_with('='); });
+  if (change - page.args.begin() == 1 &&
+      (page.arg(0) == "497" || (page.arg(0) == "405" && change != last))) {
+    return state.report().differs(page, "baton sends its built-in page for this error");
   }
-  if (page.arg(0) == "405" && change - page.args.begin() == 1 && changes_status) {
-    return context.report.differs(page, "baton answers 405 to methods such as POST.");
+  Route unused;
+  const Target path =
+      last->starts_with('/') ? path_for(unused, state.expand(*last), page, state) : Target{"/"};
+  if (contains(path.text, '{') || path.text.ends_with('/')) {
+    throw Untranslatable("an error page must be one file in the site");
   }
-  if (!target.starts_with('/')) throw Untranslatable("an error page must be a file in the site");
-  const Template path = as_site_path(expand(target, state, context), state);
-  if (!path.shape.is_constant || path.text.ends_with('/'))
-    throw Untranslatable("an error page must be one file");
-  if (changes_status && (change->starts_with("=4") || change->starts_with("=5"))) {
-    context.report.differs(page, "baton sends this page with the error's own status.");
-  } else if (changes_status) {
-    if ((*change != "=" && *change != "=200") || !page.has_arg("404") ||
-        !path.text.ends_with(".html")) {
-      throw Untranslatable("an error page cannot change the status");
+  if (change == last || change->starts_with("=4") || change->starts_with("=5")) {
+    if (change != last) state.report().differs(page, "baton keeps the error's own status");
+    for (auto word = page.args.begin(); word != change; ++word) {
+      const std::uint64_t status = parse_number(*word).value_or(0);
+      if (status < 400 || status > 599) throw Untranslatable("baton has pages for 400 to 599");
+      route.error_pages.try_emplace(static_cast<int>(status), path);
     }
-    if (route.kind != Route::Kind::files || !route.spa.empty()) return;
-    route.spa = path.text;
-    route.lookups.push_back({Lookup::Kind::fallback, &page, path.shape});
-    return context.report.differs(page,
-                                  "This becomes `spa`: only a request for a page gets this file, "
-                                  "and only in place of a 404.");
+  } else if ((*change != "=" && *change != "=200") || !page.has_arg("404")) {
+    throw Untranslatable("an error page cannot change the status");
+  } else if (route.outcome == Outcome::files && !route.next) {
+    if (route.tries.empty()) route.tries = {{"{path}", &page}, {"{path}/", &page}};
+    route.next = path;
+    state.report().differs(page, "baton sends this file only in place of one that is missing");
   }
-  for (auto word = page.args.begin(); word != change; ++word) {
-    const std::uint64_t status = parse_number(*word).value_or(0);
-    if (status < 400 || status > 599) throw Untranslatable("baton has error pages for 400 to 599");
-    route.error_pages.try_emplace(static_cast<int>(status), path.text);
-  }
-  route.lookups.push_back({Lookup::Kind::error_page, &page, path.shape});
-}
-
-/// A fallback does not count, since nginx picks a location again for it.
-bool looks_for_folder(const Route& route) {
-  const auto is_folder = [](const Lookup& lookup) {
-    const Shape& shape = lookup.shape;
-    return lookup.kind == Lookup::Kind::in_place &&
-           (shape.is_constant ? shape.prefix : shape.suffix).ends_with('/');
-  };
-  return std::count(route.tries.begin(), route.tries.end(), as_folder) > 0 ||
-         std::any_of(route.lookups.begin(), route.lookups.end(), is_folder);
 }
 
 }  // namespace
@@ -157,105 +162,87 @@ bool is_plain_path(const std::string& path) {
          closed.find("/./") == closed.npos && closed.find("/../") == closed.npos;
 }
 
-Root root_of(const Directive* directive, const State& state, Context& context) {
-  if (directive == nullptr) return {std::string(default_prefix) + "/html"};
-  if (directive->name == "alias") return alias_of(*directive, state, context);
-  return {
-      folder_path(*directive, expand(directive->arg(0), state, context), state, context.report)};
+void add_root(Route& route, const State& state) {
+  const Directive* root = state.scope.find("root");
+  if (root == nullptr) {
+    route.root = {std::string(default_prefix) + "/html"};
+  } else if (root->name == "alias") {
+    add_alias(route, *root, state);
+  } else {
+    route.root = {disk_path(*root, state.expand(root->arg(0)), state)};
+  }
 }
 
-void add_index(Route& route, const State& state, Context& context) {
-  if (state.scope.all("index").empty()) route.index = {"index.html"};
+void add_index(Route& route, const State& state) {
+  if (state.scope.find("index") != nullptr) route.index.clear();
   for (const Directive* index : state.scope.all("index")) {
     for (const std::string& name : index->args) {
-      context.spend(10);
-      context.report.attempt(*index, [&] {
-        route.index.push_back(
-            accepted(config::as_file_name, expand_constant(name, state, context)));
+      state.report().attempt(*index, [&] {
+        route.index.push_back(accepted(config::as_file_name, state.constant(name)));
       });
     }
   }
-  route.set("listing", state.scope.is("autoindex", "on") ? "true" : "false");
+  route.has_listing = (state.scope.is("autoindex", "on") || state.scope.is("fancyindex", "on")) &&
+                      (route.tries.empty() || route.tries_path("{path}/"));
 }
 
-void add_error_pages(Route& route, const State& state, Context& context) {
+void add_error_pages(Route& route, const State& state) {
   for (const Directive* page : state.scope.all("error_page")) {
-    context.spend(20 + page->args.size());
     if (page->args.size() < 2) page->fail("an argument is missing");
-    context.report.attempt(*page, [&] { add_error_page(route, *page, state, context); });
+    state.report().attempt(*page, [&] { add_error_page(route, *page, state); });
   }
 }
 
-void add_tries(Route& route, const std::vector<std::string>& names, const Directive& origin,
-               const State& state, Context& context) {
-  for (const std::string& name : names) {
-    context.spend(20);
-    Text text = expand(name, state, context);
-    // Under an alias, nginx appends a name to the alias, unless it is made from the path.
-    if (!route.root.mount.empty() && (text.empty() || text.front().kind != Piece::Kind::path)) {
-      if (contains(name, '$'))
-        throw Untranslatable("under an alias, a name must be $uri or have no variable");
-      text = literal(route.root.mount + (name.starts_with('/') ? "" : "/") + name);
+std::string url_for(Route& route, const Text& text, const State& state) {
+  std::string url;
+  bool has_query = false;
+  for (const Piece& piece : text) {
+    if (has_query && piece.kind != Kind::query) {
+      throw Untranslatable("baton puts the request's query at the end of a redirect");
     }
-    const Template path = as_site_path(text, state);
-    take_captures(route, path);
-    route.tries.push_back(path.text);
-    if (path.text != same_path && path.text != as_folder) {
-      route.lookups.push_back({Lookup::Kind::in_place, &origin, path.shape});
+    has_query = piece.kind == Kind::query || piece.kind == Kind::request_uri;
+    if (piece.kind == Kind::literal) {
+      for (const char c : piece.text) {
+        contains("{} ", c) || !is_ascii(c) ? append_hex_byte(url, "%", c) : url.push_back(c);
+      }
+    } else if (piece.kind == Kind::query) {
+      if (url.ends_with('?') || url.ends_with('&')) url.pop_back();
+    } else if (piece.kind == Kind::capture && state.match.is_exact) {
+      url += http::encode_path(state.value_of({piece}).value_or(""));
+    } else {
+      add_placeholder(url, piece, route);
     }
   }
+  return accepted(config::as_redirect, url);
 }
 
-void add_fallback(Route& route, const Template& path, const Directive& origin, Lookup::Kind kind) {
-  if (path.text == same_path) return;
-  take_captures(route, path);
-  route.tries.push_back(path.text);
-  route.lookups.push_back({kind, &origin, path.shape});
+Target path_for(Route& route, const Text& text, const Directive& origin, const State& state) {
+  std::string path;
+  for (const Piece& piece : text) {
+    if (piece.kind == Kind::query) break;
+    const auto value = state.value_of({piece});
+    if (!value || piece.kind == Kind::path || piece.kind == Kind::host) {
+      add_placeholder(path, piece, route);
+      continue;
+    }
+    if (value->find_first_of("{}") != value->npos) throw Untranslatable("it cannot have braces");
+    path += value->substr(0, value->find('?'));
+    if (contains(*value, '?')) break;
+  }
+  if (trim(path) != path) throw Untranslatable("this path cannot start or end with a space");
+  return {accepted(config::as_try, path), &origin};
 }
 
-void remove_lookup(Route& route, const Lookup& lookup, Report& report) {
-  std::erase(route.lookups, lookup);
-  if (lookup.kind == Lookup::Kind::error_page) {
-    std::erase_if(route.error_pages,
-                  [&](const auto& page) { return page.second == lookup.shape.prefix; });
-  } else if (!route.spa.empty() && route.spa == lookup.shape.prefix) {
-    route.spa.clear();
-  } else if (route.tries.size() > 1) {
-    route.tries.pop_back();
-    simplify_tries(route, report);
-  } else {
-    route.refuse(*lookup.origin);
+void add_try(Route& route, const std::string& name, const Directive& origin, const State& state) {
+  Text text = state.expand(name);
+  // Under an alias, nginx appends a name to the alias, unless it is made from the path.
+  if (!route.root.mount.empty() && (text.empty() || text.front().kind != Kind::path)) {
+    if (contains(name, '$')) {
+      throw Untranslatable("under an alias, a name must be $uri or have no variable");
+    }
+    text = literal(route.root.mount + (name.starts_with('/') ? "" : "/") + name);
   }
-}
-
-void simplify_tries(Route& route, Report& report) {
-  const Directive& origin = *route.tries_origin;
-  std::vector<std::string>& tries = route.tries;
-  if (tries.empty()) return;
-  if (tries.size() > 1 && tries.front() == same_path && !contains(tries.back(), '{') &&
-      tries.back().ends_with(".html")) {
-    route.spa = tries.back();
-    tries.pop_back();
-    report.differs(origin,
-                   "This becomes `spa`: a request for a page gets the fallback, also for a folder "
-                   "with no index. A missing script or image gets 404.");
-  }
-  const auto is = [&](std::initializer_list<std::string_view> list) {
-    return std::equal(tries.begin(), tries.end(), list.begin(), list.end());
-  };
-  if (is({same_path, as_folder, as_page})) {
-    report.differs(origin,
-                   "If there is both a folder and a page of one name, baton sends the page.");
-  }
-  if (is({same_path, as_page, as_folder}) || is({same_path, as_folder, as_page})) {
-    route.set("clean_urls", "true");
-    tries.clear();
-  } else if (is({same_path, as_folder})) {
-    tries.clear();
-  } else if (!looks_for_folder(route) && route.sends_own_file() && origin.name != "rewrite" &&
-             route.match.may_match_folder()) {
-    route.index.clear();  // Without $uri/, nginx never looks for one.
-  }
+  route.tries.push_back(path_for(route, text, origin, state));
 }
 
 }  // namespace baton::nginx

@@ -9,7 +9,7 @@
 #include "config/log_template.hpp"
 #include "config/values.hpp"
 #include "core/text.hpp"
-#include "server/nginx/values.hpp"
+#include "server/nginx/variables.hpp"
 
 namespace baton::nginx {
 namespace {
@@ -35,16 +35,12 @@ constexpr auto log_fields = std::to_array<std::pair<std::string_view, std::strin
     {"time_local", "{time_local}"},
 });
 
-std::string table(std::string_view name, const std::string& lines) {
-  return lines.empty() ? "" : fmt::format("\n[{}]\n{}", name, lines);
-}
-
 std::string log_field(std::string name, const Directive& format, Report& report) {
   for (const auto& [variable, field] : log_fields) {
     if (variable == name) return std::string(field);
   }
   if (!name.starts_with("http_")) {
-    report.differs(format, fmt::format("The log has a - in place of ${}.", name));
+    report.differs(format, "the log has a - for variables such as $" + name);
     return "-";
   }
   std::replace(name.begin(), name.end(), '_', '-');
@@ -56,18 +52,14 @@ std::string log_template(const Directive& format, Report& report) {
   for (std::size_t i = format.arg(1).starts_with("escape=") ? 2 : 1; i < format.args.size(); ++i)
     source += format.args[i];
   if (trim(source).starts_with('{')) {
-    report.differs(format, "The log is JSON with baton's own fields, and so is the error log.");
+    report.differs(format, "the log is JSON with baton's own fields, and so is the error log");
     return "json";
   }
   std::string text;
   std::string_view rest = source;
   while (contains(rest, '$')) {
     text += take_until(rest, '$');
-    const bool has_braces = rest.starts_with('{');
-    const auto* end = std::find_if(rest.begin() + (has_braces ? 1 : 0), rest.end(),
-                                   [](char c) { return !is_alphanumeric(c) && c != '_'; });
-    text += log_field({rest.begin() + (has_braces ? 1 : 0), end}, format, report);
-    rest = {end + (has_braces && end != rest.end() ? 1 : 0), rest.end()};
+    text += log_field(take_name(rest), format, report);
   }
   config::LogTemplate::parse(text += rest);
   return text;
@@ -80,126 +72,106 @@ void find_access_logs(const Directive& block, Directives& logs, Report& report) 
       find_access_logs(child, logs, report);
     if (child.name != "access_log" || child.arg(0) == "off") continue;
     if (!std::exchange(is_first, false)) {
-      report.differs(child, "baton writes a request to one log only, which is the first.");
+      report.differs(child, "baton writes a request to one log only, which is the first");
       continue;
     }
     logs.push_back(&child);
     const auto is_condition = [](const std::string& word) {
       return word.starts_with("if=") || word.starts_with("gzip");
     };
-    if (std::any_of(child.args.begin(), child.args.end(), is_condition))
-      report.differs(child, "baton logs every request, and does not compress the log.");
+    if (std::ranges::any_of(child.args, is_condition))
+      report.differs(child, "baton logs every request, and does not compress the log");
   }
 }
 
-std::string format_line(const Directive& http, Report& report) {
+void add_format(Node& table, const Directive& http, Report& report) {
   Directives logs;
   find_access_logs(http, logs, report);
-  if (logs.empty()) return "";
   const auto format_of = [](const Directive* log) {
     return log->args.size() > 1 ? log->arg(1) : "combined";
   };
-  const std::string name = format_of(logs.front());
+  const std::string name = logs.empty() ? "combined" : format_of(logs.front());
   for (const Directive* log : logs) {
-    if (format_of(log) != name)
-      report.differs(*log, fmt::format("baton has one format for all logs, which is {}.", name));
+    if (format_of(log) != name) report.differs(*log, "baton has one format for all logs: " + name);
   }
-  if (name == "combined") return "";
+  if (name == "combined") return;
   for (const Directive* format : children_named(http, "log_format")) {
-    std::string line;
     if (format->arg(0) != name) continue;
-    report.attempt(*format,
-                   [&] { line = "format = " + toml_string(log_template(*format, report)) + '\n'; });
-    return line;
+    report.attempt(*format, [&] { put(table, "format", log_template(*format, report)); });
+    return;
   }
-  report.differs(*logs.front(),
-                 "Its log_format is not in this config, so the log has the combined format.");
-  return "";
+  report.differs(*logs.front(), "its log_format is missing, so the log has the combined format");
 }
 
-std::string error_lines(const Directive& log) {
-  const std::string target = log_target(log);
-  const std::string level = log.args.size() > 1 ? log.arg(1) : "";
-  std::string lines = target == "stderr" ? "" : "error = " + toml_string(target) + '\n';
-  // The other levels do not match nginx's, and baton says little at its default.
-  if (level == "debug") lines += "level = \"debug\"\n";
-  return lines;
-}
-
-}  // namespace
-
-std::string process_lines(const Directive& top, const Directive& http, Report& report) {
-  if (&top == &http) return "";
-  std::map<std::string, std::string> lines;
-  for (const Directive& directive : top.children) {
-    if (&directive == &http || directive.name == "error_log" ||
-        directive.name == "worker_shutdown_timeout")
-      continue;
-    report.attempt(directive, [&] {
-      if (directive.name == "user") {
-        lines["user"] = toml_string(directive.arg(0));
-        if (directive.args.size() > 1 && directive.arg(1) != directive.arg(0))
-          report.differs(directive, "The workers have the user's own groups.");
-      } else if (directive.name == "worker_processes" && directive.arg(0) != "auto") {
-        accepted(config::count_or_auto(config::max_workers), directive.arg(0));
-        lines["workers"] = std::to_string(parse_number(directive.arg(0)).value_or(1));
-      } else if (is_tuning(directive)) {
-        report.drop(directive);
-      } else {
-        throw Untranslatable("baton has nothing like it");
-      }
+Node log_table(const Directive& top, const Directive& http, Context& context) {
+  Node table;
+  if (const Directives logs = children_named(http, "access_log"); !logs.empty()) {
+    context.report.attempt(*logs.front(), [&] { context.access_log = log_target(*logs.front()); });
+  }
+  if (context.access_log != "stdout") put(table, "access", context.access_log);
+  Directives logs = children_named(http, "error_log");
+  if (logs.empty()) logs = children_named(top, "error_log");
+  for (const Directive* log : logs) {
+    context.report.attempt(*log, [&] {
+      if (log != logs.front()) return context.report.differs(*log, "baton has one error log");
+      if (log_target(*log) != "stderr") put(table, "error", log_target(*log));
+      // The other levels do not match nginx's, and baton says little at its default.
+      if (log->args.size() > 1 && log->arg(1) == "debug") put(table, "level", "debug");
     });
   }
-  std::string text;
-  for (const auto& [key, value] : lines) text += fmt::format("{} = {}\n", key, value);
-  return text;
+  add_format(table, http, context.report);
+  return table;
 }
 
-std::string log_table(const Directive& top, const Directive& http, Context& context) {
-  Report& report = context.report;
-  std::string lines;
-  if (const Directives logs = children_named(http, "access_log"); !logs.empty()) {
-    report.attempt(*logs.front(), [&] { context.access_log = log_target(*logs.front()); });
-  }
-  if (context.access_log != "stdout") lines += "access = " + toml_string(context.access_log) + '\n';
-  Directives logs = children_named(http, "error_log");
-  for (const Directive* log : &top != &http ? children_named(top, "error_log") : Directives())
-    logs.push_back(log);
-  for (const Directive* log : logs) {
-    if (log == logs.front()) {
-      report.attempt(*log, [&] { lines += error_lines(*log); });
-    } else {
-      report.differs(*log, "baton has one error log for all sites.");
-    }
-  }
-  return table("log", lines + format_line(http, report));
-}
-
-std::string limits_table(const Directive& top, const Scope& http, Report& report) {
-  std::string lines;
-  const auto add_time = [&](const Directive* directive, const char* key) {
-    if (directive == nullptr) return;
-    if (directive->arg(0) == "0")
-      return report.differs(*directive, "baton keeps its default time.");
-    report.attempt(*directive, [&] {
-      const std::string time = fmt::format("{}s", read_seconds(directive->arg(0)));
-      lines += fmt::format("{} = \"{}\"\n", key, accepted(config::duration_from("1ms"), time));
+Node limits_table(const Directive& top, const Scope& http, Report& report) {
+  Node table;
+  const auto add_time = [&](const Directives& list, const char* key) {
+    if (list.empty()) return;
+    const Directive& time = *list.front();
+    if (time.arg(0) == "0") return report.differs(time, "baton keeps its default time");
+    report.attempt(time, [&] {
+      const std::string text = fmt::format("{}s", read_seconds(time.arg(0)));
+      put(table, key, accepted(config::duration_from("1ms"), text));
     });
   };
-  add_time(http.find("client_header_timeout"), "header_timeout");
-  add_time(http.find("keepalive_timeout"), "idle_timeout");
-  add_time(http.find("send_timeout"), "send_timeout");
-  if (const Directives drains = children_named(top, "worker_shutdown_timeout"); !drains.empty())
-    add_time(drains.front(), "drain_timeout");
+  add_time(http.all("client_header_timeout"), "header_timeout");
+  add_time(http.all("keepalive_timeout"), "idle_timeout");
+  add_time(http.all("send_timeout"), "send_timeout");
+  add_time(children_named(top, "worker_shutdown_timeout"), "drain_timeout");
   if (const Directive* buffers = http.find("large_client_header_buffers")) {
     report.attempt(*buffers, [&] {
       const std::uint64_t bytes = std::min<std::uint64_t>(read_size(buffers->arg(0)), 1024) *
                                   std::min<std::uint64_t>(read_size(buffers->arg(1)), 1 << 20);
-      lines += fmt::format("header_size = \"{}\"\n",
-                           size_text(std::clamp<std::uint64_t>(bytes, 1 << 10, 1 << 20)));
+      put(table, "header_size", size_text(std::clamp<std::uint64_t>(bytes, 1 << 10, 1 << 20)));
     });
   }
-  return table("limits", lines);
+  return table;
+}
+
+}  // namespace
+
+Node global_settings(const Directive& top, const Directive& http, const Scope& scope,
+                     Context& context) {
+  Node document;
+  for (const Directive& directive : top.children) {
+    if (&top == &http || is_among(directive.name, "http error_log")) continue;
+    context.report.attempt(directive, [&] {
+      if (is_among(directive.name, "user worker_processes") &&
+          children_named(top, directive.name).size() > 1) {
+        directive.fail("it is there twice");
+      } else if (directive.name == "user") {
+        put(document, "user", directive.arg(0));
+      } else if (directive.name == "worker_processes" && directive.arg(0) != "auto") {
+        accepted(config::count_or_auto(config::max_workers), directive.arg(0));
+        put(document, "workers", parse_number(directive.arg(0)).value_or(1));
+      } else if (!is_tuning(directive)) {
+        throw Untranslatable("baton has nothing like it");
+      }
+    });
+  }
+  put(document, "log", log_table(top, http, context));
+  put(document, "limits", limits_table(top, scope, context.report));
+  return document;
 }
 
 }  // namespace baton::nginx

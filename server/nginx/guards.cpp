@@ -7,7 +7,6 @@
 #include "config/http_values.hpp"
 #include "core/cidr.hpp"
 #include "core/text.hpp"
-#include "server/nginx/values.hpp"
 
 namespace baton::nginx {
 namespace {
@@ -41,9 +40,7 @@ bool encloses(const Cidr& outer, const Cidr& inner) {
 }
 
 /// Adds what is in `range` but in none of `holes`, halving it until each part is in or out.
-void add_difference(const Cidr& range, const std::vector<Cidr>& holes,
-                    std::vector<std::string>& out, Context& context) {
-  context.spend(holes.size() + 1);
+void add_difference(const Cidr& range, const std::vector<Cidr>& holes, Names& out) {
   std::vector<Cidr> inside;
   for (const Cidr& hole : holes) {
     if (encloses(hole, range)) return;
@@ -51,15 +48,15 @@ void add_difference(const Cidr& range, const std::vector<Cidr>& holes,
   }
   if (inside.empty()) return out.push_back(text_of(range));
   Cidr half{range.base, range.bits + 1};
-  add_difference(half, inside, out, context);
+  add_difference(half, inside, out);
   half.base.bytes[range.bits / 8] |= static_cast<std::uint8_t>(0x80U >> range.bits % 8);
-  add_difference(half, inside, out, context);
+  add_difference(half, inside, out);
 }
 
 /// In nginx the first rule that matches decides, but in baton `deny` always wins.
 struct Addresses {
-  std::vector<std::string> allow;
-  std::vector<std::string> deny;
+  Names allow;
+  Names deny;
   bool ends_in_allow_all = false;
   bool ends_in_deny_all = false;
 
@@ -71,7 +68,6 @@ struct Addresses {
 const Directive* read_addresses(const Scope& scope, Addresses& addresses, Context& context) {
   std::vector<Cidr> allowed;
   for (const Directive* rule : scope.all("allow")) {
-    context.spend(1);
     if (rule->arg(0) == "all") {
       (rule->name == "deny" ? addresses.ends_in_deny_all : addresses.ends_in_allow_all) = true;
       break;
@@ -79,7 +75,7 @@ const Directive* read_addresses(const Scope& scope, Addresses& addresses, Contex
     Cidr range;
     if (!context.report.attempt(*rule, [&] { range = read_range(rule->arg(0)); })) return rule;
     if (rule->name == "deny") {
-      add_difference(range, allowed, addresses.deny, context);
+      add_difference(range, allowed, addresses.deny);
     } else {
       allowed.push_back(range);
       addresses.allow.push_back(text_of(range));
@@ -88,20 +84,15 @@ const Directive* read_addresses(const Scope& scope, Addresses& addresses, Contex
   return nullptr;
 }
 
-std::string auth_of(const State& state, Context& context) {
-  const Directive* realm = state.scope.find("auth_basic");
+void add_password(Access& access, const Directive& realm, const State& state) {
   const Directive* users = state.scope.find("auth_basic_user_file");
-  const std::string name =
-      realm != nullptr ? expand_constant(realm->arg(0), state, context) : "off";
-  if (name == "off" || users == nullptr) return "false";
-  if (name.find_first_of("\"\\\t\r\n") != name.npos) {
+  const std::string name = state.constant(realm.arg(0));
+  if (name == "off" || users == nullptr) return;
+  if (name.find_first_of("\"\\\t\r\n") != name.npos || !is_text(name)) {
     throw Untranslatable("a realm cannot hold quotes, backslashes or line breaks");
   }
-  context.report.differs(
-      *users, "Passwords in plain text, DES or {SSHA} admit nobody. `baton -t` names such lines.");
-  const std::string path =
-      file_path(context.folder, expand_constant(users->arg(0), state, context));
-  return toml_table({{"realm", accepted([](auto&) {}, name)}, {"users", path}});
+  access.users = file_path(state.context->folder, state.constant(users->arg(0)));
+  access.realm = name;
 }
 
 std::string_view option(const Directive& directive, std::string_view name) {
@@ -111,7 +102,8 @@ std::string_view option(const Directive& directive, std::string_view name) {
   return {};
 }
 
-std::string rate_lines(const Directive& limit, Context& context) {
+void add_rate(Access& access, const Directive& limit, Context& context) {
+  if (access.burst != 0) throw Untranslatable("a route has one rate, so this one is left out");
   const auto zone = context.rate_zones.find(std::string(option(limit, "zone=")));
   if (zone == context.rate_zones.end())
     throw Untranslatable("its limit_req_zone is not in this config");
@@ -121,63 +113,35 @@ std::string rate_lines(const Directive& limit, Context& context) {
   }
   std::string rate(option(*zone->second, "rate="));
   std::erase(rate, 'r');
-  accepted(config::as_rate, rate);
-  const std::uint64_t burst =
-      std::min<std::uint64_t>(parse_number(option(limit, "burst=")).value_or(0), 999'999);
+  access.rate = accepted(config::as_rate, rate);
+  access.burst =
+      1 + std::min<std::uint64_t>(parse_number(option(limit, "burst=")).value_or(0), 999'999);
   const Directive* first = context.rate_zone_users.try_emplace(zone->first, &limit).first->second;
   if (first != &limit) {
     context.report.weakens(
         limit, fmt::format("baton counts these requests apart from those at {}", first->place()));
   }
-  context.report.differs(
-      limit,
-      "baton answers 429 past the rate, delays no request, and counts for each route apart.");
-  return fmt::format("rate = {}\nburst = {}", toml_string(rate), burst + 1);
+  context.report.differs(limit, "past the rate, baton answers 429 and delays no request");
 }
 
-/// Returns whether the route has a rate.
-bool add_rate(Route& route, const Scope& scope, Context& context) {
-  route.set("rate", "\"off\"");
-  bool has_rate = false;
+void add_limits(Route& route, const Scope& scope, Context& context) {
   for (const Directive* limit : scope.all("limit_req")) {
     try {
-      if (has_rate) throw Untranslatable("a route has only one rate, so this one is left out");
-      route.lines["rate"] = rate_lines(*limit, context);
-      has_rate = true;
+      add_rate(route.access, *limit, context);
     } catch (const Untranslatable& error) {
       context.report.weakens(*limit, error.what());
     }
   }
-  return has_rate;
-}
-
-void add_bandwidth(Route& route, const Scope& scope, Context& context) {
-  route.set("bandwidth", "\"off\"");
   const Directive* pace = scope.find("limit_rate");
   if (pace == nullptr || pace->arg(0) == "0") return;
   context.report.attempt(*pace, [&] {
-    const std::string bandwidth = size_text(read_size(pace->arg(0))) + "/s";
-    route.set("bandwidth", toml_string(accepted(config::as_bandwidth, bandwidth)));
+    route.bandwidth = accepted(config::as_bandwidth, size_text(read_size(pace->arg(0))) + "/s");
   });
-}
-
-/// A `limit_except` that leaves GET alone guards only methods that baton refuses anyway.
-const Directive* check_methods(const Scope& scope, Report& report) {
-  const Directive* limit = scope.find("limit_except");
-  if (limit == nullptr) return nullptr;
-  if (limits_get(scope)) {
-    report.stop(*limit, "a guard cannot depend on the method");
-    return limit;
-  }
-  report.differs(
-      *limit, "baton answers HEAD as it does GET, OPTIONS with 204, and other methods with 405.");
-  return nullptr;
 }
 
 /// Whether baton takes the client's address from the header that nginx does, for the same proxies.
 bool has_same_source(const Scope& scope, Context& context) {
-  context.spend(scope.all("set_real_ip_from").size() + context.trusted_proxies.size());
-  const std::vector<std::string> proxies = trusted_proxies_of(scope, context.report);
+  const Names proxies = trusted_proxies_of(scope, context.report);
   if (proxies != context.trusted_proxies) return false;
   return scope.find("set_real_ip_from") == nullptr ||
          (!proxies.empty() && !scope.is("real_ip_header", "CF-Connecting-IP"));
@@ -186,18 +150,18 @@ bool has_same_source(const Scope& scope, Context& context) {
 /// Why a client behind a trusted proxy could choose its address in baton and not in nginx, or
 /// empty.
 std::string_view why_forgeable(const Scope& scope, const Context& context) {
-  const std::vector<std::string>& proxies = context.trusted_proxies;
+  const Names& proxies = context.trusted_proxies;
   if (proxies.empty()) return "";
   const bool wants_proxy_header = scope.is("real_ip_header", "proxy_protocol");
   const auto is_other = [&](const Directive* listen) {
     return listen->has_arg("proxy_protocol") != wants_proxy_header;
   };
   const Directives& listens = scope.all("listen");
-  if (std::any_of(listens.begin(), listens.end(), is_other))
+  if (std::ranges::any_of(listens, is_other))
     return "baton takes the client's address from both a PROXY header and X-Forwarded-For";
   const auto is_range = [](const std::string& proxy) { return contains(proxy, '/'); };
   if (wants_proxy_header || scope.is("real_ip_recursive", "on") ||
-      std::none_of(proxies.begin(), proxies.end(), is_range))
+      std::ranges::none_of(proxies, is_range))
     return "";
   return "baton acts as with `real_ip_recursive on`, so a client inside a trusted range can name "
          "any address";
@@ -218,10 +182,10 @@ bool check_client_address(const Directive& guard, const Scope& scope, Context& c
 }
 
 /// With `satisfy any`, either guard lets a client in. Returns false if both are needed to say that.
-bool simplify_either(Addresses& addresses, std::string& auth) {
-  if (auth == "false") return true;
+bool simplify_either(Addresses& addresses, Access& access) {
+  if (access.users.empty()) return true;
   if (addresses.ends_in_allow_all && addresses.deny.empty()) {
-    auth = "false";
+    access = {};
     return true;
   }
   if (addresses.ends_in_allow_all || !addresses.allow.empty()) return false;
@@ -231,49 +195,44 @@ bool simplify_either(Addresses& addresses, std::string& auth) {
 
 }  // namespace
 
-void add_guards(Route& route, const State& state, Context& context) {
+void add_guards(Route& route, const State& state) {
   const Scope& scope = state.scope;
-  Report& report = context.report;
-  if (const Directive* limit = check_methods(scope, report)) return route.refuse(*limit);
+  Context& context = *state.context;
+  const auto stop = [&](const Directive& guard, std::string_view why) {
+    context.report.stop(guard, why);
+    route.refuse(guard);
+  };
+  // A `limit_except` that leaves GET alone guards only methods that baton refuses anyway.
+  if (limits_get(scope)) {
+    return stop(*scope.find("limit_except"), "a guard cannot depend on the method");
+  }
   Addresses addresses;
   if (const Directive* rule = read_addresses(scope, addresses, context)) return route.refuse(*rule);
-  std::string auth = "false";
   const Directive* realm = scope.find("auth_basic");
-  if (realm != nullptr && !report.attempt(*realm, [&] { auth = auth_of(state, context); })) {
+  if (realm != nullptr &&
+      !context.report.attempt(*realm, [&] { add_password(route.access, *realm, state); })) {
     return route.refuse(*realm);
   }
-  if (scope.is("satisfy", "any") && !simplify_either(addresses, auth)) {
-    report.stop(*scope.find("satisfy"), "baton cannot take an address in place of a password");
-    return route.refuse(*scope.find("satisfy"));
+  if (scope.is("satisfy", "any") && !simplify_either(addresses, route.access)) {
+    return stop(*scope.find("satisfy"), "baton cannot take an address in place of a password");
   }
   if (addresses.admits_nobody()) {
-    route.kind = Route::Kind::refusal;
-    route.set("auth", "false");  // nginx asks for no password first.
-    return route.set("status", "403");
+    route.outcome = Outcome::refusal;
+    route.status = 403;
+    route.access = {};  // nginx asks for no password first.
+    return;
   }
   const Directive* rule = scope.find("allow");
   if (!addresses.admits_everyone() && !check_client_address(*rule, scope, context)) {
-    report.stop(*rule, "it needs the client's address");
-    return route.refuse(*rule);
+    return stop(*rule, "it needs the client's address");
   }
-  route.set("auth", auth);
-  route.set("allow", addresses.ends_in_deny_all ? toml_list(addresses.allow) : "\"all\"");
-  route.set("deny", toml_list(addresses.deny));
-  if (add_rate(route, scope, context))
-    check_client_address(*scope.find("limit_req"), scope, context);
-  add_bandwidth(route, scope, context);
+  if (addresses.ends_in_deny_all) route.access.allow = addresses.allow;
+  route.access.deny = addresses.deny;
+  add_limits(route, scope, context);
+  if (route.access.burst != 0) check_client_address(*scope.find("limit_req"), scope, context);
 }
 
-bool has_access_rules(const Route& route, const Route& passed) {
-  const auto adds = [&](const char* key, const char* open) {
-    const auto line = route.lines.find(key);
-    return line != route.lines.end() && !route.has(key, open) &&
-           (!passed.lines.contains(key) || passed.lines.at(key) != line->second);
-  };
-  return adds("auth", "false") || adds("allow", "\"all\"") || adds("deny", "[]");
-}
-
-std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report) {
+Names trusted_proxies_of(const Scope& scope, Report& report) {
   const Directive* first = scope.find("set_real_ip_from");
   if (first == nullptr) return {};
   // Cloudflare also adds the client to X-Forwarded-For, which will do for the logs.
@@ -285,10 +244,7 @@ std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report) 
                 "baton takes the client's address only from X-Forwarded-For or a PROXY header");
     return {};
   }
-  report.differs(*scope.find("real_ip_header"),
-                 "For all sites, the client is the last address in X-Forwarded-For that is not a "
-                 "trusted proxy, or the one in a PROXY header.");
-  std::vector<std::string> proxies;
+  Names proxies;
   for (const Directive* proxy : scope.all("set_real_ip_from")) {
     report.attempt(*proxy, [&] { proxies.push_back(text_of(read_range(proxy->arg(0)))); });
   }

@@ -1,23 +1,17 @@
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "server/nginx/route.hpp"
 #include "server/nginx/variables.hpp"
 
 namespace baton::nginx {
 
 /// Gives a route for files its address lists, password and rate, or makes it refuse.
-void add_guards(Route& route, const State& state, Context& context);
-
-/// Whether `route` has a password or a list of addresses that `passed` does not have.
-bool has_access_rules(const Route& route, const Route& passed = {});
+void add_guards(Route& route, const State& state);
 
 /// Whether a `limit_except` applies to GET. nginx then runs none of the location's rewrites.
 bool limits_get(const Scope& scope);
 
 /// The proxies that `set_real_ip_from` names, if baton can learn the client's address from them.
-std::vector<std::string> trusted_proxies_of(const Scope& scope, Report& report);
+Names trusted_proxies_of(const Scope& scope, Report& report);
 
 }  // namespace baton::nginx

@@ -4,12 +4,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <map>
 
 #include "config/includes.hpp"
 #include "config/values.hpp"
-#include "core/fd.hpp"
 #include "core/text.hpp"
 
 namespace baton::nginx {
@@ -103,7 +101,7 @@ class Includer {
     if (name.find_first_of("*?[") == name.npos) return {config::absolute_path(folder_, name)};
     std::vector<std::string> paths =
         files_.find(config::absolute_path(config::glob_escaped(folder_), name));
-    if (paths.empty()) report_.differs(include, "No file matches, so nothing was included.");
+    if (paths.empty()) report_.differs(include, "no file matches, so nothing was included");
     return paths;
   }
 
@@ -115,15 +113,13 @@ class Includer {
     for (const std::string& path : paths_of(include))
       is_whole &= add_file(include, path, depth, out);
     return is_whole;
-  } catch (const ImportError&) {
-    throw;
-  } catch (const std::exception& error) {
+  } catch (const std::invalid_argument& error) {
     return give_up(include, error.what());
   }
 
   bool add_file(const Directive& include, const std::string& path, std::size_t depth,
                 std::vector<Directive>& out) {
-    if (std::count(open_.begin(), open_.end(), path) > 0) include.fail("the file includes itself");
+    if (std::ranges::count(open_, path) > 0) include.fail("the file includes itself");
     if (open_.size() > max_include_depth) {
       include.fail(fmt::format("includes are nested over {} deep", max_include_depth));
     }
@@ -149,7 +145,7 @@ class Includer {
   bool give_up(const Directive& include, std::string_view why) {
     const std::string name = '/' + include.arg(0);
     if (name.ends_with("/mime.types") || name.ends_with("/options-ssl-nginx.conf")) {
-      report_.differs(include, "This file could not be read, and is taken to be the usual one.");
+      report_.differs(include, "it could not be read, and is taken to be the usual file");
       return true;
     }
     report_.stop(include, fmt::format("{}, and it could hold a guard", why));
@@ -165,11 +161,6 @@ class Includer {
 };
 
 }  // namespace
-
-Files files_on_disk() {
-  return {config::expand_glob,
-          [](const std::string& path) { return read_file(path, max_input_size); }};
-}
 
 Tree read_tree(const std::string& path, std::string_view text, const Files& files, Report& report) {
   const Dump dump(text);

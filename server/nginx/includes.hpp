@@ -20,8 +20,6 @@ struct Files {
   std::function<std::string(const std::string& path)> read;
 };
 
-Files files_on_disk();
-
 struct Tree {
   /// Each `include` is replaced by its files. One stays only if they could not be read.
   Directive top;

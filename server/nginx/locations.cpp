@@ -11,12 +11,12 @@ namespace baton::nginx {
 namespace {
 
 /// A location with those inside it.
-struct Node {
+struct Branch {
   Location location;
   bool stops_regexes = false;
-  std::vector<Node> exact;
-  std::vector<Node> regexes;
-  std::vector<Node> prefixes;  // Sorted, so each is followed by those that extend it.
+  std::vector<Branch> exact;
+  std::vector<Branch> regexes;
+  std::vector<Branch> prefixes;  // Sorted, so each is followed by those that extend it.
 
   const std::string& prefix() const { return location.match.prefix; }
 };
@@ -26,7 +26,8 @@ class Sorter {
   explicit Sorter(Context& context) : context_(context) {}
 
   Locations sort(const Directive& server, const Scope& scope) {
-    Node top{{&server, scope}};
+    context_.cases = 0;
+    Branch top{{&server, scope}};
     read_children(top, false);
     add_decisive(top, {}, true);
     for (auto node = top.prefixes.rbegin(); node != top.prefixes.rend(); ++node) {
@@ -36,17 +37,16 @@ class Sorter {
   }
 
  private:
-  void read_children(Node& parent, bool is_in_regex) {
+  void read_children(Branch& parent, bool is_in_regex) {
     std::set<std::pair<bool, std::string>> taken;
     for (const Directive* block : children_named(*parent.location.block, "location")) {
-      context_.spend(100);
       const LocationHead head(*block);
-      Node node{parent.location, head.modifier == "^~"};
+      Branch node{parent.location, head.modifier == "^~"};
       node.location.block = block;
       node.location.scope = parent.location.scope.enter(*block, context_.report);
       const bool is_exact = head.modifier == "=";
       if (head.modifier == "@") {
-        result_.named.try_emplace(head.text, node.location);
+        result_.named.try_emplace('@' + head.text, node.location);
       } else if (head.is_regex()) {
         if (narrow_by_regex(node.location, head)) add_child(parent.regexes, node, true);
       } else if (!taken.emplace(is_exact, head.text).second) {
@@ -56,14 +56,14 @@ class Sorter {
                  (is_exact ? match.require_path(head.text) : match.require_prefix(head.text))) {
         add_child(is_exact ? parent.exact : parent.prefixes, node, false);
       } else {
-        context_.report.differs(*block, "No request can reach this location, so it is left out.");
+        context_.report.differs(*block, "no request can reach it, so it is left out");
       }
     }
     std::stable_sort(parent.prefixes.begin(), parent.prefixes.end(),
-                     [](const Node& a, const Node& b) { return a.prefix() < b.prefix(); });
+                     [](const Branch& a, const Branch& b) { return a.prefix() < b.prefix(); });
   }
 
-  void add_child(std::vector<Node>& siblings, Node& node, bool is_regex) {
+  void add_child(std::vector<Branch>& siblings, Branch& node, bool is_regex) {
     if (!node.location.is_widened) read_children(node, is_regex);
     siblings.push_back(std::move(node));
   }
@@ -78,19 +78,18 @@ class Sorter {
     return location.match.require(pattern);
   }
 
-  void add(const Node& node, const Match& within) {
-    context_.spend(100 + within.exceptions.size());
+  void add(const Branch& node, const Match& within) {
+    context_.count_case();
     Location location = node.location;
     if (location.match.require(within)) result_.in_order.push_back(std::move(location));
   }
 
   /// `within`, less the prefixes from `first` on that extend `prefix` and that `counts` picks.
   template <class Counts>
-  Match without(Match within, const std::vector<Node>& prefixes, std::size_t first,
+  Match without(Match within, const std::vector<Branch>& prefixes, std::size_t first,
                 const std::string& prefix, const Counts& counts) {
     for (std::size_t i = first; i < prefixes.size() && prefixes[i].prefix().starts_with(prefix);
          ++i) {
-      context_.spend(10);
       if (counts(prefixes[i]))
         within.exceptions.push_back(
             context_.patterns.compile('^' + regex_escaped(prefixes[i].prefix())));
@@ -100,21 +99,21 @@ class Sorter {
 
   /// Adds the locations in `parent` that end the search. Routes are written in the opposite order,
   /// so where order is free, the last comes first.
-  void add_decisive(const Node& parent, const Match& within, bool is_top) {
+  void add_decisive(const Branch& parent, const Match& within, bool is_top) {
     for (auto node = parent.exact.rbegin(); node != parent.exact.rend(); ++node) add(*node, within);
     for (std::size_t i = parent.prefixes.size(); i-- > 0;) {
-      const Node& node = parent.prefixes[i];
+      const Branch& node = parent.prefixes[i];
       // At the top there are no outer regexes, so nothing else can beat a ^~.
-      const auto is_whole = [&](const Node& each) { return is_top && each.stops_regexes; };
+      const auto is_whole = [&](const Branch& each) { return is_top && each.stops_regexes; };
       if (!is_whole(node) && node.exact.empty() && node.regexes.empty() && node.prefixes.empty())
         continue;
       const Match longest = without(within, parent.prefixes, i + 1, node.prefix(),
-                                    [&](const Node& each) { return !is_whole(each); });
+                                    [&](const Branch& each) { return !is_whole(each); });
       add_decisive(node, longest, false);
       if (is_whole(node)) add_prefixes(node, longest);
     }
     for (const Match& open : is_top ? std::vector{within} : open_to_regexes(parent, within)) {
-      for (const Node& node : parent.regexes) {
+      for (const Branch& node : parent.regexes) {
         add_decisive(node, open, false);
         add(node, open);
       }
@@ -122,15 +121,13 @@ class Sorter {
   }
 
   /// The parts of `within` where the longest prefix in `parent` is not a ^~.
-  std::vector<Match> open_to_regexes(const Node& parent, const Match& within) {
+  std::vector<Match> open_to_regexes(const Branch& parent, const Match& within) {
     if (parent.regexes.empty()) return {};
-    const auto stops = [](const Node& each) { return each.stops_regexes; };
+    const auto stops = [](const Branch& each) { return each.stops_regexes; };
     std::vector parts{without(within, parent.prefixes, 0, "", stops)};
     for (std::size_t i = 0; i < parent.prefixes.size(); ++i) {
-      const Node& node = parent.prefixes[i];
-      const Shape shape{.prefix = node.prefix(), .is_constant = true};
-      context_.spend(parts.front().exceptions.size());
-      if (node.stops_regexes || parts.front().may_match(shape)) continue;
+      const Branch& node = parent.prefixes[i];
+      if (node.stops_regexes || parts.front().takes(node.prefix())) continue;
       Match part = without(within, parent.prefixes, i + 1, node.prefix(), stops);
       if (part.require_prefix(node.prefix())) parts.push_back(std::move(part));
     }
@@ -138,7 +135,7 @@ class Sorter {
   }
 
   /// Adds `parent` and the prefixes in it. Longer siblings have been added before it.
-  void add_prefixes(const Node& parent, const Match& within) {
+  void add_prefixes(const Branch& parent, const Match& within) {
     for (auto node = parent.prefixes.rbegin(); node != parent.prefixes.rend(); ++node)
       add_prefixes(*node, within);
     add(parent, within);

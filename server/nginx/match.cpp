@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
 #include "core/text.hpp"
 #include "server/nginx/syntax.hpp"
@@ -29,20 +28,22 @@ std::size_t next_token(std::string_view regex, std::size_t at) {
 }
 
 bool has_top_level_choice(std::string_view regex) {
-  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    if (regex[at] == '|') return true;
-    if (regex[at] == '(' && (at = group_end(regex, at)) == npos) return true;
-  }
-  return false;
+  while (!regex.empty() && regex.front() != '|') regex.remove_prefix(first_atom(regex).size());
+  return !regex.empty();
 }
 
-std::size_t find_lookaround(std::string_view regex) {
+/// The index of the first token that starts one of `starts`, or npos.
+std::size_t find_token(std::string_view regex, std::initializer_list<std::string_view> starts) {
   for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    for (const std::string_view start : {"(?!", "(?=", "(?<!", "(?<="}) {
+    for (const std::string_view start : starts) {
       if (regex.substr(at).starts_with(start)) return at;
     }
   }
   return npos;
+}
+
+std::size_t find_lookaround(std::string_view regex) {
+  return find_token(regex, {"(?!", "(?=", "(?<!", "(?<="});
 }
 
 /// Takes the characters that stand for themselves, once each, off the front of `regex`.
@@ -59,126 +60,97 @@ std::string take_literal(std::string_view& regex) {
   return literal;
 }
 
-/// The spellings that PCRE has and RE2 writes otherwise.
-std::string respelled(std::string_view pcre) {
-  std::string text;
-  for (std::size_t at = 0; at < pcre.size(); at = next_token(pcre, at)) {
-    const std::string_view token = pcre.substr(at, next_token(pcre, at) - at);
-    const bool opens_name = token == "?" && text.ends_with('(') && !text.ends_with("\\(") &&
-                            pcre.substr(at).starts_with("?<");
-    text += token == "\\Z" ? "$" : opens_name ? "?P" : token;
-  }
-  return text;
-}
-
-/// The characters that stand for themselves before a final $.
-std::string literal_ending(std::string_view regex) {
-  // A flag or a quotation can change what the characters after it mean.
-  if (has_top_level_choice(regex) || regex.find("\\Q") != npos || regex.find("(?m") != npos)
-    return "";
-  std::string ending;
-  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    std::string_view rest = regex.substr(at);
-    if (rest == "$") return lower_case(ending);
-    // Escapes such as \x41 and \pL go on past their first letter.
-    if (rest.size() > 1 && rest[0] == '\\' && contains("xpP01234567", rest[1])) return "";
-    rest = rest.substr(0, next_token(regex, at) - at);
-    const std::string literal = take_literal(rest);
-    if (literal.empty()) ending.clear();
-    ending += literal;
-  }
-  return "";
-}
-
-/// The end of a regex if that is like `\.(css|js)$`, so that it needs a certain extension. Or
-/// empty.
-std::string_view extension_test(std::string_view regex) {
-  std::size_t dot = npos;
-  if (!regex.ends_with('$') || has_top_level_choice(regex) || regex.find("(?i") != npos) return {};
-  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    if (regex[at] == '(') at = group_end(regex, at);
-    if (regex.substr(at).starts_with("\\.")) dot = at;
-  }
-  if (dot == npos || regex[dot + 2] == '?' || regex.find("\\Q") != npos) return {};
-  const std::string_view names = regex.substr(dot + 2, regex.size() - dot - 3);
-  const auto is_plain = [](char c) { return is_alphanumeric(c) || contains("|()?:", c); };
-  return std::all_of(names.begin(), names.end(), is_plain) ? regex.substr(dot) : "";
-}
-
-Pattern make_pattern(const std::string& text, bool ignore_case) {
+Pattern make_pattern(std::string text, bool ignore_case) {
   constexpr auto totals = std::to_array<std::string_view>(
       {"", "/", ".", ".*", ".+", "(.*)", "(.+)", "/.*", "/(.*)", "(/.*)"});
+  // RE2 spells these two otherwise than PCRE does.
+  for (std::size_t at = 0; (at = find_token(text, {"(?<"})) != npos;) text.insert(at + 2, "P");
+  for (std::size_t at = 0; (at = find_token(text, {"\\Z"})) != npos;) text.replace(at, 2, "$");
   Pattern pattern{text, ignore_case, config::Regex(text, ignore_case)};
-  pattern.suffix = literal_ending(text);
-  if (const std::string_view test = extension_test(text); !test.empty())
-    pattern.extensions.emplace(test, ignore_case);
   std::string_view rest = text;
   const bool is_anchored = rest.starts_with('^');
   rest.remove_prefix(is_anchored ? 1 : 0);
   const bool ends_open = rest.ends_with("*$") || rest.ends_with("+$") || rest.ends_with(")$");
-  pattern.is_total = std::count(totals.begin(), totals.end(),
-                                rest.substr(0, rest.size() - (ends_open ? 1 : 0))) > 0;
+  pattern.is_total =
+      std::ranges::count(totals, rest.substr(0, rest.size() - (ends_open ? 1 : 0))) > 0;
   if (!is_anchored || has_top_level_choice(text)) return pattern;
-  pattern.prefix = take_literal(rest);
-  if (rest == "$") pattern.literal = pattern.prefix;
-  if (ignore_case) {
-    std::string& prefix = pattern.prefix;
-    prefix.erase(std::find_if(prefix.begin(), prefix.end(),
-                              [](char c) { return is_alphanumeric(c) || !is_ascii(c); }),
-                 prefix.end());
-  }
+  std::string& prefix = pattern.prefix = take_literal(rest);
+  if (rest == "$") pattern.literal = prefix;
+  const auto has_case = [](char c) { return is_alphanumeric(c) || !is_ascii(c); };
+  if (ignore_case) prefix.erase(std::ranges::find_if(prefix, has_case), prefix.end());
   return pattern;
-}
-
-/// Matches just where `literal` does not come next.
-std::string anything_but(std::string_view literal) {
-  std::string regex;
-  for (const char& c : literal) {
-    if (!is_ascii(c)) throw Untranslatable("RE2 has no lookaround");
-    regex += fmt::format("(?:$|[^{}]", regex_escaped({&c, 1}));
-    if (&c != &literal.back()) regex += '|' + regex_escaped({&c, 1});
-  }
-  return regex + std::string(literal.size(), ')');
 }
 
 /// A lookahead at a fixed place in the path is the same as a second expression.
-Pattern translate_lookahead(std::string_view text, std::size_t at, bool ignore_case) {
-  const std::size_t end = group_end(text, at);
-  const Untranslatable failure("RE2 has no lookaround, and this one cannot be written without");
-  if (end == npos || text[at + 2] == '<' || has_top_level_choice(text))
-    throw Untranslatable(failure);
-  const std::string before(text.substr(0, at));
-  const std::string inner(text.substr(at + 3, end - at - 3));
-  const std::string after(text.substr(end + 1));
-  const bool is_negative = text[at + 2] == '!';
-  std::string_view rest = std::string_view(before).substr(before.starts_with('^') ? 1 : 0);
-  take_literal(rest);
-  if (!rest.empty() || after.find_first_of("*+?{") == 0) throw Untranslatable(failure);
+Pattern split_lookahead(const std::string& pcre, std::size_t at, bool ignore_case) {
+  const std::string before = pcre.substr(0, at);
+  const std::string group(first_atom(std::string_view(pcre).substr(at)));
+  const std::string after = pcre.substr(at + group.size());
   // Other paths that this would take for dotfiles are hidden by baton anyway.
-  const bool is_for_dotfiles = before == "/\\." && inner.starts_with("well-known") && is_negative;
-  if (!before.starts_with('^') && !is_for_dotfiles) {
-    rest = inner;
-    const std::string literal = take_literal(rest);
-    if (!is_negative || !rest.empty() || literal.empty() || !(after.empty() || after == ".*")) {
-      throw Untranslatable(failure);
-    }
-    return make_pattern(before + anything_but(literal), ignore_case);
+  const bool is_for_dotfiles = before == "/\\." && group.starts_with("(?!well-known");
+  const std::string start = (is_for_dotfiles ? "^" : "") + before;
+  std::string_view rest = std::string_view(start).substr(start.empty() ? 0 : 1);
+  take_literal(rest);
+  if (!start.starts_with('^') || !rest.empty() || group[2] == '<' || has_top_level_choice(pcre) ||
+      after.find_first_of("*+?{") == 0 || find_lookaround(group.substr(1) + after) != npos) {
+    throw Untranslatable("RE2 has no lookaround, and this one cannot be written without");
   }
-  auto second = std::make_shared<Pattern>(
-      make_pattern(fmt::format("{}{}{}", is_for_dotfiles ? "^" : "", before,
-                               has_top_level_choice(inner) ? "(?:" + inner + ')' : inner),
-                   ignore_case));
+  const auto second =
+      std::make_shared<Pattern>(make_pattern(start + "(?:" + group.substr(3), ignore_case));
   // Later groups keep their numbers.
   std::string groups;
-  for (int number = 1; contains(after, '(') && second->regex.has_group(std::to_string(number));
-       ++number)
-    groups += "()";
+  for (int number = 1; second->regex.has_group(std::to_string(number)); ++number) groups += "()";
   Pattern pattern = make_pattern(before + groups + after, ignore_case);
   pattern.is_total = false;
   pattern.literal.clear();
-  pattern.lookahead = std::move(second);
-  pattern.is_lookahead_negative = is_negative;
+  pattern.lookahead = second;
+  pattern.is_lookahead_negative = group[2] == '!';
   return pattern;
+}
+
+/// A final .* asks for nothing, and a final .+ for one character.
+std::string without_open_end(std::string regex) {
+  static const config::Regex open_end(R"((^|[^\\])(\.[*+]|\([^()|\\]*\.[*+]\))\$?$)");
+  if (regex.ends_with("(/.*)?$")) regex.replace(regex.rfind('('), npos, "(/|$)");
+  if (!open_end.matches(regex)) return regex;
+  const std::size_t dot = regex.rfind('.');
+  return regex.substr(0, regex[dot + 1] == '+' ? dot + 1 : dot) +
+         (regex.find(')', dot) != npos ? ")" : "");
+}
+
+/// Matches the end of whatever `whole` matches, since each character may also lie before the start
+/// of the text. A NUL, which no path has, stands for $.
+std::string regex_for_ends(const std::string& whole) {
+  static const config::Regex unusual(R"(\\[0-9xpPQbBzAC]|\{[^0-9]|\(\?[a-z]*m)");
+  if (unusual.matches(whole)) return "";
+  const std::string closed = without_open_end(whole);
+  std::string text;
+  for (std::string_view rest = closed; !rest.empty();) {
+    const std::size_t size = rest.starts_with("(?")  ? rest.find_first_of(":>)") + 1
+                             : rest.starts_with('{') ? std::min(rest.find('}'), rest.size() - 1) + 1
+                                                     : next_token(rest, 0);
+    const std::string token(rest.substr(0, size));
+    text += token == "$" ? "\\x00" : contains("()|*+?{^", token[0]) ? token : "(?:^|" + token + ')';
+    rest.remove_prefix(token.size());
+  }
+  return "(?:" + text + ")$";
+}
+
+/// The part of a regex up to the last slash that every match has, or empty.
+std::string up_to_last_slash(std::string_view regex) {
+  std::size_t size = 0;
+  for (std::size_t at = 0; at < regex.size() && !has_top_level_choice(regex);) {
+    const std::string_view atom = first_atom(regex.substr(at));
+    at += atom.size();
+    if (atom == "/" && regex.find_first_of("*?{", at) != at) size = at;
+  }
+  return std::string(regex.substr(0, size));
+}
+
+/// The size of the longest start of `ending` with which `text` ends.
+std::size_t overlap(std::string_view text, std::string_view ending) {
+  while (!text.ends_with(ending)) ending.remove_suffix(1);
+  return ending.size();
 }
 
 bool are_compatible(std::string_view one, std::string_view other) {
@@ -187,23 +159,14 @@ bool are_compatible(std::string_view one, std::string_view other) {
 
 }  // namespace
 
-std::size_t group_end(std::string_view regex, std::size_t open) {
-  std::size_t depth = 0;
-  for (std::size_t at = open; at < regex.size(); at = next_token(regex, at)) {
-    if (regex[at] == '(') ++depth;
-    if (regex[at] == ')' && --depth == 0) return at;
-  }
-  return npos;
-}
-
-std::pair<std::string_view, std::string_view> split_at_last_slash(std::string_view regex) {
-  std::size_t cut = 0;
-  if (has_top_level_choice(regex)) return {{}, regex};
-  for (std::size_t at = 0; at < regex.size(); at = next_token(regex, at)) {
-    if (regex[at] == '(') at = group_end(regex, at);
-    if (regex[at] == '/' && regex.substr(at + 1).find_first_of("*+?{") != 0) cut = at + 1;
-  }
-  return {regex.substr(0, cut), regex.substr(cut)};
+std::string_view first_atom(std::string_view regex) {
+  std::size_t at = 0;
+  int depth = 0;
+  do {
+    depth += regex[at] == '(' ? 1 : regex[at] == ')' ? -1 : 0;
+    at = next_token(regex, at);
+  } while (depth > 0 && at < regex.size());
+  return regex.substr(0, at);
 }
 
 std::string regex_escaped(std::string_view literal) {
@@ -213,44 +176,54 @@ std::string regex_escaped(std::string_view literal) {
 }
 
 bool Pattern::matches(std::string_view path) const {
+  // A list of redirects may have thousands of patterns, and these tests rule out nearly all.
+  if (!path.starts_with(prefix) || (!literal.empty() && literal.size() != path.size()))
+    return false;
   return regex.matches(path) && (!lookahead || lookahead->matches(path) != is_lookahead_negative);
+}
+
+bool Pattern::may_end_in(std::string_view end, std::size_t least) const {
+  if (!literal.empty()) return lower_case(literal).ends_with(lower_case(end));
+  if (!end_regex) end_regex.emplace(regex_for_ends(text), ignores_case);
+  const std::string closed =
+      std::string(end) + std::string(static_cast<std::size_t>(std::ranges::count(text, '$')), '\0');
+  for (std::size_t size = least; size <= closed.size(); ++size) {
+    if (end_regex->matches(closed.substr(0, size))) return true;
+  }
+  return false;
 }
 
 PatternPointer Patterns::compile(const std::string& pcre, bool ignore_case) {
   PatternPointer& pattern = compiled_[{pcre, ignore_case}];
   if (pattern) return pattern;
-  const std::string text = respelled(pcre);
-  const std::size_t at = find_lookaround(pcre) == npos ? npos : find_lookaround(text);
-  return pattern =
-             std::make_shared<Pattern>(at == npos ? make_pattern(text, ignore_case)
-                                                  : translate_lookahead(text, at, ignore_case));
+  const std::size_t at = find_lookaround(pcre);
+  return pattern = std::make_shared<Pattern>(at == npos ? make_pattern(pcre, ignore_case)
+                                                        : split_lookahead(pcre, at, ignore_case));
 }
 
-PatternPointer Patterns::widen(const std::string& pcre, bool ignore_case) {
+PatternPointer Patterns::widen(const std::string& pcre, bool ignore_case) try {
   std::string text = pcre;
-  for (std::size_t at = 0; (at = find_lookaround(text)) != npos && group_end(text, at) != npos;) {
-    text.replace(at, group_end(text, at) + 1 - at, "(?:)");
+  for (std::size_t at = 0; (at = find_lookaround(text)) != npos;) {
+    text.replace(at, first_atom(std::string_view(text).substr(at)).size(), "(?:)");
   }
-  try {
-    return compile(text, ignore_case);
-  } catch (const Untranslatable&) {
-    if (!text.starts_with('^') || has_top_level_choice(text)) return compile("^");
-    std::string_view rest = std::string_view(text).substr(1);
-    std::string literal = take_literal(rest);
-    literal.erase(std::find_if_not(literal.begin(), literal.end(), is_ascii), literal.end());
-    return compile('^' + regex_escaped(literal), ignore_case);
-  }
+  return compile(text, ignore_case);
+} catch (const Untranslatable&) {
+  if (!pcre.starts_with('^') || has_top_level_choice(pcre)) return compile("^");
+  std::string_view rest = std::string_view(pcre).substr(1);
+  std::string literal = take_literal(rest);
+  literal.erase(std::ranges::find_if_not(literal, is_ascii), literal.end());
+  return compile('^' + regex_escaped(literal), ignore_case);
 }
 
 bool Match::require_prefix(const std::string& text) {
   if (prefix.starts_with(text)) return true;
-  if (is_exact || !text.starts_with(prefix) || !are_compatible(text, known_prefix())) return false;
+  if (is_exact || !are_compatible(text, known_prefix())) return false;
   prefix = text;
   return true;
 }
 
 bool Match::require_path(const std::string& path) {
-  if (!may_match({.prefix = path, .is_constant = true})) return false;
+  if (!takes(path)) return false;
   prefix = path;
   is_exact = true;
   regexes.clear();
@@ -262,8 +235,11 @@ bool Match::require(const PatternPointer& pattern) {
   if (is_exact) return pattern->matches(prefix);
   if (!are_compatible(pattern->prefix, known_prefix())) return false;
   if (!pattern->literal.empty() && !pattern->ignores_case) return require_path(pattern->literal);
-  if (!pattern->is_total && std::count(regexes.begin(), regexes.end(), pattern) == 0)
-    regexes.push_back(pattern);
+  if (pattern->is_total || std::ranges::count(regexes, pattern) > 0) return true;
+  if (pattern->lookahead) {
+    (pattern->is_lookahead_negative ? exceptions : regexes).push_back(pattern->lookahead);
+  }
+  regexes.push_back(pattern);
   return true;
 }
 
@@ -271,16 +247,14 @@ bool Match::exclude(const PatternPointer& pattern) {
   if (is_exact) return !pattern->matches(prefix);
   if (!are_compatible(pattern->prefix, known_prefix())) return true;
   if (pattern->lookahead) throw Untranslatable("a lookahead cannot be negated");
-  exceptions.push_back(pattern);
+  if (std::ranges::count(exceptions, pattern) == 0) exceptions.push_back(pattern);
   return !pattern->is_total;
 }
 
 bool Match::require(const Match& other) {
   return (other.is_exact ? require_path(other.prefix) : require_prefix(other.prefix)) &&
-         std::all_of(other.regexes.begin(), other.regexes.end(),
-                     [&](auto& one) { return require(one); }) &&
-         std::all_of(other.exceptions.begin(), other.exceptions.end(),
-                     [&](auto& one) { return exclude(one); });
+         std::ranges::all_of(other.regexes, [&](auto& one) { return require(one); }) &&
+         std::ranges::all_of(other.exceptions, [&](auto& one) { return exclude(one); });
 }
 
 void Match::require_header(const std::string& name, const std::string& regex) {
@@ -291,49 +265,66 @@ void Match::require_header(const std::string& name, const std::string& regex) {
 
 void Match::exclude_header(const std::string& name, const std::string& regex) {
   const auto [entry, is_new] = header_exceptions.try_emplace(name, regex);
-  if (is_new) return;
-  const std::string both = fmt::format("(?:{})|(?:{})", entry->second, regex);
-  const config::Regex checked(both);
-  entry->second = both;
+  if (!is_new) entry->second = fmt::format("(?:{})|(?:{})", entry->second, regex);
+  const config::Regex checked(entry->second);
 }
 
-bool Match::covers(const Shape& shape) const {
+bool Match::takes(const std::string& path) const {
+  const auto matches = [&](const PatternPointer& pattern) { return pattern->matches(path); };
+  return (is_exact ? path == prefix : path.starts_with(prefix)) &&
+         std::ranges::all_of(regexes, matches) && std::ranges::none_of(exceptions, matches);
+}
+
+bool Match::covers(const Match& other) const {
   if (has_headers()) return false;
-  if (shape.is_constant) return may_match(shape);
-  return !is_exact && regexes.empty() && exceptions.empty() && shape.prefix.starts_with(prefix);
+  if (other.is_exact) return takes(other.prefix);
+  return !is_exact && regexes.empty() && exceptions.empty() &&
+         other.known_prefix().starts_with(prefix);
 }
 
-bool Match::may_match(const Shape& shape) const {
-  if (shape.is_constant) {
-    const auto matches = [&](const PatternPointer& pattern) {
-      return pattern->matches(shape.prefix);
-    };
-    return (is_exact ? shape.prefix == prefix : shape.prefix.starts_with(prefix)) &&
-           std::all_of(regexes.begin(), regexes.end(), matches) &&
-           std::none_of(exceptions.begin(), exceptions.end(), matches);
-  }
-  if (is_exact) return prefix.starts_with(shape.prefix) && prefix.ends_with(shape.suffix);
-  const bool shows_extension = shape.suffix.find_first_of("./") != npos;
-  const std::string ending = lower_case(shape.suffix);
-  return are_compatible(known_prefix(), shape.prefix) &&
-         std::none_of(regexes.begin(), regexes.end(), [&](const PatternPointer& pattern) {
-           if (!ending.ends_with(pattern->suffix) && !pattern->suffix.ends_with(ending))
-             return true;
-           return shows_extension && pattern->extensions &&
-                  !pattern->extensions->matches(shape.suffix);
-         });
+bool Match::may_overlap(const Match& other) const {
+  if (is_exact) return other.takes(prefix);
+  if (other.is_exact) return takes(other.prefix);
+  return are_compatible(known_prefix(), other.known_prefix());
 }
 
-std::string Match::known_prefix() const {
-  std::string longest = prefix;
+bool Match::may_end_with(const std::string& end) const {
+  if (is_exact) return prefix.ends_with(end);
+  return std::ranges::all_of(regexes, [&](auto& one) { return one->may_end_in(end, 0); });
+}
+
+bool Match::may_gain(const std::string& lead, const std::string& ending) const {
+  const auto gains = [&](auto& one) { return one->may_end_in(lead + ending, lead.size() + 1); };
+  const auto loses = [&](auto& one) { return one->may_end_in(lead, lead.size() + 1); };
+  return is_exact || overlap(prefix, lead + ending) > lead.size() ||
+         std::ranges::any_of(regexes, gains) || std::ranges::any_of(exceptions, loses);
+}
+
+bool Match::may_lose(const std::string& lead, const std::string& ending) const {
+  return is_exact || Match{"", false, exceptions, regexes}.may_gain(lead, ending);
+}
+
+Match Match::without_ending(const std::string& lead, const std::string& ending,
+                            Patterns& patterns) const {
+  const std::string& start = known_prefix();
+  Match paths{start.substr(0, start.size() - overlap(start, ending)), is_exact};
   for (const PatternPointer& pattern : regexes) {
-    if (pattern->prefix.size() > longest.size()) longest = pattern->prefix;
+    const std::string head = contains(ending, '/') ? "" : up_to_last_slash(pattern->text);
+    if (!pattern->may_end_in(lead + ending, lead.size() + 1)) {
+      paths.regexes.push_back(pattern);
+    } else if (head.size() > 1 && head != '^' + regex_escaped(paths.prefix)) {
+      paths.require(patterns.widen(head, pattern->ignores_case));
+    }
   }
-  return longest;
+  return paths;
 }
 
-bool Match::may_match_folder() const {
-  return may_match({.prefix = "/", .suffix = "/"});
+const std::string& Match::known_prefix() const {
+  const std::string* longest = &prefix;
+  for (const PatternPointer& pattern : regexes) {
+    if (pattern->prefix.size() > longest->size()) longest = &pattern->prefix;
+  }
+  return *longest;
 }
 
 }  // namespace baton::nginx

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "config/regex.hpp"
@@ -26,10 +25,13 @@ struct Pattern {
   bool is_total = false;               // Whether it is known to match every path.
   PatternPointer lookahead;            // RE2 has none, so this must match the path as well,
   bool is_lookahead_negative = false;  // or must not.
-  std::string suffix;                  // What every path that matches ends with, in lower case.
-  std::optional<config::Regex> extensions;  // Matches the extension of every such path.
+
+  mutable std::optional<config::Regex> end_regex;  // Made when `may_end_in` first needs it.
 
   bool matches(std::string_view path) const;
+  /// False only if no match ends in `end`, whatever comes before that, after its first `least`
+  /// characters. A final $ counts as one more character.
+  bool may_end_in(std::string_view end, std::size_t least) const;
   /// With its case as a flag in the text.
   std::string standalone() const { return (ignores_case ? "(?i)" : "") + text; }
 };
@@ -47,21 +49,8 @@ class Patterns {
 };
 
 std::string regex_escaped(std::string_view literal);
-/// Cuts a regex after the last slash that every match must have. The first part is empty if there
-/// is no such slash.
-std::pair<std::string_view, std::string_view> split_at_last_slash(std::string_view regex);
-/// The index of the ")" for the "(" at `open`, or npos.
-std::size_t group_end(std::string_view regex, std::size_t open);
-
-/// What is known of a path that a request is sent on to.
-struct Shape {
-  std::string prefix;
-  std::string suffix;
-  bool is_constant = false;     // Then `prefix` is all of it.
-  bool adds_extension = false;  // Whether it is the request's own path, and then a dot and more.
-
-  bool operator==(const Shape&) const = default;
-};
+/// The escape, character class, whole group or single character at the start of `regex`.
+std::string_view first_atom(std::string_view regex);
 
 struct Match {
   std::string prefix = "/";
@@ -83,13 +72,23 @@ struct Match {
   void exclude_header(const std::string& name, const std::string& regex);
 
   bool has_headers() const { return !headers.empty() || !header_exceptions.empty(); }
-  /// Whether it takes every request for every path of that shape.
-  bool covers(const Shape& shape) const;
-  /// False only if it takes no path of that shape.
-  bool may_match(const Shape& shape) const;
+  /// Whether it takes the path, with the right headers.
+  bool takes(const std::string& path) const;
+  /// Whether it is known to take every request for the paths of `other`.
+  bool covers(const Match& other) const;
+  /// False only if no path is in both.
+  bool may_overlap(const Match& other) const;
+  /// False only if none of its paths ends so.
+  bool may_end_with(const std::string& end) const;
+  /// For paths that end with `lead`: false only if adding `ending` takes none into the set,
+  bool may_gain(const std::string& lead, const std::string& ending) const;
+  /// or none out of it.
+  bool may_lose(const std::string& lead, const std::string& ending) const;
+  /// At least the paths that are in the set once `ending` is added.
+  Match without_ending(const std::string& lead, const std::string& ending,
+                       Patterns& patterns) const;
   /// The longest text that all its paths are known to start with.
-  std::string known_prefix() const;
-  bool may_match_folder() const;
+  const std::string& known_prefix() const;
   bool operator==(const Match&) const = default;
 };
 

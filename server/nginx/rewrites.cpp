@@ -1,16 +1,14 @@
 #include "server/nginx/rewrites.hpp"
 
 #include <algorithm>
-#include <map>
-#include <set>
 #include <span>
 #include <utility>
 
 #include "core/text.hpp"
 #include "server/nginx/conditions.hpp"
+#include "server/nginx/files.hpp"
 #include "server/nginx/guards.hpp"
 #include "server/nginx/outcomes.hpp"
-#include "server/nginx/templates.hpp"
 
 namespace baton::nginx {
 namespace {
@@ -22,8 +20,7 @@ bool is_url(std::string_view text) {
 }
 
 bool is_step(const Directive& directive) {
-  return directive.name == "set" || directive.name == "if" || directive.name == "rewrite" ||
-         directive.name == "return" || directive.name == "break";
+  return is_among(directive.name, "set if rewrite return break");
 }
 
 /// The directives that are still to come: those of an `if`, and then those after it.
@@ -41,20 +38,19 @@ struct Steps {
 };
 
 bool is_about_reply(const Directive& step) {
-  return step.name == "add_header" || step.name == "expires" || step.name == "access_log" ||
-         step.name == "limit_rate" || is_tuning(step);
+  return is_among(step.name, "add_header expires access_log limit_rate") || is_tuning(step);
 }
 
 /// Whether an `if` does no more than set variables and headers.
 bool is_harmless(const Directive& block) {
-  return std::all_of(block.children.begin(), block.children.end(), [](const Directive& child) {
+  return std::ranges::all_of(block.children, [](const Directive& child) {
     return child.name == "set" || is_about_reply(child);
   });
 }
 
 /// Whether the requests for which an `if` does not hold are the only ones that can get a file.
-bool only_answers(const Directive& block) {
-  return std::all_of(block.children.begin(), block.children.end(), [](const Directive& child) {
+bool always_answers(const Directive& block) {
+  return std::ranges::all_of(block.children, [](const Directive& child) {
     const bool redirects = child.has_arg("permanent") || child.has_arg("redirect");
     return child.name == "return" || (child.name == "rewrite" && redirects) ||
            is_about_reply(child);
@@ -65,256 +61,234 @@ std::string variable_set_by(const Directive& step) {
   return lower_case(step.arg(0).substr(step.arg(0).empty() ? 0 : 1));
 }
 
+std::string next_step(Steps steps) {
+  while (const Directive* step = steps.take()) {
+    if (is_step(*step)) return step->name;
+  }
+  return "";
+}
+
+/// Whether the new config would be the same without this `if`.
+bool is_idle(const Directive& block, const Context& context) {
+  if (block.args.back().find("(?<") != std::string::npos) return false;  // A group sets a variable.
+  return std::ranges::all_of(block.children, [&](const Directive& child) {
+    if (child.name != "set") return is_left_out(child);
+    const std::string name = variable_set_by(child);
+    return !context.readers.contains(name) && !is_among(name, "limit_rate args");
+  });
+}
+
+bool mentions_image_format(const Directive& directive) {
+  const std::string text = lower_case(directive.text());
+  return text.find("webp") != text.npos || text.find("avif") != text.npos ||
+         std::ranges::any_of(directive.children, mentions_image_format);
+}
+
+/// In nginx a variable keeps its value through a rewrite, but in baton a new path starts afresh.
+bool carries_variable(const Progress& at, const Locations& locations) {
+  const auto is_elsewhere = [&](const Directive* block) {
+    return std::ranges::count(at.origins, block) == 0 &&
+           std::ranges::count(locations.in_order, block, &Location::block) > 0;
+  };
+  return std::ranges::any_of(at.own_variables, [&](const std::string& name) {
+    const auto readers = at.context->readers.find(name);
+    return readers != at.context->readers.end() &&
+           std::ranges::any_of(readers->second, is_elsewhere);
+  });
+}
+
+/// Whether all the steps after a rewrite are rewrites that cannot match its new path.
+bool rest_is_apart(const Progress& at, const Directive& step, Steps rest) try {
+  Route route{.match = at.match};
+  const Match paths = route.paths_of(path_for(route, at.expand(step.arg(1)), step, at));
+  while (const Directive* later = rest.take()) {
+    if (!is_step(*later)) continue;
+    if (later->name != "rewrite" || Match(paths).require(at.compile(later->arg(0)))) return false;
+  }
+  return true;
+} catch (const Untranslatable&) {
+  return false;
+}
+
+void set(Progress& at, const Directive& step) {
+  const std::string name = variable_set_by(step);
+  if (!at.match.covers({}) || at.is_in_location) at.own_variables.insert(name);
+  Text value{{Piece::Kind::unknown, name}};
+  at.report().attempt(step, [&] {
+    if (is_among(name, "limit_rate args")) throw Untranslatable("baton has no such variable");
+    value = at.expand(step.arg(1));
+  });
+  at.variables[name] = std::move(value);
+}
+
+void note_uri_guard(Progress& at, const Directive& block) {
+  if (std::ranges::all_of(block.children, is_about_reply) ||
+      !at.reads_request_uri(condition_of(block).front())) {
+    return;
+  }
+  State anywhere = at;
+  anywhere.match = {};
+  try {
+    if (!always_answers(block)) return at.uri_guards.push_back({&block});
+    for (const State& state : cases_of_if(block, anywhere)) {
+      at.uri_guards.push_back({&block, state.match});
+    }
+  } catch (const Untranslatable&) {
+    at.uri_guards.push_back({&block});
+  }
+}
+
 class Walk {
  public:
-  Walk(const Locations& locations, Context& context)
-      : locations_(locations), context_(context), outcomes_(locations, context) {}
-
-  Routes run(const Directive& server, const State& state) {
-    for (const Location& location : locations_.in_order)
-      note_reads(*location.block, *location.block);
-    follow({state, {&server}}, {server.children});
-    return outcomes_.take();
-  }
-
- private:
-  void note_reads(const Directive& block, const Directive& location) {
-    for (const Directive& child : block.children) {
-      context_.spend(1 + child.args.size());
-      if (child.name == "location") continue;
-      for (std::size_t i = child.name == "set" ? 1 : 0; i < child.args.size(); ++i) {
-        for (const std::string& name : variables_in(child.args[i]))
-          readers_[name].insert(&location);
-      }
-      note_reads(child, location);
-    }
-  }
-
-  /// In nginx a variable keeps its value through a rewrite, but in baton a new path starts afresh.
-  bool carries_variable(const Progress& at) {
-    context_.spend(at.own_variables.size() * at.origins.size());
-    return std::any_of(at.own_variables.begin(), at.own_variables.end(),
-                       [&](const std::string& name) {
-                         const auto is_elsewhere = [&](const Directive* location) {
-                           return std::count(at.origins.begin(), at.origins.end(), location) == 0;
-                         };
-                         const std::set<const Directive*>& readers = readers_[name];
-                         return std::any_of(readers.begin(), readers.end(), is_elsewhere);
-                       });
-  }
+  explicit Walk(const Locations& locations) : locations_(locations) {}
 
   void follow(Progress at, Steps steps) {
+    at.context->count_case(1 + at.match.headers.size() + at.match.header_exceptions.size());
     while (const Directive* step = steps.take()) {
-      context_.spend(10);
       if (step->name == "break") break;
       if (step->name == "set") set(at, *step);
-      if (step->name == "return") return answer(at, *step);
+      if (step->name == "return") return give_return(at, *step);
       if (step->name == "rewrite" && !rewrite(at, *step, steps)) return;
       if (step->name == "if" && !branch(at, *step, steps)) return;
     }
-    finish(at);
+    at.is_in_location ? add(serve(at, locations_)) : choose_location(at);
   }
 
-  void finish(const Progress& at) {
-    if (at.is_in_location) return outcomes_.serve(at);
+  Routes routes;
+
+ private:
+  void add(Routes more) { std::ranges::move(more, std::back_inserter(routes)); }
+
+  void choose_location(Progress at) {
+    at.is_in_location = true;
     for (const Location& location : locations_.in_order) {
-      context_.spend(50 + location.match.exceptions.size());
+      if (!at.match.may_overlap(location.match)) continue;
       Progress inner = at;
-      inner.is_in_location = true;
       inner.origins.push_back(location.block);
-      inner.state.scope = location.scope;
-      if (!inner.state.match.require(location.match)) continue;
-      for (const PatternPointer& pattern : location.patterns) inner.state.bind_captures(pattern);
-      const bool takes_all = inner.state.match == at.state.match;
+      inner.scope = location.scope;
+      if (!inner.match.require(location.match)) continue;
+      for (const PatternPointer& pattern : location.patterns) inner.bind_captures(pattern);
       if (location.is_widened) {
-        outcomes_.refuse(inner, *location.block);
-      } else if (limits_get(location.scope)) {
-        outcomes_.serve(inner);
+        add({refusal(inner, *location.block)});
       } else {
-        follow(std::move(inner), {location.block->children});
+        follow(inner, limits_get(location.scope) ? Steps() : Steps{location.block->children});
       }
-      if (takes_all) return;
+      if (inner.match == at.match) return;
     }
-    Progress rest = at;
-    rest.is_in_location = true;
-    outcomes_.serve(rest);
+    add(serve(at, locations_));
   }
 
-  void set(Progress& at, const Directive& step) {
-    State& state = at.state;
-    const std::string name = variable_set_by(step);
-    if (!state.match.covers({"/"}) || at.is_in_location) at.own_variables.insert(name);
-    Text value{{Piece::Kind::unknown, name}};
-    context_.report.attempt(step, [&] {
-      if (name == "limit_rate" || name == "args")
-        throw Untranslatable("baton has no such variable to set");
-      value = expand(step.arg(1), state, context_);
-    });
-    context_.spend(state.variables.size());
-    state.variables[name] = std::move(value);
-  }
-
-  void answer(Progress at, const Directive& step) {
+  void give_return(Progress at, const Directive& step) {
     at.origins.push_back(&step);
     if (step.args.size() == 1 && is_url(step.arg(0)))
-      return outcomes_.answer(at, step, 302, step.arg(0));
+      return add(answer(at, step, 302, step.arg(0)));
     const std::uint64_t status = parse_number(step.arg(0)).value_or(1000);
     if (status > 999) step.fail("this is no status");
-    outcomes_.answer(at, step, static_cast<int>(status), step.args.size() > 1 ? step.arg(1) : "");
+    add(answer(at, step, static_cast<int>(status), step.args.size() > 1 ? step.arg(1) : ""));
   }
 
   /// Returns whether any requests are left for the steps after it.
   bool rewrite(Progress& at, const Directive& step, const Steps& rest) {
-    PatternPointer pattern;
-    const bool compiles =
-        context_.report.attempt(step, [&] { pattern = context_.patterns.compile(step.arg(0)); });
-    if (!compiles) pattern = context_.patterns.widen(step.arg(0), false);
-    context_.spend(50 + at.state.variables.size());
-    Progress inner = at;
-    inner.origins.push_back(&step);
-    at.state.forget_captures();
-    if (!inner.state.match.require(pattern)) return true;
-    inner.state.bind_captures(pattern);
-    const bool takes_all = inner.state.match == at.state.match;
-
     const std::string& target = step.arg(1);
     const std::string flag = step.args.size() > 2 ? step.arg(2) : "";
-    if (!flag.empty() && flag != "last" && flag != "break" && flag != "redirect" &&
-        flag != "permanent")
+    if (!flag.empty() && !is_among(flag, "last break redirect permanent")) {
       step.fail("this is no flag");
+    }
+    PatternPointer pattern;
+    const bool compiles = at.report().attempt(step, [&] { pattern = at.compile(step.arg(0)); });
+    if (!compiles) pattern = at.context->patterns.widen(step.arg(0), false);
+    Progress inner = at;
+    inner.origins.push_back(&step);
+    at.forget_captures();
+    if (!inner.match.require(pattern)) return true;
+    inner.bind_captures(pattern);
+
+    const bool goes_on = at.is_in_location && flag.empty() && !next_step(rest).empty();
     if (!compiles) {
-      outcomes_.refuse(inner, step);
-    } else if (is_url(target) || flag == "redirect" || flag == "permanent") {
-      outcomes_.answer(inner, step, flag == "permanent" ? 301 : 302, target);
-    } else if (at.is_in_location &&
-               (flag == "break" || (flag.empty() && next_step(rest) == "break"))) {
-      serve_in_place(inner, step);
-    } else if (at.is_in_location && flag.empty() && !next_step(rest).empty() &&
-               !rest_is_apart(inner, step, rest)) {
-      context_.report.stop(step,
-                           "it has no flag, and a directive after it could act on the new path");
-      outcomes_.refuse(inner, step);
-    } else if (carries_variable(inner)) {
-      context_.report.stop(step, "another location reads a variable that was set before it");
-      outcomes_.refuse(inner, step);
+      add({refusal(inner, step)});
+    } else if (is_url(target) || is_among(flag, "redirect permanent")) {
+      add(answer(inner, step, flag == "permanent" ? 301 : 302, target));
+    } else if (goes_on ? next_step(rest) == "break" : at.is_in_location && flag == "break") {
+      inner.rewritten_by = &step;
+      const auto move = [&] {
+        inner.variables["uri"] = inner.expand(target.substr(0, target.find('?')));
+      };
+      add(at.report().attempt(step, move) ? serve(inner, locations_)
+                                          : Routes{refusal(inner, step)});
+    } else if (goes_on && !rest_is_apart(inner, step, rest)) {
+      at.report().stop(step, "it has no flag, and a directive after it could act on the new path");
+      add({refusal(inner, step)});
+    } else if (carries_variable(inner, locations_)) {
+      at.report().stop(step, "another location reads a variable that was set before it");
+      add({refusal(inner, step)});
     } else {
       // The new path may match the same regex, and must then find the guards that lie beneath.
-      outcomes_.rewrite(inner, step, target);
+      add({rewritten(inner, step)});
       return true;
     }
-    return !takes_all;
-  }
-
-  std::string next_step(Steps steps) {
-    while (const Directive* step = steps.take()) {
-      context_.spend(1);
-      if (is_step(*step)) return step->name;
-    }
-    return "";
-  }
-
-  /// Whether all later steps are rewrites that cannot match the path that `step` leads to.
-  bool rest_is_apart(const Progress& at, const Directive& step, Steps rest) try {
-    const Shape shape = as_site_path(expand(step.arg(1), at.state, context_), at.state).shape;
-    while (const Directive* later = rest.take()) {
-      context_.spend(10);
-      if (!is_step(*later)) continue;
-      if (later->name != "rewrite") return false;
-      Match match;
-      if (match.require(context_.patterns.compile(later->arg(0))) && match.may_match(shape))
-        return false;
-    }
-    return true;
-  } catch (const Untranslatable&) {
-    return false;
-  }
-
-  void serve_in_place(Progress at, const Directive& step) {
-    const bool is_translated = context_.report.attempt(step, [&] {
-      Text path = expand(step.arg(1).substr(0, step.arg(1).find('?')), at.state, context_);
-      at.state.variables["uri"] = std::move(path);
-    });
-    at.rewritten_by = &step;
-    is_translated ? outcomes_.serve(at) : outcomes_.refuse(at, step);
+    return inner.match != at.match;
   }
 
   /// Returns whether any requests are left for which the condition does not hold.
   bool branch(Progress& at, const Directive& block, const Steps& rest) {
-    const Scope scope = at.state.scope.enter(block, context_.report);
-    const bool has_only_files_after =
-        next_step(rest).empty() && (at.is_in_location || locations_.in_order.empty());
-    if (tests_for_missing_file(block) && has_only_files_after) {
+    const Scope scope = at.scope.enter(block, at.report());
+    if (tests_for_missing_file(block) && next_step(rest).empty() &&
+        (at.is_in_location || locations_.in_order.empty())) {
       at.if_missing = &block;
       return true;
     }
+    if (is_idle(block, *at.context)) return true;
     std::vector<State> cases;
-    const bool is_translated = context_.report.attempt(block, [&] {
-      if (at.origins.size() > max_origins)
-        throw Untranslatable("too many conditions come before it");
-      cases = cases_of_if(block, at.state, context_);
-    });
-    if (!is_translated) return skip_or_refuse(at, block);
+    try {
+      if (at.origins.size() > max_origins) throw Untranslatable("too many conditions come first");
+      cases = cases_of_if(block, at);
+    } catch (const Untranslatable& error) {
+      const char* hint = mentions_image_format(block) ? "; for image formats, set `variants`" : "";
+      at.report().stop(block, error.what() + std::string(hint));
+      return skip_or_refuse(at, block);
+    }
     note_uri_guard(at, block);
-    for (State& state : cases) {
-      context_.spend(100 + state.variables.size() + at.uri_guards.size());
-      const bool takes_all = state.match == at.state.match;
+    for (const State& state : cases) {
       Progress inner = at;
-      inner.state = std::move(state);
+      static_cast<State&>(inner) = state;
       inner.origins.push_back(&block);
       // In a server, an `if` has no settings of its own.
-      if (at.is_in_location || scope.obstacle != at.state.scope.obstacle) inner.state.scope = scope;
-      if (!at.is_in_location && scope.obstacle != at.state.scope.obstacle) {
-        outcomes_.refuse(inner, *scope.obstacle);
+      if (at.is_in_location) inner.scope = scope;
+      if (!at.is_in_location && scope.obstacle != at.scope.obstacle) {
+        add({refusal(inner, *scope.obstacle)});
       } else {
         follow(std::move(inner), {block.children, rest.own});
       }
-      if (takes_all) return false;
+      if (state.match == at.match) return false;
     }
-    if (std::any_of(block.args.begin(), block.args.end(),
-                    [](auto& word) { return contains(word, '~'); }))
-      at.state.forget_captures();
+    if (std::ranges::any_of(block.args, [](auto& word) { return contains(word, '~'); })) {
+      at.forget_captures();
+    }
     return true;
-  }
-
-  void note_uri_guard(Progress& at, const Directive& block) {
-    if (std::all_of(block.children.begin(), block.children.end(), is_about_reply) ||
-        !reads_request_uri(condition_of(block).front(), at.state, context_))
-      return;
-    if (!only_answers(block)) return at.uri_guards.push_back({&block});
-    State anywhere = at.state;
-    anywhere.match = {};
-    try {
-      for (const State& state : cases_of_if(block, anywhere, context_))
-        at.uri_guards.push_back({&block, state.match, true});
-    } catch (const Untranslatable&) {
-      at.uri_guards.push_back({&block});
-    }
   }
 
   bool skip_or_refuse(Progress& at, const Directive& block) {
     if (!is_harmless(block)) {
-      outcomes_.refuse(at, block);
+      add({refusal(at, block)});
       return false;
     }
     for (const Directive* step : children_named(block, "set")) {
       const std::string name = variable_set_by(*step);
       at.own_variables.insert(name);
-      at.state.variables[name] = {{Piece::Kind::unknown, name}};
+      at.variables[name] = {{Piece::Kind::unknown, name}};
     }
     return true;
   }
 
   const Locations& locations_;
-  Context& context_;
-  Outcomes outcomes_;
-  std::map<std::string, std::set<const Directive*>> readers_;  // Locations, by variable.
 };
 
 }  // namespace
 
-Routes routes_of(const Directive& server, const Locations& locations, const State& state,
-                 Context& context) {
-  return Walk(locations, context).run(server, state);
+Routes routes_of(const Directive& server, const Locations& locations, const State& state) {
+  Walk walk(locations);
+  walk.follow({state, {&server}}, {server.children});
+  return std::move(walk.routes);
 }
 
 }  // namespace baton::nginx

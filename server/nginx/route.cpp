@@ -1,31 +1,28 @@
 #include "server/nginx/route.hpp"
 
 #include <algorithm>
+#include <utility>
+
+#include "core/text.hpp"
 
 namespace baton::nginx {
 
-bool Route::has(const std::string& key, const std::string& toml) const {
-  const auto line = lines.find(key);
-  return line != lines.end() && line->second == key + " = " + toml;
-}
-
-bool Route::tries_folder() const {
-  return std::any_of(tries.begin(), tries.end(), [](auto& path) { return path.ends_with('/'); });
-}
-
-bool Route::sends_own_file() const {
-  return kind == Kind::files &&
-         (tries.empty() || std::count(tries.begin(), tries.end(), "{path}") > 0);
+bool Route::tries_path(std::string_view text) const {
+  return std::ranges::any_of(tries, [&](const Target& each) { return each.text == text; });
 }
 
 bool Route::has_passed(const UriGuard& guard) const {
-  return std::any_of(uri_guards.begin(), uri_guards.end(),
-                     [&](const UriGuard& own) { return own.origin == guard.origin; });
+  return std::ranges::count(uri_guards, guard.origin, &UriGuard::origin) > 0;
 }
 
-bool Route::has_headers_of(const Route& other) const {
-  return headers == other.headers && guarded_headers == other.guarded_headers &&
-         overlays == other.overlays;
+Match Route::paths_of(const Target& target) const {
+  const std::string& text = target.text;
+  if (text.starts_with("{path}")) {
+    if (!match.is_exact || text.find('{', 1) != text.npos) return {.prefix = match.known_prefix()};
+    return {match.prefix + text.substr(match.prefix.ends_with('/') && text[6] == '/' ? 7 : 6),
+            true};
+  }
+  return {text.substr(0, text.find('{')), !contains(text, '{')};
 }
 
 bool Route::narrow(const Match& other) {
@@ -37,9 +34,44 @@ bool Route::narrow(const Match& other) {
   return true;
 }
 
-void Route::refuse(const Directive& cause, int status) {
-  *this = {Kind::refusal, origins, &cause, precedes_locations, match};
-  set("status", std::to_string(status));
+void Route::refuse(const Directive& cause, int refusal) {
+  *this = {.outcome = Outcome::refusal,
+           .origins = origins,
+           .obstacle = &cause,
+           .precedes_locations = precedes_locations,
+           .match = match,
+           .status = refusal,
+           .error_pages = error_pages};
+}
+
+void Route::withdraw(const Target& target) {
+  if (next == target) next.reset();
+  if (outcome == Outcome::rewrite || (std::erase(tries, target) > 0 && tries.empty())) {
+    refuse(*target.origin);
+  }
+}
+
+Search::Search(const Route& route) : index(route.index) {
+  for (const Target& target : route.tries) tries.push_back(target.text);
+  if (route.tries_index) {
+    tries = std::exchange(index, {});
+    for (std::string& name : tries) name.insert(0, "{path}");
+  }
+  if (route.next) tries.push_back(route.next->text);
+  if (tries.size() > 1 && tries.front() == "{path}" && !contains(tries.back(), '{') &&
+      tries.back().ends_with(".html")) {
+    spa = tries.back();
+    tries.pop_back();
+  }
+  has_clean_urls = !route.needs_try && (tries == Names{"{path}", "{path}.html", "{path}/"} ||
+                                        tries == Names{"{path}", "{path}/", "{path}.html"});
+  const auto is_folder = [](const Target& target) { return target.text.ends_with('/'); };
+  if (has_clean_urls || tries == Names{"{path}", "{path}/"} ||
+      (tries.size() == 1 && !spa.empty())) {
+    tries.clear();
+  } else if (route.tries_path("{path}") && std::ranges::none_of(route.tries, is_folder)) {
+    index.clear();  // Without $uri/, nginx never looks for one.
+  }
 }
 
 }  // namespace baton::nginx

@@ -1,25 +1,31 @@
 #pragma once
 
 #include <map>
-#include <set>
+#include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "server/nginx/match.hpp"
-#include "server/nginx/syntax.hpp"
+#include "server/nginx/values.hpp"
 
 namespace baton::nginx {
 
-using Headers = std::vector<std::pair<std::string, std::string>>;
+struct Header {
+  std::string name;
+  std::string value;
+  bool is_always = true;  // Whether a refusal has it too.
+
+  bool operator==(const Header&) const = default;
+};
+
+using Headers = std::vector<Header>;
 
 /// Headers for some of a route's files, over the route's own.
 struct Overlay {
   const Directive* origin = nullptr;
-  std::vector<std::string> types;
+  Names types;
   PatternPointer names;  // In place of types.
   Headers headers;
-  Headers guarded_headers;
 
   bool operator==(const Overlay&) const = default;
 };
@@ -31,72 +37,107 @@ struct Root {
   bool operator==(const Root&) const = default;
 };
 
-/// Another path that a route sends requests on to.
-struct Lookup {
-  enum class Kind {
-    in_place,  // nginx looks for the file with the settings of the location that it is in.
-    fallback,  // nginx picks a location again, as it does for the other two.
-    error_page,
-    rewrite,
-  };
+/// A path or a URL that a request is sent on to, with baton's placeholders.
+struct Target {
+  std::string text;
+  const Directive* origin = nullptr;
 
-  Kind kind;
-  const Directive* origin;
-  Shape shape;
+  bool operator==(const Target& other) const { return text == other.text; }
+};
 
-  bool operator==(const Lookup&) const = default;
+struct Access {
+  std::string realm;
+  std::string users;  // Empty if there is no password.
+  std::optional<Names> allow;
+  Names deny;
+  std::string rate = "off";
+  std::uint64_t burst = 0;
+
+  bool keeps_some_out() const { return !users.empty() || allow || !deny.empty(); }
+  bool operator==(const Access&) const = default;
 };
 
 /// A test of $request_uri that can keep a request from its file. nginx tests the path that was
 /// asked for, even if the request has come from there to another location.
 struct UriGuard {
   const Directive* origin;
-  Match asked;            // The requests that it may stop.
-  bool is_exact = false;  // Whether it stops just those.
+  Match asked;  // The requests that it may stop.
 };
 
-/// All that happens to some requests. It does not depend on other routes, as a location does not.
-struct Route {
-  enum class Kind { files, answer, refusal, rewrite };
+enum class Outcome { files, answer, refusal, rewrite };
 
-  Kind kind = Kind::files;
+/// All that nginx does with some requests. It does not depend on other routes.
+struct Route {
+  Outcome outcome = Outcome::files;
   Directives origins;  // The blocks and directives that led here, from the outside in.
+  Directives notes;    // Those for whose sake it was split off another route.
   const Directive* obstacle = nullptr;  // What was stopped, if that is why it refuses.
   bool precedes_locations = false;      // Whether it comes from a server's own rewrite directives.
   Match match;
-  PatternPointer captures;
-
-  Root root;
-  std::vector<std::string> index;
-  std::vector<std::string> tries;
-  const Directive* tries_origin = nullptr;
-  std::string spa;
-  /// The lines of TOML for each other setting that matters here, by the name of the first key.
-  std::map<std::string, std::string> lines;
-  Headers headers;
-  std::set<std::string> not_always;  // In lower case, the headers that nginx keeps from errors.
-  Headers guarded_headers;
-  std::vector<Overlay> overlays;
-  std::map<int, std::string> error_pages;
-  std::vector<Lookup> lookups;
+  PatternPointer captures;           // The regex whose groups its targets use.
   std::vector<UriGuard> uri_guards;  // Those that its requests have come through.
 
-  void set(const std::string& key, const std::string& toml) { lines[key] = key + " = " + toml; }
-  bool has(const std::string& key, const std::string& toml) const;
+  int status = 0;
+  std::string redirect;
+  std::string body;
+  Root root;
+  Names index{"index.html"};
+  std::vector<Target> tries;   // nginx looks for these with the settings of this route.
+  std::optional<Target> next;  // A rewrite or a fallback, for which nginx picks a location again.
+  std::map<int, Target> error_pages;
+  bool needs_try = false;     // Whether `clean_urls` cannot stand for `tries`.
+  bool tries_index = false;   // Whether baton needs `try` to reach the index.
+  bool lifts_guards = false;  // Whether a rewrite undoes the guards of the routes beneath it.
+  bool has_listing = false;
+  bool is_internal = false;
+  bool compresses = true;
+  std::string default_type = "application/octet-stream";
+  std::string bandwidth = "off";
+  std::string access_log;  // Empty for that of the whole config.
+  Access access;
+  Headers headers;
+  std::vector<Overlay> overlays;
+
   const Directive& origin() const { return *origins.back(); }
-  bool is_internal() const { return has("internal", "true"); }
-  bool tries_folder() const;
+  /// Whether no request gets past it. baton skips a rewrite that it has used already.
+  bool takes_all() const { return outcome != Outcome::rewrite && match.covers({}); }
+  bool tries_path(std::string_view text) const;
   /// Whether it may send the file at the request's own path.
-  bool sends_own_file() const;
+  bool sends_own_file() const {
+    return outcome == Outcome::files && (tries.empty() || tries_path("{path}"));
+  }
+  /// Whether it sends the file at a path to any client that asks for it and passes the guards.
+  bool is_public() const { return sends_own_file() && !is_internal; }
+  /// Whether baton applies it to every path that a request visits.
+  bool is_guard() const {
+    return outcome == Outcome::refusal || (outcome == Outcome::answer && match.has_headers());
+  }
+  /// Whether entries of `try` can take the place of its index.
+  bool may_try_index() const {
+    return notes.empty() && (tries.empty() || (tries.size() == 2 && tries_path("{path}/")));
+  }
   bool has_passed(const UriGuard& guard) const;
-  bool has_headers_of(const Route& other) const;
+  /// At least the paths that `target` stands for in this route.
+  Match paths_of(const Target& target) const;
   /// Leaves it at least the requests that `other` takes too. False if there are none.
   bool narrow(const Match& other);
   /// Makes it refuse, in place of whatever it did.
-  void refuse(const Directive& cause, int status = 403);
+  void refuse(const Directive& cause, int refusal = 403);
+  /// Keeps requests from going on to `target`. The route refuses if that leaves it nothing to do.
+  void withdraw(const Target& target);
 };
 
 /// The first that matches a request decides.
 using Routes = std::vector<Route>;
+
+/// How baton looks for a route's files.
+struct Search {
+  Names index;
+  Names tries;
+  std::string spa;
+  bool has_clean_urls = false;
+
+  explicit Search(const Route& route);
+};
 
 }  // namespace baton::nginx

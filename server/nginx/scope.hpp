@@ -39,5 +39,7 @@ class Scope {
 
 /// Whether baton does without the directive, and answers the same.
 bool is_tuning(const Directive& directive);
+/// Whether it has no part in the new config, and refuses nothing either.
+bool is_left_out(const Directive& directive);
 
 }  // namespace baton::nginx

@@ -48,7 +48,7 @@ class Parser {
 
   void advance(std::size_t size) {
     const std::string_view passed = rest_.substr(0, size);
-    line_ += static_cast<std::size_t>(std::count(passed.begin(), passed.end(), '\n'));
+    line_ += static_cast<std::size_t>(std::ranges::count(passed, '\n'));
     rest_.remove_prefix(passed.size());
   }
 
@@ -136,7 +136,7 @@ const std::string& Directive::arg(std::size_t index) const {
 }
 
 bool Directive::has_arg(std::string_view word) const {
-  return std::find(args.begin(), args.end(), word) != args.end();
+  return std::ranges::find(args, word) != args.end();
 }
 
 std::string Directive::place() const {
@@ -147,7 +147,7 @@ std::string Directive::text() const {
   constexpr std::size_t max_size = 110;
   std::string words = name;
   for (auto word = args.begin(); word != args.end() && words.size() <= max_size; ++word) {
-    const bool needs_quotes = word->empty() || std::any_of(word->begin(), word->end(), is_space);
+    const bool needs_quotes = word->empty() || std::ranges::any_of(*word, is_space);
     words += *word == ")" ? ")" : needs_quotes ? " \"" + *word + '"' : ' ' + *word;
   }
   return printable(words, max_size);
@@ -167,6 +167,18 @@ Directives children_named(const Directive& block, std::string_view name) {
 
 Directive parse(const std::string& file, std::string_view text, std::size_t& count) {
   return Parser(file, text, count).parse_file();
+}
+
+bool is_among(std::string_view name, std::string_view list) {
+  while (!list.empty()) {
+    const std::string_view entry = take_until(list, ' ');
+    if (entry.starts_with('*') ? name.ends_with(entry.substr(1))
+        : entry.ends_with('*') ? name.starts_with(entry.substr(0, entry.size() - 1))
+                               : name == entry) {
+      return true;
+    }
+  }
+  return false;
 }
 
 bool is_text(std::string_view text) {

@@ -46,6 +46,8 @@ constexpr std::size_t max_nesting = 32;
 /// The file as a block. `count` counts the words of all files of one config, against a limit.
 Directive parse(const std::string& file, std::string_view text, std::size_t& count);
 
+/// `list` has names with spaces between them. A * at either end of one stands for any text.
+bool is_among(std::string_view name, std::string_view list);
 /// Whether `text` is UTF-8 with no control characters but tabs and line ends.
 bool is_text(std::string_view text);
 /// `text` as it can stand in one line of a message or a comment.

@@ -2,9 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
-#include <utility>
 
 #include "config/values.hpp"
 #include "core/text.hpp"
@@ -65,43 +63,6 @@ std::string log_target(const Directive& log) {
     throw Untranslatable("baton logs to files, stdout and stderr");
   }
   return accepted(config::as_log_target, file_path(default_prefix, name));
-}
-
-std::string toml_string(std::string_view text) {
-  const bool can_be_literal = !contains(text, '\'') && text.find("${") == text.npos &&
-                              std::none_of(text.begin(), text.end(), is_control);
-  const bool has_escapes = text.find_first_of("\\\"") != text.npos;
-  if (can_be_literal && has_escapes) return fmt::format("'{}'", text);
-  std::string quoted = config::quote(text);
-  // A final line break is common in a body, and reads better so.
-  if (text.ends_with('\n')) quoted.replace(quoted.size() - 7, 6, "\\n");
-  return quoted;
-}
-
-std::string toml_list(const std::vector<std::string>& texts) {
-  constexpr std::size_t width = 88;
-  std::string lines;
-  std::string line;
-  for (const std::string& text : texts) {
-    const std::string item = toml_string(text);
-    if (!line.empty() && line.size() + item.size() > width)
-      lines += "  " + std::exchange(line, {}) + ",\n";
-    line += (line.empty() ? "" : ", ") + item;
-  }
-  return lines.empty() ? '[' + line + ']' : fmt::format("[\n{}  {},\n]", lines, line);
-}
-
-std::string toml_key(const std::string& name) {
-  const auto is_bare = [](char c) { return is_alphanumeric(c) || c == '-' || c == '_'; };
-  return std::all_of(name.begin(), name.end(), is_bare) ? name : config::quote(name);
-}
-
-std::string toml_table(const std::vector<std::pair<std::string, std::string>>& entries) {
-  std::string line;
-  for (const auto& [name, value] : entries) {
-    line += fmt::format("{} {} = {}", line.empty() ? "" : ",", toml_key(name), toml_string(value));
-  }
-  return '{' + line + " }";
 }
 
 }  // namespace baton::nginx

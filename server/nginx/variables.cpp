@@ -28,21 +28,6 @@ void append(Text& text, const Text& more) {
   }
 }
 
-/// Takes the name off text that followed a "$".
-std::string take_name(std::string_view& rest) {
-  if (rest.starts_with('{')) {
-    rest.remove_prefix(1);
-    return lower_case(take_until(rest, '}'));
-  }
-  const auto is_in_name = [](char c) { return is_alphanumeric(c) || c == '_'; };
-  const auto size = !rest.empty() && is_digit(rest.front())
-                        ? 1
-                        : std::find_if_not(rest.begin(), rest.end(), is_in_name) - rest.begin();
-  const std::string_view name = rest.substr(0, static_cast<std::size_t>(size));
-  rest.remove_prefix(name.size());
-  return lower_case(name);
-}
-
 /// "user_agent" gives "User-Agent".
 std::string header_name(std::string name) {
   std::replace(name.begin(), name.end(), '_', '-');
@@ -63,41 +48,28 @@ Piece built_in(const std::string& name) {
   return {Kind::unknown, name};
 }
 
-Text expand_at(int depth, std::string_view source, const State& state, Context& context);
-
-Text look_up(int depth, const std::string& name, const State& state, Context& context) {
+Text look_up(int depth, const std::string& name, const State& state) {
   if (const auto bound = state.variables.find(name); bound != state.variables.end())
     return bound->second;
-  const auto found = context.maps.find(name);
-  if (found == context.maps.end()) return {built_in(name)};
+  const auto found = state.context->maps.find(name);
+  if (found == state.context->maps.end()) return {built_in(name)};
   const Map& map = found->second;
   if (depth > max_map_depth || !map.is_complete) return {{Kind::unknown, name}};
-  const auto subject = known_value(expand_at(depth + 1, map.source, state, context), state);
+  const auto subject = state.value_of(state.expand(map.source, depth + 1));
   if (!subject) return {{Kind::map, name}};
-  context.spend(map.entries.size() + 20);
+  if (depth > 0) state.context->count_case();
   for (const Map::Entry& entry : map.entries) {
     if (!entry.key.empty() && !equals_ignoring_case(entry.key, *subject)) continue;
-    const PatternPointer pattern = context.patterns.compile(entry.regex, entry.ignores_case);
+    const PatternPointer pattern = state.compile(entry.regex, entry.ignores_case);
     if (!pattern->matches(*subject)) continue;
     State inner = state;
     inner.bind_captures(pattern, &*subject);
-    return expand_at(depth + 1, entry.value, inner, context);
+    return inner.expand(entry.value, depth + 1);
   }
-  return expand_at(depth + 1, map.fallback, state, context);
+  return state.expand(map.fallback, depth + 1);
 }
 
-Text expand_at(int depth, std::string_view source, const State& state, Context& context) {
-  Text text;
-  while (contains(source, '$')) {
-    context.spend(10);
-    append(text, literal(std::string(take_until(source, '$'))));
-    append(text, look_up(depth, take_name(source), state, context));
-  }
-  append(text, literal(std::string(source)));
-  return text;
-}
-
-std::optional<std::string> value_of(const Piece& piece, const State& state) {
+std::optional<std::string> value_of_piece(const Piece& piece, const State& state) {
   if (piece.kind == Kind::literal) return piece.text;
   if (piece.kind == Kind::host && !state.host.empty()) return state.host;
   if (piece.kind == Kind::path && state.match.is_exact) return state.match.prefix;
@@ -138,12 +110,12 @@ void assume_of_header(const Piece& piece, const Test& test, Match& match) {
 /// Narrows `state` to where the test holds. False if it never does.
 bool assume(const Text& subject, const Test& test, State& state) {
   const bool binds = !test.is_negated && !test.equal;
-  if (const auto value = known_value(subject, state)) {
+  if (const auto value = state.value_of(subject)) {
     if (binds) state.bind_captures(test.pattern, &*value);
     return test.pattern->matches(*value) != test.is_negated;
   }
   const auto is_open = [](const Piece& each) { return each.kind != Kind::literal; };
-  const Piece& piece = *std::find_if(subject.begin(), subject.end(), is_open);
+  const Piece& piece = *std::ranges::find_if(subject, is_open);
   if (subject.size() > 1) refuse_variable(piece);
   if (piece.kind == Kind::path || piece.kind == Kind::request_uri) {
     if (binds) state.bind_captures(test.pattern);
@@ -151,7 +123,7 @@ bool assume(const Text& subject, const Test& test, State& state) {
                                     : assume_of_request_uri(test, state.match);
   }
   if (piece.kind != Kind::header && piece.kind != Kind::host) refuse_variable(piece);
-  if (piece.kind == Kind::host && test.equal && state.other_hosts->contains(*test.equal))
+  if (piece.kind == Kind::host && test.equal && std::ranges::count(*state.names, *test.equal) > 0)
     return test.is_negated;
   assume_of_header(piece, test, state.match);
   if (binds) state.forget_captures();
@@ -165,11 +137,12 @@ bool assume(const Text& subject, const Test& test, State& state) {
 
 /// `choose` gets each case of the map in turn. If it returns false, later cases exclude that one.
 template <class Choose>
-void visit_map(const std::string& variable, State rest, Context& context, const Choose& choose) {
+void visit_map(const std::string& variable, State rest, const Choose& choose) {
+  Context& context = *rest.context;
   const Map& map = context.maps.at(variable);
-  const Text subject = expand(map.source, rest, context);
+  const Text subject = rest.expand(map.source);
   for (const Map::Entry& entry : map.entries) {
-    context.spend(100 + rest.match.exceptions.size());
+    context.count_case();
     if (map.source == "$request_uri" && contains(entry.key, '?')) {
       context.report.stop(*entry.line, "a route cannot depend on the query");
       continue;
@@ -178,11 +151,11 @@ void visit_map(const std::string& variable, State rest, Context& context, const 
     if (!entry.key.empty()) test.equal = entry.key;
     State one = rest;
     if (!assume(subject, test, one)) continue;
-    one.variables[variable] = expand(entry.value, one, context);
+    one.variables[variable] = one.expand(entry.value);
     test.is_negated = true;
     if (!choose(std::move(one)) && !assume(subject, test, rest)) return;
   }
-  rest.variables[variable] = expand(map.fallback, rest, context);
+  rest.variables[variable] = rest.expand(map.fallback);
   choose(std::move(rest));
 }
 
@@ -218,7 +191,65 @@ bool matches_empty_text(const Map::Entry& entry) try {
   return false;  // It is reported where the map is used.
 }
 
+Map read_map(const Directive& block) {
+  Map map{.source = block.arg(0)};
+  const bool has_hostnames = !children_named(block, "hostnames").empty();
+  std::vector<Map::Entry> wildcards;
+  std::vector<Map::Entry> regexes;
+  for (const Directive& line : block.children) {
+    if (line.args.empty()) continue;
+    if (line.name == "include") map.is_complete = false;
+    if (line.name == "default") {
+      map.fallback = line.arg(0);
+    } else if (Map::Entry entry = read_entry(line, has_hostnames); line.name.starts_with('~')) {
+      if (regexes.empty() || !join(regexes.back(), entry)) regexes.push_back(std::move(entry));
+    } else {
+      (entry.key.empty() ? wildcards : map.entries).push_back(std::move(entry));
+    }
+  }
+  const auto rank = [](const Map::Entry& entry) {
+    return std::pair(entry.regex.ends_with('$'),
+                     entry.regex.size() - (entry.regex.starts_with('(') ? 4 : 0));
+  };
+  std::stable_sort(wildcards.begin(), wildcards.end(),
+                   [&](auto& a, auto& b) { return rank(a) > rank(b); });
+  map.entries.insert(map.entries.end(), wildcards.begin(), wildcards.end());
+  // nginx tries no regex on an empty value, such as that of a header which was not sent.
+  if (map.source.starts_with("$http_") && std::ranges::any_of(regexes, matches_empty_text))
+    map.entries.push_back({"^$", true, map.fallback});
+  map.entries.insert(map.entries.end(), regexes.begin(), regexes.end());
+  return map;
+}
+
+/// A directive in an `if` counts for the block round that.
+void note_readers(const Directive& block, const Directive& reader, Context& context) {
+  for (const Directive& child : block.children) {
+    if (is_left_out(child)) continue;
+    for (std::size_t i = child.name == "set" ? 1 : 0; i < child.args.size(); ++i) {
+      for (std::string_view rest = child.args[i]; contains(rest, '$');) {
+        take_until(rest, '$');
+        context.readers[take_name(rest)].insert(&reader);
+      }
+    }
+    note_readers(child, child.name == "if" ? reader : child, context);
+  }
+}
+
 }  // namespace
+
+std::string take_name(std::string_view& rest) {
+  if (rest.starts_with('{')) {
+    rest.remove_prefix(1);
+    return lower_case(take_until(rest, '}'));
+  }
+  const auto is_in_name = [](char c) { return is_alphanumeric(c) || c == '_'; };
+  const auto size = !rest.empty() && is_digit(rest.front())
+                        ? 1
+                        : std::find_if_not(rest.begin(), rest.end(), is_in_name) - rest.begin();
+  const std::string_view name = rest.substr(0, static_cast<std::size_t>(size));
+  rest.remove_prefix(name.size());
+  return lower_case(name);
+}
 
 Text literal(std::string text) {
   return text.empty() ? Text{} : Text{{Kind::literal, std::move(text)}};
@@ -248,80 +279,50 @@ bool needs_query(const Pattern& pattern) {
          text.find("//") != text.npos || text.find_first_of("=&%") != text.npos;
 }
 
-Map read_map(const Directive& block) {
-  Map map{.source = block.arg(0)};
-  const bool has_hostnames = !children_named(block, "hostnames").empty();
-  std::vector<Map::Entry> wildcards;
-  std::vector<Map::Entry> regexes;
-  for (const Directive& line : block.children) {
-    if (line.args.empty()) continue;
-    if (line.name == "include") map.is_complete = false;
-    if (line.name == "default") {
-      map.fallback = line.arg(0);
-    } else if (Map::Entry entry = read_entry(line, has_hostnames); line.name.starts_with('~')) {
-      if (regexes.empty() || !join(regexes.back(), entry)) regexes.push_back(std::move(entry));
-    } else {
-      (entry.key.empty() ? wildcards : map.entries).push_back(std::move(entry));
-    }
+void read_variables(const Directive& http, Context& context) {
+  for (const Directive* map : children_named(http, "map")) {
+    const std::string& variable = map->arg(1);
+    context.maps[lower_case(variable.substr(variable.empty() ? 0 : 1))] = read_map(*map);
   }
-  const auto rank = [](const Map::Entry& entry) {
-    return std::pair(entry.regex.ends_with('$'),
-                     entry.regex.size() - (entry.regex.starts_with('(') ? 4 : 0));
-  };
-  std::stable_sort(wildcards.begin(), wildcards.end(),
-                   [&](auto& a, auto& b) { return rank(a) > rank(b); });
-  map.entries.insert(map.entries.end(), wildcards.begin(), wildcards.end());
-  // nginx tries no regex on an empty value, such as that of a header which was not sent.
-  if (map.source.starts_with("$http_") &&
-      std::any_of(regexes.begin(), regexes.end(), matches_empty_text))
-    map.entries.push_back({"^$", true, map.fallback});
-  map.entries.insert(map.entries.end(), regexes.begin(), regexes.end());
-  return map;
+  note_readers(http, http, context);
 }
 
-Text expand(std::string_view source, const State& state, Context& context) {
-  return expand_at(0, source, state, context);
-}
-
-std::vector<std::string> variables_in(std::string_view source) {
-  std::vector<std::string> names;
+Text State::expand(std::string_view source, int depth) const {
+  Text text;
   while (contains(source, '$')) {
-    take_until(source, '$');
-    names.push_back(take_name(source));
+    append(text, literal(std::string(take_until(source, '$'))));
+    append(text, look_up(depth, take_name(source), *this));
   }
-  return names;
+  append(text, literal(std::string(source)));
+  return text;
 }
 
-std::optional<std::string> known_value(const Text& text, const State& state) {
+std::optional<std::string> State::value_of(const Text& text) const {
   std::string value;
   for (const Piece& piece : text) {
-    const auto part = value_of(piece, state);
+    const auto part = value_of_piece(piece, *this);
     if (!part) return std::nullopt;
     value += *part;
   }
   return value;
 }
 
-std::string expand_constant(std::string_view source, const State& state, Context& context) {
+std::string State::constant(std::string_view source) const {
   std::string value;
-  for (const Piece& piece : expand(source, state, context)) {
-    const auto part = value_of(piece, state);
+  for (const Piece& piece : expand(source)) {
+    const auto part = value_of_piece(piece, *this);
     if (!part) refuse_variable(piece);
     value += *part;
   }
   return value;
 }
 
-bool reads_request_uri(std::string_view source, const State& state, Context& context) try {
-  const auto has_it = [](const Text& text) {
-    return std::any_of(text.begin(), text.end(),
-                       [](const Piece& piece) { return piece.kind == Kind::request_uri; });
-  };
-  const Text text = expand(source, state, context);
-  return has_it(text) || std::any_of(text.begin(), text.end(), [&](const Piece& piece) {
-           return piece.kind == Kind::map &&
-                  has_it(expand(context.maps.at(piece.text).source, state, context));
-         });
+bool State::reads_request_uri(std::string_view source) const try {
+  const auto is_uri = [](const Piece& piece) { return piece.kind == Kind::request_uri; };
+  return std::ranges::any_of(expand(source), [&](const Piece& piece) {
+    if (piece.kind != Kind::map) return is_uri(piece);
+    return std::ranges::any_of(expand(context->maps.at(piece.text).source), is_uri);
+  });
 } catch (const Untranslatable&) {
   return false;  // The directive that has this value is stopped.
 }
@@ -332,21 +333,20 @@ void refuse_variable(const Piece& piece) {
                                    piece.text));
 }
 
-std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state,
-                                   Context& context) {
+std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state) {
   std::vector<State> cases;
   if (subject.size() != 1 || subject.front().kind != Kind::map) {
     if (State one = state; assume(subject, test, one)) cases.push_back(std::move(one));
     return cases;
   }
   const std::string& variable = subject.front().text;
-  visit_map(variable, state, context, [&](State one) {
+  visit_map(variable, state, [&](State one) {
     Text value = one.variables[variable];
     // A value with a slash in it is neither empty nor "0", whatever else it holds.
     const auto has_slash = [](const Piece& piece) { return contains(piece.text, '/'); };
     const bool asks_if_set = test.pattern->text == "^0?$" || test.equal == "";
-    if (asks_if_set && std::any_of(value.begin(), value.end(), has_slash)) value = literal("/");
-    if (!known_value(value, one)) refuse_variable(subject.front());
+    if (asks_if_set && std::ranges::any_of(value, has_slash)) value = literal("/");
+    if (!one.value_of(value)) refuse_variable(subject.front());
     if (!assume(value, test, one)) return false;
     cases.push_back(std::move(one));
     return true;
@@ -354,13 +354,23 @@ std::vector<State> cases_that_pass(const Text& subject, const Test& test, const 
   return cases;
 }
 
-std::vector<State> cases_of_map(const std::string& variable, const State& state, Context& context) {
+std::vector<State> cases_of_first_map(const std::string& source, const State& state) try {
   std::vector<State> cases;
-  visit_map(variable, state, context, [&](State one) {
-    cases.push_back(std::move(one));
-    return true;
-  });
+  for (const Piece& piece : state.expand(source)) {
+    // The media type is known for each file, so such a map gives overlays and no cases.
+    if (piece.kind != Kind::map || state.variables.contains(piece.text) ||
+        state.context->maps.at(piece.text).source == "$sent_http_content_type") {
+      continue;
+    }
+    visit_map(piece.text, state, [&](State one) {
+      cases.push_back(std::move(one));
+      return true;
+    });
+    break;
+  }
   return cases;
+} catch (const Untranslatable&) {
+  return {};  // The directive that needs the variable is stopped when its turn comes.
 }
 
 }  // namespace baton::nginx

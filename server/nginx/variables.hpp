@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -29,29 +28,35 @@ Text literal(std::string text);
 
 /// A set of requests, and all that is known of them at some point of their handling.
 struct State {
+  Context* context = nullptr;
   Match match;
   Scope scope;
   std::map<std::string, Text> variables;
-  std::string host;                                    // If it is known.
-  const std::set<std::string>* other_hosts = nullptr;  // Names that it is known not to be.
+  std::string host;              // If it is known.
+  const Names* names = nullptr;  // The server's own. A host that is not known is none of them.
 
+  Report& report() const { return context->report; }
+  PatternPointer compile(const std::string& pcre, bool ignore_case = false) const {
+    return context->patterns.compile(pcre, ignore_case);
+  }
+  /// Puts in the variables. Throws Untranslatable.
+  Text expand(std::string_view source, int depth = 0) const;
+  /// Nothing if the value depends on the request.
+  std::optional<std::string> value_of(const Text& text) const;
+  /// Throws Untranslatable if the value depends on the request.
+  std::string constant(std::string_view source) const;
+  /// Whether the value depends on $request_uri, directly or through a map.
+  bool reads_request_uri(std::string_view source) const;
   /// Gives $1 and the like the groups of `pattern`. `subject` is null for the path.
   void bind_captures(const PatternPointer& pattern, const std::string* subject = nullptr);
   /// A regex that does not match clears them.
   void forget_captures();
 };
 
-Map read_map(const Directive& block);
-/// The names that follow a "$", in lower case.
-std::vector<std::string> variables_in(std::string_view source);
-
-Text expand(std::string_view source, const State& state, Context& context);
-/// Nothing if the value depends on the request.
-std::optional<std::string> known_value(const Text& text, const State& state);
-/// Throws Untranslatable if the value depends on the request.
-std::string expand_constant(std::string_view source, const State& state, Context& context);
-/// Whether the value depends on $request_uri, directly or through a map.
-bool reads_request_uri(std::string_view source, const State& state, Context& context);
+/// Gives `context` the maps, and the blocks that read each variable.
+void read_variables(const Directive& http, Context& context);
+/// Takes the name off text that followed a "$", and returns it in lower case.
+std::string take_name(std::string_view& rest);
 [[noreturn]] void refuse_variable(const Piece& piece);
 
 /// A comparison with a regex or, if `equal` is set, with that text.
@@ -66,9 +71,9 @@ struct Test {
 bool needs_query(const Pattern& pattern);
 
 /// The part of `state` for which the test holds, as cases of which the first that matches counts.
-std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state,
-                                   Context& context);
-/// All of `state`, as such cases, in each of which a variable from a `map` has one value.
-std::vector<State> cases_of_map(const std::string& variable, const State& state, Context& context);
+std::vector<State> cases_that_pass(const Text& subject, const Test& test, const State& state);
+/// All of `state`, as such cases, for the first map in `source` whose value depends on the request.
+/// Empty if there is none.
+std::vector<State> cases_of_first_map(const std::string& source, const State& state);
 
 }  // namespace baton::nginx

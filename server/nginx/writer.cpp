@@ -3,13 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <utility>
 
+#include "core/text.hpp"
 #include "server/nginx/files.hpp"
 #include "server/nginx/headers.hpp"
-#include "server/nginx/values.hpp"
 
 // nginx takes the first location that matches, and baton the last route. So the route that takes
 // all paths becomes the site's own keys, and the others follow in the opposite order. Each has only
@@ -17,301 +16,327 @@
 namespace baton::nginx {
 namespace {
 
-using Kind = Route::Kind;
-using Lines = std::map<std::string, std::string>;
+/// The keys that change nothing for a route that sends no file.
+constexpr std::string_view file_keys =
+    "index try spa clean_urls listing default_type compress bandwidth *overlay";
+/// The keys that neither guard nor choose a file, so that it does no harm if /a has those of /a/.
+constexpr std::string_view mild_keys =
+    "headers guarded_headers index spa listing default_type compress bandwidth access_log";
 
-constexpr std::size_t line_width = 100;
-constexpr const char* no_list = "deny = []";
-
-constexpr auto key_order = std::to_array<std::string_view>(
-    {"rewrite", "status", "root", "index", "try", "spa", "clean_urls", "listing", "internal",
-     "default_type", "compress", "auth", "allow", "deny", "rate", "bandwidth", "access_log"});
-
-Lines defaults(const Context& context) {
-  Route route;
-  for (const char* key : {"status", "spa", "clean_urls", "listing", "internal", "auth"})
-    route.set(key, "false");
-  for (const char* key : {"try", "deny"}) route.set(key, "[]");
-  for (const char* key : {"rate", "bandwidth"}) route.set(key, "\"off\"");
-  route.set("index", "[\"index.html\"]");
-  route.set("default_type", "\"application/octet-stream\"");
-  route.set("compress", "true");
-  route.set("allow", "\"all\"");
-  route.set("access_log", toml_string(context.access_log));
-  return route.lines;
+void put_regexes(Node& table, const char* key, const Names& regexes) {
+  if (regexes.size() == 1) put(table, key, regexes.front());
+  if (regexes.size() > 1) put(table, key, regexes);
 }
 
-Lines lines_of(Route route) {
-  if (route.kind != Kind::files) return route.lines;
-  route.set("root", toml_string(route.root.path));
-  route.set("index", toml_list(route.index));
-  route.set("try", toml_list(route.tries));
-  route.set("spa", route.spa.empty() ? "false" : toml_string(route.spa));
-  return route.lines;
+bool has_key(const Node& table, std::string_view key) {
+  return std::ranges::count(table.children, key, &Node::key) > 0;
 }
 
-Headers pages_of(const Route& route) {
-  Headers pages;
-  for (const auto& [status, page] : route.error_pages)
-    pages.emplace_back(std::to_string(status), page);
+/// A glob for the exact path or the prefix of `match`, or empty if that needs a regex.
+std::string glob_for(const Match& match, const Route& route, const Node& keys) {
+  if (route.captures || !match.regexes.empty() || !is_plain_path(match.prefix)) return "";
+  if (match.is_exact) {
+    // A glob without ** gives a root only the path's last segment.
+    const bool can_mount = match.prefix.rfind('/') == route.root.mount.size();
+    return can_mount || !has_key(keys, "root") ? match.prefix : "";
+  }
+  const auto is_mild = [](const Node& key) { return is_among(key.key, mild_keys); };
+  const bool will_do = match.prefix.ends_with('/') && std::ranges::all_of(keys.children, is_mild);
+  return will_do && route.root.mount.empty() && match.prefix != "/" ? match.prefix + "**" : "";
+}
+
+/// For a route that has no other regex, so that `ignore_case` can apply to just this one.
+void put_sole_regex(Node& table, const Pattern& pattern, bool may_be_glob) {
+  const bool is_glob = may_be_glob && is_plain_path(pattern.literal);
+  put(table, is_glob ? "path" : "regex", is_glob ? pattern.literal : pattern.text);
+  if (pattern.ignores_case) put(table, "ignore_case", true);
+}
+
+void put_conditions(Node& table, const char* key, const std::map<std::string, std::string>& tests) {
+  Node conditions;
+  for (const auto& [name, regex] : tests) put(conditions, name, regex);
+  put(table, key, conditions);
+}
+
+/// The keys that say which requests a route takes. `keys` are its others.
+Node matcher_of(const Match& match, const Route& route, const Node& keys) {
+  const std::string& mount = route.root.mount;
+  const std::string glob = glob_for(match, route, keys);
+  PatternPointer leader = route.captures;
+  if (!leader && mount.empty() && !match.regexes.empty()) leader = match.regexes.back();
+  const bool is_implied = match.prefix == "/" || match.prefix == mount ||
+                          (leader && leader->prefix.starts_with(match.prefix));
+  Names only;
+  Names except;
+  if (glob.empty() && (match.is_exact || !is_implied)) {
+    only.push_back('^' + regex_escaped(match.prefix) + (match.is_exact ? "$" : ""));
+  }
+  for (const PatternPointer& each : match.regexes) {
+    if (each != leader) only.push_back(each->standalone());
+  }
+  for (const PatternPointer& each : match.exceptions) except.push_back(each->standalone());
+
+  Node table;
+  if (!glob.empty() || !mount.empty()) {
+    put(table, "path", glob.empty() ? mount + "/**" : glob);
+  } else if (leader && only.empty() && except.empty()) {
+    put_sole_regex(table, *leader, !route.captures && !has_key(keys, "root"));
+  } else if (leader) {
+    put(table, "regex", leader->standalone());
+  } else if (!only.empty()) {
+    put(table, "regex", std::exchange(only, {}).front());
+  } else if (!match.has_headers() && !has_key(keys, "type")) {
+    put(table, "path", "/**");
+  }
+  put_regexes(table, "only", only);
+  put_regexes(table, "except", except);
+  put_conditions(table, "header", match.headers);
+  put_conditions(table, "except_header", match.header_exceptions);
+  return table;
+}
+
+void put_access(Node& keys, const Access& base, const Access& access) {
+  if (access.users != base.users || access.realm != base.realm) {
+    Node auth;
+    put(auth, "realm", access.realm);
+    put(auth, "users", access.users);
+    access.users.empty() ? put(keys, "auth", false) : put(keys, "auth", auth);
+  }
+  if (access.allow != base.allow) {
+    access.allow ? put(keys, "allow", *access.allow) : put(keys, "allow", "all");
+  }
+  if (access.deny != base.deny) put(keys, "deny", access.deny);
+  if (access.rate != base.rate || access.burst != base.burst) {
+    put(keys, "rate", access.rate);
+    if (access.burst != 0) put(keys, "burst", access.burst);
+  }
+}
+
+void put_file_keys(Node& keys, const Route& base, const Route& route) {
+  const auto put_change = [&](const char* key, const auto& old_value, const auto& value) {
+    if (value != old_value) put(keys, key, value);
+  };
+  const Search old_search(base);
+  const Search search(route);
+  if (base.status != 0) put(keys, "status", false);
+  if (route.root != base.root || !route.root.mount.empty()) put(keys, "root", route.root.path);
+  put_change("index", old_search.index, search.index);
+  put_change("try", old_search.tries, search.tries);
+  if (search.spa != old_search.spa) {
+    search.spa.empty() ? put(keys, "spa", false) : put(keys, "spa", search.spa);
+  }
+  put_change("clean_urls", old_search.has_clean_urls, search.has_clean_urls);
+  put_change("listing", base.has_listing, route.has_listing);
+  put_change("default_type", base.default_type, route.default_type);
+  put_change("compress", base.compresses, route.compresses);
+  put_change("bandwidth", base.bandwidth, route.bandwidth);
+}
+
+Node pages_of(const Route& route, const Route& base) {
+  Node pages;
+  for (const auto& [status, page] : route.error_pages) {
+    const bool is_same = base.error_pages.contains(status) && base.error_pages.at(status) == page;
+    if (!is_same) put(pages, std::to_string(status), page.text);
+  }
+  for (const auto& [status, page] : base.error_pages) {
+    if (!route.error_pages.contains(status)) put(pages, std::to_string(status), "");
+  }
   return pages;
 }
 
-/// Writes the keys that say which requests a route takes.
-class Matcher {
- public:
-  /// A regex mounts a root at the top, and a glob does so only for a path of one segment.
-  Matcher(Match match, const Route& route, bool has_root) : match_(std::move(match)) {
-    const std::string& mount = route.root.mount;
-    const bool can_mount = !has_root || match_.prefix.rfind('/') == mount.size();
-    if (match_.is_exact && is_plain_path(match_.prefix) && can_mount) {
-      first_ = "path = " + toml_string(match_.prefix);
-      return;
+/// The names of the keys, and of the entries in those that baton merges by name.
+std::set<std::string> names_in(const Node& keys) {
+  std::set<std::string> names;
+  for (const Node& key : keys.children) {
+    const bool is_merged = is_among(key.key, "*headers error_pages");
+    if (!is_merged) names.insert(is_among(key.key, "redirect body") ? "status" : key.key);
+    for (const Node& entry : key.children) {
+      if (is_merged) names.insert(':' + lower_case(entry.key));
     }
-    if (match_.is_exact || (match_.prefix != "/" && match_.prefix != mount && !is_implied(route))) {
-      only_.push_back('^' + regex_escaped(match_.prefix) + (match_.is_exact ? "$" : ""));
-    }
-    if (!mount.empty()) {
-      first_ = "path = " + toml_string(mount + "/**");
-    } else if (route.captures || !match_.regexes.empty()) {
-      lead_with(route.captures ? route.captures : match_.regexes.back(),
-                has_root || route.captures);
-    } else if (!only_.empty()) {
-      first_ = "regex = " + regex_string(only_.back());
-      only_.pop_back();
-    }
-    for (const PatternPointer& pattern : match_.regexes) add(*pattern, pattern == leader_);
-    for (const PatternPointer& pattern : match_.exceptions)
-      except_.push_back(pattern->standalone());
   }
-
-  std::string text(bool has_type) const {
-    const bool needs_path = !has_type && !match_.has_headers();
-    std::string text = !first_.empty() ? first_ + '\n' : needs_path ? "path = \"/**\"\n" : "";
-    for (const auto& [key, list] : {std::pair("only", &only_), std::pair("except", &except_)}) {
-      if (!list->empty())
-        text += fmt::format("{} = {}\n", key,
-                            list->size() == 1 ? regex_string(list->front()) : toml_list(*list));
-    }
-    for (const auto& [key, tests] : {std::pair("header", &match_.headers),
-                                     std::pair("except_header", &match_.header_exceptions)}) {
-      if (!tests->empty())
-        text += fmt::format("{} = {}\n", key, toml_table({tests->begin(), tests->end()}));
-    }
-    return text;
-  }
-
- private:
-  static std::string regex_string(const std::string& regex) {
-    const std::string quoted = toml_string(regex);
-    return quoted == '"' + regex + '"' && regex.find('\'') == regex.npos ? '\'' + regex + '\''
-                                                                         : quoted;
-  }
-
-  bool is_implied(const Route& route) const {
-    const auto implies = [&](const PatternPointer& pattern) {
-      return pattern && pattern->prefix.starts_with(match_.prefix);
-    };
-    return implies(route.captures) ||
-           std::any_of(match_.regexes.begin(), match_.regexes.end(), implies);
-  }
-
-  void lead_with(const PatternPointer& pattern, bool must_be_regex) {
-    leader_ = pattern;
-    const bool is_alone = only_.empty() && match_.regexes.size() <= 1 && match_.exceptions.empty();
-    if (is_alone && !must_be_regex && is_plain_path(pattern->literal)) {
-      first_ = "path = " + toml_string(pattern->literal);
-    } else {
-      first_ = "regex = " + regex_string(is_alone ? pattern->text : pattern->standalone());
-    }
-    has_case_key_ = is_alone && pattern->ignores_case;
-    if (has_case_key_) first_ += "\nignore_case = true";
-  }
-
-  void add(const Pattern& pattern, bool is_leader) {
-    if (!is_leader) only_.push_back(pattern.standalone());
-    if (!pattern.lookahead) return;
-    (pattern.is_lookahead_negative ? except_ : only_)
-        .push_back(has_case_key_ ? pattern.lookahead->text : pattern.lookahead->standalone());
-  }
-
-  Match match_;
-  std::string first_;
-  PatternPointer leader_;
-  bool has_case_key_ = false;
-  std::vector<std::string> only_;
-  std::vector<std::string> except_;
-};
-
-/// The keys of a site or a route.
-struct Keys {
-  Lines lines;
-  Headers error_pages;
-  Headers headers;
-  Headers guarded_headers;
-
-  std::set<std::string> names() const {
-    std::set<std::string> names;
-    for (const auto& [key, line] : lines) names.insert(key);
-    for (const auto& [status, page] : error_pages) names.insert("page " + status);
-    for (const auto& [name, value] : headers) names.insert("header " + name);
-    for (const auto& [name, value] : guarded_headers) names.insert("guarded " + name);
-    return names;
-  }
-
-  std::string text(std::string_view table) const {
-    std::string text;
-    for (const std::string_view key : key_order) {
-      if (const auto line = lines.find(std::string(key)); line != lines.end())
-        text += line->second + '\n';
-    }
-    if (!error_pages.empty()) text += "error_pages = " + toml_table(error_pages) + '\n';
-    // A long table gets a head of its own, which must come after all plain keys.
-    std::string tables;
-    for (const auto& [key, fields] :
-         {std::pair("headers", &headers), std::pair("guarded_headers", &guarded_headers)}) {
-      const std::string line = fmt::format("{} = {}\n", key, toml_table(*fields));
-      if (line.size() <= line_width) {
-        text += fields->empty() ? "" : line;
-        continue;
-      }
-      tables += fmt::format("\n[{}.{}]\n", table, key);
-      for (const auto& [name, value] : *fields)
-        tables += toml_key(name) + " = " + toml_string(value) + '\n';
-    }
-    return text + tables;
-  }
-};
+  return names;
+}
 
 class Writer {
  public:
-  explicit Writer(Context& context) : context_(context), site_{defaults(context)} {}
-
-  std::string write(const Routes& routes) {
-    auto end = std::find_if(routes.begin(), routes.end(), [](const Route& route) {
-      return route.kind != Kind::rewrite && route.match.covers({"/"});
+  Writer(const Routes& routes, const Context& context) : routes_(routes), context_(context) {
+    has_guards_ = std::ranges::any_of(routes, [](const Route& route) {
+      return route.outcome == Outcome::refusal || route.is_internal || route.access != Access();
     });
-    const bool has_base = end != routes.end() && !end->captures;
-    Route nothing{.kind = Kind::refusal};
-    nothing.set("status", "404");
-    const Route& base = has_base ? *end : nothing;
-    if (!has_base && end != routes.end()) ++end;
-    const bool shares_overlays = std::all_of(routes.begin(), end, [&](const Route& route) {
-      return route.kind == Kind::rewrite || route.obstacle != nullptr || route.has_headers_of(base);
-    });
+  }
 
-    const bool has_files = std::any_of(
-        routes.begin(), routes.end(), [](const Route& route) { return route.kind == Kind::files; });
-
-    write_site(base);
-    if (!shares_overlays) write_overlays(base);
-    for (auto route = std::reverse_iterator(end); route != routes.rend(); ++route) {
-      write_route(*route, !shares_overlays && !route->overlays.empty());
+  Node write() {
+    auto end = std::ranges::find_if(routes_, &Route::takes_all);
+    if (end != routes_.end() && !end->captures) {
+      site_ = *end;
+    } else if (end != routes_.end()) {
+      ++end;
     }
-    if (shares_overlays && has_files) write_overlays(base);
-    return std::move(text_);
+    Node site = keys_of(site_, {});
+    site.children.front().comment = comments_on(site_);
+    // Each `reset` would undo the site's overlays, so they come last if they hold for all files.
+    const bool shares_overlays = std::all_of(routes_.begin(), end, [&](const Route& route) {
+      return route.outcome != Outcome::files || route.overlays == site_.overlays;
+    });
+    if (!shares_overlays) add_overlays(site_);
+    for (auto route = std::reverse_iterator(end); route != routes_.rend(); ++route) {
+      route->outcome == Outcome::rewrite ? add_rewrite(*route)
+                                         : add_route(*route, !shares_overlays);
+    }
+    if (shares_overlays) add_overlays(site_);
+    if (!tables_.empty()) put(site, "route", config::array_node(std::move(tables_)));
+    return site;
   }
 
  private:
-  Keys changes_of(const Route& route) {
-    Keys keys{lines_of(route)};
-    if (route.kind == Kind::rewrite) return keys;
-    std::erase_if(keys.lines, [&](const auto& line) {
-      const auto usual = site_.lines.find(line.first);
-      return usual != site_.lines.end() && usual->second == line.second &&
-             (line.first != "root" || route.root.mount.empty());
-    });
+  Node keys_of(const Route& route, const Route& base) const {
+    Node keys;
+    if (!route.redirect.empty()) put(keys, "redirect", route.redirect);
+    if (route.status != 0) put(keys, "status", route.status);
+    if (!route.body.empty()) put(keys, "body", route.body);
+    if (route.outcome != Outcome::answer) put(keys, "error_pages", pages_of(route, base));
     if (route.obstacle != nullptr) return keys;
-    context_.spend(site_.headers.size() * route.headers.size());
-    keys.headers = changes_to(site_.headers, route.headers, route.kind == Kind::files);
-    const auto is_for_caches = [](const auto& header) { return header.first == "Cache-Control"; };
-    if (route.kind == Kind::refusal)
-      std::erase_if(keys.headers, is_for_caches);  // Errors have none.
-    if (route.kind != Kind::refusal)
-      keys.guarded_headers = changes_to(site_.guarded_headers, route.guarded_headers, false);
-    // Both tables are merged by name, so this would remove what `headers` has just set.
-    std::erase_if(keys.guarded_headers, [&](const auto& header) {
-      return find_header(route.headers, header.first) != nullptr;
-    });
-    if (route.kind != Kind::answer)
-      keys.error_pages = changes_to(site_.error_pages, pages_of(route), false);
+    if (route.outcome == Outcome::files) put_file_keys(keys, base, route);
+    if (route.is_internal != base.is_internal) put(keys, "internal", route.is_internal);
+    put_access(keys, base.access, route.access);
+    if (route.access_log != base.access_log) {
+      put(keys, "access_log", route.access_log.empty() ? context_.access_log : route.access_log);
+    }
+    // The site's own headers are kept even if it refuses, since its routes are written over them.
+    const auto is_unseen = [&](const Header& header) {
+      return route.outcome == Outcome::refusal && &route != &site_ &&
+             (!header.is_always || header.name == "Cache-Control");
+    };
+    Headers old_headers = base.headers;
+    Headers headers = route.headers;
+    std::erase_if(old_headers, is_unseen);
+    std::erase_if(headers, is_unseen);
+    put_headers(keys, changes_to(old_headers, headers, route.outcome == Outcome::files));
     return keys;
   }
 
-  void write_comments(const Route& route) {
-    // The server has a comment of its own.
-    for (std::size_t i = 1; i < route.origins.size(); ++i) {
-      if (route.origins[i] != route.obstacle) text_ += comment_on(*route.origins[i], context_);
+  void put_headers(Node& keys, const Headers& headers) const {
+    Node open;
+    Node guarded;
+    for (const Header& header : headers) {
+      put(header.is_always || !has_guards_ ? open : guarded, header.name, header.value);
     }
-    if (route.obstacle == nullptr) return;
-    text_ += comment_on(*route.obstacle, context_) + "# NOT TRANSLATED, so this refuses.\n";
+    put(keys, "headers", open);
+    put(keys, "guarded_headers", guarded);
   }
 
-  void write_site(const Route& base) {
-    const Keys keys = changes_of(base);
-    write_comments(base);
-    text_ += keys.text("site");
-    for (const auto& [key, line] : keys.lines) site_.lines[key] = line;
-    site_.headers = keys.headers;
-    site_.guarded_headers = keys.guarded_headers;
-    site_.error_pages = keys.error_pages;
+  /// Whether a route so far may have set the key for a path of `match`.
+  bool is_beneath(const std::string& key, const Match& match) {
+    return std::ranges::any_of(written_[key],
+                               [&](auto* paths) { return paths->may_overlap(match); });
   }
 
-  void write_route(const Route& route, bool has_overlays) {
-    Keys keys = changes_of(route);
-    const std::set<std::string> names = keys.names();
-    context_.spend(set_so_far_.size());
+  void add_route(const Route& route, bool has_own_overlays) {
+    Node keys = keys_of(route, site_);
+    const std::set<std::string> names = names_in(keys);
+    const auto sets = [&](const Header& each) {
+      return names.contains(':' + lower_case(each.name));
+    };
+    const bool inherits_overlays = route.overlays == site_.overlays &&
+                                   std::ranges::none_of(route.overlays, [&](auto& overlay) {
+                                     return std::ranges::any_of(overlay.headers, sets);
+                                   });
     // In baton `deny` lists add up, but in nginx a location's list stands alone.
-    const bool has_list = keys.lines.contains("deny") && !route.has("deny", "[]");
-    const bool shows_through =
-        (has_list && set_so_far_.contains("deny")) ||
-        !std::includes(names.begin(), names.end(), set_so_far_.begin(), set_so_far_.end());
-    // A rewrite must leave the routes beneath it alone: its new path may match it too.
-    const bool resets = shows_through && route.kind != Kind::rewrite;
-    if (has_list && site_.lines.at("deny") != no_list) {
-      const Keys list{{{"deny", std::exchange(keys.lines["deny"], no_list)}}};
-      write_table(route, keys, resets);
-      write_table(route, list, false);
-    } else if (resets || !names.empty()) {
-      write_table(route, keys, resets);
+    const bool has_list = names.contains("deny") && !route.access.deny.empty();
+    const auto would_show = [&](const std::string& name) {
+      if (route.outcome != Outcome::files && is_among(name, file_keys)) return false;
+      if (route.outcome == Outcome::refusal && name == ":cache-control") return false;
+      if (name == "overlay") return !inherits_overlays;
+      return !names.contains(name) || (name == "deny" && has_list);
+    };
+    const bool resets = std::ranges::any_of(written_, [&](const auto& entry) {
+      return would_show(entry.first) && is_beneath(entry.first, route.match);
+    });
+    if (resets) {
+      keys.children.push_front(config::boolean_node(true));
+      keys.children.front().key = "reset";
     }
-    set_so_far_.insert(names.begin(), names.end());
-    if (has_overlays) write_overlays(route);
-    if (text_.size() > max_output_size) context_.spend(SIZE_MAX);
+    Node list;
+    if (has_list && !site_.access.deny.empty()) {
+      put(list, "deny", route.access.deny);
+      std::ranges::find(keys.children, "deny", &Node::key)->children.clear();
+    }
+    add_table(route, keys);
+    add_table(route, list);
+    if (has_own_overlays && (resets || !inherits_overlays)) add_overlays(route);
+    // A later route must not take these for the site's.
+    if (route.overlays != site_.overlays && route.outcome == Outcome::files) {
+      written_["other-overlay"].push_back(&route.match);
+    }
   }
 
-  void write_table(const Route& route, const Keys& keys, bool resets) {
-    const bool has_root = keys.lines.contains("root");
-    text_ += '\n';
-    write_comments(route);
-    text_ += "[[site.route]]\n" + Matcher(route.match, route, has_root).text(false);
-    text_ += (resets ? "reset = true\n" : "") + keys.text("site.route");
+  /// A rewrite leaves the routes beneath it alone, but for guards: its new path may match it too.
+  void add_rewrite(const Route& route) {
+    Node keys;
+    put(keys, "rewrite", route.next->text);
+    const std::set<std::string> of_site = names_in(keys_of(site_, {}));
+    const auto lifts = [&](const char* key) {
+      return route.lifts_guards && (of_site.contains(key) || is_beneath(key, route.match));
+    };
+    for (const char* key : {"status", "internal", "auth"}) {
+      if (lifts(key)) put(keys, key, false);
+    }
+    if (lifts("allow")) put(keys, "allow", "all");
+    if (lifts("deny")) put(keys, "deny", Names());
+    if (lifts("rate")) put(keys, "rate", "off");
+    add_table(route, keys);
   }
 
-  void write_overlays(const Route& route) {
+  void add_overlays(const Route& route) {
     for (const Overlay& overlay : route.overlays) {
       Match match = route.match;
       if (overlay.names && !match.require(overlay.names)) continue;
-      const Route plain{.root = route.root};
-      text_ += '\n' + comment_on(*overlay.origin, context_) + "[[site.route]]\n";
-      text_ += Matcher(match, plain, false).text(!overlay.types.empty());
-      if (!overlay.types.empty()) text_ += "type = " + toml_list(overlay.types) + '\n';
-      text_ += Keys{.headers = overlay.headers, .guarded_headers = overlay.guarded_headers}.text(
-          "site.route");
-      set_so_far_.insert("overlay");
+      Node keys;
+      if (!overlay.types.empty()) put(keys, "type", overlay.types);
+      put_headers(keys, overlay.headers);
+      append(matcher_of(match, {}, keys), keys, comment_on(*overlay.origin, context_));
+      written_["overlay"].push_back(&route.match);
     }
   }
 
-  Context& context_;
-  Keys site_;
-  std::set<std::string> set_so_far_;
-  std::string text_;
+  void add_table(const Route& route, const Node& keys) {
+    if (keys.children.empty()) return;
+    for (const std::string& name : names_in(keys)) {
+      if (name != "reset") written_[name].push_back(&route.match);
+    }
+    append(matcher_of(route.match, route, keys), keys, comments_on(route));
+  }
+
+  void append(Node table, Node keys, const std::string& comment) {
+    table.children.splice(table.children.end(), keys.children);
+    table.comment = comment;
+    tables_.push_back(std::move(table));
+  }
+
+  std::string comments_on(const Route& route) const {
+    std::string text;
+    for (const Directive* origin : route.origins) {
+      const std::string line = comment_on(*origin, context_);
+      if (origin->name != "server" && origin != route.obstacle && !text.ends_with(line))
+        text += line;
+    }
+    for (const Directive* note : route.notes) text += comment_on(*note, context_);
+    if (route.obstacle == nullptr) return text;
+    return text + comment_on(*route.obstacle, context_) + "# NOT TRANSLATED, so this refuses.\n";
+  }
+
+  const Routes& routes_;
+  const Context& context_;
+  Route site_{.outcome = Outcome::refusal, .status = 404};  // Unless a route takes all paths.
+  bool has_guards_ = false;
+  std::list<Node> tables_;
+  std::map<std::string, std::vector<const Match*>> written_;  // Where each key has been set.
 };
 
 }  // namespace
 
-std::string write_routes(const Routes& routes, Context& context) {
-  return Writer(context).write(routes);
+Node write_site(const Routes& routes, const Context& context) {
+  return Writer(routes, context).write();
 }
 
 std::string comment_on(const Directive& directive, const Context& context) {

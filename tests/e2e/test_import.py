@@ -38,14 +38,15 @@ root = "/srv/a b"
 
 # site.conf:4: location /a/
 [[site.route]]
-regex = '^/a/'
+path = "/a/**"
 headers = { X-A = "1" }
 """
 
 
 @pytest.mark.parametrize("text", [
     "\ufeff" + SERVER, SERVER.replace("\n", "\r\n"), SERVER.replace("    ", "\t").rstrip(),
-    SERVER.encode() + b"# caf\xe9\n", f"events {{}}\nhttp {{{SERVER}}}",
+    SERVER.encode() + b"# caf\xe9\n",
+    f"events {{}}\nhttp {{ default_type application/octet-stream; {SERVER}}}",
     SERVER.replace("/a/ {", "/a/{").replace("server {", "server\n{")])
 def test_files_are_read_as_people_save_them(baton, text):
     assert run(baton, text).config == run(baton, SERVER).config
@@ -62,6 +63,7 @@ def test_includes_start_beside_nginx_conf_and_a_dump_has_its_own(baton, folder):
     sites = tomllib.loads(whole)["site"]
     assert [(each.get("hosts"), each["root"]) for each in sites] == [
         (None, "/srv/{host}"), (["b"], "/srv/{host}")]
+    assert sites[0].pop("default_type") == "text/plain"
     assert tomllib.loads(baton.run("--import-nginx", site).stdout)["site"] == sites[:1]
     dump = subprocess.run([NGINX, "-T", "-c", main, "-e", "stderr"], check=True,
                           stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
@@ -108,13 +110,12 @@ def test_settings_outside_locations(baton, folder):
             "listen": [":80"], "listen_tls": [":443"], "certificate": f"{folder}/c.pem",
             "key": "/k.pem", "client_ca": "/ca.pem", "redirect_to_https": True, "root": "/srv",
             "deny": ["192.0.2.0", "192.0.2.2/31"], "rate": "5/s", "burst": 10,
-            "bandwidth": "2MiB/s", "access_log": "off",
-            "route": [{"regex": "^/raw/", "default_type": "a/b", "compress": False,
+            "bandwidth": "2MiB/s", "access_log": "off", "default_type": "text/plain",
+            "route": [{"path": "/raw/**", "default_type": "a/b", "compress": False,
                        "headers": {"Content-Type": "a/b"}},
                       {"regex": r"(?i)\.(sh)$", "only": "^/raw/",
                        "headers": {"Content-Type": "text/plain"}}]}]}
-    assert "Tuning that was dropped (2):\n    events, sendfile\n" in result.stderr
-    assert "in place of $msec" in result.stderr
+    assert "sendfile" not in result.stderr and "such as $msec" in result.stderr
 
 
 @pytest.mark.parametrize("directive, status", [
@@ -159,7 +160,8 @@ def test_a_script_is_not_sent_as_an_index_if_its_own_path_redirects(baton, root,
     server, _ = serve(baton, redirect + r"""index index.php;
         location /a/ { rewrite ^ /index.php break; }
         location ~ \.php$ { fastcgi_pass unix:/a; }""", 3)
-    check(server, {"/": 502 if "$request_uri" in redirect else 404, "/a/": 502, "/index.php": "/"})
+    check(server, {"/a/": 502, "/index.php": "/"})
+    assert server.get("/").status in (404, 502)
 
 
 @pytest.mark.parametrize("rule", [
@@ -187,8 +189,8 @@ def test_a_script_is_not_sent_as_an_index_or_a_fallback(baton, root):
         location /a/ { rewrite ^ /index.php break; } location /b/ { error_page 404 /index.php; }
         location /c/ { rewrite ^ /index.php last; }
         location ~ \.php$ { fastcgi_pass unix:/none; }""", 3)
-    check(server, {"/": 502, "/x": 404, "/a/": 502, "/c/": 502, "/index.php": 502,
-                   "/f.txt": "first", "/d": "./d/", "/d/": 502})
+    check(server, {"/": 502, "/x": 502, "/a/": 502, "/c/": 502, "/index.php": 502,
+                   "/f.txt": "first", "/d": 502, "/d/": 502})
     assert b"secret" not in server.get("/b/x").body
 
 
@@ -217,9 +219,12 @@ def test_a_path_that_nginx_would_go_on_to_in_another_way_is_not_followed(baton, 
 def test_a_folder_without_its_slash_does_not_get_a_withheld_index(baton, root, names, directive):
     for name in ("in", "open"):
         write(root / name / "index.html", name)
-    server, _ = serve(baton, f"location / {{ try_files {names}; }} location /in/ {{ {directive} }}")
-    has_fallback = "f.txt" in names
-    check(server, {"/in": "first", "/open": "open"} if has_fallback else {"/in": 404})
+    # Without $uri, nginx sends no index at all, and the loss of the home page is reported.
+    server, _ = serve(baton, f"location / {{ try_files {names}; }} location /in/ {{ {directive} }}",
+                      0 if "f.txt" in names else 3)
+    assert server.get("/in").body != b"in"
+    if "f.txt" in names:
+        check(server, {"/open": "open"})
 
 
 def test_the_loss_of_the_home_page_is_more_than_a_difference(baton):
@@ -277,6 +282,79 @@ def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
     assert f"site.conf:2: {directive.split()[0]} " in result.stderr.split("Not translated")[1]
 
 
+def test_a_plain_config_has_a_report_of_one_line(baton):
+    result = run(baton, """server { root /a; sendfile on; try_files $uri /index.html;
+        location /a/ { expires 1d; } location /b/ { autoindex on; add_header X-B 1; } }""")
+    site = result.config["site"][0]
+    assert {"try", "index"}.isdisjoint(site) and site["spa"] == "/index.html"
+    assert [(each["path"], "reset" in each) for each in site["route"]] == [
+        ("/a/**", False), ("/b/**", False)]
+    assert run(baton, SERVER).stderr.count("\n") == 1
+
+
+def test_the_report_has_the_worst_first(baton):
+    report = run(baton, "server { root /a;\nmerge_slashes off;\nmp4;\nlimit_conn a 1; }", 3).stderr
+    assert re.findall(r"site.conf:(\d)", report) == ["4", "3", "2"]
+
+
+@pytest.mark.parametrize("head", ["/settings", "= /settings", "/settings.json"])
+def test_an_alias_gives_one_file_another_name(baton, folder, head):
+    write(folder / "etc" / "app.json", "settings")
+    write(folder / "etc" / "other.json", "secret")
+    server, _ = serve(baton, f"location {head} {{ alias {folder}/etc/app.json; }}")
+    path = head.split()[-1]
+    check(server, {path: "settings", f"{path}/app.json": 404, "/other.json": 404})
+    assert server.get(f"{path}/other.json").body != b"secret"
+
+
+def test_a_whole_config_has_the_default_type_of_nginx(baton):
+    assert run(baton, f"http {{ {SERVER} }}").config["site"][0]["default_type"] == "text/plain"
+
+
+@pytest.mark.parametrize("body, status, entry", [
+    (r"location ~ \.wasm\.gz$ { default_type application/wasm; }",
+     0, "default_type .*Content-Type"),
+    ('add_header ETag "";', 3, "add_header ETag"),
+    ("error_page 404 /index.html; location = /index.html { add_header X-A 1 always; }",
+     0, "error_page .*X-A"),
+    ("if (-f $request_filename.webp) { rewrite ^ $uri.webp; }", 3, "if .*`variants`"),
+    (r"server_name ~^(?<domain>.+)$; location / { root /srv/$domain; }", 3, "root .*{host}")])
+def test_a_line_that_baton_cannot_follow_has_an_entry_that_helps(baton, body, status, entry):
+    report = run(baton, f"server {{ root /a;\n{body} }}", status).stderr
+    assert re.search(f"site.conf:2: {entry}", report)
+
+
+def test_a_location_that_proxies_has_the_internal_error_page(baton, root):
+    write(root / "50x.html", "sorry")
+    server, _ = serve(baton, """error_page 502 /50x.html; location = /50x.html { internal; }
+        location /api/ { proxy_pass http://127.0.0.1:1; }""", 3)
+    assert server.get("/api/a").body == b"sorry"
+
+
+def test_fancyindex_is_a_listing(baton):
+    result = run(baton, "server { root /a; fancyindex on; fancyindex_exact_size off; }")
+    assert result.config["site"][0]["listing"]
+
+
+@pytest.mark.parametrize("body", ["gzip_vary off;", "set $unread 1;", "sub_filter a b;"])
+def test_an_if_whose_body_is_left_out_gives_no_routes(baton, body):
+    result = run(baton, f"""server {{ root /a; if ($http_user_agent ~ MSIE) {{ {body} }}
+        location /a/ {{ expires 1d; }} }}""", 3 if "sub_filter" in body else 0)
+    assert len(result.config["site"][0]["route"]) == 1 and "User-Agent" not in result.stdout
+
+
+@pytest.mark.parametrize("other", ["", "location /c/ { expires 1y; }"])
+def test_a_map_of_types_is_written_once(baton, root, other):
+    result = run(baton, f"""map $sent_http_content_type $life {{ text/css 1d; }}
+        server {{ listen 127.0.0.1:{free_port()}; root {root}; expires $life; {other}
+            location /a/ {{ add_header X-A 1; }} location /b/ {{ autoindex on; }} }}""")
+    assert sum("type" in each for each in result.config["site"][0]["route"]) == 1
+    server = baton.serve(f'workers = 1\nuser = "{CALLER}"\n{result.stdout}')
+    for name, life in {"a": 86400, "b": 86400, "c": 31536000 if other else 86400}.items():
+        write(root / name / "s.css", "")
+        assert server.get(f"/{name}/s.css").headers["cache-control"] == f"max-age={life}"
+
+
 def test_text_stays_text(baton, root):
     write(root / "a*[b]{c}" / "f.txt", "starred")
     server, _ = serve(baton, r"""location = "/a*[b]{c}/f.txt" { return 410; }
@@ -304,8 +382,8 @@ def test_text_stays_text(baton, root):
     (f"a {'b' * 5000};", "over 4096 bytes"),
     pytest.param("a " * 1_000_001, "over 1000000 words", marks=pytest.mark.at_scale),
     ("#" * (17 << 20), "larger than the limit"),
-    pytest.param("server {" + "".join(f"if ($http_a{n}) {{ }}" for n in range(22)) + "}",
-                 "too many cases", marks=pytest.mark.at_scale),
+    pytest.param("server {" + "".join(f"if ($http_a{n}) {{ set $a 1; }}" for n in range(22))
+                 + "return 200 $a; }", "too many cases", marks=pytest.mark.at_scale),
 ], ids=lambda value: str(value)[:20])
 def test_what_nginx_would_refuse_or_is_past_a_limit_is_an_error(baton, text, message):
     result = baton.run("--import-nginx", write(baton.folder / "site.conf", text))

@@ -188,10 +188,8 @@ def random_pair(baton, seed, bodies, count):
 
 def reported_lines(pair):
     """The servers, one to a line, for which the report foretells a difference that we compare."""
-    entries = re.findall(r"((?:^  /.*\n)+)((?:    .*\n)*)", pair.result.stderr, re.MULTILINE)
-    is_not_compared = re.compile("Expires|DES|reach|spa").search
-    return {int(line) for places, how in entries if not is_not_compared(" ".join(how.split()))
-            for line in re.findall(r"^  \S+site.conf:(\d+)", places, re.MULTILINE)}
+    return {int(line) for line, why in re.findall(r"site.conf:(\d+): (.*)", pair.result.stderr)
+            if "no request can reach" not in why}
 
 
 def fault_in(pair, line, is_reported):

@@ -144,6 +144,17 @@ CASES = {
     "login for an index": (rf"location ~ \.html$ {{ {LOGIN} }}", "/staff/", "/staff/", COOKIE),
     "redirect for an index":
         ("location = /staff/index.html { return 302 /login; }", "/staff/", "/", {}),
+    "redirect for an index in an unusual folder":
+        (r"location ~ '^/(s[a-u]{3}f|x)/[^/]{9,}$' { return 302 /login; }", "/staff/", "/", {}),
+    "internal index after one that is dropped":
+        (r"index a.html index.html; location ~ ^/staff/a\. { return 302 /login; } "
+         "location ~ index { internal; }", "/staff/", "/", {}),
+    "redirected index of a folder that a rewrite names":
+        ("location /dl/ { rewrite ^/dl/(.*)$ /staff/$1 break; } location /staff/ { return 302 /; } "
+         "location ~ ^/dl/.*html$ { return 302 /; }", "/dl/", "/", {}),
+    "internal page for the refusal of an index":
+        ("location /staff/ { return 403; } location = /staff/a.html { internal; } "
+         "location = /staff/ { error_page 403 /staff/a.html; }", "/staff/", "/", {}),
     "rewrite for an index":
         (r"location ~ ^/staff/.+\.html$ { rewrite ^ /none last; }", "/staff/", "/", {}),
     "another root for an index":
@@ -158,8 +169,8 @@ CASES = {
         (f"location /dl/ {{ rewrite ^/dl/(.*)$ /files/$1 last; limit_except POST {{ {PASSWORD} }}"
          " } location /files/ { internal; }", "/dl/paid.zip", "/", {}),
     "rewrite that matches its new path":
-        ("rewrite ^/(.*)$ /files/$1; location / { return 404; } location /files/ { } "
-         f"location /files/paid {{ {PASSWORD} }}", "/paid.zip", "/free.zip", {}),
+        (f"rewrite ^/(.*)$ /files/$1; location /files/paid {{ {PASSWORD} }}",
+         "/paid.zip", "/free.zip", {}),
     "rewrite that loops":
         ("location ~ zip { rewrite ^/(.*)$ /files/$1 last; }", "/free.zip", "/", {}),
     "fallback to a closed folder whose index is rewritten":

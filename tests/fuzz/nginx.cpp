@@ -23,7 +23,7 @@ void check_import(std::string_view input) {
   require(diagnostics.empty() && !loaded.sites.empty(), "the output loads");
   require(nginx::is_text(result.report) && !contains(result.report, '\r'), "the report is text");
   const auto says = [&](const char* text) { return result.config.find(text) != std::string::npos; };
-  require(result.is_whole != (says("\n# NOT TRANSLATED") || says("\n# GUARDS THAT")),
+  require(result.is_whole != (says("\n# Not translated") || says("\n# Guards that")),
           "the output says if it is not whole");
 }
 

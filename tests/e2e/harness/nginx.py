@@ -61,8 +61,10 @@ def essence(reply, theirs, ours):
     names = {name for name in (*theirs.headers, *ours.headers)
              if re.match("x-(?!content-type-options)|access-control|strict", name)}
     names |= {"www-authenticate"} & set(theirs.headers)
-    if not ours.headers.get("location", "").startswith("./"):
-        names |= {"cache-control"} & set(theirs.headers)
+    names |= {"cache-control"} & set(theirs.headers)
+    # A route for /a/** also gives its headers to the redirect from /a.
+    if ours.headers.get("location", "").startswith("./"):
+        names = set()
     headers = {name: reply.headers.get(name, "").replace(', charset="UTF-8"', "")
                for name in names if reply.status < 400 or name == "www-authenticate"}
     # Each server has its own look for errors, redirects and listings.
@@ -119,7 +121,7 @@ class Pair:
         return self.compare(path, *self.get(path, *args, **options))
 
     def compare(self, path, theirs, ours):
-        """None if both answer alike, but for the defaults that every report lists."""
+        """None if both answer alike, but for the defaults that the manual lists."""
         expected, actual = essence(theirs, theirs, ours), essence(ours, theirs, ours)
         lacks_index = theirs.status == 403 and expected != actual and self.lacked_index()
         return None if expected == actual or lacks_index else (path, expected, actual)

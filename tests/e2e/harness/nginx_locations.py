@@ -10,7 +10,7 @@ PATHS = [*FILES, *FOLDERS, "/a", "/a/b", "/ab", "/abc", "/b/p", "/a/none.css", "
 
 PREFIXES = ["/", "/a", "/a/", "/a/b", "/a/b/", "/a/b/x", "/ab", "/ab/", "/b/", "/b/x", "/a/x"]
 REGEXES = [r"~ \.css$", r"~* \.js$", r"~ \.(css|js)$", "~ ^/a", "~ /b/", "~ x", "~ ^/(?!a/)",
-           r"~ ^/a/(?!b/).*\.js$", r"~ \.(?!css)", r"~ ^/b/x\.css$", "~* ^/A/B", "~ ^/(a|b)/[xy]"]
+           r"~ ^/a/(?!b/).*\.js$", r"~ \.[^c]", r"~ ^/b/x\.css$", "~* ^/A/B", "~ ^/(a|b)/[xy]"]
 # These send no request on to another path, except to an index.
 PLAIN = ["", "", "", "root @DIR/two;", "deny all;", "allow all;", "return 410;",
          "allow 127.0.0.0/8; deny 127.0.0.1; deny all;", "deny 10.0.0.0/8; autoindex on;",
