@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from . import (cold_heads, downloads, fairness, files, hostile, http2, http2_reloads, many_sites,
-               processes, restart, slow_disk, tenants)
+from . import (cold_heads, deploys, downloads, fairness, files, hostile, http2, http2_reloads,
+               many_sites, processes, restart, slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
 from .load import send_load
@@ -154,6 +154,8 @@ SCENARIOS = (
                  workers=4, rivals=("nginx", "nginx-tuned")), on_each_server(measure_spread)),
     Scenario(http2_reloads.ROW, http2_reloads.measure),
     Scenario(restart.ROW, restart.measure),
+    Scenario(deploys.VISITOR, deploys.measure_visitor),
+    Scenario(deploys.SIZES, deploys.measure_sizes),
     Scenario(downloads.VIEWERS, downloads.measure_viewers),
     Scenario(downloads.PAUSED, downloads.measure_paused),
     Scenario(cold_heads.ROW, cold_heads.measure),
