@@ -67,16 +67,18 @@ Source source_from_flags(const Flags& flags) {
   text += setting("acme.email", flags.email);
   text += "[[site]]\n" + listen_settings(flags) + auth_setting(flags);
   if (flags.cors) {
+    // In the Fetch standard, * stands for every header but Authorization.
     text +=
-        "headers = { Access-Control-Allow-Origin = '*', Access-Control-Allow-Headers = '*', "
-        "Access-Control-Expose-Headers = '*' }\n";
+        "headers = { Access-Control-Allow-Origin = '*', Access-Control-Expose-Headers = '*', "
+        "Access-Control-Allow-Headers = '*, Authorization' }\n";
   }
   if (flags.is_one_file) {
     text += one_file_settings(absolute_path(flags.folder));
   } else {
     text += setting("root", absolute_path(flags.folder)) + setting("symlinks", flags.symlinks);
     text += fmt::format("spa = {}\nlisting = {}\nclean_urls = {}\nhidden = {}\n", flags.spa,
-                        flags.listing, flags.clean_urls, flags.hidden);
+                        flags.listing, flags.clean_urls || flags.rule_files, flags.hidden);
+    if (flags.rule_files) text += "rule_files = true\n";
   }
   return {.folder = absolute_path("."), .text = text};
 }

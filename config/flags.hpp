@@ -19,6 +19,7 @@ struct Flags {
   bool listing = false;
   bool cors = false;
   bool clean_urls = false;
+  bool rule_files = false;
   bool hidden = false;
   bool quiet = false;
 

@@ -87,6 +87,11 @@ std::string as_log_target(Node& node) {
   if (name == "stdout" || name == "stderr" || name == "off") return name;
   // Opening these afresh fails on sockets and on pipes that another user made.
   if (name == "/dev/stdout" || name == "/dev/stderr") return name.substr(5);
+  if (name.find("{host}") != name.npos) {
+    throw std::invalid_argument(
+        "a log's path takes no placeholder; to tell hosts apart, put {host} in the format of "
+        "[log]");
+  }
   return as_file_path(node);
 }
 

@@ -113,8 +113,9 @@ void check_combination(const config::Flags& flags) {
     throw UsageError(
         "--domain serves ports 80 and 443 with its own certificate; for others, use a config file");
   }
-  if (flags.is_one_file && (flags.spa || flags.listing || flags.clean_urls)) {
-    throw UsageError("--spa, --listing and --clean-urls are for a folder, not for one file");
+  if (flags.is_one_file && (flags.spa || flags.listing || flags.clean_urls || flags.rule_files)) {
+    throw UsageError(
+        "--spa, --listing, --clean-urls and --rule-files are for a folder, not for one file");
   }
 }
 
@@ -159,6 +160,7 @@ std::vector<Option> options_for(CommandLine& line) {
       {0, "listing", false, turn_on(flags.listing)},
       {0, "symlinks", true, [&](Text word) { flags.symlinks = checked_symlinks(word); }},
       {0, "clean-urls", false, turn_on(flags.clean_urls)},
+      {0, "rule-files", false, turn_on(flags.rule_files)},
       {0, "hidden", false, turn_on(flags.hidden)},
       {0, "cors", false, turn_on(flags.cors)},
       {0, "auth", true, [&](Text login) { set_login(login, flags); }},
@@ -170,6 +172,7 @@ std::vector<Option> options_for(CommandLine& line) {
       {0, "email", true, store(flags.email)},
       {'c', nullptr, true, store(line.invocation.config_path)},
       {'t', nullptr, false, task(Task::check)},
+      {0, "strict", false, turn_on(line.is_strict)},
       {'T', nullptr, false, task(Task::print_config)},
       {'s', nullptr, true, task(Task::signal, &line.verb)},
       {0, "explain", true, task(Task::explain, &line.url)},
@@ -266,6 +269,7 @@ CommandLine parse_command_line(int argc, char** argv) {
   take_words({argv + optind, argv + argc}, line);
   check_deploy_options(line);
   if (!line.fields.empty() && line.url.empty()) throw UsageError("-H goes with --explain");
+  if (line.is_strict && line.task != Task::check) throw UsageError("--strict goes with -t");
   std::error_code is_reported_later;
   config::Flags& flags = line.invocation.flags;
   flags.tls = flags.tls || !flags.certificate.empty();
@@ -289,6 +293,7 @@ std::string help_text() {
   --listing       list folders that have no index.html
   --symlinks any  follow links that lead out of DIR
   --clean-urls    serve /about from about.html
+  --rule-files    obey _redirects and _headers, as Netlify and Cloudflare do
   --hidden        serve names that start with a dot
   --cors          let pages from any origin read the files
   --auth USER[:PASSWORD]
@@ -304,6 +309,7 @@ std::string help_text() {
 
   -c FILE         the config file; -t, -T and -s default to {}
   -t              check the config and exit
+  --strict        with -t: a warning fails the check too
   -T              print the effective config and exit
   -s VERB         reload, reopen, upgrade, quit, stop or status
   --explain URL   say how a request would be answered, and why

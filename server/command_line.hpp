@@ -30,6 +30,7 @@ struct CommandLine {
   };
 
   Task task = Task::serve;
+  bool is_strict = false;
   std::string verb;
   std::string url;                  // For --explain.
   std::vector<std::string> fields;  // The headers of that request, from -H.

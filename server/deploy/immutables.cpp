@@ -7,6 +7,7 @@
 
 #include "config/regex.hpp"
 #include "core/text.hpp"
+#include "server/http/header_list.hpp"
 
 namespace baton::deploy {
 namespace {
@@ -65,14 +66,9 @@ std::set<std::string> files_of_vite(const Release& release) {
 bool is_marked_in_headers(const http::RuleFiles& rules, std::string_view path) {
   std::string lines;
   rules.headers.match(path, {.is_https = true}, lines);
-  lines = lower_case(lines);
-  bool is_marked = false;
-  for (std::string_view rest = lines; !rest.empty();) {
-    std::string_view value = take_line(rest);
-    if (take_until(value, ':') == "cache-control")
-      is_marked = value.find("immutable") != value.npos;
-  }
-  return is_marked;
+  const http::HeaderList headers = http::merge_deployed_headers(lines);
+  return lower_case(http::value_of(headers, "cache-control")).find("immutable") !=
+         std::string::npos;
 }
 
 }  // namespace

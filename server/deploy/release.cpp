@@ -54,7 +54,7 @@ std::string Release::read_description(std::string_view path) const {
 
 std::unique_ptr<const http::RuleFiles> Release::read_rule_files() const {
   return std::make_unique<http::RuleFiles>(read_description(http::redirects_path),
-                                           read_description(http::headers_path), "");
+                                           read_description(http::headers_path), "", SIZE_MAX);
 }
 
 }  // namespace baton::deploy

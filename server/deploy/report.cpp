@@ -99,7 +99,7 @@ std::string describe_rule_files(const Release& release) {
         fmt::format("Warning: {} is over 1 MiB, so with rule_files the site answers 500.", path));
   }
   const auto rules = release.read_rule_files();
-  for (const std::string& fault : rules->faults) text += report_line("Warning: " + fault);
+  for (const std::string& fault : rules->faults.lines) text += report_line("Warning: " + fault);
   return text;
 }
 

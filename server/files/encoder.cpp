@@ -120,7 +120,7 @@ Found Encoder::find_precompressed(const http::Lookup& lookup, const FilePointer&
   Found found = store_.find({lookup.root, path_, original->media_type, coding}, wait);
   if (found.kind == Kind::not_yet && wait.wait_at_most(max_wait_, loop_.timers())) return found;
   // In whole seconds, because some compressors copy only those.
-  if (found.kind != Kind::file || found.file->modified < original->modified) return {};
+  if (found.kind != Kind::file || found.file->written < original->written) return {};
   // Times prove little after a copy, a checkout or a rollback. The bytes do.
   Found verdict = verify(lookup, original, found.file, wait);
   return verdict.kind == Kind::file ? std::move(found) : std::move(verdict);

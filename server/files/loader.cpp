@@ -198,6 +198,7 @@ class Loader {
     // Until its second is over, another version could get the same date, and a client that holds
     // this one would be told that it is current (RFC 9110 §8.8.2.2).
     file.modified = std::clamp<std::time_t>(version_.modified.seconds, 0, started_.tv_sec - 1);
+    file.written = version_.modified.seconds;
     file.changed = version_.changed.seconds;
     // Without the label, a browser goes by the page's own meta tag, or else guesses.
     file.media_type.assign(request_.media_type, 0,

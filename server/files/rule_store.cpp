@@ -77,13 +77,13 @@ void RuleStore::remember(const std::string& key, const std::string& root,
                          const http::FoundRules& found) {
   if (found.kind == Kind::unavailable) return;
   cache_.put_rules(key, found);
-  if ((found.files && found.files->faults.empty()) || reported_.find(key) != nullptr) return;
+  if ((found.files && found.files->faults.lines.empty()) || reported_.find(key) != nullptr) return;
   reported_.put(key, true, 0);
   if (!found.files) {
     return log::error("{} has a rule file of over 1 MiB, which may hold a guard, so it answers 500",
                       root);
   }
-  for (const std::string& fault : found.files->faults) log::warn("{}{}", root, fault);
+  for (const std::string& fault : found.files->faults.lines) log::warn("{}{}", root, fault);
 }
 
 }  // namespace baton::files

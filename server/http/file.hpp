@@ -33,6 +33,7 @@ struct File {
   bool is_precompressed = false;  // Encoded already on disk, as app.js.gz is.
   bool is_growing = false;        // Its last change only added to its end.
   bool is_read_only = false;      // For everyone, as the files of a release are.
+  std::time_t written = 0;        // Its mtime, which `modified` may differ from.
   std::time_t changed = 0;        // Its ctime.
   /// For each coding, until when the backend need not look for a precompressed file again.
   mutable std::array<TimePoint, codings.size() + 1> no_precompressed_until{};

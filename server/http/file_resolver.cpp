@@ -11,6 +11,9 @@ namespace {
 
 using Verdict = Gate::Verdict;
 
+// A client chooses how deep its path is, and each folder costs a lookup.
+constexpr std::size_t max_depth_of_404_page = 8;
+
 Resolution missing(std::string_view reason) {
   return {.error = {404, reason}};
 }
@@ -79,9 +82,23 @@ Resolution FileResolver::resolve(const Rules& rules) {
   }
   const Candidate own{rules, inquiry_.earlier_paths, target.path, target.path};
   Resolution result = complete(own);
-  const bool may_list =
-      result.kind == Resolution::Kind::missing && rules.listing && target.path.ends_with('/');
-  return may_list ? try_listing(own) : result;
+  if (!target.path.ends_with('/')) return result;
+  if (result.kind == Resolution::Kind::missing && rules.listing) result = try_listing(own);
+  if (result.kind != Resolution::Kind::missing || !inquiry_.site().has_clean_urls) return result;
+  Resolution page = try_without_slash();
+  return page.kind == Resolution::Kind::missing ? result : page;
+}
+
+/// After a rewrite there is no telling which path would lead to the page.
+Resolution FileResolver::try_without_slash() {
+  const std::string_view path = without_final_slash(inquiry_.target.path);
+  const Rules& rules = inquiry_.rules(path);
+  if (!rules.clean_urls || !inquiry_.earlier_paths.empty() || rules.in_root(path).size() <= 1 ||
+      !why_unserved(path, rules).empty()) {
+    return {};
+  }
+  Resolution page = unless_folder(try_file({rules, {}, path, path}, ".html"));
+  return page.kind == Resolution::Kind::file ? Resolution{Resolution::Kind::page} : page;
 }
 
 Resolution FileResolver::resolve_other(std::string_view path, bool is_fixed) {
@@ -132,6 +149,18 @@ Found FileResolver::find_page(std::string_view path, bool is_fixed) {
                       .media_type = rules.media_type,
                       .default_type = rules.default_type});
   return offer(std::move(found), {rules, way_to(is_fixed), path}, path, is_fixed);
+}
+
+Found FileResolver::find_nearest_404_page() {
+  std::string_view folder = inquiry_.target.path;
+  folder.remove_suffix(config::below_depth(folder, max_depth_of_404_page + 1).size());
+  while (!(folder = folder.substr(0, folder.rfind('/'))).empty()) {
+    const std::string page = std::string(folder).append(default_404_page);
+    Found found =
+        why_unserved(page, inquiry_.rules(page)).empty() ? find_page(page, false) : Found{};
+    if (found.kind != Found::Kind::missing) return found;
+  }
+  return find_page(default_404_page);
 }
 
 Found FileResolver::find_deployed_page(std::string_view path, bool is_fixed) {
@@ -291,7 +320,10 @@ Found FileResolver::find_variant(const Lookup& lookup, const Candidate& candidat
     for (const std::string_view base : {file, stem}) {
       if (base.size() <= mount_size || base.ends_with('/')) continue;
       const std::string_view name = other_file_.assign(base).append(".").append(format);
-      Found found = offer(find({lookup.root, name.substr(mount_size), type}), candidate, name);
+      Found found = find({lookup.root, name.substr(mount_size), type});
+      // It would show the picture that the original has replaced.
+      if (found.file && found.file->written < original.written) continue;
+      found = offer(std::move(found), candidate, name);
       if (found.kind != Found::Kind::missing) return found;
     }
   }

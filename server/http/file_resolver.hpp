@@ -15,6 +15,7 @@ struct Resolution {
     missing,
     file,
     folder,  // One that was asked for without its slash.
+    page,    // One with a clean URL that was asked for with a slash.
     error,
     diverted,  // See Gate::Verdict.
     parked,
@@ -52,7 +53,9 @@ class FileResolver {
   Resolution resolve_challenge(const Rules& rules);
   /// The page at `path`, for an error. Anything but a file or `not_yet` means none.
   Found find_page(std::string_view path, bool is_fixed = true);
-  /// The same for a page that a rule file names, perhaps by its clean URL or its folder.
+  /// The 404.html in the target's folder, or in the nearest above it.
+  Found find_nearest_404_page();
+  /// The page that a rule file names, perhaps by its clean URL or its folder.
   Found find_deployed_page(std::string_view path, bool is_fixed);
 
   /// The request fields that the choice has depended on so far.
@@ -71,6 +74,7 @@ class FileResolver {
   Found find(const Lookup& lookup);
   Resolution complete(const Candidate& candidate);
   Resolution try_file(const Candidate& candidate, std::string_view ending);
+  Resolution try_without_slash();
   Resolution try_listing(const Candidate& candidate);
   Resolution admit(Found found, const Lookup& lookup, const Candidate& candidate,
                    std::string_view file, const Rules& rules);

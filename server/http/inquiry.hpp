@@ -22,6 +22,7 @@ class Inquiry {
 
   const Site& site() const { return *context->site; }
   /// As the client sent it. Relative redirects start from it.
+  std::string_view sent_path() const { return sent_path_; }
   std::string_view last_segment() const { return sent_path_.substr(sent_path_.rfind('/') + 1); }
   const Rules& rules(std::string_view path) { return router.rules(site(), path); }
   /// For the reply that sends `file` in answer to `path`.

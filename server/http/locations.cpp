@@ -1,4 +1,5 @@
 #include "server/http/locations.hpp"
+#include "server/http/rule_pattern.hpp"
 
 #include <fmt/core.h>
 
@@ -29,6 +30,14 @@ bool ends_after_host(std::string_view url) {
 
 std::string folder_location(std::string_view last_segment, const Target& target) {
   return fmt::format("./{}/{}", escaped(last_segment, unsafe_in_path), target.query);
+}
+
+std::string page_location(std::string_view sent_path, const Target& target) {
+  const std::string path = encode_path(without_final_slash(target.path));
+  // A client would resolve ".." otherwise after "//" or a dot segment.
+  const bool is_plain = sent_path.ends_with('/') &&
+                        std::ranges::count(sent_path, '/') == std::ranges::count(target.path, '/');
+  return (is_plain ? ".." + path.substr(path.rfind('/')) : path) + std::string(target.query);
 }
 
 std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,

@@ -14,6 +14,9 @@ namespace baton::http {
 /// proxy that strips a prefix.
 std::string folder_location(std::string_view last_segment, const Target& target);
 
+/// For a page that was asked for with a final slash. It is relative too, if it can be.
+std::string page_location(std::string_view sent_path, const Target& target);
+
 /// What `{name}` stands for in a path that `pattern` matches. Not for {host}.
 std::string_view capture_of(const Site::Pattern& pattern, std::string_view path,
                             std::string_view name);

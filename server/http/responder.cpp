@@ -138,10 +138,11 @@ Response* Responder::respond_by_rule_files() {
   const Verdict verdict =
       deployed.has_guards() ? gate_.admit({inquiry_.earlier_paths, target.path}) : Verdict::passed;
   const bool is_concealed = verdict == Verdict::concealed;
-  const auto rule = inquiry_.is_read && (verdict == Verdict::passed || is_concealed)
-                        ? deployed.redirects.match(target, inquiry_.origin)
-                        : std::nullopt;
-  if (!rule) {
+  const bool may_obey =
+      inquiry_.request->method != Method::options && (verdict == Verdict::passed || is_concealed);
+  const auto rule = may_obey ? deployed.redirects.match(target, inquiry_.origin) : std::nullopt;
+  // Only these two redirects keep the method (RFC 9110 §15.4).
+  if (!rule || (!inquiry_.is_read && rule->status != 307 && rule->status != 308)) {
     return verdict == Verdict::passed ? respond_with_file() : send(Resolution::of(verdict, gate_));
   }
   if (inquiry_.context->trace != nullptr) {
@@ -154,7 +155,8 @@ Response* Responder::respond_by_rule_files() {
                                       ? files_.resolve_other(target.path + '/', true).kind
                                       : own.kind;
   if (shadow == Resolution::Kind::parked) return nullptr;
-  return shadow != Resolution::Kind::missing ? send(own) : obey(*rule);
+  if (shadow == Resolution::Kind::missing) return obey(*rule);
+  return inquiry_.is_read ? send(own) : respond_with_file();
 }
 
 Response* Responder::obey(const RedirectsFile::Match& rule) {
@@ -198,6 +200,9 @@ Response* Responder::send(const Resolution& resolution) {
     case Resolution::Kind::folder:
       return redirect(301, folder_location(inquiry_.last_segment(), inquiry_.target),
                       "folder without its slash");
+    case Resolution::Kind::page:
+      return redirect(301, page_location(inquiry_.sent_path(), inquiry_.target),
+                      "page with a slash");
     case Resolution::Kind::file:
       break;
   }
@@ -219,7 +224,10 @@ Found Responder::find_error_page(int status) {
   if (named == rules_->error_pages.end() || named->second.empty()) return {};
   const Found::Kind kind = load_rule_files();
   const bool knows_guards = kind == Found::Kind::file || kind == Found::Kind::missing;
-  return knows_guards ? files_.find_page(named->second) : Found{kind};
+  if (!knows_guards) return {kind};
+  const bool takes_nearest =
+      inquiry_.site().has_rule_files && status == 404 && named->second == default_404_page;
+  return takes_nearest ? files_.find_nearest_404_page() : files_.find_page(named->second);
 }
 
 Response* Responder::fail(const Error& error, const Found& own_page) {

@@ -17,7 +17,6 @@ using Parameters = std::map<std::string_view, std::string>;
 
 // A tenant may write these files, so what they can make one request cost is bounded.
 constexpr std::size_t max_expanded_size = 16 * 1024;
-constexpr std::size_t max_faults = 20;  // For each file.
 
 /// Calls `read(line, number)` for each line that says something, and notes what it throws.
 /// `fail_closed(line, number)` then closes the paths of a line that might be a guard, and says if
@@ -44,12 +43,14 @@ void read_lines(std::string_view path, std::string_view text, RuleFaults& faults
     } catch (const std::invalid_argument& error) {
       const char* outcome =
           fail_closed(line, number) ? "it may be a guard, so its paths are closed" : "skipped";
-      if (++fault_count > max_faults) continue;
-      faults.push_back(fmt::format("{}:{}: {}: {:.200}", path, number, outcome, error.what()));
+      if (++fault_count > faults.most_per_file) continue;
+      faults.lines.push_back(
+          fmt::format("{}:{}: {}: {:.200}", path, number, outcome, error.what()));
     }
   }
-  if (fault_count <= max_faults) return;
-  faults.push_back(fmt::format("{}: {} more lines have mistakes", path, fault_count - max_faults));
+  if (fault_count <= faults.most_per_file) return;
+  faults.lines.push_back(fmt::format("{}: {} more lines have mistakes; baton -t names all", path,
+                                     fault_count - faults.most_per_file));
 }
 
 std::string_view first_word(std::string_view line) {
@@ -100,27 +101,38 @@ std::uint16_t parse_status(std::string_view word) {
   throw std::invalid_argument("expected the status 200, 301, 302, 303, 307, 308, 4xx or 5xx");
 }
 
+/// Netlify reads "old" as "/old".
+std::string parse_source(std::string_view word) {
+  const bool names_scheme = word.find("://") != word.npos;
+  return (word.starts_with('/') || names_scheme ? "" : "/") + std::string(word);
+}
+
 std::string parse_destination(std::string_view word, int status) {
-  if (!is_url(word)) return escaped_url(word.starts_with('/') ? word : "/" + std::string(word));
+  if (!word.starts_with('/') && !is_url(word)) {
+    throw std::invalid_argument("a destination starts with /, http:// or https://");
+  }
+  if (!is_url(word) && !word.starts_with("//")) return escaped_url(word);
   if (status / 100 != 3) throw std::invalid_argument("baton is no proxy, so a URL needs a 3xx");
   std::string_view rest = word.substr(word.find("//") + 2);
   const std::string_view host = take_until(rest, '/');
   // Or a client could choose the host.
-  if (host.empty() || !is_valid_host(host.substr(0, host.find_first_of("?#")))) {
+  if (host.empty() || host.starts_with(':') ||
+      !is_valid_host(host.substr(0, host.find_first_of("?#")))) {
     throw std::invalid_argument("the destination needs a plain host, with no placeholder");
   }
   return escaped_url(word);
 }
 
 /// Appends `text`, but lets `append_value(name)` stand in for each `:name` where it returns true.
+/// The longest such name counts, so ":id_big" may be the value of :id and then "_big".
 template <class Append>
 void fill_in(std::string_view text, std::string& out, const Append& append_value) {
   while (contains(text, ':') && out.size() <= max_expanded_size) {
-    out += text.substr(0, text.find(':'));
-    text.remove_prefix(text.find(':'));
-    const std::string_view name = placeholder_at(text);
-    if (name.empty() || !append_value(name)) out += text.substr(0, 1 + name.size());
-    text.remove_prefix(1 + name.size());
+    out += take_until(text, ':');
+    std::string_view name = placeholder_at({text.begin() - 1, text.end()});
+    while (!name.empty() && !append_value(name)) name.remove_suffix(1);
+    if (name.empty()) out += ':';
+    text.remove_prefix(name.size());
   }
   out += text;
 }
@@ -153,8 +165,13 @@ void add_as_patterns(const std::vector<std::string_view>& words,
   for (const std::string_view word : words) {
     if (patterns.size() == most) patterns.emplace_back("/*");
     if (patterns.size() > most) return;
-    patterns.push_back((word.starts_with('/') || is_url(word) ? "" : "/") + std::string(word));
+    patterns.push_back(parse_source(word));
   }
+}
+
+/// A client's text must not be able to add an item or a parameter to a field.
+bool is_plain_in_field(char c) {
+  return is_alphanumeric(c) || contains("-._~/:@+=", c);
 }
 
 config::Header parse_header(std::string_view line) {
@@ -177,8 +194,9 @@ bool is_for_host(std::string_view path) {
 }
 
 RuleFiles::RuleFiles(std::string_view redirects_text, std::string_view headers_text,
-                     std::string tags)
-    : redirects(redirects_text, guards, faults),
+                     std::string tags, std::size_t max_faults)
+    : faults{max_faults},
+      redirects(redirects_text, guards, faults),
       headers(headers_text, guards, faults),
       version(std::move(tags)) {
   guards.seal();
@@ -186,7 +204,7 @@ RuleFiles::RuleFiles(std::string_view redirects_text, std::string_view headers_t
 
 std::size_t RuleFiles::memory_size() const {
   // Each of about ten blocks costs the allocator up to 32 bytes, and a fault is cut at some 250.
-  return sizeof *this + 320 + version.size() + faults.size() * 300 + guards.memory_size() +
+  return sizeof *this + 320 + version.size() + faults.lines.size() * 300 + guards.memory_size() +
          redirects.memory_size() + headers.memory_size();
 }
 
@@ -246,13 +264,14 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuar
         parse_status(words.back().substr(0, words.back().size() - (rule.is_forced ? 1 : 0)));
   }
   const std::string destination = parse_destination(*word, rule.status);
-  patterns_.add(words.front());
+  const std::string source = parse_source(words.front());
+  patterns_.add(source);
   rules_.push_back(rule);
   destinations_.push_back(destination);
   parameters_.push_back(parameters);
   // On those hosts too, a rewrite can still lead to a path that a forced error hides.
   if (rule.is_forced && rule.status >= 400 && parameters.empty()) {
-    guards.add(words.front(), {.kind = Guard::Kind::internal, .line = number});
+    guards.add(source, {.kind = Guard::Kind::internal, .line = number});
   }
 }
 
@@ -293,12 +312,14 @@ std::string RedirectsFile::destination_of(std::uint32_t number, const Target& ta
                                           const Parameters& named) const {
   std::string url;
   fill_in(destinations_[number], url, [&](std::string_view name) {
-    const auto text = patterns_.capture(number, target.path, name);
+    auto text = patterns_.capture(number, target.path, name);
+    // The splat of "/blog*" may start with a slash.
+    if (text && text->starts_with('/') && url.ends_with('/')) text->remove_prefix(1);
     if (text) append_captured(url, *text, target);
     if (!text && named.contains(name)) url += encode_path(named.at(name));
     return text || named.contains(name);
   });
-  keep_on_site(url);
+  if (!destinations_[number].starts_with("//")) keep_on_site(url);
   return url;
 }
 
@@ -360,12 +381,13 @@ void HeadersFile::match(std::string_view path, const Origin& origin, std::string
       lines.append(take_until(value, ':')) += ':';
       fill_in(value, lines, [&](std::string_view name) {
         const auto text = patterns_.capture(number, path, name);
-        if (text) lines += encode_path(*text);
+        if (text) lines += percent_encoded(*text, is_plain_in_field);
         return text.has_value();
       });
       if (lines.size() > max_expanded_size) return lines.resize(start);
       lines += '\n';
     }
+    if (!lines.empty()) lines += '\n';
   }
 }
 

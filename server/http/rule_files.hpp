@@ -15,13 +15,17 @@ namespace baton::http {
 
 constexpr std::string_view redirects_path = "/_redirects";
 constexpr std::string_view headers_path = "/_headers";
+constexpr std::string_view default_404_page = "/404.html";
 constexpr std::uint64_t max_rule_file_size = 1024 * 1024;
 
 /// Whether a path below a root is one that those hosts read for themselves, and never serve.
 bool is_for_host(std::string_view path);
 
-/// What is wrong with the lines that baton cannot follow, each as "/FILE:LINE: MESSAGE".
-using RuleFaults = std::vector<std::string>;
+/// What is wrong with the lines that baton cannot follow.
+struct RuleFaults {
+  std::size_t most_per_file;
+  std::vector<std::string> lines;  // Each as "/FILE:LINE: MESSAGE".
+};
 
 class RedirectsFile {
  public:
@@ -64,8 +68,8 @@ class HeadersFile {
  public:
   HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& faults);
 
-  /// Appends a line "Name:value" for each field of each rule that matches. An empty value takes
-  /// the field away.
+  /// Appends a line "Name:value" for each field of each rule that matches, and an empty line after
+  /// each rule. An empty value takes the field away.
   void match(std::string_view path, const Origin& origin, std::string& lines) const;
   std::size_t memory_size() const;
 
@@ -84,7 +88,8 @@ class HeadersFile {
 
 /// One version of a root's two files, parsed. It never changes, so any thread may use it.
 struct RuleFiles : Pinned {
-  RuleFiles(std::string_view redirects_text, std::string_view headers_text, std::string tags);
+  RuleFiles(std::string_view redirects_text, std::string_view headers_text, std::string tags,
+            std::size_t max_faults = 20);
 
   bool has_guards() const { return !guards.empty(); }
   /// Those of `name`, which is `path` or one of its other names.

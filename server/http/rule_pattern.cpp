@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t max_segments = 32;  // A shape has a bit for each.
 // A tenant may write the rules, so what they can make one request cost is bounded.
 constexpr std::size_t max_wildcard_rules = 1000;
+constexpr std::size_t max_name_size = 64;
 constexpr std::string_view wildcards{"*\0", 2};
 
 std::size_t count_slashes(std::string_view text) {
@@ -103,7 +104,7 @@ struct Matcher {
     std::string_view splat = config::below_depth(path, count_slashes(head));
     if (!matches_segments(head, path.substr(0, path.size() - splat.size()))) return false;
     const std::size_t depth = count_slashes(splat);
-    if (!(prefix.empty() && after.empty()) && depth <= count_slashes(after)) return false;
+    if (depth < count_slashes(after) + (prefix.empty() && suffix.empty() ? 0 : 1)) return false;
     const std::string_view tail = config::below_depth(splat, depth - count_slashes(after));
     splat.remove_suffix(tail.size());
     if (after.empty()) splat = whole_path.substr(path.size() - splat.size());
@@ -201,10 +202,11 @@ std::string_view without_final_slash(std::string_view path) {
 }
 
 std::string_view placeholder_at(std::string_view text) {
-  if (text.size() < 2 || text[0] != ':' || !is_alphanumeric(text[1]) || is_digit(text[1]))
-    return {};
-  const auto is_in_name = [](char c) { return is_alphanumeric(c) || c == '_'; };
-  return {text.begin() + 1, std::find_if_not(text.begin() + 1, text.end(), is_in_name)};
+  if (!text.starts_with(':')) return {};
+  text = text.substr(1, max_name_size);
+  const auto is_in_name = [](char c) { return is_alphanumeric(c) || c == '_' || c == '-'; };
+  const std::string_view name(text.begin(), std::ranges::find_if_not(text, is_in_name));
+  return name.substr(0, name.find_last_not_of('-') + 1);
 }
 
 }  // namespace baton::http

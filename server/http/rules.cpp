@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/http/header_list.hpp"
+
 namespace baton::http {
 namespace {
 
@@ -11,17 +13,6 @@ bool applies_to(const config::Route& route, std::string_view media_type) {
          std::any_of(route.types.begin(), route.types.end(), [&](const std::string& type) {
            return type.ends_with('/') ? essence.starts_with(type) : essence == type;
          });
-}
-
-std::string_view value_of(const std::vector<config::Header>& headers, std::string_view name) {
-  for (const config::Header& header : headers) {
-    if (equals_ignoring_case(header.name, name)) return header.value;
-  }
-  return {};
-}
-
-void remove(std::vector<config::Header>& headers, std::string_view name) {
-  std::erase_if(headers, [&](auto& header) { return equals_ignoring_case(header.name, name); });
 }
 
 /// A route's guard replaces the earlier one of its kind, but `deny` lists add up.
@@ -54,8 +45,9 @@ Guards guards_of(std::span<const config::Route* const> routes, bool is_for_file)
 }  // namespace
 
 Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
-             std::string_view deployed_headers) {
-  add_deployed_headers(deployed_headers);
+             std::string_view deployed_headers)
+    : deployed_headers_(merge_deployed_headers(deployed_headers)) {
+  media_type = value_of(deployed_headers_, "content-type");
   const config::Route* last_reset = nullptr;
   for (const std::uint32_t id : pattern_ids) {
     const config::Route* route = site.patterns[id & ~unmet].route;
@@ -76,24 +68,6 @@ Rules::Rules(const Site& site, std::span<const std::uint32_t> pattern_ids,
   is_encoded = !value_of(merge_headers({}), "content-encoding").empty();
   guards = guards_of(matched_, false);
   file_guards = guards_of(matched_, true);
-}
-
-/// Values of one name are joined, as RFC 9110 §5.3 allows for all fields but Set-Cookie.
-void Rules::add_deployed_headers(std::string_view lines) {
-  while (!lines.empty()) {
-    std::string_view value = take_line(lines);
-    const std::string name(take_until(value, ':'));
-    const std::string_view earlier = value_of(deployed_headers_, name);
-    const bool stands_alone = equals_ignoring_case(name, "set-cookie");
-    const bool is_joined = !stands_alone && !value.empty() && !earlier.empty() &&
-                           earlier != value && !equals_ignoring_case(name, "content-type");
-    config::Header header{
-        name, is_joined ? std::string(earlier).append(", ").append(value) : std::string(value),
-        stands_alone};
-    if (!stands_alone || value.empty()) remove(deployed_headers_, name);
-    deployed_headers_.push_back(std::move(header));
-  }
-  media_type = value_of(deployed_headers_, "content-type");
 }
 
 void Rules::add_to_vary(const config::Route& route) {
@@ -149,7 +123,7 @@ void Rules::apply(const config::Route& route, const config::Glob& glob) {
 std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
   std::vector<config::Header> merged = default_headers();
   // The config comes after these, so that a deploy cannot undo it.
-  for (const config::Header& header : deployed_headers_) remove(merged, header.name);
+  for (const config::Header& header : deployed_headers_) remove_header(merged, header.name);
   merged.insert(merged.end(), deployed_headers_.begin(), deployed_headers_.end());
   for (const config::Route* route : routes_) {
     if (!applies_to(*route, type)) continue;
@@ -158,14 +132,14 @@ std::vector<config::Header> Rules::merge_headers(std::string_view type) const {
         answer != nullptr && answer_from.route->diverts_some() && route != answer_from.route;
     for (const config::Header& header : route->headers) {
       if (header.is_guarded && is_sent_away) continue;
-      remove(merged, header.name);
+      remove_header(merged, header.name);
       merged.push_back(header);
     }
   }
   std::string vary(value_of(merged, "vary"));
   for (const std::string_view name : condition_names_)
     vary.append(vary.empty() ? "" : ", ") += name;
-  remove(merged, "vary");
+  remove_header(merged, "vary");
   merged.push_back({"Vary", vary});
   return merged;
 }

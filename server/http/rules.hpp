@@ -79,7 +79,6 @@ class Rules {
 
  private:
   void apply(const config::Route& route, const config::Glob& glob);
-  void add_deployed_headers(std::string_view lines);
   void add_to_vary(const config::Route& route);
   std::vector<config::Header> merge_headers(std::string_view type) const;
 

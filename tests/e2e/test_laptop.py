@@ -62,7 +62,8 @@ def test_cors_clean_urls_hidden_and_quiet(start, root):
     server = start(root, "--cors", "--clean-urls", "--hidden", "-q")
     response = server.get("/.about")
     assert (response.body, response.headers["access-control-allow-origin"]) == (b"about", "*")
-    assert server.connect().request("OPTIONS", "/").headers["access-control-allow-headers"] == "*"
+    assert server.connect().request("OPTIONS", "/").headers["access-control-allow-headers"] == (
+        "*, Authorization")
     server.quit()
     assert server.stdout() == "" and " info " not in server.stderr()
 

@@ -61,10 +61,10 @@ def test_headers_merge_and_the_config_wins(client_for, root):
     own = {"x-frame-options": "DENY", "strict-transport-security": "max-age=1"}
     client = client_for(site={**ON, "headers": own})
     for path, expected in {
-            "/a/b/x.svg": {**own, "x-all": "1, 2", "cache-control": "max-age=60, immutable"},
-            "/gone.svg": {"x-all": "1, 2", "cache-control": "no-store"},
+            "/a/b/x.svg": {**own, "x-all": "2", "cache-control": "max-age=60, immutable"},
+            "/gone.svg": {"x-all": "2", "cache-control": "no-store"},
             "/film/up": {"x-all": None, "x-title": "is up"},
-            "/film/%0d%0aa:b": {"x-title": "is %0D%0Aa%3Ab"},
+            "/film/%0d%0aa:b": {"x-title": "is %0D%0Aa:b"},
             "/game.wasm.br": {"content-type": "application/wasm", "content-encoding": "br"},
     }.items():
         headers = client.get(path).headers
@@ -113,7 +113,8 @@ def test_rules_are_as_fresh_as_the_deploy(baton, folder):
 
 
 def test_bad_lines_are_logged_by_number_and_skipped(baton, root):
-    bad = ["/a", "/a /b 999", "/a https://api.test/ 200", "/a /b 302 Country=nz", "a /b",
+    bad = ["/a", "/a /b 999", "/a https://api.test/ 200", "/a /b 302 Country=nz", "/a b",
+           "/a b.test/x", "/a //b.test/ 200", "/a //:a/", "/a ftp://b.test/", "htps://a.test/a /b",
            "/*/* /b", "/:a https://:a.test/"]
     write(root / "_redirects", "\n".join([*bad, "/a /good"]))
     write(root / "_headers", "X-Early: 1\n/*\n Content-Length: 1\n Bad Name: a\n X-Good: 1\n"

@@ -14,7 +14,8 @@ _baton() {
       choices=(-f)
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
-          -p --port --cors --clean-urls --hidden -q --quiet --auth --tls --cert --key --domain
+          -p --port --cors --clean-urls --rule-files --strict
+          --hidden -q --quiet --auth --tls --cert --key --domain
           --email --deploy --immutable --mutable --keep --keep-assets --rollback --releases
           --import-nginx --version --help -c -t -T -s")
       fi

@@ -19,6 +19,12 @@ bool is_connection_specific(std::string_view name, std::string_view value) {
          (name == "te" && !equals_ignoring_case(value, "trailers"));
 }
 
+/// RFC 3986 §6.2.3. A proxy may have changed the scheme, so the default of either one counts.
+std::string_view without_default_port(std::string_view host) {
+  const bool has_default = host.ends_with(':') || host.ends_with(":80") || host.ends_with(":443");
+  return has_default ? host.substr(0, host.rfind(':')) : host;
+}
+
 }  // namespace
 
 void Priority::read(std::string_view value) {
@@ -112,10 +118,11 @@ int RequestHead::fill(http::Request& request) const {
     if (field.kind == Kind::path) request.target = value;
     if (field.kind == Kind::authority) authority = value;
   }
-  if (!http::was_sent(request.host)) request.host = authority;
   // RFC 9113 §8.3.1.
   const bool hosts_agree =
-      !http::was_sent(authority) || equals_ignoring_case(authority, request.host);
+      !http::was_sent(authority) || !http::was_sent(request.host) ||
+      equals_ignoring_case(without_default_port(authority), without_default_port(request.host));
+  if (http::was_sent(authority)) request.host = authority;
   return hosts_agree && http::was_sent(request.host) && http::is_valid_host(request.host) ? 0 : 400;
 }
 
