@@ -126,6 +126,12 @@ std::string describe_site(const config::Config& config, const http::RequestConte
   return text;
 }
 
+std::string describe_root(const master::RootFaults& faults, const http::RequestContext& context) {
+  const auto fault =
+      context.rules != nullptr ? faults.find(context.rules->root.path) : faults.end();
+  return fault != faults.end() ? line("root", fault->second) : "";
+}
+
 std::string describe_reply(const http::Response& response, const http::RequestContext& context) {
   std::string text;
   for (const std::string& step : *context.trace) text += line("tried", step);
@@ -140,12 +146,14 @@ std::string describe_reply(const http::Response& response, const http::RequestCo
 
 }  // namespace
 
-std::string explain(const config::Config& config, const ipc::Credentials& credentials,
+std::string explain(const master::LoadedConfig& loaded, const ipc::Credentials& credentials,
                     const std::string& url, const std::vector<std::string>& fields) {
+  const config::Config& config = loaded.config;
   const Url parts = parse_url(url);
   const std::string head = make_head(parts, fields);
   const ipc::Configuration configuration = configuration_of(config, parts.purpose);
   const auto compiled = std::make_shared<worker::CompiledConfig>(configuration);
+  const ActingAs worker(loaded.user);  // The threads that the service starts inherit this.
   ipc::WorkerStats stats{};
   EventLoop loop;
   worker::Service service(loop, {.stats = stats,
@@ -172,6 +180,7 @@ std::string explain(const config::Config& config, const ipc::Credentials& creden
   }
   const http::Response& response = await_response(loop, service, exchange, client, alarm);
   return line("address", endpoint.address.text()) + describe_site(config, exchange.context) +
+         describe_root(loaded.root_faults, exchange.context) +
          describe_reply(response, exchange.context);
 }
 

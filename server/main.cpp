@@ -6,6 +6,7 @@
 #include "server/master/control.hpp"
 #include "server/master/loaded_config.hpp"
 #include "server/master/master.hpp"
+#include "server/master/rule_file_check.hpp"
 #include "server/master/sockets.hpp"
 #include "server/nginx/import.hpp"
 #include "server/version.hpp"
@@ -34,15 +35,21 @@ void warn_of(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) complain("baton: warning: " + warning, exit_done);
 }
 
-int check(const master::Invocation& invocation) {
+int check(const master::Invocation& invocation, bool is_strict) {
   if (master::run_if_on_trial(invocation)) return exit_done;
   master::DiskGuard disk;
   master::Credentials credentials(disk);
   const master::LoadedConfig loaded =
       master::load_config(invocation.read_config(), disk, credentials, {});
-  warn_of(loaded.warnings);
-  warn_of(credentials.take_news().warnings);
-  warn_of(credentials.check_certificates(loaded.config));
+  bool has_warned = false;
+  for (const auto& warnings :
+       {loaded.warnings, credentials.take_news().warnings,
+        credentials.check_certificates(loaded.config), master::check_rule_files(loaded.config)}) {
+    warn_of(warnings);
+    has_warned = has_warned || !warnings.empty();
+  }
+  if (is_strict && has_warned)
+    return complain("baton: with --strict, a warning fails the check", exit_failed);
   return print((invocation.config_path.empty() ? "the config" : invocation.config_path) +
                " is valid\n");
 }
@@ -53,7 +60,7 @@ int explain_request(const CommandLine& line) {
   const master::LoadedConfig loaded = master::load_config(line.invocation.read_config(), disk,
                                                           credentials, {.may_lack_roots = true});
   warn_of(loaded.warnings);
-  return print(explain(loaded.config, credentials.all(), line.url, line.fields));
+  return print(explain(loaded, credentials.all(), line.url, line.fields));
 }
 
 int import_nginx(const std::string& file) {
@@ -83,7 +90,7 @@ int run(const CommandLine& line) {
   using Task = CommandLine::Task;
   if (line.task == Task::help) return print(help_text());
   if (line.task == Task::version) return print(fmt::format("baton {}\n", version));
-  if (line.task == Task::check) return check(line.invocation);
+  if (line.task == Task::check) return check(line.invocation, line.is_strict);
   if (line.task == Task::explain) return explain_request(line);
   if (line.task == Task::import_nginx) return import_nginx(line.nginx_config);
   if (line.task == Task::deploy) return print(deploy::deploy(line.deploy));

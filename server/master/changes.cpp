@@ -43,7 +43,8 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
 }
 
 std::string Changes::status() const {
-  return format_status(history_, acme_.states(), supervisor_, workers_.children(), loop_.now());
+  return format_status(history_, root_watch_.faults(), acme_.states(), supervisor_,
+                       workers_.children(), loop_.now());
 }
 
 void Changes::perform(const Supervisor::Action& action) {

@@ -29,6 +29,11 @@ std::string first_closed_folder(const std::string& path) {
 std::string check_root(const std::string& root, const std::optional<User>& user) {
   if (const ActingAs acting(user); entry_error(root) == 0) return {};
   if (const int error = entry_error(root); error != 0) {
+    std::error_code is_no_link;
+    const std::string link_target = std::filesystem::read_symlink(root, is_no_link);
+    if (error == ENOENT && !is_no_link) {
+      return fmt::format("the root {} is a link to {}, which does not exist", root, link_target);
+    }
     if (error == ENOENT) return fmt::format("the root {} does not exist", root);
     if (error == ENOTDIR) return fmt::format("the root {} is not a folder", root);
     return fmt::format("cannot enter {}: {}", first_closed_folder(root), error_text(error));

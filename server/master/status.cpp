@@ -30,11 +30,13 @@ std::string format_last_change(const History& history, TimePoint now) {
 
 }  // namespace
 
-std::string format_status(const History& history, const std::vector<acme::Manager::State>& orders,
+std::string format_status(const History& history, const RootFaults& root_faults,
+                          const std::vector<acme::Manager::State>& orders,
                           const Supervisor& supervisor, const Children& children, TimePoint now) {
   std::string text =
       fmt::format("version: {}\npid: {}\nuptime: {}\nlast reload: {}\n", version, ::getpid(),
                   format_age(history.started, now), format_last_change(history, now));
+  for (const auto& [root, fault] : root_faults) text += fmt::format("root {}: {}\n", root, fault);
   for (const auto& [name, word, sentence, attempts] : orders) {
     text += fmt::format("certificate {}: {}, {}\n", name, word, sentence);
   }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/master/acme/manager.hpp"
+#include "server/master/checks.hpp"
 #include "server/master/child.hpp"
 #include "server/master/supervisor.hpp"
 
@@ -28,7 +29,8 @@ struct History {
 };
 
 /// The text of `baton -s status`.
-std::string format_status(const History& history, const std::vector<acme::Manager::State>& orders,
+std::string format_status(const History& history, const RootFaults& root_faults,
+                          const std::vector<acme::Manager::State>& orders,
                           const Supervisor& supervisor, const Children& children, TimePoint now);
 
 }  // namespace baton::master
