@@ -98,9 +98,9 @@ struct LogWriter::Shared {
   bool closing = false;
   bool is_left_to_threads = false;
 
-  void use(UniqueFd next) {
-    write_size = atomic_write_size(next.get());
-    file = share(std::move(next));
+  void use(SharedFd next) {
+    write_size = atomic_write_size(next->get());
+    file = std::move(next);
     last_error = 0;
   }
 
@@ -166,7 +166,7 @@ void LogWriter::Threads::take_turn(std::unique_lock<std::mutex>& lock) {
   lock.lock();
 }
 
-LogWriter::LogWriter(UniqueFd file, std::size_t max_waiting_bytes, const MemoryBudget& memory)
+LogWriter::LogWriter(SharedFd file, std::size_t max_waiting_bytes, const MemoryBudget& memory)
     : memory_(memory), shared_(std::make_shared<Shared>()) {
   shared_->waiting_bytes = memory.charge(0);
   shared_->max_waiting_bytes = max_waiting_bytes;
@@ -198,7 +198,7 @@ void LogWriter::close_in_background() {
   shared_->is_left_to_threads = true;  // Only the calling thread reads it.
 }
 
-void LogWriter::write(std::string_view lines) {
+void LogWriter::write(std::string_view lines, Duration patience) {
   if (lines.empty()) return;
   Threads& threads = Threads::instance();
   std::unique_lock lock(threads.mutex);
@@ -215,9 +215,11 @@ void LogWriter::write(std::string_view lines) {
   if (shared_->waiting.size() > 1) return;  // The file is in the threads' queue already.
   shared_->last_progress = steady_now();
   threads.add(shared_, lock);
+  if (patience == 0ms) return;
+  threads.has_written.wait_for(lock, patience, [this] { return shared_->waiting.empty(); });
 }
 
-void LogWriter::switch_to(UniqueFd file) {
+void LogWriter::switch_to(SharedFd file) {
   SharedFd old;  // It is closed once the lock is released.
   const std::lock_guard lock(Threads::instance().mutex);
   old = shared_->file;

@@ -18,7 +18,7 @@ class LogWriter : Pinned {
  public:
   /// Lines wait in memory, up to `max_waiting_bytes`, while the file takes none. They must
   /// also fit in `memory`, which several writers may share.
-  LogWriter(UniqueFd file, std::size_t max_waiting_bytes,
+  LogWriter(SharedFd file, std::size_t max_waiting_bytes,
             const MemoryBudget& memory = MemoryBudget(SIZE_MAX));
   ~LogWriter() { close(); }
 
@@ -29,9 +29,10 @@ class LogWriter : Pinned {
   void close_in_background();
 
   /// Queues lines that each end in a newline. Those that do not fit are counted as lost.
-  void write(std::string_view lines);
+  /// Waits up to `patience` for the file to take them, unless it is behind already.
+  void write(std::string_view lines, Duration patience = 0ms);
   /// Lines that the old file has not taken yet go to the new one.
-  void switch_to(UniqueFd file);
+  void switch_to(SharedFd file);
 
   bool has_waiting_lines() const;
   /// The longest line that stays whole when others write to the same file.

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 #include <systemd/sd-daemon.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -16,6 +17,10 @@ namespace {
 
 // `-s` clients wait under their verb until a change takes them on, and then under this name.
 constexpr std::string_view change_under_way = "change";
+// The master waits this long for each line that it logs. So, unless the log has stalled, a line is
+// in the file before `-s` gets its answer, and before a fork or an exec.
+constexpr Duration log_patience = 200ms;
+constexpr std::size_t max_announced_bytes = 1024 * 1024;
 
 void log_lines(std::string_view text) {
   while (!text.empty()) log::error("{}", take_until(text, '\n'));
@@ -24,19 +29,21 @@ void log_lines(std::string_view text) {
 }  // namespace
 
 Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
-                 WorkerPool& workers, ControlServer& control, ErrorLog& error_log)
+                 WorkerPool& workers, ControlServer& control)
     : loop_(loop),
       invocation_(invocation),
       supervisor_(supervisor),
       workers_(workers),
       control_(control),
-      error_log_(error_log),
+      error_log_(log_patience),
+      announcements_(share(duplicate(STDERR_FILENO)), max_announced_bytes),
       credential_watch_(loop, disk_,
                         [this](const auto& paths) { return apply_credentials(paths); }),
       root_watch_(loop, disk_, [this](bool is_lost) { workers_.set_has_lost_all_roots(is_lost); }),
       acme_(loop, credentials_, [this](const std::string& path) { apply_credentials({path}); }),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
       history_{.started = loop.now()} {
+  error_log_.use({.error = "stderr", .level = log::Level::info}, share(duplicate(STDERR_FILENO)));
   workers.describe_health = [this] {
     return render_health(current_.config, credentials_, root_watch_.faults(), acme_.states());
   };
@@ -160,22 +167,18 @@ void Changes::announce(const std::vector<std::string>& known) {
   for (const std::string& line : current_.listeners.announcements()) {
     if (std::find(known.begin(), known.end(), line) == known.end()) lines.push_back(line);
   }
-  for (const std::string& line : lines)
-    error_log_.print_to_stderr(fmt::format("baton: {}\n", line));
+  for (const std::string& line : lines) {
+    announcements_.write(fmt::format("baton: {}\n", line), log_patience);
+  }
 }
 
 /// Puts the master's own parts of the current generation into effect.
 void Changes::adopt_current() {
-  use_error_log();
+  error_log_.use(current_.config.log, current_.logs["error"]);
   rotate_ticket_keys();
   credential_watch_.watch(credentials_.versions());
   root_watch_.watch(current_.config, current_.user, current_.root_faults);
   publish_credentials();
-}
-
-void Changes::use_error_log() {
-  log::use_json(current_.config.log.format == config::LogFormat::json);
-  error_log_.use(current_.logs.at("error"), current_.config.log.level);
 }
 
 void Changes::rotate_ticket_keys() {
@@ -267,7 +270,7 @@ void Changes::reopen_logs() {
       if (SharedFd file = open(target)) generation->logs[name] = file;
     }
   }
-  if (supervisor_.generation() > 0) use_error_log();
+  if (supervisor_.generation() > 0) error_log_.use(current_.config.log, current_.logs["error"]);
   workers_.reopen_logs(open);
 }
 

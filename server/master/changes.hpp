@@ -6,10 +6,10 @@
 #include "server/master/acme/manager.hpp"
 #include "server/master/control.hpp"
 #include "server/master/credential_watch.hpp"
-#include "server/master/error_log.hpp"
 #include "server/master/root_watch.hpp"
 #include "server/master/upgrade.hpp"
 #include "server/master/worker_pool.hpp"
+#include "server/observe/error_log.hpp"
 
 namespace baton::master {
 
@@ -19,7 +19,7 @@ class Changes : Pinned {
  public:
   /// All the arguments must outlive this.
   Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
-          WorkerPool& workers, ControlServer& control, ErrorLog& error_log);
+          WorkerPool& workers, ControlServer& control);
 
   /// For a first start.
   void take_sockets_from_systemd() { current_.listeners = Listeners::from_systemd(); }
@@ -61,7 +61,6 @@ class Changes : Pinned {
 
   std::vector<std::string> apply_credentials(const std::set<std::string>& paths);
   Credentials::News publish_credentials();
-  void use_error_log();
   void rotate_ticket_keys();
 
   EventLoop& loop_;
@@ -69,7 +68,8 @@ class Changes : Pinned {
   Supervisor& supervisor_;
   WorkerPool& workers_;
   ControlServer& control_;
-  ErrorLog& error_log_;
+  observe::ErrorLog error_log_;
+  LogWriter announcements_;  // To stderr, wherever the error log goes.
 
   DiskGuard disk_;
   Credentials credentials_{disk_};

@@ -15,7 +15,7 @@ namespace baton::master {
 
 /// Lets the master look at paths without hanging on a dead mount. The work runs on a thread while
 /// the master waits, and a thread that makes no progress is left behind. So whenever the master
-/// forks, any thread that it has is asleep in the kernel and holds no lock.
+/// forks, any such thread is asleep in the kernel and holds no lock.
 class DiskGuard {
  public:
   /// For a start or a reload, where somebody waits for the result.

@@ -38,7 +38,6 @@ class Master : Pinned {
   const Invocation& invocation_;
   EventLoop loop_;
   SignalWatch signals_;
-  ErrorLog error_log_{loop_};
   Supervisor supervisor_;
   Timer tick_;
   WorkerPool workers_;
@@ -63,7 +62,7 @@ Master::Master(const Invocation& invocation)
             }),
       workers_(loop_, supervisor_, [this] { settle(); }),
       control_(loop_, [this](std::string_view verb) { on_command(verb); }),
-      changes_(loop_, invocation, supervisor_, workers_, control_, error_log_),
+      changes_(loop_, invocation, supervisor_, workers_, control_),
       shutdown_delay_(loop_.timers(),
                       [this] {
                         supervisor_.request_stop(loop_.now());

@@ -32,9 +32,9 @@ void AccessLog::use(const config::Config& config, std::map<std::string, UniqueFd
   for (auto& [target, file] : by_target) {
     if (!file) continue;
     if (const auto known = files_.find(target); known != files_.end()) {
-      known->second.writer.switch_to(std::move(file));
+      known->second.writer.switch_to(share(std::move(file)));
     } else {
-      files_.try_emplace(target, target, std::move(file), part, memory_);
+      files_.try_emplace(target, target, share(std::move(file)), part, memory_);
     }
   }
   const auto main = files_.find(config.log.access);

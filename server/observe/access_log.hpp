@@ -29,7 +29,7 @@ class AccessLog : Pinned {
 
  private:
   struct File {
-    File(std::string its_target, UniqueFd file, std::size_t max_waiting_bytes,
+    File(std::string its_target, SharedFd file, std::size_t max_waiting_bytes,
          const MemoryBudget& memory)
         : target(std::move(its_target)), writer(std::move(file), max_waiting_bytes, memory) {}
 

@@ -12,7 +12,7 @@
 #include "server/ipc/exec.hpp"
 #include "server/ipc/messages.hpp"
 #include "server/net/acceptor.hpp"
-#include "server/worker/error_log.hpp"
+#include "server/observe/error_log.hpp"
 #include "server/worker/reloader.hpp"
 #include "server/worker/sandbox.hpp"
 #include "server/worker/service.hpp"
@@ -76,7 +76,7 @@ class Worker : Pinned {
   ipc::MessageReader messages_;
   EventLoop loop_;
   SignalWatch signals_;  // The master's other signals stay blocked: it decides what they mean.
-  ErrorLog error_log_;
+  observe::ErrorLog error_log_;
   SharedMemory stats_memory_;
   ipc::WorkerStats& stats_;
   Service service_;
@@ -134,10 +134,7 @@ void Worker::apply(Reloader::Prepared next, LogFiles logs) {
 }
 
 void Worker::use_logs(LogFiles logs) {
-  const config::Log& settings = service_.config().log;
-  if (settings.error == "off") error_log_.turn_off();
-  error_log_.use(std::move(logs["error"]), settings.level);
-  log::use_json(settings.format == config::LogFormat::json);
+  error_log_.use(service_.config().log, share(std::move(logs["error"])));
   service_.access_log().use(service_.config(), std::move(logs));
 }
 

@@ -47,7 +47,7 @@ TEST_CASE("a log writer gives a pipe whole lines, and counts those that do not f
   std::array<int, 2> ends{};
   REQUIRE(::pipe2(ends.data(), O_DIRECT) == 0);  // Each write is then read by itself.
   const UniqueFd reader(ends[0]);
-  LogWriter writer(UniqueFd{ends[1]}, 200'000);
+  LogWriter writer(share(UniqueFd(ends[1])), 200'000);
   std::string batch;
   for (int i = 0; i < 100; ++i) batch += std::string(999, 'x') + "\n";
   for (int i = 0; i < 5; ++i) writer.write(batch);
