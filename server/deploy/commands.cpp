@@ -59,7 +59,7 @@ void check_source(const std::string& source, const ReleaseStore& store) {
 void refuse_changed_immutables(const Change& change, const std::set<std::string>& written) {
   const Markings markings(change.release.manifest.markings);
   for (const std::string& path : written) {
-    if (!change.live.has_file(path) || markings.is_immutable(path) == false) continue;
+    if (!change.live.has_file(path) || markings.is_mutable(path)) continue;
     std::string_view reason = change.live.manifest.kept.contains(path) ? "an earlier release" : "";
     for (const Immutables* known : {&change.live_immutables, &change.immutables}) {
       if (known->contains(path)) reason = known->at(path);

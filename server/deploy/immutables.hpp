@@ -17,6 +17,7 @@ class Markings {
 
   /// What the last one that matches says. Nothing if none does.
   std::optional<bool> is_immutable(std::string_view path) const;
+  bool is_mutable(std::string_view path) const { return !is_immutable(path).value_or(true); }
 
  private:
   const std::vector<Marking>& markings_;

@@ -31,7 +31,7 @@ std::map<std::string, std::time_t> choose_kept(const Release& release, const Rel
   const std::time_t now = std::time(nullptr);
   std::erase_if(kept, [&](const auto& file) {
     const auto& [path, time] = file;
-    return time <= now || release.tree.contains(path) || markings.is_immutable(path) == false ||
+    return time <= now || release.tree.contains(path) || markings.is_mutable(path) ||
            loses_guard(*rules_before, *rules_after, path) || !make_parents(release.folder, path);
   });
   return kept;

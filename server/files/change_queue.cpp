@@ -16,8 +16,6 @@
 namespace baton::files {
 namespace {
 
-using Type = ChangeQueue::Inode::Type;
-
 // Only this kernel changes these, and only by calls that raise events. ZFS is not among them,
 // because a rollback or a received snapshot raises none.
 constexpr std::array<std::string_view, 12> reporting_types{
@@ -54,7 +52,7 @@ void ChangeQueue::open(std::size_t processes) {
   mountinfo_.reset(checked(::open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC),
                            "cannot open /proc/self/mountinfo"));
   mounts_ = read_mount_table();
-  if (examine("/").type != Type::folder) {
+  if (examine("/").type != InodeType::folder) {
     throw std::runtime_error("/ is not known to be on a file system that reports all changes");
   }
   inotify_.reset(checked(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC), "cannot make an instance"));
@@ -79,26 +77,28 @@ ChangeQueue::Inode ChangeQueue::examine(int folder, const char* path, int flags)
   struct statx status {};
   if (::statx(folder, path, flags | AT_STATX_DONT_SYNC,
               STATX_TYPE | STATX_INO | STATX_NLINK | STATX_SIZE | STATX_MNT_ID, &status) != 0) {
-    return {errno == ENOENT ? Type::missing : Type::unwatchable};
+    return {errno == ENOENT ? InodeType::missing : InodeType::unwatchable};
   }
   if ((status.stx_mask & STATX_MNT_ID) == 0) return {};
   const auto found = mounts_.find(status.stx_mnt_id);
   const std::string_view mount = found != mounts_.end() ? std::string_view(found->second.type) : "";
   if (std::ranges::find(reporting_types, mount) == reporting_types.end()) return {};
-  Inode inode{Type::unwatchable, makedev(status.stx_dev_major, status.stx_dev_minor),
+  Inode inode{InodeType::unwatchable, makedev(status.stx_dev_major, status.stx_dev_minor),
               status.stx_ino, status.stx_mnt_id};
-  if (S_ISDIR(status.stx_mode) && status.stx_size <= max_folder_size) inode.type = Type::folder;
-  if (S_ISLNK(status.stx_mode)) inode.type = Type::link;
+  if (S_ISDIR(status.stx_mode) && status.stx_size <= max_folder_size)
+    inode.type = InodeType::folder;
+  if (S_ISLNK(status.stx_mode)) inode.type = InodeType::link;
   // For a hard link in a lower layer, overlayfs makes a new inode at each lookup from the disk,
   // and a watch on the old one hears nothing.
   if (S_ISREG(status.stx_mode) && (mount != "overlay" || status.stx_nlink <= 1))
-    inode.type = Type::file;
+    inode.type = InodeType::file;
   return inode;
 }
 
-int ChangeQueue::add_watch(const std::string& path, Type type) {
-  return ::inotify_add_watch(inotify_.get(), path.c_str(),
-                             (type == Type::folder ? folder_events : file_events) | IN_DONT_FOLLOW);
+int ChangeQueue::add_watch(const std::string& path, InodeType type) {
+  return ::inotify_add_watch(
+      inotify_.get(), path.c_str(),
+      (type == InodeType::folder ? folder_events : file_events) | IN_DONT_FOLLOW);
 }
 
 int ChangeQueue::add_watch(int fd) {

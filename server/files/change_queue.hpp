@@ -14,6 +14,8 @@
 
 namespace baton::files {
 
+enum class InodeType : std::uint8_t { missing, unwatchable, file, folder, link };
+
 /// The kernel's reports of changes: inotify for files and folders, and /proc/self/mountinfo for
 /// mounts. The kernel queues a report before the call that made the change returns.
 class ChangeQueue : Pinned {
@@ -28,9 +30,7 @@ class ChangeQueue : Pinned {
   };
 
   struct Inode {
-    enum class Type : std::uint8_t { missing, unwatchable, file, folder, link };
-
-    Type type = Type::unwatchable;
+    InodeType type = InodeType::unwatchable;
     std::uint64_t device = 0;
     std::uint64_t number = 0;
     std::uint64_t mount = 0;
@@ -52,7 +52,7 @@ class ChangeQueue : Pinned {
   Inode examine(const std::string& path);
   Inode examine(int fd);
   /// Returns -1 on failure. All paths to one inode get the same number.
-  int add_watch(const std::string& path, Inode::Type type);
+  int add_watch(const std::string& path, InodeType type);
   int add_watch(int fd);
   void remove_watch(int watch);
 

@@ -12,8 +12,6 @@
 
 namespace baton::files {
 
-using Type = ChangeQueue::Inode::Type;
-
 struct WatchedNode : Pinned, std::enable_shared_from_this<WatchedNode> {
   WatchedNode(WatchTree& owner, const ChangeQueue::Inode& found) : tree(&owner), inode(found) {}
   ~WatchedNode() {
@@ -112,14 +110,15 @@ PathWatch WatchTree::watch(std::string_view full_path) {
   std::string expanded;
   std::string_view rest = full_path;
   bool is_missing = false;
-  while (!rest.empty() && at->inode.type == Type::folder && watch.detours_.size() < max_detours) {
+  while (!rest.empty() && at->inode.type == InodeType::folder &&
+         watch.detours_.size() < max_detours) {
     const std::string_view name = take_until(rest, '/');
     if (name.empty() || name == ".") continue;
     Node next = name != ".." ? child_of(at, name) : at->parent ? at->parent : at;
     is_missing = next == nullptr;
     if (is_missing) break;
     if (name == "..") watch.detours_.push_back(at);
-    if (next->inode.type != Type::link) {
+    if (next->inode.type != InodeType::link) {
       at = std::move(next);
       continue;
     }
@@ -128,9 +127,9 @@ PathWatch WatchTree::watch(std::string_view full_path) {
     if (rest.starts_with('/')) at = top();
     watch.detours_.push_back(std::move(next));
   }
-  using Kind = PathWatch::Kind;
-  const bool is_file = rest.empty() && at->inode.type == Type::file;
-  watch.kind_ = is_missing ? Kind::missing : is_file ? Kind::file : Kind::refused;
+  using enum PathWatch::Kind;
+  const bool is_file = rest.empty() && at->inode.type == InodeType::file;
+  watch.kind_ = is_missing ? missing : is_file ? file : refused;
   watch.mark();
   if (!sweep_.running()) sweep_.start(sweep_interval);
   return watch;
@@ -140,7 +139,7 @@ PathWatch WatchTree::watch_open_file(int fd) {
   PathWatch watch;
   if (watch_count() >= limit()) return watch;
   const ChangeQueue::Inode inode = queue_.examine(fd);
-  if (inode.type != Type::file) return watch;
+  if (inode.type != InodeType::file) return watch;
   look();  // If its path is watched too, earlier events may be waiting under the same number.
   const int number = queue_.add_watch(fd);
   if (number < 0) return watch;
@@ -168,7 +167,7 @@ WatchTree::Node WatchTree::child_of(const Node& folder, std::string_view name) {
   }
   const std::string path = path_of(*folder).append("/").append(name);
   const ChangeQueue::Inode inode = queue_.examine(path);
-  if (inode.type == Type::missing) return nullptr;
+  if (inode.type == InodeType::missing) return nullptr;
   Node node = make_node(path, inode);
   node->parent = folder;
   node->name = name;
@@ -179,10 +178,10 @@ WatchTree::Node WatchTree::child_of(const Node& folder, std::string_view name) {
 /// A refusal gets a node too, so that the paths below it do not each ask again.
 WatchTree::Node WatchTree::make_node(const std::string& path, const ChangeQueue::Inode& inode) {
   auto node = std::make_shared<WatchedNode>(*this, inode);
-  if (inode.type == Type::link) node->link_target = read_link(path);
+  if (inode.type == InodeType::link) node->link_target = read_link(path);
   const bool has_room = watch_count() < limit() - limit() / 8;  // The rest is for downloads.
-  const bool can_watch = inode.type != Type::unwatchable && has_room &&
-                         (inode.type != Type::link || !node->link_target.empty());
+  const bool can_watch = inode.type != InodeType::unwatchable && has_room &&
+                         (inode.type != InodeType::link || !node->link_target.empty());
   const int watch = can_watch ? queue_.add_watch(path, inode.type) : -1;
   if (watch < 0) {
     node->inode = {};
@@ -248,7 +247,7 @@ void WatchTree::handle_entry(WatchedNode& folder, const ChangeQueue::Event& even
 void WatchTree::handle_inode(WatchedNode& node, std::uint32_t mask) {
   const std::uint32_t survivable =
       IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | (node.is_open_file ? IN_MOVE_SELF : 0);
-  if (node.inode.type != Type::file || (mask & ~survivable) != 0) return lose(node);
+  if (node.inode.type != InodeType::file || (mask & ~survivable) != 0) return lose(node);
   ++node.counts.events;
   if ((mask & IN_ATTRIB) != 0) ++node.counts.attributes;
   if ((mask & IN_MODIFY) != 0) {

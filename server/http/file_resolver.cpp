@@ -9,8 +9,6 @@
 namespace baton::http {
 namespace {
 
-using Verdict = Gate::Verdict;
-
 // A client chooses how deep its path is, and each folder costs a lookup.
 constexpr std::size_t max_depth_of_404_page = 8;
 
@@ -56,12 +54,12 @@ bool asks_for_page(const Request& request, std::string_view path) {
 
 }  // namespace
 
-Resolution Resolution::of(Verdict verdict, const Gate& gate) {
-  if (verdict == Verdict::parked) return {Resolution::Kind::parked};
-  if (verdict == Verdict::concealed) return {.error = gate.refusal()};
-  return {
-      .kind = verdict == Verdict::diverted ? Resolution::Kind::diverted : Resolution::Kind::error,
-      .error = gate.refusal()};
+Resolution Resolution::of(Gate::Verdict verdict, const Gate& gate) {
+  if (verdict == Gate::Verdict::parked) return {Resolution::Kind::parked};
+  if (verdict == Gate::Verdict::concealed) return {.error = gate.refusal()};
+  return {.kind = verdict == Gate::Verdict::diverted ? Resolution::Kind::diverted
+                                                     : Resolution::Kind::error,
+          .error = gate.refusal()};
 }
 
 Resolution FileResolver::resolve(const Rules& rules) {
@@ -264,8 +262,8 @@ Resolution FileResolver::admit(Found found, const Lookup& lookup, const Candidat
   // The responder has taken the target itself through the gate.
   const bool is_target = candidate.earlier.empty() && file == inquiry_.target.path;
   if (!is_target || !visit.real_path.empty() || visit.ignores_case) {
-    const Verdict verdict = gate_.admit(visit);
-    if (verdict != Verdict::passed) return Resolution::of(verdict, gate_);
+    const Gate::Verdict verdict = gate_.admit(visit);
+    if (verdict != Gate::Verdict::passed) return Resolution::of(verdict, gate_);
   }
   if (!found.file) return without_file(found);
 
@@ -350,10 +348,11 @@ Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
 Found FileResolver::offer(Found found, const Candidate& candidate, std::string_view file,
                           bool is_error_page) {
   if (found.kind == Found::Kind::not_yet) return found;
-  const Verdict verdict =
-      found.file ? gate_.offer(visit_of(found, candidate, file), is_error_page) : Verdict::refused;
-  if (verdict == Verdict::parked) return {Found::Kind::not_yet};
-  return verdict == Verdict::passed ? std::move(found) : Found{};
+  const Gate::Verdict verdict = found.file
+                                    ? gate_.offer(visit_of(found, candidate, file), is_error_page)
+                                    : Gate::Verdict::refused;
+  if (verdict == Gate::Verdict::parked) return {Found::Kind::not_yet};
+  return verdict == Gate::Verdict::passed ? std::move(found) : Found{};
 }
 
 /// The result lasts until the next call.

@@ -13,7 +13,7 @@ struct Field {
   std::string_view Request::*member;
 };
 
-constexpr auto fields = std::to_array<Field>({
+constexpr auto known_fields = std::to_array<Field>({
     {"host", &Request::host},
     {"user-agent", &Request::user_agent},
     {"accept", &Request::accept},
@@ -32,7 +32,7 @@ constexpr auto fields = std::to_array<Field>({
 });
 
 const Field* find_field(std::string_view name) {
-  for (const Field& field : fields) {
+  for (const Field& field : known_fields) {
     if (equals_ignoring_case(name, field.name)) return &field;
   }
   return nullptr;

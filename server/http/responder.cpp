@@ -6,8 +6,6 @@
 
 namespace baton::http {
 
-using Verdict = Gate::Verdict;
-
 Response* Responder::respond(Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
   context.reason = {};
@@ -47,7 +45,7 @@ Response* Responder::decide() {
                     "redirect_to_https");
   }
   // A client without a certificate gets nothing of the site, not even its headers or error pages.
-  if (gate_.admit_client() != Verdict::passed) return fail_outside_site(gate_.refusal());
+  if (gate_.admit_client() != Gate::Verdict::passed) return fail_outside_site(gate_.refusal());
   if (!is_well_formed) return fail({request.method == Method::other ? 405 : 400, "malformed path"});
   return must_use_https ? fail({400, "no host to redirect to"}) : follow_rewrites();
 }
@@ -86,10 +84,10 @@ Response* Responder::follow_rewrites() {
   while (true) {
     const Site::Pattern* rewrite = inquiry_.next_rewrite(*rules_);
     const bool is_answered = rewrite == nullptr && rules_->answer != nullptr;
-    const Verdict verdict = gate_.admit({.earlier = inquiry_.earlier_paths,
-                                         .path = inquiry_.target.path,
-                                         .is_answered = is_answered});
-    if (verdict != Verdict::passed) return send(Resolution::of(verdict, gate_));
+    const Gate::Verdict verdict = gate_.admit({.earlier = inquiry_.earlier_paths,
+                                               .path = inquiry_.target.path,
+                                               .is_answered = is_answered});
+    if (verdict != Gate::Verdict::passed) return send(Resolution::of(verdict, gate_));
     if (is_answered && gate_.has_admitted()) return answer();
     if (rewrite == nullptr) break;
     if (!inquiry_.rewrite(*rewrite)) return fail({400, "malformed path"});
@@ -135,15 +133,17 @@ Response* Responder::respond_by_rule_files() {
   deployed.headers.match(target.path, inquiry_.origin, inquiry_.deployed_headers);
   if (!inquiry_.deployed_headers.empty()) rules_ = &inquiry_.reply_rules(target.path, target.path);
 
-  const Verdict verdict =
-      deployed.has_guards() ? gate_.admit({inquiry_.earlier_paths, target.path}) : Verdict::passed;
-  const bool is_concealed = verdict == Verdict::concealed;
-  const bool may_obey =
-      inquiry_.request->method != Method::options && (verdict == Verdict::passed || is_concealed);
+  const Gate::Verdict verdict = deployed.has_guards()
+                                    ? gate_.admit({inquiry_.earlier_paths, target.path})
+                                    : Gate::Verdict::passed;
+  const bool is_concealed = verdict == Gate::Verdict::concealed;
+  const bool may_obey = inquiry_.request->method != Method::options &&
+                        (verdict == Gate::Verdict::passed || is_concealed);
   const auto rule = may_obey ? deployed.redirects.match(target, inquiry_.origin) : std::nullopt;
   // Only these two redirects keep the method (RFC 9110 §15.4).
   if (!rule || (!inquiry_.is_read && rule->status != 307 && rule->status != 308)) {
-    return verdict == Verdict::passed ? respond_with_file() : send(Resolution::of(verdict, gate_));
+    return verdict == Gate::Verdict::passed ? respond_with_file()
+                                            : send(Resolution::of(verdict, gate_));
   }
   if (inquiry_.context->trace != nullptr) {
     inquiry_.context->trace->push_back(fmt::format("{}:{}: matches", redirects_path, rule->line));
