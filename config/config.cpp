@@ -1,6 +1,7 @@
 #include "config/config.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/text.hpp"
 
@@ -27,6 +28,16 @@ std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Confi
     }
   }
   return named;
+}
+
+std::vector<std::string> backends_of(const Config& config) {
+  std::set<std::string> backends;
+  for (const Site& site : config.sites) {
+    for (const Route& route : site.routes) {
+      if (route.forwards()) backends.insert(route.forwarding->proxy->backend);
+    }
+  }
+  return {backends.begin(), backends.end()};
 }
 
 std::map<std::string, std::string> logs_of(const Config& config) {

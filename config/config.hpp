@@ -127,6 +127,19 @@ struct Condition {
   bool is_negated = false;
 };
 
+struct Proxy {
+  std::string backend;  // "HOST:PORT" or "unix:PATH". Empty for `proxy = false`.
+  std::string target;   // A path with placeholders, or empty for the request's own.
+};
+
+/// `proxy` and its companions, each of which a route may set alone.
+struct Forwarding {
+  std::optional<Proxy> proxy;
+  std::vector<Header> headers;
+  std::optional<Duration> timeout;
+  std::optional<std::uint64_t> max_body;
+};
+
 /// Settings for the paths, or media types, that match. Those that it leaves out stay as they were.
 struct Route {
   Position where;
@@ -164,9 +177,13 @@ struct Route {
   Boxed<Clients> deny;
   Boxed<Answer> answer;
   Boxed<Rate> rate;
+  Boxed<Forwarding> forwarding;
   std::optional<std::uint64_t> bandwidth;  // Bytes a second; 0 for "off".
 
   bool has_filters() const { return !only.empty() || !except.empty(); }
+  bool forwards() const {
+    return forwarding && forwarding->proxy && !forwarding->proxy->backend.empty();
+  }
   bool has_password() const { return auth && auth->users; }
   bool has_allow_list() const { return allow && !allow->everyone; }
   bool has_deny_list() const { return deny && (deny->everyone || !deny->ranges.empty()); }
@@ -257,5 +274,7 @@ std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Confi
 /// The target of each log, by its name. The logs of [log] are named "access" and "error". Any other
 /// that a site or a route writes to is named by its target.
 std::map<std::string, std::string> logs_of(const Config& config);
+/// Each once, in order.
+std::vector<std::string> backends_of(const Config& config);
 
 }  // namespace baton::config

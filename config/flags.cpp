@@ -80,6 +80,10 @@ Source source_from_flags(const Flags& flags) {
                         flags.listing, flags.clean_urls || flags.rule_files, flags.hidden);
     if (flags.rule_files) text += "rule_files = true\n";
   }
+  for (const auto& [path, proxy] : flags.proxies) {
+    text += "[[site.route]]\n" + setting("path", path + "/**") + setting("proxy", proxy);
+    if (path.empty()) text += "try = ['{path}']\n";  // Or no file could be served.
+  }
   return {.folder = absolute_path("."), .text = text};
 }
 

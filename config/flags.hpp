@@ -20,6 +20,8 @@ struct Flags {
   bool cors = false;
   bool clean_urls = false;
   bool rule_files = false;
+  std::vector<std::pair<std::string, std::string>>
+      proxies;  // A path with no final slash, and its `proxy`.
   bool hidden = false;
   bool quiet = false;
 

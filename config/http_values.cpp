@@ -17,14 +17,6 @@ constexpr auto reserved_headers = std::to_array<std::string_view>(
      "keep-alive", "last-modified", "location", "proxy-connection", "te", "trailer",
      "transfer-encoding", "upgrade", "www-authenticate"});
 
-std::string as_field_value(Node& node) {
-  std::string value(trim(as_text(node)));
-  if (std::any_of(value.begin(), value.end(), [](char c) { return is_control(c) && c != '\t'; })) {
-    throw std::invalid_argument("a header's value cannot hold a line break or control character");
-  }
-  return value;
-}
-
 bool is_media_type(std::string_view text) {
   std::string_view essence = trim(take_until(text, ';'));
   return is_token(take_until(essence, '/')) && is_token(essence);
@@ -107,6 +99,14 @@ Host as_host(Node& node) {
 
 Cidr as_cidr(Node& node) {
   return Cidr::parse(trim(as_text(node)));
+}
+
+std::string as_field_value(Node& node) {
+  std::string value(trim(as_text(node)));
+  if (std::any_of(value.begin(), value.end(), [](char c) { return is_control(c) && c != '\t'; })) {
+    throw std::invalid_argument("a header's value cannot hold a line break or control character");
+  }
+  return value;
 }
 
 Header as_header(Node& entry) {

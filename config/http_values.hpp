@@ -7,6 +7,7 @@
 // read the entry's key.
 namespace baton::config {
 
+std::string as_field_value(Node& node);
 std::string as_file_name(Node& node);
 Host as_host(Node& node);
 Cidr as_cidr(Node& node);

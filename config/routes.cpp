@@ -5,6 +5,7 @@
 
 #include "config/http_values.hpp"
 #include "config/placeholders.hpp"
+#include "config/proxy.hpp"
 #include "config/values.hpp"
 
 #include "core/text.hpp"
@@ -156,6 +157,8 @@ void read_settings(Table& table, Route& route) {
   route.answer = read_answer(table, route);
   route.rate = read_rate(table);
   route.bandwidth = table.find("bandwidth", as_bandwidth);
+  route.forwarding = read_forwarding(table);
+  if (route.forwards()) check_placeholders(table, "proxy", route.forwarding->proxy->target, route);
 }
 
 std::vector<Regex> read_filter(Table& table, std::string_view key, bool ignore_case, Route& route) {
@@ -248,8 +251,9 @@ Route read_site_settings(Table& table) {
   read_settings(table, route);
   if (route.rule_files) route.error_pages.emplace(route.error_pages.begin(), 404, "/404.html");
   if (route.rule_files && !table.has("root")) table.error("rule_files", "rule_files needs a root");
-  if (!table.has("root") && !table.has("redirect") && !table.has("status")) {
-    table.error("root", R"(a [[site]] needs a root, such as root = "public", or a redirect)");
+  if (!table.has("root") && !table.has("redirect") && !table.has("status") && !table.has("proxy")) {
+    table.error("root",
+                R"(a [[site]] needs a root, such as root = "public", a redirect or a proxy)");
   }
   return route;
 }

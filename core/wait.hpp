@@ -47,6 +47,7 @@ class Wait {
   /// The loop turn in which the caller first asked. Nothing learned before it is fresh enough.
   std::uint64_t turn() const { return turn_; }
   const IpAddress& client() const { return client_; }
+  Waker& waker() const { return *waker_; }
   bool has_waited() const { return state_ != nullptr; }
   bool waiting() const { return state_ && state_->list != nullptr; }
 

@@ -104,6 +104,16 @@ void set_login(std::string_view login, config::Flags& flags) {
   }
 }
 
+void add_proxy(std::string_view pair, config::Flags& flags) {
+  const std::string_view path = take_until(pair, '=');
+  if (!path.starts_with('/') || pair.empty()) {
+    throw UsageError("--proxy takes PATH=BACKEND, as in /api=http://127.0.0.1:3000");
+  }
+  flags.proxies.emplace_back(path.substr(0, path.find_last_not_of("/*") + 1), pair);
+  // A later route wins, so each path comes after those above it.
+  std::ranges::sort(flags.proxies);
+}
+
 void check_combination(const config::Flags& flags) {
   if (flags.certificate.empty() != flags.key.empty())
     throw UsageError("--cert and --key go together");
@@ -161,6 +171,7 @@ std::vector<Option> options_for(CommandLine& line) {
       {0, "symlinks", true, [&](Text word) { flags.symlinks = checked_symlinks(word); }},
       {0, "clean-urls", false, turn_on(flags.clean_urls)},
       {0, "rule-files", false, turn_on(flags.rule_files)},
+      {0, "proxy", true, [&](Text pair) { add_proxy(pair, flags); }},
       {0, "hidden", false, turn_on(flags.hidden)},
       {0, "cors", false, turn_on(flags.cors)},
       {0, "auth", true, [&](Text login) { set_login(login, flags); }},
@@ -294,6 +305,8 @@ std::string help_text() {
   --symlinks any  follow links that lead out of DIR
   --clean-urls    serve /about from about.html
   --rule-files    obey _redirects and _headers, as Netlify and Cloudflare do
+  --proxy PATH=BACKEND
+                  forward a path, as in /api=http://127.0.0.1:3000
   --hidden        serve names that start with a dot
   --cors          let pages from any origin read the files
   --auth USER[:PASSWORD]

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <thread>
 
 #include "core/percent.hpp"
 #include "core/resources.hpp"
 #include "server/protocol/http1/head.hpp"
+#include "server/proxy/connector.hpp"
 #include "server/worker/service.hpp"
 
 namespace baton {
@@ -96,9 +98,11 @@ const http::Response& await_response(EventLoop& loop, worker::Service& service,
                                      http::Exchange& exchange, const net::Client& client,
                                      Alarm& alarm) {
   loop.run_without_waiting();
-  while (true) {
+  for (bool is_sent = false;;) {
     exchange.context.trace->clear();
     if (const http::Response* response = service.respond(exchange, client, alarm)) return *response;
+    if (exchange.context.relay && !std::exchange(is_sent, true))
+      exchange.context.relay->send({}, true);
     while (!std::exchange(alarm.has_rung, false)) loop.run_once();
   }
 }
@@ -155,14 +159,21 @@ std::string explain(const master::LoadedConfig& loaded, const ipc::Credentials& 
   const auto compiled = std::make_shared<worker::CompiledConfig>(configuration);
   const ActingAs worker(loaded.user);  // The threads that the service starts inherit this.
   ipc::WorkerStats stats{};
+  std::jthread connector;
+  const auto start_connector = [&](UniqueFd channel) {
+    connector =
+        std::jthread(proxy::serve_as_connector, std::move(channel), config::backends_of(config));
+  };
   EventLoop loop;
   worker::Service service(loop, {.stats = stats,
                                  .rates = access::RateTable::make_memory(),
                                  .ticket_keys = SharedMemory(sizeof(tls::TicketKeys)),
                                  .master = -1,
-                                 .max_open_files = 16});
+                                 .max_open_files = 16,
+                                 .start_connector = start_connector});
   service.update_credentials(credentials);
   service.use(compiled, SharedMemory(sizeof(ipc::SiteStats)));
+  service.connect_backends();
 
   Alarm alarm;
   std::vector<std::string> trace;

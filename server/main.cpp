@@ -9,6 +9,7 @@
 #include "server/master/rule_file_check.hpp"
 #include "server/master/sockets.hpp"
 #include "server/nginx/import.hpp"
+#include "server/proxy/connector.hpp"
 #include "server/version.hpp"
 #include "server/worker/worker.hpp"
 
@@ -110,6 +111,7 @@ int main(int argc, char** argv) {
   using namespace baton;
   try {
     worker::run_if_worker();
+    proxy::run_if_connector();
     return run(parse_command_line(argc, argv));
   } catch (const UsageError& error) {
     if (*error.what() != '\0') complain(fmt::format("baton: {}", error.what()), exit_usage);

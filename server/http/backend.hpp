@@ -14,6 +14,9 @@
 
 namespace baton::http {
 
+class Inquiry;
+class Relay;
+class Rules;
 class Site;
 struct RequestContext;
 
@@ -79,6 +82,10 @@ class Backend {
   /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
                        std::span<const Coding> accepted, Wait& wait) = 0;
+  /// Readies a request for the backend of `rules`, which is to be asked for `target`.
+  virtual std::unique_ptr<Relay> forward(const Inquiry& inquiry, const Rules& rules,
+                                         std::string_view target) = 0;
+
   virtual const config::Users& users(const config::SecretFile& file) = 0;
   virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
   /// The answer to a challenge of baton's own orders (RFC 8555 §8.3), or empty if it makes none.

@@ -17,6 +17,7 @@ ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers, b
       sets_lifetime = true;
     }
     if (lower == "retry-after") retry_after.emplace();
+    if (value.empty() && lower != "vary") removed.push_back(name);
     if (value.empty() || lower == "content-type") continue;
     if (lower.ends_with("cache-control") || lower == "expires" || lower == "surrogate-control") {
       caching.add(name, value);

@@ -38,7 +38,8 @@ class ConfiguredFields {
   FieldBlock caching;     // Not for errors: a 404 must not be kept for a year.
   FieldBlock describing;  // Only for the file itself.
   std::optional<FieldBlock> retry_after;
-  bool sets_lifetime = false;  // Then files get no Cache-Control of baton's own.
+  std::vector<std::string> removed;  // From the replies of a backend.
+  bool sets_lifetime = false;        // Then files get no Cache-Control of baton's own.
 
  private:
   std::string configured_vary_;

@@ -9,6 +9,7 @@
 #include "core/clock.hpp"
 #include "core/wait.hpp"
 #include "server/http/coding.hpp"
+#include "server/http/relay.hpp"
 #include "server/http/request.hpp"
 
 namespace baton::tls {
@@ -33,6 +34,7 @@ struct RequestContext {
   bool was_asked_for_certificate = false;
   tls::ClientCertificate* certificate = nullptr;  // Only the backend looks inside.
   bool forwarded_https = false;  // Whether a trusted proxy says that the client used HTTPS.
+  bool peer_is_trusted = false;  // Whether it is among trusted_proxies.
   Wait wait;
   std::vector<std::string>* trace = nullptr;  // For --explain: the files and rules that were tried.
 
@@ -46,11 +48,30 @@ struct RequestContext {
   std::string_view access_log;  // That of `rules`, but it lasts as long as `hosts`.
   std::string user;
   Coding coding = Coding::identity;
-  CountedRates counted_rates;  // Kept while it is parked, so that a second try is not counted.
+  CountedRates counted_rates;    // Kept while it is parked, so that a second try is not counted.
+  std::unique_ptr<Relay> relay;  // From when it is forwarded until the last of the reply is queued.
 };
 
 /// One request, from its head until the last byte of its reply has left.
 struct Exchange {
+  /// Whether asking for its response now would be in vain.
+  bool is_waiting() const {
+    const Relay* relay = context.relay.get();
+    return context.wait.waiting() ||
+           (relay != nullptr && relay->head() == nullptr && relay->failure() == nullptr);
+  }
+
+  /// For a client that has gone. The backend may have acted on the request, so it is to be logged,
+  /// with nginx's status for this.
+  void cancel() {
+    if (context.relay && status == 0) {
+      status = 499;
+      context.reason = "client left before the backend's reply";
+    }
+    context.relay.reset();
+    context.wait = {};
+  }
+
   Request request;
 
   // The protocol leaves these to whoever answers the request.

@@ -26,6 +26,9 @@ struct Guard {
   const config::Users* users = nullptr;  // For a password from a rule file.
   std::size_t line = 0;                  // For one from _redirects.
 
+  bool is_only_for_files =
+      false;  // For a proxy line there, which a `proxy` in the config replaces.
+
   bool is_about_client() const { return kind <= Kind::password; }
   bool operator==(const Guard&) const = default;
 };

@@ -117,7 +117,7 @@ void GuardFinder::add_guards(std::string_view file, std::string_view name, bool 
   if (!inquiry_.has_deployed_guards()) return;
   for (const Guard& guard :
        inquiry_.deployed->guards_of(name, file, inquiry_.origin, site_->ignores_case)) {
-    insert(guard, is_led);
+    if (!guard.is_only_for_files || !visit_->is_forwarded) insert(guard, is_led);
   }
 }
 

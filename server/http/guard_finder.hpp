@@ -19,6 +19,7 @@ struct Visit {
   std::string_view real_path;    // Where links led, or how the disk spells it. Mostly empty.
   bool ignores_case = false;
   bool is_answered = false;  // By the config, so no file and no other name is involved.
+  bool is_forwarded = false;
 
   std::string_view asked() const {
     return earlier.empty() ? path : earlier.substr(0, earlier.find('\0'));

@@ -28,6 +28,23 @@ std::string error_page(int status) {
                      status, reason_phrase(status), style);
 }
 
+std::optional<std::string_view> value_in(const Relay::Head& head, std::string_view wanted) {
+  for (const auto& [name, value] : head.fields) {
+    if (equals_ignoring_case(name, wanted)) return value;
+  }
+  return std::nullopt;
+}
+
+/// Cookies stand alone, so the backend's replace none.
+void add_unless_sent(const FieldBlock& block, const Relay::Head& head, Response& response) {
+  for (std::string_view lines = block.bytes(FieldFormat::text); !lines.empty();) {
+    std::string_view line = take_line(lines);
+    const std::string_view name = take_until(line, ':');
+    if (!value_in(head, name) || equals_ignoring_case(name, "set-cookie"))
+      response.add_field(name, trim(line));
+  }
+}
+
 }  // namespace
 
 void ReplyWriter::begin(const Request& request, std::time_t now) {
@@ -40,6 +57,7 @@ void ReplyWriter::begin(const Request& request, std::time_t now) {
   response_.fields.clear();
   response_.add_fields(date_);
   response_.body.clear();
+  response_.relay = nullptr;
   response_.bytes_per_second = 0;
 }
 
@@ -96,6 +114,28 @@ Response& ReplyWriter::answer(std::string_view location, const Rules& rules) {
       !body.empty() && !rules.media_type.empty() ? rules.media_type : plain_text;
   response_.add_fields(add_site_fields(&rules, type, {}).caching);
   return finish_with_text(rules.answer->status, body, type);
+}
+
+/// Only the backend knows what its reply is, so its own fields win over those of the config.
+Response& ReplyWriter::relayed(Relay& relay, const Rules& rules) {
+  const Relay::Head& head = *relay.head();
+  const ConfiguredFields& fields =
+      rules.fields_for(rules.type_in_routes(value_in(head, "content-type").value_or("")));
+  for (const auto& [name, value] : head.fields) {
+    const auto is_it = [own = name](std::string_view other) {
+      return equals_ignoring_case(own, other);
+    };
+    if (std::ranges::none_of(fields.removed, is_it)) response_.add_field(name, value);
+  }
+  add_unless_sent(fields.general, head, response_);
+  add_unless_sent(fields.guarded, head, response_);
+  if (head.status < 400) add_unless_sent(fields.caching, head, response_);
+  response_.add_fields(fields.vary({}));
+  if (head.length) response_.add_field("Content-Length", *head.length);
+  response_.status = head.status;
+  response_.relay = head.has_body ? &relay : nullptr;
+  response_.bytes_per_second = rules.bandwidth;
+  return response_;
 }
 
 Response& ReplyWriter::options(const Rules& rules) {

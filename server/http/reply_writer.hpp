@@ -24,6 +24,8 @@ class ReplyWriter {
                   const File* page = nullptr);
   /// A reply that the config asks for, below 400. `location` is empty unless it redirects.
   Response& answer(std::string_view location, const Rules& rules);
+  /// A backend's reply, whose head has come.
+  Response& relayed(Relay& relay, const Rules& rules);
   Response& options(const Rules& rules);
   /// A redirect of baton's own, which the caching fields for files do not apply to.
   Response& redirect(int status, std::string_view location, const Rules* rules);

@@ -65,6 +65,24 @@ void Request::add_field(std::string_view name, std::string_view value) {
   *field = joined->append(", ").append(value);
 }
 
+void Request::for_each_field(
+    const std::function<void(std::string_view, std::string_view)>& take) const {
+  for (const Field& known : known_fields) {
+    if (was_sent(this->*known.member)) take(known.name, this->*known.member);
+  }
+  for (std::string_view lines = field_lines; !lines.empty();) {
+    std::string_view line = take_line(lines);
+    const std::string_view name = take_until(line, ':');
+    if (!name.empty() && !uses_field(name)) take(name, trim(line));
+  }
+}
+
+/// RFC 6455 §4.1. Browsers open an HTTP/1.1 connection for it, since we do not offer RFC 8441.
+bool Request::asks_for_websocket() const {
+  return method == Method::get && version == "HTTP/1.1" && body_size == 0 &&
+         equals_ignoring_case(field("upgrade"), "websocket");
+}
+
 std::string Request::field(std::string_view name) const {
   if (const Field* known = find_field(name)) return std::string(this->*known->member);
   // HTTP/2 may send each cookie as a field of its own (RFC 9113 §8.2.3).

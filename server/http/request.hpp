@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <forward_list>
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -22,11 +24,16 @@ class Request {
   /// Any field, with its repeats joined. Empty if it was not sent. It is slower than the members.
   std::string field(std::string_view name) const;
 
+  /// Calls `take(name, value)` for each field.
+  void for_each_field(const std::function<void(std::string_view, std::string_view)>& take) const;
+  bool asks_for_websocket() const;
+
   Method method = Method::other;
   std::string_view method_name;
   std::string_view target;
   std::string_view version;
   FieldFormat reply_format = FieldFormat::text;
+  std::optional<std::uint64_t> body_size = 0;  // Nothing if only its end will tell.
 
   // A field that was not sent has a null data().
   std::string_view host;

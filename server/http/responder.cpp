@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "server/http/forwarded_target.hpp"
 #include "server/http/locations.hpp"
 
 namespace baton::http {
@@ -93,7 +94,10 @@ Response* Responder::follow_rewrites() {
     if (!inquiry_.rewrite(*rewrite)) return fail({400, "malformed path"});
     use(inquiry_.rules(inquiry_.target.path));
   }
-  if (inquiry_.is_challenge) return send(files_.resolve_challenge(*rules_));
+  if (inquiry_.is_challenge) {
+    const Resolution token = files_.resolve_challenge(*rules_);
+    if (token.kind != Resolution::Kind::missing || rules_->proxy == nullptr) return send(token);
+  }
   return respond_by_rule_files();
 }
 
@@ -133,6 +137,7 @@ Response* Responder::respond_by_rule_files() {
   deployed.headers.match(target.path, inquiry_.origin, inquiry_.deployed_headers);
   if (!inquiry_.deployed_headers.empty()) rules_ = &inquiry_.reply_rules(target.path, target.path);
 
+  if (rules_->proxy != nullptr) return respond_by_backend();
   const Gate::Verdict verdict = deployed.has_guards()
                                     ? gate_.admit({inquiry_.earlier_paths, target.path})
                                     : Gate::Verdict::passed;
@@ -141,7 +146,8 @@ Response* Responder::respond_by_rule_files() {
                         (verdict == Gate::Verdict::passed || is_concealed);
   const auto rule = may_obey ? deployed.redirects.match(target, inquiry_.origin) : std::nullopt;
   // Only these two redirects keep the method (RFC 9110 §15.4).
-  if (!rule || (!inquiry_.is_read && rule->status != 307 && rule->status != 308)) {
+  if (!rule ||
+      (!inquiry_.is_read && !rule->is_proxy && rule->status != 307 && rule->status != 308)) {
     return verdict == Gate::Verdict::passed ? respond_with_file()
                                             : send(Resolution::of(verdict, gate_));
   }
@@ -163,6 +169,7 @@ Response* Responder::obey(const RedirectsFile::Match& rule) {
   if (rule.status / 100 == 3) {
     return redirect(rule.status, rule.destination, "redirect in _redirects");
   }
+  if (rule.is_proxy) return fail({502, "proxy line in _redirects; set proxy in the config"});
   if (rule.destination.empty()) return fail({404, "rule in _redirects leads to no path"});
   if (rule.status != 200) {
     if (rule.is_forced) gate_.withdraw_admission();
@@ -178,11 +185,68 @@ Response* Responder::obey(const RedirectsFile::Match& rule) {
 }
 
 Response* Responder::respond_with_file() {
+  if (rules_->proxy != nullptr) return respond_by_backend();
   if (inquiry_.request->method == Method::options) return &writer_.options(*rules_);
   if (!inquiry_.is_read) return fail({405, "method is not GET, HEAD or OPTIONS"});
   const Resolution own = files_.resolve(*rules_);
   const bool is_for_app = own.kind == Resolution::Kind::missing && rules_->spa;
   return is_for_app ? send(files_.resolve_app(*rules_)) : send(own);
+}
+
+Response* Responder::respond_by_backend() {
+  if (inquiry_.context->relay) return relay_reply();
+  const Request& request = *inquiry_.request;
+  const auto readings = other_readings(inquiry_.target);
+  if (!readings) return fail({400, "a backend could read a dot segment in the path"});
+  Gate::Verdict verdict = admit_to_backend(inquiry_.target.path);
+  for (const std::string& path : *readings) {
+    if (verdict == Gate::Verdict::passed) verdict = admit_to_backend(path);
+  }
+  if (verdict != Gate::Verdict::passed) return send(Resolution::of(verdict, gate_));
+  // A guard is waived only for what baton answers itself.
+  if (!gate_.has_admitted() || request.target == "*") {
+    return inquiry_.is_read ? fail({404, "no such file"}) : &writer_.options(*rules_);
+  }
+  if (inquiry_.is_read && !rules_->tries.empty() && !request.asks_for_websocket()) {
+    const Resolution file = files_.resolve(*rules_);
+    if (file.kind != Resolution::Kind::missing) return send(file);
+  }
+  return forward();
+}
+
+/// Many frameworks route without regard to case.
+Gate::Verdict Responder::admit_to_backend(std::string_view path) {
+  return gate_.admit({.earlier = inquiry_.earlier_paths,
+                      .path = path,
+                      .ignores_case = true,
+                      .is_forwarded = true});
+}
+
+Response* Responder::forward() {
+  const Request& request = *inquiry_.request;
+  if (request.method_name == "CONNECT") return fail({405, "CONNECT is not forwarded"});
+  if (request.body_size > rules_->max_body) return fail({413, "body is over max_body"});
+  if (!request.body_size && contains(request.field("transfer-encoding"), ',')) {
+    return fail({501, "transfer coding is not just chunked"});
+  }
+  const std::string target = forwarded_target(inquiry_, *rules_);
+  if (target.empty()) return fail({400, "malformed path"});
+  inquiry_.context->relay = backend_.forward(inquiry_, *rules_, target);
+  return nullptr;
+}
+
+Response* Responder::relay_reply() {
+  RequestContext& context = *inquiry_.context;
+  const Relay::Failure* failure = context.relay->failure();
+  if (context.trace != nullptr) {
+    context.trace->push_back(fmt::format("{} at {}: {}", forwarded_target(inquiry_, *rules_),
+                                         rules_->proxy->backend,
+                                         failure != nullptr ? failure->cause : "answers"));
+  }
+  if (failure != nullptr) return fail({failure->status, failure->reason});
+  if (context.relay->head() == nullptr) return nullptr;
+  context.reason = "forwarded";
+  return &writer_.relayed(*context.relay, *rules_);
 }
 
 Response* Responder::send(const Resolution& resolution) {

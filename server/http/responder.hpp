@@ -39,6 +39,10 @@ class Responder : Pinned {
   Response* respond_by_rule_files();
   Response* obey(const RedirectsFile::Match& rule);
   Response* respond_with_file();
+  Response* respond_by_backend();
+  Gate::Verdict admit_to_backend(std::string_view path);
+  Response* forward();
+  Response* relay_reply();
   Response* send(const Resolution& resolution);
   Response* redirect(int status, std::string_view location, std::string_view reason);
   Found find_error_page(int status);

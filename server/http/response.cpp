@@ -11,6 +11,7 @@ struct Reason {
 };
 
 constexpr auto reasons = std::to_array<Reason>({
+    {101, "Switching Protocols"},
     {200, "OK"},
     {201, "Created"},
     {202, "Accepted"},

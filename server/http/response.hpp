@@ -7,6 +7,7 @@
 
 #include "server/http/content.hpp"
 #include "server/http/fields.hpp"
+#include "server/http/relay.hpp"
 
 namespace baton::http {
 
@@ -16,6 +17,7 @@ struct Response {
   FieldFormat format = FieldFormat::text;
   std::string fields;  // Ready for the wire, in that format.
   std::vector<Piece> body;
+  Relay* relay = nullptr;  // If the body is to come from a backend. The request's context owns it.
   std::uint64_t bytes_per_second = 0;  // The pace of the body; 0 for no limit.
 
   void add_fields(const FieldBlock& block) { fields += block.bytes(format); }

@@ -18,9 +18,9 @@ using Parameters = std::map<std::string_view, std::string>;
 // A tenant may write these files, so what they can make one request cost is bounded.
 constexpr std::size_t max_expanded_size = 16 * 1024;
 
-/// Calls `read(line, number)` for each line that says something, and notes what it throws.
-/// `fail_closed(line, number)` then closes the paths of a line that might be a guard, and says if
-/// it did.
+/// Calls `read(line, number)` for each line that says something, and notes what it returns or
+/// throws. `fail_closed(line, number)` then closes the paths of a line that might be a guard, and
+/// says if it did.
 template <class Read, class FailClosed>
 void read_lines(std::string_view path, std::string_view text, RuleFaults& faults, const Read& read,
                 const FailClosed& fail_closed) {
@@ -38,15 +38,16 @@ void read_lines(std::string_view path, std::string_view text, RuleFaults& faults
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<std::size_t>(text.size(), 1));
     if (line = trim(line); line.empty() || line.starts_with('#')) continue;
+    std::string fault;
     try {
-      read(line, number);
+      fault = read(line, number);
     } catch (const std::invalid_argument& error) {
       const char* outcome =
           fail_closed(line, number) ? "it may be a guard, so its paths are closed" : "skipped";
-      if (++fault_count > faults.most_per_file) continue;
-      faults.lines.push_back(
-          fmt::format("{}:{}: {}: {:.200}", path, number, outcome, error.what()));
+      fault = fmt::format("{}: {:.200}", outcome, error.what());
     }
+    if (fault.empty() || ++fault_count > faults.most_per_file) continue;
+    faults.lines.push_back(fmt::format("{}:{}: {}", path, number, fault));
   }
   if (fault_count <= faults.most_per_file) return;
   faults.lines.push_back(fmt::format("{}: {} more lines have mistakes; baton -t names all", path,
@@ -112,7 +113,7 @@ std::string parse_destination(std::string_view word, int status) {
     throw std::invalid_argument("a destination starts with /, http:// or https://");
   }
   if (!is_url(word) && !word.starts_with("//")) return escaped_url(word);
-  if (status / 100 != 3) throw std::invalid_argument("baton is no proxy, so a URL needs a 3xx");
+  if (status / 100 != 3) throw std::invalid_argument("another host needs a 3xx");
   std::string_view rest = word.substr(word.find("//") + 2);
   const std::string_view host = take_until(rest, '/');
   // Or a client could choose the host.
@@ -222,7 +223,7 @@ Guards RuleFiles::guards_of(std::string_view name, std::string_view path, const 
 
 RedirectsFile::RedirectsFile(std::string_view text, RuleGuards& guards, RuleFaults& faults) {
   const auto read = [&](std::string_view line, std::size_t number) {
-    add_line(line, number, guards);
+    return add_line(line, number, guards);
   };
   read_lines(redirects_path, text, faults, read, [&](std::string_view line, std::size_t number) {
     const Stake stake = stake_of(line);
@@ -242,7 +243,9 @@ std::size_t RedirectsFile::memory_size() const {
 }
 
 /// A line is: source [parameter=value]... destination [status[!]] [condition]...
-void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuards& guards) {
+/// Returns a warning, or empty.
+std::string_view RedirectsFile::add_line(std::string_view line, std::size_t number,
+                                         RuleGuards& guards) {
   const std::vector<std::string_view> words = words_of(line);
   auto word = words.begin() + 1;
   std::string parameters;
@@ -263,7 +266,8 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuar
     rule.status =
         parse_status(words.back().substr(0, words.back().size() - (rule.is_forced ? 1 : 0)));
   }
-  const std::string destination = parse_destination(*word, rule.status);
+  rule.is_proxy = rule.status == 200 && is_url(*word);
+  const std::string destination = rule.is_proxy ? "" : parse_destination(*word, rule.status);
   const std::string source = parse_source(words.front());
   patterns_.add(source);
   rules_.push_back(rule);
@@ -273,6 +277,11 @@ void RedirectsFile::add_line(std::string_view line, std::size_t number, RuleGuar
   if (rule.is_forced && rule.status >= 400 && parameters.empty()) {
     guards.add(source, {.kind = Guard::Kind::internal, .line = number});
   }
+  if (!rule.is_proxy) return {};
+  if (rule.is_forced && parameters.empty()) {
+    guards.add(source, {.kind = Guard::Kind::closed, .line = number, .is_only_for_files = true});
+  }
+  return "answers 502: a rule file cannot name a backend; set `proxy` on a route in the config";
 }
 
 std::optional<RedirectsFile::Match> RedirectsFile::match(const Target& target,
@@ -284,7 +293,11 @@ std::optional<RedirectsFile::Match> RedirectsFile::match(const Target& target,
     Parameters named;
     if (has_parameters && !take_parameters(parameters_[number], *given, named)) continue;
     const Rule& rule = rules_[number];
-    Match match{rule.line, rule.status, rule.is_forced, !contains(destinations_[number], ':'),
+    Match match{rule.line,
+                rule.status,
+                rule.is_forced,
+                rule.is_proxy,
+                !contains(destinations_[number], ':'),
                 destination_of(number, target, named)};
     if (match.status / 100 != 3) {
       std::string_view url = match.destination;
@@ -327,6 +340,7 @@ HeadersFile::HeadersFile(std::string_view text, RuleGuards& guards, RuleFaults& 
   Block block;
   const auto read = [&](std::string_view line, std::size_t /*number*/) {
     add_line(line, block, guards);
+    return "";
   };
   read_lines(headers_path, text, faults, read, [&](std::string_view line, std::size_t /*number*/) {
     if (!might_be_password(line)) return false;

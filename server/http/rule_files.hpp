@@ -33,6 +33,7 @@ class RedirectsFile {
     std::size_t line = 0;
     int status = 0;
     bool is_forced = false;  // Whether it applies even where there is a file.
+    bool is_proxy = false;   // Whether it names a backend, which only the config may do.
     bool is_fixed = false;   // Whether the destination owes nothing to the request.
     /// A Location for a redirect. Otherwise a decoded path, or empty if it is none.
     std::string destination;
@@ -51,9 +52,10 @@ class RedirectsFile {
     std::uint32_t line = 0;
     std::uint16_t status = 301;
     bool is_forced = false;
+    bool is_proxy = false;
   };
 
-  void add_line(std::string_view line, std::size_t number, RuleGuards& guards);
+  std::string_view add_line(std::string_view line, std::size_t number, RuleGuards& guards);
   std::string destination_of(std::uint32_t number, const Target& target,
                              const std::map<std::string_view, std::string>& named) const;
 

@@ -7,12 +7,14 @@
 namespace baton::http {
 namespace {
 
-bool applies_to(const config::Route& route, std::string_view media_type) {
+bool matches_type(std::string_view pattern, std::string_view media_type) {
   const std::string essence = lower_case(trim(take_until(media_type, ';')));
-  return route.types.empty() ||
-         std::any_of(route.types.begin(), route.types.end(), [&](const std::string& type) {
-           return type.ends_with('/') ? essence.starts_with(type) : essence == type;
-         });
+  return pattern.ends_with('/') ? essence.starts_with(pattern) : essence == pattern;
+}
+
+bool applies_to(const config::Route& route, std::string_view media_type) {
+  const auto matches = [&](const std::string& type) { return matches_type(type, media_type); };
+  return route.types.empty() || std::ranges::any_of(route.types, matches);
 }
 
 /// A route's guard replaces the earlier one of its kind, but `deny` lists add up.
@@ -84,11 +86,14 @@ void Rules::apply(const config::Route& route, const config::Glob& glob) {
     root.path = *route.root;
     tenant_folder = route.tenant_folder;
     mount_depth = spa_depth = glob.base_depth();
-    // Below a site that only redirects, a route with a root is there to serve it.
-    if (answer != nullptr && !answer->redirect.empty() && !answer_from.route->diverts_some()) {
-      answer = nullptr;
-    }
+    proxy = nullptr;
   }
+  // Below a site that only redirects, a route with a root or a backend is there to serve it.
+  if ((route.root || route.forwards()) && answer != nullptr && !answer->redirect.empty() &&
+      !answer_from.route->diverts_some()) {
+    answer = nullptr;
+  }
+  if (route.forwarding) apply_forwarding(route, glob);
   if (route.answer) {
     answer = route.answer->status != 0 ? &*route.answer : nullptr;
     answer_from = {&route, &glob};
@@ -118,6 +123,32 @@ void Rules::apply(const config::Route& route, const config::Glob& glob) {
   for (const config::Header& header : route.headers) {
     if (equals_ignoring_case(header.name, "content-type")) media_type = header.value;
   }
+}
+
+void Rules::apply_forwarding(const config::Route& route, const config::Glob& glob) {
+  const config::Forwarding& forwarding = *route.forwarding;
+  if (forwarding.proxy) proxy = route.forwards() ? &*forwarding.proxy : nullptr;
+  if (route.forwards()) {
+    proxy_from = {&route, &glob};
+    tries = {};  // An app's fallback to its index must not answer for its API.
+  }
+  for (const config::Header& header : forwarding.headers) {
+    std::erase_if(proxy_headers,
+                  [&](auto* known) { return equals_ignoring_case(known->name, header.name); });
+    proxy_headers.push_back(&header);
+  }
+  proxy_timeout = forwarding.timeout.value_or(proxy_timeout);
+  max_body = forwarding.max_body.value_or(max_body);
+}
+
+std::string_view Rules::type_in_routes(std::string_view type) const {
+  std::string_view longest;
+  for (const config::Route* route : routes_) {
+    for (const std::string& pattern : route->types) {
+      if (pattern.size() > longest.size() && matches_type(pattern, type)) longest = pattern;
+    }
+  }
+  return longest;
 }
 
 std::vector<config::Header> Rules::merge_headers(std::string_view type) const {

@@ -39,6 +39,9 @@ class Rules {
     return std::ranges::count(variants, format) > 0;
   }
   const ConfiguredFields& fields_for(std::string_view media_type) const;
+  /// What stands for a backend's media type in fields_for(), which keeps all that it is given.
+  std::string_view type_in_routes(std::string_view media_type) const;
+
   /// Where `path` is below the root.
   std::string_view in_root(std::string_view path) const {
     return config::below_depth(path, mount_depth);
@@ -77,8 +80,15 @@ class Rules {
   Site::Pattern answer_from{};
   std::uint64_t bandwidth = 0;
 
+  const config::Proxy* proxy = nullptr;
+  Site::Pattern proxy_from{};
+  std::vector<const config::Header*> proxy_headers;
+  Duration proxy_timeout = 60s;
+  std::uint64_t max_body = 1024 * 1024 * 1024;
+
  private:
   void apply(const config::Route& route, const config::Glob& glob);
+  void apply_forwarding(const config::Route& route, const config::Glob& glob);
   void add_to_vary(const config::Route& route);
   std::vector<config::Header> merge_headers(std::string_view type) const;
 

@@ -32,6 +32,7 @@ enum class CloseReason : std::uint8_t {
   memory_limit,
   system_error,
   proxy_error,
+  backend_error,
 };
 
 struct CloseReasonText {
@@ -61,7 +62,8 @@ constexpr auto close_reasons = std::to_array<CloseReasonText>({
     {"memory_limit", log::Level::warn, "it held memory that ran out; see limits.buffer_memory"},
     {"system_error", log::Level::error, "the system refused something that it needs"},
     {"proxy_error", log::Level::warn, "this address expects the PROXY protocol"},
+    {"backend_error", log::Level::info, "a forwarded reply was broken off"},
 });
-static_assert(close_reasons.size() == static_cast<std::size_t>(CloseReason::proxy_error) + 1);
+static_assert(close_reasons.size() == static_cast<std::size_t>(CloseReason::backend_error) + 1);
 
 }  // namespace baton::ipc

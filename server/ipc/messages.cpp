@@ -11,10 +11,11 @@ namespace {
 
 /// In the order of Message::Kind. The names are the protocol, and the numbers are not.
 constexpr auto kind_names = std::to_array<std::string_view>(
-    {"serve",    "credentials", "prepare",  "switch",        "discard",
-     "retire",   "stop",        "reopen",   "readiness",     "ping",
-     "restart",  "ready",       "failed",   "prepared",      "cannot prepare",
-     "switched", "retired",     "reopened", "wants metrics", "wants to leave"});
+    {"serve",         "credentials", "prepare",  "switch",          "discard",
+     "retire",        "stop",        "reopen",   "readiness",       "ping",
+     "restart",       "ready",       "failed",   "prepared",        "cannot prepare",
+     "switched",      "retired",     "reopened", "wants connector", "wants metrics",
+     "wants to leave"});
 static_assert(kind_names.size() == static_cast<std::size_t>(Message::Kind::wants_to_leave) + 1);
 
 // A packet starts with two characters: "<" if it begins a message, and ">" if it ends one.

@@ -40,8 +40,9 @@ struct Message {
     switched,
     retired,  // It will start no more requests that a new worker could answer.
     reopened,
-    wants_metrics,   // Descriptor: a channel on which to send them, as a memory file.
-    wants_to_leave,  // It got TERM.
+    wants_connector,  // Descriptor: the channel on which it is to serve.
+    wants_metrics,    // Descriptor: a channel on which to send them, as a memory file.
+    wants_to_leave,   // It got TERM.
   };
 
   Kind kind{};

@@ -34,6 +34,9 @@ enum class Total : std::size_t {
   compressions,
   lost_log_lines,
   duration_microseconds,
+  backends_unreachable,
+  bad_backend_replies,
+  backend_timeouts,
 };
 constexpr std::size_t total_count = 32;
 constexpr std::size_t max_close_reasons = 32;

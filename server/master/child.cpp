@@ -1,5 +1,6 @@
 #include "server/master/child.hpp"
 
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -12,6 +13,7 @@
 #include "core/resources.hpp"
 #include "core/text.hpp"
 #include "server/ipc/exec.hpp"
+#include "server/proxy/connector.hpp"
 #include "server/worker/setup.hpp"
 
 namespace baton::master {
@@ -49,21 +51,16 @@ void take_descriptors(const Generation& generation, std::size_t slot, worker::Se
   for (const auto& [name, file] : generation.logs) setup.logs[name] = take(file);
 }
 
-/// A worker runs our binary afresh, so that it has none of the master's memory or secrets.
-[[noreturn]] void exec_worker(const worker::Setup& setup, const fd_store::Lifeline& lifeline) {
-  const Record record = Record::of(setup);
-  std::vector<int> keep = record.descriptors();
-  if (lifeline.read_end) {
-    lifeline.attach();
-    keep.push_back(lifeline.read_end.get());
-  }
+/// A child runs our binary afresh, so that it has none of the master's memory or secrets.
+[[noreturn]] void exec_child(const char* role, const char* variable, const Record& setup,
+                             std::vector<int> keep) {
+  std::ranges::copy(setup.descriptors(), std::back_inserter(keep));
   close_descriptors_except(keep);
   drop_environment();
-  const UniqueFd state = memory_file(record.bytes());
+  const UniqueFd state = memory_file(setup.bytes());
   // The link leads to the binary that runs, even if another has replaced it. It needs /proc.
   for (const std::string& binary : {std::string("/proc/self/exe"), own_binary()}) {
-    ipc::exec_with_state(binary, {program_invocation_name, "(worker)"}, worker::setup_variable,
-                         state.get(), keep);
+    ipc::exec_with_state(binary, {program_invocation_name, role}, variable, state.get(), keep);
   }
   throw_errno("cannot run a worker from " + own_binary());
 }
@@ -96,11 +93,32 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
                       .channel = std::move(theirs)};
   try {
     take_descriptors(generation, slot, setup);
-    exec_worker(setup, lifeline);
+    std::vector<int> keep;
+    if (lifeline.read_end) {
+      lifeline.attach();
+      keep.push_back(lifeline.read_end.get());
+    }
+    exec_child("(worker)", worker::setup_variable, Record::of(setup), std::move(keep));
   } catch (const std::exception& error) {
     ipc::send_short(setup.channel.get(), {ipc::Message::Kind::failed, error.what()});
   }
   ::_exit(1);
+}
+
+/// A connector exits when its channel closes, so nobody has to stop it. The kill is there so that a
+/// worker that has been taken over cannot fill the machine with them.
+void Child::start_connector(const Generation& generation, int channel) {
+  if (connector_) ::syscall(SYS_pidfd_send_signal, connector_.get(), SIGKILL, nullptr, 0);
+  const pid_t pid = ::fork();
+  if (pid < 0) return log::error("cannot start a connector: {}", error_text(errno));
+  if (pid > 0) return connector_.reset(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
+  try {
+    const proxy::ConnectorSetup setup{generation.user, UniqueFd(channel),
+                                      config::backends_of(generation.config)};
+    exec_child("(connector)", proxy::connector_variable, Record::of(setup), {});
+  } catch (const std::exception&) {
+    ::_exit(1);
+  }
 }
 
 void Child::describe(Record& record) {

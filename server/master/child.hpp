@@ -26,6 +26,9 @@ class Child : Pinned {
   void start(const Generation& generation, std::size_t slot, ipc::Configuration configuration,
              ipc::Credentials credentials);
   void describe(Record& record);
+  /// Replaces the worker's connector. If that fails, the worker sees its channel close, and asks
+  /// again.
+  void start_connector(const Generation& generation, int channel);
 
   pid_t pid() const { return pid_; }
   int channel() const { return channel_.get(); }
@@ -58,7 +61,8 @@ class Child : Pinned {
   SharedMemory site_stats_;
   pid_t pid_ = 0;
   UniqueFd channel_;
-  UniqueFd lifeline_;  // We keep a copy, because the unit may have no store.
+  UniqueFd lifeline_;   // We keep a copy, because the unit may have no store.
+  UniqueFd connector_;  // A pidfd.
   OnMessage on_message_;
   std::optional<Watch> watch_;
   ipc::MessageReader reader_;

@@ -168,6 +168,11 @@ std::string Metrics::render() const {
   page.single("baton_cache_misses_total", "Files loaded from disk.", total(Total::cache_misses));
   page.single("baton_cache_bytes", "Memory that the caches use.", cache_bytes_);
   page.single("baton_compressions_total", "Files compressed.", total(Total::compressions));
+  page.start("baton_backend_failures_total", "counter",
+             "Forwarded requests that a backend failed.");
+  page.sample(R"({reason="unreachable"})", total(Total::backends_unreachable));
+  page.sample(R"({reason="bad_reply"})", total(Total::bad_backend_replies));
+  page.sample(R"({reason="timeout"})", total(Total::backend_timeouts));
   page.single("baton_lost_log_lines_total", "Lines that a log could not take.",
               total(Total::lost_log_lines));
   page.single("baton_workers", "Worker processes, draining ones too.", workers_);

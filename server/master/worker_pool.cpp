@@ -152,6 +152,8 @@ void WorkerPool::on_message(WorkerId id, const ipc::MessageReader::Received& rec
   if (message.kind == Message::Kind::reopened && child.unanswered_reopens > 0)
     --child.unanswered_reopens;
   if (message.kind == Message::Kind::wants_metrics && !fds.empty()) send_metrics(fds[0].get());
+  if (message.kind == Message::Kind::wants_connector && !fds.empty())
+    start_connector(child, fds[0].get());
   after_message_();
 }
 

@@ -44,6 +44,8 @@ class WorkerPool : Pinned {
 
   /// Gives the result of render_health(), for every scrape.
   std::function<std::string()> describe_health;
+  /// Calls Child::start_connector() with the generation that is current.
+  std::function<void(Child&, int channel)> start_connector;
 
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }

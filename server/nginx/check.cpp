@@ -177,6 +177,10 @@ class TrialServer final : http::Backend {
                std::span<const http::Coding>, Wait&) override {
     return {};
   }
+  std::unique_ptr<http::Relay> forward(const http::Inquiry&, const http::Rules&,
+                                       std::string_view) override {
+    return nullptr;
+  }
   const config::Users& users(const config::SecretFile&) override { return nobody_; }
   http::Login log_in(const config::Users&, std::string_view, Wait&) override { return {}; }
   std::string key_authorization(std::string_view, std::string_view) override { return {}; }

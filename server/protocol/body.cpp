@@ -9,16 +9,18 @@ namespace baton::protocol {
 using Status = http::BodySource::Status;
 
 void Body::start(http::Response& response, Handler& handler) {
-  invariant(left_ == 0, "a body starts only after the one before it");
+  invariant(is_over(), "a body starts only after the one before it");
   handler_ = &handler;
   pacer_ = Pacer(response.bytes_per_second);
   left_ = response.body_size();
+  relay_ = response.relay;
   pieces_.swap(response.body);
   std::erase_if(pieces_, [](const Piece& piece) { return piece.size == 0; });
 }
 
 void Body::clear() {
   source_.reset();
+  relay_ = nullptr;
   pieces_.clear();
   next_ = left_ = 0;
   stall_ = Stall::none;
@@ -40,14 +42,17 @@ bool Body::note(Status status) {
 std::optional<CloseReason> Body::failure() const {
   if (stall_ == Stall::file_changed) return CloseReason::file_changed;
   if (stall_ == Stall::read_error) return CloseReason::read_error;
+  if (relay_ != nullptr && relay_->failure() != nullptr && left() == 0)
+    return CloseReason::backend_error;
   return std::nullopt;
 }
 
 std::uint64_t Body::available(std::uint64_t wanted, TimePoint now) {
   if (failure()) return 0;
-  const Piece& piece = pieces_[next_];
   const std::uint64_t allowance = pacer_.allowance(now);
   stall_ = allowance == 0 ? Stall::pace : Stall::none;
+  if (relay_ != nullptr) return std::min({wanted, allowance, left()});
+  const Piece& piece = pieces_[next_];
   wanted = std::min({wanted, allowance, piece.size});
   if (wanted == 0 || !piece.in_file()) return wanted;
   const auto [status, size] = source().available(piece.offset, wanted);
@@ -55,6 +60,14 @@ std::uint64_t Body::available(std::uint64_t wanted, TimePoint now) {
 }
 
 bool Body::queue(OutputQueue& output, std::string_view prefix, std::size_t count, TimePoint now) {
+  if (relay_ != nullptr) {
+    const bool is_last = ends_after(count);
+    if (!prefix.empty()) output.append(prefix);
+    output.append(relay_->reply().substr(0, count));
+    pacer_.spend(count, now);
+    is_last ? clear() : relay_->consume(count);
+    return true;
+  }
   const Piece& piece = pieces_[next_];
   if (piece.in_file()) {
     const std::span<char> room = output.prepare(prefix.size() + count);

@@ -21,8 +21,17 @@ class Body {
   void start(http::Response& response, Handler& handler);
   void clear();
 
-  std::uint64_t left() const { return left_; }
-  bool next_is_in_file() const { return pieces_[next_].in_file(); }
+  /// Of a backend's body, only what has come so far.
+  std::uint64_t left() const { return relay_ != nullptr ? relay_->reply().size() : left_; }
+  bool is_over() const { return left_ == 0 && relay_ == nullptr; }
+  /// Whether so many bytes complete it. If a backend's body ends after none, call clear().
+  bool ends_after(std::uint64_t count) const {
+    return count == left() && (relay_ == nullptr || relay_->has_ended());
+  }
+  bool waits_for_backend() const {
+    return relay_ != nullptr && left() == 0 && !ends_after(0) && !failure();
+  }
+  bool next_is_in_file() const { return relay_ == nullptr && pieces_[next_].in_file(); }
   /// How many of `wanted` bytes can be taken now in one step. Some bytes must be left.
   std::uint64_t available(std::uint64_t wanted, TimePoint now);
   /// Appends `prefix` and then `count` available bytes. If the file fails, it appends nothing and
@@ -64,6 +73,7 @@ class Body {
   std::uint64_t left_ = 0;
   Pacer pacer_;
   Handler* handler_ = nullptr;
+  http::Relay* relay_ = nullptr;              // Then there are no pieces.
   std::unique_ptr<http::BodySource> source_;  // All pieces that are in a file share one file.
   Stall stall_ = Stall::none;
   bool allows_sendfile_ = true;

@@ -85,6 +85,7 @@ void Service::start(http::Exchange& exchange, const Client& client) const {
   exchange.context.certificate = client.tls ? client.tls->certificate.get() : nullptr;
   exchange.context.client = access::client_address(client.address, exchange.request.forwarded_for,
                                                    config().trusted_proxies);
+  exchange.context.peer_is_trusted = any_contains(config().trusted_proxies, client.address);
   exchange.context.forwarded_https = access::is_forwarded_https(
       client.address, exchange.request.forwarded_proto, config().trusted_proxies);
 }
@@ -99,6 +100,7 @@ http::Response* Service::respond(http::Exchange& exchange, const Client& client,
   if (response != nullptr) {
     exchange.status = response->status;
     context.wait = {};
+    if (response->relay == nullptr) context.relay.reset();
   }
   return response;
 }
@@ -141,6 +143,7 @@ http::ClientCheck Service::check_client(const http::RequestContext& context) {
 http::Response& Service::refuse(http::Exchange& exchange, const Client& client, int status) {
   if (exchange.context.wait.turn() == 0) start(exchange, client);
   exchange.context.wait = {};
+  exchange.context.relay.reset();
   exchange.context.rules = nullptr;
   exchange.context.reason = reason_for_refusal(status);
   exchange.status = status;

@@ -15,6 +15,7 @@
 #include "server/net/application.hpp"
 #include "server/observe/access_log.hpp"
 #include "server/observe/status_pages.hpp"
+#include "server/proxy/forwarder.hpp"
 #include "server/tls/context.hpp"
 #include "server/worker/compiled_config.hpp"
 #include "server/worker/keyring.hpp"
@@ -33,6 +34,7 @@ class Service final : Pinned, public net::Application, http::Backend {
     SharedMemory ticket_keys;
     int master;  // The channel to it.
     std::size_t max_open_files;
+    proxy::Forwarder::StartConnector start_connector;
   };
 
   /// It serves nothing until use() is called.
@@ -41,6 +43,8 @@ class Service final : Pinned, public net::Application, http::Backend {
   /// Its credentials must have come. `site_stats` has room for the sites of all configs so far.
   void use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory site_stats);
   const config::Config& config() const { return compiled_->config; }
+  /// Call this once the master too has made the config current, since it starts the connector.
+  void connect_backends() { forwarder_.use(config::backends_of(config())); }
   void update_credentials(const ipc::Credentials& changed);
 
   http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) override;
@@ -56,7 +60,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   observe::AccessLog& access_log() { return access_log_; }
   const files::ChangeQueue& changes() const { return changes_; }
   const MemoryBudget& memory() const { return memory_; }
-  bool take_descriptor_shortage() { return files_.take_shortage(); }
+  bool take_descriptor_shortage() { return files_.take_shortage() || forwarder_.take_shortage(); }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
   void set_why_unready(std::string reason) { status_pages_.set_why_unready(std::move(reason)); }
@@ -75,6 +79,10 @@ class Service final : Pinned, public net::Application, http::Backend {
   http::Found encode(const http::Lookup& lookup, const std::shared_ptr<const http::File>& original,
                      std::span<const http::Coding> accepted, Wait& wait) override {
     return encoder_.encode(lookup, original, accepted, wait);
+  }
+  std::unique_ptr<http::Relay> forward(const http::Inquiry& inquiry, const http::Rules& rules,
+                                       std::string_view target) override {
+    return forwarder_.forward(inquiry, rules, target);
   }
   const config::Users& users(const config::SecretFile& file) override {
     return keyring_.users(file);
@@ -117,6 +125,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   files::Lister lister_;
   files::RuleStore rules_;
   access::Passwords passwords_;
+  proxy::Forwarder forwarder_{loop_, resources_.stats, resources_.start_connector};
   http::Responder responder_;
   observe::StatusPages status_pages_;
   observe::AccessLog access_log_{loop_, resources_.stats[ipc::Total::lost_log_lines]};

@@ -99,7 +99,12 @@ Worker::Worker(Setup setup)
                        .rates = std::move(setup.rates),
                        .ticket_keys = std::move(setup.ticket_keys),
                        .master = channel_.get(),
-                       .max_open_files = max_cached_files(setup)}),
+                       .max_open_files = max_cached_files(setup),
+                       .start_connector =
+                           [this](UniqueFd channel) {
+                             ipc::send_short(channel_.get(), {Kind::wants_connector},
+                                             std::array{channel.get()});
+                           }}),
       connections_(loop_, service_, service_.tls(), service_.memory(), stats_),
       overload_(loop_, connections_, service_.memory()),
       acceptor_(loop_, connections_, overload_, std::move(setup.inboxes)),
@@ -181,6 +186,7 @@ void Worker::read_messages() {
 void Worker::handle(Received received) {
   switch (const ipc::Message& message = received.message; message.kind) {
     case Kind::serve:
+      service_.connect_backends();
       return acceptor_.start();
     case Kind::credentials: {
       ipc::Credentials changed;
@@ -191,6 +197,7 @@ void Worker::handle(Received received) {
       return reloader_.prepare(std::move(received));
     case Kind::switch_over:
       apply(reloader_.take(), take_logs(received));
+      service_.connect_backends();
       return tell({Kind::switched});
     case Kind::discard:
       return reloader_.discard();

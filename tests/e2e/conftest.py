@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness import trees, wire  # noqa: E402
+from harness.backends import Backend, Echo  # noqa: E402
 from harness.clients import Clients  # noqa: E402
 from harness.deploys import Target  # noqa: E402
 from harness.server import CLIENTS, Baton  # noqa: E402
@@ -107,6 +108,18 @@ def unprivileged():
 def root(baton):
     """The default document root. It starts with /index.html, and /f.txt holding "first"."""
     return baton.root
+
+
+@pytest.fixture
+def backend():
+    with Backend() as listening:
+        yield listening
+
+
+@pytest.fixture
+def echo():
+    with Echo() as answering:
+        yield answering
 
 
 @pytest.fixture

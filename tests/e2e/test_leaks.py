@@ -217,7 +217,7 @@ FILLER = "".join(f"/{n}/* /404.html 404!\n" for n in range(1000))
     "/members/* Role=member", "/members/* /members/:splat 200! Rolle=member",
     "/members/*/* 200! Role=member", "/members/* /login 403! Country=nz",
     "/members/*\xa0200!\xa0Role=member", "/members/* /404.html 404 !", "/members/*/* /login 302!",
-    "/members/* https://api.test/:splat 200!", "# old\r/members/* 200! Role=member\r",
+    "# old\r/members/* 200! Role=member\r",
     FILLER + "/members/* 200! Role=member", FILLER + "/members/* /login 302!",
 ], ids=lambda rules: rules[-40:])
 def test_a_rule_that_might_be_a_guard_closes_its_paths(client_for, root, members, rules):
@@ -229,6 +229,13 @@ def test_a_rule_that_might_be_a_guard_closes_its_paths(client_for, root, members
     check(client, {"/f.txt": "first"})
     assert listed(client, "/d/") == {"open"}
     client.server.wait_for_error("its paths are closed")
+
+
+def test_a_forced_proxy_line_answers_502_and_closes_its_files(client_for, root, members):
+    write(root / "_redirects", "/members/* https://api.test/:splat 200!")
+    client = client_for(site=MEMBERS_SITE)
+    check(client, {path: 404 if path in ("/d/link", "/tried") else 502 for path in members})
+    client.server.wait_for_error("set `proxy` on a route")
 
 
 @pytest.mark.parametrize("fallback, status, body", [

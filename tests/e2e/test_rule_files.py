@@ -113,7 +113,7 @@ def test_rules_are_as_fresh_as_the_deploy(baton, folder):
 
 
 def test_bad_lines_are_logged_by_number_and_skipped(baton, root):
-    bad = ["/a", "/a /b 999", "/a https://api.test/ 200", "/a /b 302 Country=nz", "/a b",
+    bad = ["/a", "/a /b 999", "/a /b 302 Country=nz", "/a b",
            "/a b.test/x", "/a //b.test/ 200", "/a //:a/", "/a ftp://b.test/", "htps://a.test/a /b",
            "/*/* /b", "/:a https://:a.test/"]
     write(root / "_redirects", "\n".join([*bad, "/a /good"]))

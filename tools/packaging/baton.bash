@@ -9,12 +9,12 @@ _baton() {
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
     --explain | -H | --listen | --workers | -p | --port | --auth | --domain | --email) return ;;
-    --immutable | --mutable | --keep | --keep-assets) return ;;
+    --proxy | --immutable | --mutable | --keep | --keep-assets) return ;;
     *)
       choices=(-f)
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
-          -p --port --cors --clean-urls --rule-files --strict
+          -p --port --cors --clean-urls --rule-files --strict --proxy
           --hidden -q --quiet --auth --tls --cert --key --domain
           --email --deploy --immutable --mutable --keep --keep-assets --rollback --releases
           --import-nginx --version --help -c -t -T -s")

@@ -143,7 +143,7 @@ Framing parse_head(std::string_view head, http::Request& request) {
   llhttp_t parser;
   llhttp_init(&parser, HTTP_REQUEST, &settings);
   parser.data = &parse;
-  // We never switch protocols, so an offer to upgrade changes nothing.
+  // An offer to upgrade changes nothing until a backend takes it.
   const llhttp_errno_t result = execute(parser, head, request.target);
   if (result != HPE_OK && result != HPE_PAUSED_UPGRADE) {
     const bool unknown_method = !parse.knows_method && is_token(request.method_name);
@@ -152,9 +152,11 @@ Framing parse_head(std::string_view head, http::Request& request) {
   if (!parse.complete || !is_acceptable(parse)) return {.error = 400};
   request.field_lines = head.substr(head.find('\n') + 1);
   Framing& framing = parse.framing;
-  framing.body_is_open_ended = http::was_sent(parse.transfer_coding) ||
-                               (parse.expects && framing.body_size > 0) ||
-                               request.method_name == "CONNECT";
+  framing.is_chunked = http::was_sent(parse.transfer_coding);
+  framing.expects_continue = parse.expects && request.version != "HTTP/1.0";  // RFC 9110 §10.1.1.
+  // What follows a CONNECT is not HTTP.
+  if (request.method_name == "CONNECT") framing.keep_alive = false;
+  request.body_size = framing.is_chunked ? std::nullopt : std::optional(framing.body_size);
   return framing;
 }
 

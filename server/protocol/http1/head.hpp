@@ -7,7 +7,7 @@
 
 #include "server/http/request.hpp"
 
-// Request heads of HTTP/1. This is the only unit that sees llhttp.
+// Request heads of HTTP/1.
 namespace baton::protocol::http1 {
 
 /// Finds where a head ends, in time linear in its size however it is split. It also refuses the
@@ -39,8 +39,8 @@ struct Framing {
   int error = 0;  // A status, if the head is refused.
   bool keep_alive = false;
   std::uint64_t body_size = 0;
-  /// The body is chunked, or the client waits for our word before sending it.
-  bool body_is_open_ended = false;
+  bool is_chunked = false;
+  bool expects_continue = false;  // The client waits for our word before it sends the body.
 };
 
 /// Parses a head that HeadScanner has passed. `request` then points into it.

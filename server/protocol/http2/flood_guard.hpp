@@ -28,6 +28,8 @@ class FloodGuard {
   }
 
   void charge_frame() { spend(frame_cost); }
+  /// A frame whose bytes go to a backend is free.
+  void note_upload_frame() { earn(frame_cost); }
   /// For a request that the client cancels before its reply, as a search box or a map does all the
   /// time. It has cost us little, so its two frames are free up to a rate that no program needs.
   void charge_cancellation() {

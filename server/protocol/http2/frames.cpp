@@ -152,10 +152,10 @@ void append_reset(OutputQueue& output, std::uint32_t stream_id, ErrorCode code) 
   append_frame(output, FrameType::reset_stream, 0, stream_id, payload);
 }
 
-void append_window_update(OutputQueue& output, std::uint32_t increment) {
+void append_window_update(OutputQueue& output, std::uint32_t stream_id, std::uint32_t increment) {
   std::string payload;
   append_big_endian(payload, increment, 4);
-  append_frame(output, FrameType::window_update, 0, 0, payload);
+  append_frame(output, FrameType::window_update, 0, stream_id, payload);
 }
 
 void append_goaway(OutputQueue& output, std::uint32_t last_stream_id, ErrorCode code) {

@@ -126,7 +126,7 @@ void append_frame(OutputQueue& output, FrameType type, std::uint8_t flags, std::
 void append_settings(OutputQueue& output,
                      std::initializer_list<std::pair<Setting, std::uint32_t>> settings);
 void append_reset(OutputQueue& output, std::uint32_t stream_id, ErrorCode code);
-void append_window_update(OutputQueue& output, std::uint32_t increment);
+void append_window_update(OutputQueue& output, std::uint32_t stream_id, std::uint32_t increment);
 void append_goaway(OutputQueue& output, std::uint32_t last_stream_id, ErrorCode code);
 /// HEADERS, and CONTINUATION if need be, for the field block `start` + `rest`.
 void append_headers(OutputQueue& output, std::uint32_t stream_id, std::string_view start,

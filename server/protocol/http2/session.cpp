@@ -151,6 +151,7 @@ void Session::end_head(Stream& stream, const FieldBlock& block) {
     return reject(stream.id, ErrorCode::protocol_error, fault);
   }
   stream.refusal = stream.head.fill(stream.exchange.request);
+  stream.exchange.request.body_size = stream.head.content_length();
   if (is_too_large) stream.refusal = stream.exchange.request.target.empty() ? 414 : 431;
   if (stream.refusal != 0) {
     handler_.report_close(Closed::stream, CloseReason::bad_request,
@@ -173,19 +174,29 @@ void Session::end_trailers(Stream& stream, const FieldBlock& block) {
   end_request(stream);
 }
 
-/// No request that we serve has a use for a body. Its window goes back to the connection, for the
-/// sake of other streams, but not to its own stream.
+/// The connection gets its window back at once, for the sake of other streams. A stream gets more
+/// only if it is forwarded.
 void Session::on_data(const Frame& frame) {
   Stream* stream = stream_of(frame);
-  const std::size_t size = frame.unpadded().size();
+  const std::string_view bytes = frame.unpadded();
   if (!frame.payload.empty()) {
-    append_window_update(output_, static_cast<std::uint32_t>(frame.payload.size()));
+    append_window_update(output_, 0, static_cast<std::uint32_t>(frame.payload.size()));
   }
   if (stream == nullptr && streams_.may_have_frames_in_flight(frame.stream_id)) return;
   if (stream == nullptr || stream->request_ended) {
     return reject(frame.stream_id, ErrorCode::stream_closed, "data comes after a request's end");
   }
-  stream->bytes_received += size;
+  stream->bytes_received += bytes.size();
+  if (stream->bytes_received > stream->head.content_length().value_or(UINT64_MAX)) {
+    return reject(stream->id, ErrorCode::protocol_error, "a body is longer than it says");
+  }
+  if (stream->state == State::ready || stream->relay() != nullptr) {
+    stream->upload_window -= static_cast<std::int64_t>(frame.payload.size());
+    if (stream->upload_window < 0)
+      return reject(stream->id, ErrorCode::flow_control_error, "data overflows its window");
+    stream->upload += bytes;
+    if (!bytes.empty() && stream->relay() != nullptr) flood_guard_.note_upload_frame();
+  }
   if (frame.has(flag::end_stream)) end_request(*stream);
 }
 

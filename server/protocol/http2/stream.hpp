@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "server/protocol/body.hpp"
+#include "server/protocol/http2/frames.hpp"
 #include "server/protocol/http2/request_head.hpp"
 
 namespace baton::protocol::http2 {
@@ -21,10 +22,13 @@ struct StreamProgress {
   std::uint32_t id = 0;
   State state = State::head;
   bool request_ended = false;
+  bool upload_ended = false;    // Whether the relay has been told that the request has.
+  bool awaits_backend = false;  // As of the last turn. Its relay then keeps the time limits.
   Priority priority;
   int refusal = 0;  // A status, if the request is refused.
   TimePoint since;  // Of its state, or of its last progress.
   std::int64_t window = 0;
+  std::int64_t upload_window = default_window;  // What the client may still send.
   std::uint64_t last_frame_number = 0;
   std::uint64_t place =
       0;  // In the queue of its urgency: the number of the frame that put it there.
@@ -35,10 +39,15 @@ struct StreamProgress {
 
 /// One request and its reply.
 struct Stream : StreamProgress {
-  std::size_t memory_size() const { return sizeof *this + head.memory_size(); }
+  http::Relay* relay() const { return exchange.context.relay.get(); }
+  std::size_t memory_size() const {
+    return sizeof *this + head.memory_size() + upload.capacity() +
+           (relay() != nullptr ? relay()->memory_size() : 0);
+  }
 
   RequestHead head;
   Exchange exchange;
+  std::string upload;  // What has come of the request's body, and may yet be forwarded.
   Body body;
 };
 

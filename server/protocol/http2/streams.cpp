@@ -16,6 +16,10 @@ constexpr std::uint64_t bytes_per_place = 256 * 1024;
 // A reply that has sent this much is probably a download, which no page is waiting for.
 constexpr std::uint64_t long_reply = 1024 * 1024;
 
+// For each request that is forwarded. At 100 ms from the client, that is 2.5 MB a second.
+constexpr std::int64_t full_upload_window = 256 * 1024;
+constexpr std::uint32_t uploads_at_full_speed = 4;
+
 /// RFC 9218 §10: the lowest urgency goes first. The standard heap puts its greatest first.
 bool goes_later(const Stream* a, const Stream* b) {
   return std::pair(a->priority.urgency, a->place) > std::pair(b->priority.urgency, b->place);
@@ -67,6 +71,7 @@ Stream* Streams::find(std::uint32_t id) const {
 
 void Streams::end_request(Stream& stream) {
   stream.request_ended = true;
+  stream.exchange.request.body_size = stream.bytes_received;
   if (stream.state == State::replied) close(stream);
 }
 
@@ -74,7 +79,8 @@ void Streams::close(Stream& stream) {
   invariant(stream.state != State::closed, "a stream is closed once");
   stream.state = State::closed;
   stream.body.clear();
-  stream.exchange.context.wait = {};
+  stream.exchange.cancel();
+  std::string().swap(stream.upload);
   --open_count_;
 }
 
@@ -105,10 +111,12 @@ void Streams::widen_connection_window(std::uint32_t increment) {
 void Streams::answer(TimePoint now) {
   now_ = now;
   for (const auto& stream : streams_) {
-    if (stream->state == State::ready && !stream->exchange.context.wait.waiting()) respond(*stream);
+    if (stream->relay() != nullptr) upload(*stream);
+    if (stream->state == State::ready && !stream->exchange.is_waiting()) respond(*stream);
   }
   queue_bodies();
   for (const auto& stream : streams_) {
+    if (stream->relay() != nullptr || stream->awaits_backend) follow_backend(*stream);
     if (deadline_of(*stream) > now) continue;
     // The disk may have answered long ago, while it was the turn of other streams.
     if (stream->body.stall() == Body::Stall::disk) stream->body.available(1, now);
@@ -120,25 +128,71 @@ void Streams::respond(Stream& stream) {
   if (stream.refusal != 0) {
     return queue_head(stream, handler_.refuse(stream.exchange, stream.refusal));
   }
-  if (http::Response* response = handler_.respond(stream.exchange)) queue_head(stream, *response);
+  const bool was_forwarded = stream.relay() != nullptr;
+  if (http::Response* response = handler_.respond(stream.exchange))
+    return queue_head(stream, *response);
+  if (!was_forwarded && stream.relay() != nullptr) start_forwarding(stream);
 }
 
-void Streams::queue_head(Stream& stream, http::Response& response) {
-  invariant(response.format == http::FieldFormat::hpack, "HTTP/2 replies have HPACK fields");
+void Streams::start_forwarding(Stream& stream) {
+  if (!stream.request_ended && !std::exchange(has_widened_upload_window_, true)) {
+    append_window_update(output_, 0, uploads_at_full_speed * full_upload_window);
+  }
+  if (!stream.request_ended && !stream.exchange.request.field("expect").empty()) {
+    append_headers(output_, stream.id, start_of_head(100), {}, false);
+  }
+  upload(stream);
+}
+
+void Streams::upload(Stream& stream) {
+  if (stream.upload_ended || !stream.relay()->has_room()) return;
+  progressed_ = progressed_ || !stream.upload.empty();
+  stream.relay()->send(stream.upload, stream.upload_ended = stream.request_ended);
+  stream.upload.clear();
+  const std::int64_t owed = full_upload_window - stream.upload_window;
+  if (stream.request_ended || owed < full_upload_window / 4) return;
+  append_window_update(output_, stream.id, static_cast<std::uint32_t>(owed));
+  stream.upload_window = full_upload_window;
+}
+
+/// A backend's body may end, or fail, after its last bytes have been queued.
+void Streams::follow_backend(Stream& stream) {
+  if (stream.awaits_backend) stream.since = now_;
+  const bool is_sending = stream.state == State::sending;
+  stream.awaits_backend =
+      is_sending ? stream.body.waits_for_backend()
+                 : stream.relay() != nullptr && !stream.exchange.context.wait.waiting();
+  if (!is_sending || stream.relay() == nullptr) return;
+  if (const auto failure = stream.body.failure()) {
+    reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
+  } else if (stream.body.ends_after(0)) {
+    append_frame(output_, FrameType::data, flag::end_stream, stream.id, {});
+    stream.body.clear();
+    note_queued(stream, 0);
+  }
+}
+
+std::string Streams::start_of_head(int status) {
   // We never use the dynamic table, so its size can be 0 whatever the client allows, but a change
   // of that limit has to be answered (RFC 7541 §4.2).
   constexpr char table_size_0 = '\x20';
   constexpr char status_200 = '\x88';
   std::string start;
   if (std::exchange(owes_table_size_, false)) start += table_size_0;
-  if (response.status == 200) {
+  if (status == 200) {
     start += status_200;
   } else {
-    http::append_field(start, http::FieldFormat::hpack, ":status", std::to_string(response.status));
+    http::append_field(start, http::FieldFormat::hpack, ":status", std::to_string(status));
   }
+  return start;
+}
+
+void Streams::queue_head(Stream& stream, http::Response& response) {
+  invariant(response.format == http::FieldFormat::hpack, "HTTP/2 replies have HPACK fields");
   stream.body.start(response, handler_);
   stream.state = State::sending;
-  append_headers(output_, stream.id, start, response.fields, stream.body.left() == 0);
+  append_headers(output_, stream.id, start_of_head(response.status), response.fields,
+                 stream.body.is_over());
   note_queued(stream, 0);
 }
 
@@ -182,7 +236,7 @@ std::size_t Streams::queue_frame(Stream& stream, std::size_t room) {
   const bool had_its_bytes = body.stall() != Body::Stall::disk;
   const std::size_t size = std::min<std::uint64_t>(
       body.available(std::min<std::uint64_t>(sendable(stream), room), now_), max_frame_size);
-  const FrameHeader header(FrameType::data, size == body.left() ? flag::end_stream : 0, stream.id,
+  const FrameHeader header(FrameType::data, body.ends_after(size) ? flag::end_stream : 0, stream.id,
                            size);
   if (size > 0 && body.queue(output_, header.bytes(), size, now_)) {
     last_data_ = now_;
@@ -208,12 +262,14 @@ void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
   stream.since = now_;
   flood_guard_.note_reply_frame(body_bytes);
   progressed_ = true;
-  if (stream.body.left() > 0) return;
+  if (!stream.body.is_over()) return;
+  stream.exchange.context.relay.reset();
   stream.state = State::replied;
   if (stream.request_ended) close(stream);
 }
 
 TimePoint Streams::deadline_of(const Stream& stream) const {
+  if (stream.awaits_backend) return TimePoint::max();
   switch (stream.state) {
     case State::ready:
       return stream.since + limits_.send_timeout;
@@ -295,8 +351,9 @@ Holdings Streams::holdings() const {
   Holdings all;
   for (const auto& stream : streams_) {
     all.body_memory += stream->body.pinned_size();
-    all.files += stream->body.holds_file() ? 1U : 0U;
-    all.waits_for_server = all.waits_for_server || stream->state == State::ready ||
+    all.files += stream->body.holds_file() || stream->relay() != nullptr ? 1U : 0U;
+    all.waits_for_server = all.waits_for_server ||
+                           (stream->state == State::ready && stream->request_ended) ||
                            stream->body.stall() == Body::Stall::disk;
   }
   return all;

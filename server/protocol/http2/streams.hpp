@@ -54,6 +54,10 @@ class Streams : Pinned {
  private:
   void respond(Stream& stream);
   void queue_head(Stream& stream, http::Response& response);
+  void start_forwarding(Stream& stream);
+  std::string start_of_head(int status);
+  void upload(Stream& stream);
+  void follow_backend(Stream& stream);
   void queue_bodies();
   std::uint64_t sendable(const Stream& stream) const;
   std::size_t queue_frame(Stream& stream, std::size_t room);
@@ -78,6 +82,7 @@ class Streams : Pinned {
   TimePoint now_;
   TimePoint last_data_;
   bool owes_table_size_ = false;
+  bool has_widened_upload_window_ = false;
   bool has_more_ = false;
   bool progressed_ = false;
 };

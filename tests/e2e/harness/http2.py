@@ -86,7 +86,8 @@ class Connection(tls.Connection, Client):
             stream.reset = frame.error_code
         if "END_STREAM" in frame.flags:
             has_body = stream.method != "HEAD" and stream.status not in (204, 304)
-            assert len(stream.body) == (int(stream.headers["content-length"]) if has_body else 0)
+            length = stream.headers.get("content-length", len(stream.body))
+            assert len(stream.body) == (int(length) if has_body else 0)
             stream.body, stream.ended = bytes(stream.body), True
         return frame
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from . import http2, tls, wire
 from .certificates import issue
 from .config import merge, to_toml
-from .system import CALLER, DEADLINE, alive, children, free_port, replace, wait_for, write
+from .system import (CALLER, DEADLINE, alive, children, command_line, free_port, replace, wait_for,
+                     write)
 
 SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer|runtime error:")
 LISTENING = re.compile(r"^baton: listening on (\S+)\n", re.MULTILINE)
@@ -246,11 +247,13 @@ class Server:
     # Processes
 
     def workers(self, count=None):
-        """The master's children; with `count`, once there are just that many."""
+        """The master's children but for connectors; with `count`, once there are that many."""
         if count is None:
-            return children(self.pid)
-        return wait_for(lambda: len(pids := children(self.pid)) == count and pids,
-                        f"{count} workers")
+            return children(self.pid) - self.connectors()
+        return wait_for(lambda: len(pids := self.workers()) == count and pids, f"{count} workers")
+
+    def connectors(self):
+        return {pid for pid in children(self.pid) if "(connector)" in command_line(pid)}
 
     def worker(self):
         return self.workers(1).pop()

@@ -140,6 +140,13 @@ def children(parent):
     return {pid for pid in pids if (fields := _stat(pid)) and int(fields[1]) == parent}
 
 
+def command_line(pid):
+    try:
+        return Path(f"/proc/{pid}/cmdline").read_text("latin-1")
+    except OSError:
+        return ""
+
+
 def proc_status(pid, field):
     """The words of one line of /proc/PID/status."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()

@@ -113,8 +113,24 @@ class Connection:
     def read_response(self, method="GET"):
         response = self.read_head()
         if method != "HEAD" and response.status not in (204, 304):
-            response.body = self.read(int(response.headers["content-length"]))
+            response.body = self.read_body(response.headers)
         return response
+
+    def read_line(self):
+        while (end := self._buffer.find(b"\r\n")) < 0:
+            assert self._receive(), f"closed before a line's end: {bytes(self._buffer[:200])!r}"
+        return self.read(end + 2)[:-2].decode("latin-1")
+
+    def read_chunk(self):
+        chunk = self.read(int(self.read_line(), 16))
+        assert self.read(2) == b"\r\n"
+        return chunk
+
+    def read_body(self, headers):
+        if headers.get("transfer-encoding") != "chunked":
+            return self.read(int(headers["content-length"]))
+        assert "content-length" not in headers
+        return b"".join(iter(self.read_chunk, b""))
 
     def request(self, method, path, headers=None):
         self.send(request(path, headers, method))

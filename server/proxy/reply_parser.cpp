@@ -1,0 +1,129 @@
+#include "server/proxy/reply_parser.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+#include "server/proxy/fields.hpp"
+
+namespace baton::proxy {
+namespace {
+
+constexpr std::size_t max_reply_head_size = 128 * 1024;
+
+// What llhttp's callback for the end of a head returns.
+constexpr int expect_body = 0;
+constexpr int expect_no_body = 1;
+
+ReplyParser& parser_of(llhttp_t* parser) {
+  return *static_cast<ReplyParser*>(parser->data);
+}
+
+}  // namespace
+
+llhttp_settings_t ReplyParser::make_settings() {
+  llhttp_settings_t settings{};
+  settings.on_header_field =
+      settings.on_header_value = [](llhttp_t* parser, const char* at, std::size_t size) {
+        return parser_of(parser).add_to_head({at, size});
+      };
+  settings.on_header_field_complete = [](llhttp_t* parser) {
+    return parser_of(parser).add_to_head(":");
+  };
+  settings.on_header_value_complete = [](llhttp_t* parser) {
+    return parser_of(parser).add_to_head("\n");
+  };
+  settings.on_headers_complete = [](llhttp_t* parser) { return parser_of(parser).end_head(); };
+  settings.on_body = [](llhttp_t* parser, const char* at, std::size_t size) {
+    parser_of(parser).body_->append(at, size);
+    return 0;
+  };
+  settings.on_message_complete = [](llhttp_t* parser) { return parser_of(parser).end_message(); };
+  return settings;
+}
+
+ReplyParser::ReplyParser(bool is_for_head, bool may_switch)
+    : is_for_head_(is_for_head), may_switch_(may_switch) {
+  static const llhttp_settings_t settings = make_settings();
+  llhttp_init(&parser_, HTTP_RESPONSE, &settings);
+  parser_.data = this;
+}
+
+std::string_view ReplyParser::read(std::string_view bytes, std::string& body) {
+  has_begun_ = true;
+  if (has_head_ && head_.is_tunnel()) return body += bytes, "";
+  body_ = &body;
+  const llhttp_errno_t result = llhttp_execute(&parser_, bytes.data(), bytes.size());
+  if (!has_head_ && (head_size_ += bytes.size()) > max_reply_head_size)
+    return "its head is over 128 KiB";
+  if (result == HPE_OK) return {};
+  if (result != HPE_PAUSED) return fault_.empty() ? llhttp_get_error_reason(&parser_) : fault_;
+  const std::string_view rest(llhttp_get_error_pos(&parser_), bytes.end());
+  if (head_.is_tunnel()) body += rest;
+  if (!rest.empty()) keeps_connection_ = false;
+  return {};
+}
+
+void ReplyParser::end_input() {
+  if (has_head_ && (head_.is_tunnel() || llhttp_message_needs_eof(&parser_) != 0))
+    has_ended_ = true;
+}
+
+/// Trailers are dropped.
+int ReplyParser::add_to_head(std::string_view text) {
+  if (!has_head_) lines_ += text;
+  return 0;
+}
+
+int ReplyParser::end_head() {
+  const int status = head_.status = parser_.status_code;
+  if (status / 100 == 1 && status != 101) {
+    lines_.clear();
+    return expect_no_body;
+  }
+  fault_ =
+      status < 100 || status > 599 ? "its status is not from 100 to 599" : keep_end_to_end_fields();
+  if (!fault_.empty()) return -1;
+  if ((parser_.flags & F_CONTENT_LENGTH) != 0 && status != 101 && status != 204)
+    head_.length = parser_.content_length;
+  head_.has_body = !is_for_head_ && status != 204 && status != 304 && head_.length != 0;
+  has_head_ = true;
+  return head_.has_body && status != 101 ? expect_body : expect_no_body;
+}
+
+int ReplyParser::end_message() {
+  if (!has_head_) return 0;
+  has_ended_ = !head_.is_tunnel();
+  keeps_connection_ = has_ended_ && llhttp_should_keep_alive(&parser_) != 0;
+  return HPE_PAUSED;
+}
+
+std::string_view ReplyParser::keep_end_to_end_fields() {
+  std::string connection;
+  bool is_websocket = false;
+  head_.fields.reserve(static_cast<std::size_t>(std::ranges::count(lines_, '\n')));
+  for (std::string_view rest = lines_; !rest.empty();) {
+    std::string_view value = take_until(rest, '\n');
+    const std::string_view name = take_until(value, ':');
+    value = trim(value);
+    if (!is_token(name) ||
+        std::ranges::any_of(value, [](char c) { return is_control(c) && c != '\t'; })) {
+      return "a field is malformed";
+    }
+    if (equals_ignoring_case(name, "transfer-encoding") &&
+        !equals_ignoring_case(value, "chunked")) {
+      return "its transfer coding is not chunked";
+    }
+    if (equals_ignoring_case(name, "connection")) connection.append(value) += ',';
+    if (equals_ignoring_case(name, "upgrade"))
+      is_websocket = equals_ignoring_case(value, "websocket");
+    head_.fields.emplace_back(name, value);
+  }
+  // Through a tunnel of any other kind, such as h2c, a client could get round the guards.
+  if (head_.is_tunnel() && !(may_switch_ && is_websocket)) return "it switches protocols unasked";
+  std::erase_if(head_.fields, [&](const auto& field) {
+    return is_hop_by_hop(field.first, connection) || equals_ignoring_case(field.first, "date");
+  });
+  return {};
+}
+
+}  // namespace baton::proxy

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <llhttp.h>
+
+#include <string>
+#include <string_view>
+
+#include "server/http/relay.hpp"
+
+namespace baton::proxy {
+
+/// Reads one reply of a backend, and skips the interim ones before it.
+class ReplyParser : Pinned {
+ public:
+  ReplyParser(bool is_for_head, bool may_switch);
+
+  /// Appends the body's part of `bytes` to `body`. Returns what is wrong with them, or empty.
+  std::string_view read(std::string_view bytes, std::string& body);
+  /// For a connection that the backend has closed in good order, which may end the body.
+  void end_input();
+
+  bool has_begun() const { return has_begun_; }
+  /// Null until it is complete.
+  const http::Relay::Head* head() const { return has_head_ ? &head_ : nullptr; }
+  bool has_ended() const { return has_ended_; }
+  /// For a reply that has ended: whether its connection can take another request.
+  bool keeps_connection() const { return keeps_connection_; }
+  std::size_t memory_size() const { return lines_.capacity(); }
+
+ private:
+  static llhttp_settings_t make_settings();
+  int add_to_head(std::string_view text);
+  int end_head();
+  int end_message();
+  std::string_view keep_end_to_end_fields();
+
+  llhttp_t parser_{};
+  http::Relay::Head head_;
+  std::string lines_;  // Each as "name:value" and a line feed.
+  std::string* body_ = nullptr;
+  std::size_t head_size_ = 0;  // With the interim ones.
+  std::string_view fault_;
+  bool is_for_head_;
+  bool may_switch_;
+  bool has_begun_ = false;
+  bool has_head_ = false;
+  bool has_ended_ = false;
+  bool keeps_connection_ = false;
+};
+
+}  // namespace baton::proxy
