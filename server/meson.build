@@ -174,4 +174,4 @@ server_library = static_library('server',
   cpp_pch: '../core/pch/common.hpp',
   dependencies: [config, llhttp, server_deps],
 )
-server = declare_dependency(link_with: server_library, dependencies: config)
+server = declare_dependency(link_with: server_library, dependencies: [config, llhttp])

@@ -2,7 +2,8 @@ if not cpp.has_header('doctest/doctest.h')
   error('doctest is missing: install doctest-dev, or pass -Dtests=false')
 endif
 
-fuzz_targets = files('fuzz/nginx.cpp', 'fuzz/parsers.cpp', 'fuzz/sessions.cpp')
+fuzz_targets = files('fuzz/forwarding.cpp', 'fuzz/nginx.cpp', 'fuzz/parsers.cpp',
+  'fuzz/sessions.cpp')
 
 unit_tests = executable('unit_tests', fuzz_targets,
   'unit/config/load_test.cpp',

@@ -89,7 +89,7 @@ bool Gate::exempts_tokens(const Rules& rules) {
 /// A browser's CORS preflight never has credentials, and its reply says nothing about files.
 bool Gate::is_waived(const Guard& guard) {
   const bool is_for_preflight =
-      inquiry_.request->method == Method::options &&
+      inquiry_.request->method == Method::options && !was_sent(inquiry_.request->authorization) &&
       (guard.kind == Guard::Kind::password || (has_waived_ && guard.kind == Guard::Kind::answer));
   const bool is_for_token = inquiry_.is_challenge && guard.is_about_client() &&
                             guard.kind != Guard::Kind::rate &&

@@ -11,6 +11,8 @@ import random
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from posixpath import normpath
+from urllib.parse import unquote
 
 import pytest
 
@@ -18,7 +20,7 @@ from harness import wire
 from harness.certificates import issue
 from harness.config import to_toml
 from harness.passwords import login
-from harness.random_sites import NETWORKS, TOKENS, USERS, Site
+from harness.random_sites import NETWORKS, TOKENS, USERS, ForwardingSite, Site
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("BATON_GUARD_SEEDS", "0-80").split("-"))
 SITES_PER_SERVER = 40
@@ -273,3 +275,33 @@ def test_only_those_who_pass_the_guards_get_a_file_and_all_of_them_do(baton, fir
     if faults:
         pytest.fail(report(faults), pytrace=False)
     assert {200, 404} <= outcomes
+
+
+def as_lenient_backend_reads(target):
+    path = unquote(target.partition("?")[0]).replace("\\", "/").lower()
+    return normpath(re.sub("/+", "/", re.sub(";[^/]*", "", path)))
+
+
+@pytest.mark.slow
+def test_only_those_who_pass_the_guards_reach_a_backend_and_all_of_them_do(baton, echo):
+    sites = [ForwardingSite(seed, baton.folder / "sites", echo.url)
+             for seed in range(FIRST_SEED, LAST_SEED, 2)]
+    server = baton.serve(site=[site.settings for site in sites], trusted_proxies=["127.0.0.1"],
+                         log={"access": "off"})
+    http1, outcomes = server.client("http1"), set()
+    for site in sites:
+        chance = random.Random(site.seed)
+        with server.connect_http2(port=server.port) as http2:
+            for way in site.ways * REQUESTS_PER_WAY:
+                visit = Visit(chance, site, way, spent=set())
+                visit.send(chance.choice([http1, http2]))
+                asked = [as_lenient_backend_reads(echo.asked.pop().target) for _ in echo.asked[:]]
+                outcomes.add(bool(asked))
+                on_way = {guard for number, path in enumerate(way.visits)
+                          for guard in visit.oracle.failed(visit.oracle.guards(path), number > 0)}
+                context = f"{visit}\n{to_toml(site.settings)}"
+                if visit.keeps_to_way and visit.reply.status != 429:
+                    assert asked == ([] if on_way else [way.visits[-1]]), context
+                elif asked:
+                    assert not visit.oracle.failed(visit.oracle.guards(*asked), way.is_led), context
+    assert outcomes == {True, False}

@@ -94,7 +94,8 @@ def test_a_dead_and_a_silent_backend_each_have_a_reason(baton, backend, root):
             {"path": "/dead", "proxy": f"http://127.0.0.1:{free_port()}"},
             {"path": "/gone", "proxy": "unix:missing.sock"},
             {"path": "/silent", "proxy": backend.url, "proxy_timeout": "200ms"}]})
-    for path, status, cause in (("/dead", 502, "connection refused"), ("/gone", 502, "no such file"),
+    for path, status, cause in (("/dead", 502, "connection refused"),
+                                ("/gone", 502, "no such file"),
                                 ("/silent", 504, "proxy_timeout has passed")):
         assert server.get(path).status == status
         server.wait_for_error(cause)
@@ -228,8 +229,9 @@ def test_a_name_is_resolved_when_it_appears_and_when_it_moves(baton, folder):
     """Names come only from this file, so no query leaves the machine."""
     hosts, order = write(folder / "hosts", ""), write(folder / "nsswitch.conf", "hosts: files\n")
     port = free_port()
-    server = baton.serve(site={"proxy": f"http://app.test:{port}"}, launch={"prefix": unshare(
-        "--mount", setup=f"mount --bind {hosts} /etc/hosts; mount --bind {order} /etc/nsswitch.conf")})
+    mounts = f"mount --bind {hosts} /etc/hosts; mount --bind {order} /etc/nsswitch.conf"
+    server = baton.serve(site={"proxy": f"http://app.test:{port}"},
+                         launch={"prefix": unshare("--mount", setup=mounts)})
     assert server.get("/").status == 502
     server.wait_for_error("app.test")
     for address in "127.0.0.2", "127.0.0.3":

@@ -105,8 +105,9 @@ def test_hop_by_hop_fields_go_no_further(baton, echo):
 def test_proxy_headers_add_replace_and_remove(baton, echo, folder):
     server = baton.serve(site={
         "proxy_headers": {"X-Real-IP": "{client}", "X-User": "{user}", "Cookie": "", "X-A": "site"},
-        "route": [*api(echo, proxy_headers={"Host": "app.test", "x-a": "{scheme} {header.x-b}"})[
-            "route"], {"path": "/api/in", "auth": {"users": write(folder / "u", entry("ann", "p"))}}]})
+        "route": [{"path": "/api/**", "proxy": echo.url,
+                   "proxy_headers": {"Host": "app.test", "x-a": "{scheme} {header.x-b}"}},
+                  {"path": "/api/in", "auth": {"users": write(folder / "u", entry("ann", "p"))}}]})
     headers = echoed(server.get("/api", {"Cookie": "a=1", "X_User": "eve", "X-B": "b"}))["headers"]
     assert [headers.get(name) for name in ("x-real-ip", "host", "x-a", "cookie", "x_user")] == [
         "127.0.0.1", "app.test", "http b", None, None]
@@ -158,12 +159,12 @@ def test_a_get_with_a_body_gets_a_connection_of_its_own(baton, echo):
     assert (connection.read_response().status, echo.connections) == (200, 2)
 
 
-@pytest.mark.parametrize("coding, rest, status", [
-    ("chunked", b"zz\r\n", 400), ("chunked", b"1\r\nab\r\n0\r\n\r\n", 400),
-    ("chunked", chunk(bytes(2 * KIB)) + b"0\r\n\r\n", 413)])
-def test_a_bad_or_large_body_never_looks_whole_to_the_backend(baton, backend, coding, rest, status):
+@pytest.mark.parametrize("rest, status", [
+    (b"zz\r\n", 400), (b"1\r\nab\r\n0\r\n\r\n", 400), (chunk(bytes(2 * KIB)) + chunk(b""), 413)],
+    ids=["size", "end", "large"])
+def test_a_bad_or_large_body_never_looks_whole_to_the_backend(baton, backend, rest, status):
     connection = baton.serve(site=api(backend, max_body="1KiB")).connect()
-    connection.send(request("/api", {"Transfer-Encoding": coding}, "POST") + chunk(b"a"))
+    connection.send(request("/api", {"Transfer-Encoding": "chunked"}, "POST") + chunk(b"a"))
     call = backend.take_request()
     assert call.read_chunk() == b"a"
     connection.send(rest)
@@ -214,5 +215,6 @@ def test_a_wrong_setting_is_explained(baton, setting, cause):
 def test_the_flag(baton, echo, root):
     server = baton.start(root, "-p", "0", "--user", baton.user, "--proxy", f"/api/={echo.url}",
                          "--proxy", f"/={echo.url}/rest{{path}}")
-    assert [echoed(server.get(path))["target"] for path in ("/api/a", "/b")] == ["/api/a", "/rest/b"]
+    targets = [echoed(server.get(path))["target"] for path in ("/api/a", "/b")]
+    assert targets == ["/api/a", "/rest/b"]
     check(server, {"/f.txt": "first"})

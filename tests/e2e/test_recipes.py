@@ -6,11 +6,13 @@ import json
 import re
 import signal
 import subprocess
+from hashlib import sha1
 from pathlib import Path
 
 import brotli
 import pytest
 
+from harness.backends import reply
 from harness.browser import chromium, report
 from harness.codings import get_encoded
 from harness.passwords import entry, login
@@ -33,15 +35,49 @@ one_protocol = pytest.mark.parametrize("protocol", ["http1"])
 
 
 @pytest.fixture
-def cook(client_for, baton):
+def cook(client_for, baton, backend):
     def start(title):
         status = status_listener()
         config = re.sub(r"(?m)^listen = \[.*", 'listen = ["127.0.0.1:0"]', RECIPES[title])
         config = config.replace("127.0.0.1:9090", status["listen"])
+        config = config.replace("http://127.0.0.1:3000", backend.url)
         client = client_for(raw=f'user = "{baton.user}"\nworkers = 1\n{config}')
         client.server.settings["status"] = status
         return client
     return start
+
+
+APP_WITH_API = """<script type="module">
+    const sent = await fetch('/api/upload', { method: 'POST', body: new Uint8Array(3_000_000) });
+    const event = await new Promise((got) => new EventSource('/api/events').onmessage = got);
+    event.target.close();
+    const socket = new WebSocket(`wss://${location.host}/api/socket`);
+    socket.onopen = () => socket.send('ping');
+    const message = await new Promise((resolve) => socket.onmessage = resolve);
+    fetch(`/report?${await sent.text()},${event.data},${message.data}`);
+</script>"""
+
+
+@pytest.mark.slow
+@needs("chromium")
+@pytest.mark.parametrize("protocol", ["http2"])
+def test_an_app_with_its_api(cook, backend, folder):
+    write(folder / "current" / "index.html", APP_WITH_API)
+    client = cook("An app with its API")
+    with chromium(client.server, client.server.tls_url("/a/deep/link")):
+        upload = backend.take_request()
+        upload.send(reply(b"%d" % len(upload.read_body(upload.asked.headers)), "Connection: close"))
+        backend.take_request().send(
+            b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\ndata: news\n\n")
+        socket = backend.take_request()
+        key = socket.asked.headers["sec-websocket-key"] + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"
+        proof = base64.b64encode(sha1(key.encode()).digest())
+        socket.send(b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
+                    b"Sec-WebSocket-Accept: %s\r\n\r\n" % proof)
+        assert socket.read(10).startswith(b"\x81\x84")
+        socket.send(b"\x81\x04pong")
+        assert report(client.server) == "3000000,news,pong"
+    assert "POST /api/upload HTTP/2.0" in client.server.stdout()
 
 
 def test_every_recipe_is_tested():

@@ -11,8 +11,8 @@ namespace {
 /// BATON_FUZZ_TARGET names the target, and its seeds are written to the working folder.
 baton::fuzz::Target choose_target() {
   const char* name = std::getenv("BATON_FUZZ_TARGET");
-  for (const auto& targets : {baton::fuzz::nginx_targets(), baton::fuzz::parser_targets(),
-                              baton::fuzz::session_targets()}) {
+  for (const auto& targets : {baton::fuzz::forwarding_targets(), baton::fuzz::nginx_targets(),
+                              baton::fuzz::parser_targets(), baton::fuzz::session_targets()}) {
     for (const baton::fuzz::Target& target : targets) {
       if (name == nullptr || target.name != name) continue;
       for (std::size_t i = 0; i < target.seeds.size(); ++i) {

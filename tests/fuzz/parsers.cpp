@@ -159,6 +159,7 @@ void check_headers_file(std::string_view input) {
   RuleFiles("", input, "").headers.match(target.path, {"a.test"}, lines);
   for (std::string_view rest = lines; !rest.empty();) {
     std::string_view value = take_until(rest, '\n');
+    if (value.empty()) continue;  // It ends a rule.
     const std::string name = lower_case(take_until(value, ':'));
     require(is_token(name) && name != "content-length", "a field cannot frame the message");
     require(!contains(value, '\r') && !contains(value, '\0'), "a value is one line");

@@ -60,7 +60,38 @@ class FakeFile final : public http::BodySource {
   std::uint64_t available_end_ = 0;
 };
 
-/// Echoes the request. Targets choose the variations: /big, /paced, /park and those of FakeFile.
+/// A backend that answers with the request's body, once it has all of it.
+class FakeRelay final : public http::Relay {
+ public:
+  FakeRelay(std::optional<std::uint64_t> announced, bool& wakes)
+      : announced_(announced), wakes_(wakes) {}
+
+  bool has_room() const override { return true; }
+  void send(std::string_view bytes, bool is_last) override {
+    require(!head_, "nothing follows the end of a request");
+    body_ += bytes;
+    require(body_.size() <= announced_.value_or(UINT64_MAX), "a body is no longer than announced");
+    if (!is_last) return;
+    require(body_.size() == announced_.value_or(body_.size()), "a short body never ends");
+    head_ = {.status = 200, .length = body_.size(), .has_body = true};
+    wakes_ = true;
+  }
+  const Head* head() const override { return head_ ? &*head_ : nullptr; }
+  std::string_view reply() const override { return body_; }
+  void consume(std::size_t count) override { body_.erase(0, count); }
+  bool has_ended() const override { return true; }
+  const Failure* failure() const override { return nullptr; }
+  std::size_t memory_size() const override { return 0; }
+
+ private:
+  std::optional<std::uint64_t> announced_;
+  bool& wakes_;
+  std::optional<Head> head_;
+  std::string body_;
+};
+
+/// Echoes the request. Targets choose the variations: /big, /paced, /park, /relay and those of
+/// FakeFile.
 class Echo final : public Handler {
  public:
   http::Response* respond(Exchange& exchange) override {
@@ -69,6 +100,7 @@ class Echo final : public Handler {
       exchange.context.user = "parked once";
       return nullptr;
     }
+    if (request.target == "/relay") return relay(exchange);
     std::string body(request.target == "/big" ? 300'000 : 0, 'x');
     for (const std::string_view part :
          {request.method_name, request.target, request.host, request.range}) {
@@ -85,7 +117,8 @@ class Echo final : public Handler {
 
   http::Response& refuse(Exchange& exchange, int status) override {
     require(std::exchange(exchange.status, status) == 0, "a request is answered once");
-    ++unfinished;
+    if (!exchange.context.relay) ++unfinished;
+    if (status != 200) exchange.context.relay.reset();
     return response_ = {.status = status, .format = exchange.request.reply_format};
   }
 
@@ -112,6 +145,17 @@ class Echo final : public Handler {
   bool disk_has_answered = false;
 
  private:
+  http::Response* relay(Exchange& exchange) {
+    std::unique_ptr<http::Relay>& own = exchange.context.relay;
+    if (own) {
+      refuse(exchange, 200).relay = own.get();
+      return &response_;
+    }
+    ++unfinished;
+    own = std::make_unique<FakeRelay>(exchange.request.body_size, disk_has_answered);
+    return nullptr;
+  }
+
   unsigned room_calls_ = 0;
   http::Response response_;
 };
@@ -127,7 +171,7 @@ void pump(Session& session, Echo& echo, Turn& turn, std::string& replies, bool w
     }
     session.report_sent();
     if (std::exchange(echo.disk_has_answered, false)) continue;
-    if (waits && session.need() == Need::time) {
+    if (waits && session.need() == Need::time && session.next_deadline() != TimePoint::max()) {
       turn.now = std::max(turn.now, session.next_deadline());
     } else if (session.need() != Need::turn) {
       return;
@@ -261,7 +305,10 @@ void check_http2(std::string_view input) {
     turn.now += 1s;
   }
   step({}, true);
-  require(session.need() == Need::request || session.need() == Need::close, "every stream ends");
+  // A real relay has time limits of its own.
+  require(session.need() == Need::request || session.need() == Need::close ||
+              session.holdings().files > 0,
+          "every stream ends");
   session.abandon(0);
   require(echo.unfinished == 0, "each answered request is finished");
 }
@@ -276,6 +323,19 @@ std::string http2_file_seed(char choice) {
          frame(1, 5, 7, head("/shrinks")) + frame(1, 5, 9, head("/changes")) +
          frame(8, 0, 1, "\0\0\x10\0"s) + frame(8, 0, 0, "\0\x10\0\0"s) +
          frame(4, 0, 0, "\0\x04\0\x01\0\0"s);
+}
+
+std::string http2_upload_seed(char choice) {
+  return choice +
+         frame(1, 4, 1,
+               head("/relay") +
+                   "\x0f\x0d\x01"
+                   "6") +
+         frame(0, 0, 1, "abc") + frame(1, 4, 3, head("/relay")) +
+         frame(0, 9, 1,
+               "\x01"
+               "defp") +
+         frame(0, 0, 3, "x") + frame(1, 5, 5, head("/relay")) + frame(3, 0, 3, "\0\0\0\x08"s);
 }
 
 std::string http2_seed(char choice) {
@@ -296,10 +356,15 @@ std::vector<Target> session_targets() {
         "POST /paced HTTP/1.0\r\nConnection: keep-alive\r\nContent-Length: 2\r\n\r\nxy"
         "GET /\xc3\xa9 HTTP/1.1\r\nHost: a\r\nUpgrade: h2c\r\nConnection: upgrade\r\n\r\n"
         "PUT / HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nTransfer-Encoding: "
-        "chunked\r\n\r\n0\r\n"}},
+        "chunked\r\n\r\n0\r\n",
+        "PUT /relay HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\nContent-Length: 3\r\n\r\nabc"
+        "PUT /relay HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nab\r\n0\r\nT: "
+        "1\r\n\r\n"
+        "GET /relay HTTP/1.1\r\nHost: a\r\n\r\nGET / HTTP/1.1\r\nHost: a\r\n\r\n"}},
       {"http2",
        check_http2,
-       {http2_seed(20), http2_seed(9), http2_seed(126), http2_file_seed(30), http2_file_seed(7)}},
+       {http2_seed(20), http2_seed(9), http2_seed(126), http2_file_seed(30), http2_file_seed(7),
+        http2_upload_seed(10)}},
   };
 }
 

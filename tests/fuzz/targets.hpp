@@ -15,6 +15,7 @@ struct Target {
   std::vector<std::string> seeds;
 };
 
+std::vector<Target> forwarding_targets();
 std::vector<Target> nginx_targets();
 std::vector<Target> parser_targets();
 std::vector<Target> session_targets();

@@ -16,7 +16,8 @@ std::string mutated(std::string text, test::Random& random) {
 }
 
 TEST_CASE("the fuzz targets' properties hold for mutations of their seeds") {
-  for (const auto& targets : {nginx_targets(), parser_targets(), session_targets()}) {
+  for (const auto& targets :
+       {forwarding_targets(), nginx_targets(), parser_targets(), session_targets()}) {
     for (const Target& target : targets) {
       // Its mutations could send the resolver to the network, so it has a test of its own.
       const int rounds = target.name == "config" ? 0 : target.name == "nginx" ? 150 : 1000;

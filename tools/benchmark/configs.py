@@ -87,6 +87,7 @@ def baton(site: Site) -> str:
         f'{"listen_tls" if row.tls else "listen"} = ["{HOST}:{site.port}"]',
         row.tls and f'certificate = "{site.certificate}"',
         row.tls and f'key = "{site.key}"',
+        row.forwarded and f'proxy = "http://{HOST}:{row.backend_port}"',
         *map(baton_route, range(row.routes)),
         *map(baton_redirect, range(row.redirects)),
         *map(baton_regex, range(row.regexes)),
@@ -96,6 +97,19 @@ def baton(site: Site) -> str:
 def baton_one_site(site: Site) -> str:
     row = replace(site.row, extra_sites=0, routes=0, redirects=0, regexes=0)
     return baton(replace(site, row=row))
+
+
+# It sends the fields that baton does, and keeps a reply of 100 KiB in memory.
+NGINX_PROXY = """    location / {
+      proxy_pass http://app;
+      proxy_http_version 1.1;
+      proxy_buffers 4 64k;
+      proxy_set_header Connection "";
+      proxy_set_header Host $http_host;
+      proxy_set_header X-Forwarded-For $remote_addr;
+      proxy_set_header X-Forwarded-Proto $scheme;
+      proxy_set_header X-Forwarded-Host $http_host;
+    }"""
 
 
 def nginx_with(site: Site, connections: int, settings: str, options: str = "") -> str:
@@ -114,7 +128,10 @@ def nginx_with(site: Site, connections: int, settings: str, options: str = "") -
         "  include /etc/nginx/mime.types;",
         "  default_type application/octet-stream;",
         *(f"  {line}" for line in settings.splitlines()),
+        row.forwarded and f"  upstream app {{ server {HOST}:{row.backend_port}; keepalive 128;"
+                          " keepalive_requests 1000000000; }",
         "  server {",
+        row.forwarded and NGINX_PROXY,
         f"    listen {HOST}:{site.port}{options};",
         f"    root {site.root};",
         row.tls and "    ssl_protocols TLSv1.2 TLSv1.3;",

@@ -15,7 +15,7 @@ from .load import send_load
 from .plan import Plan
 from .processes import cpu_nanoseconds
 from .results import RowResult, Sample, ServerResult
-from .rows import Row
+from .rows import FLOOR, Row
 from .servers import Running, entrants, serving
 from .verify import check_site
 
@@ -67,7 +67,17 @@ def check(running: Running, contents: files.Contents) -> float:
         return check_site(running.site, contents)
 
 
+def start_backend(stack: ExitStack, row: Row, plan: Plan) -> int:
+    canned = [server for server in plan.servers if server.kind == FLOOR]
+    if not canned:
+        raise BenchError(f"{row.name} needs the peers, one of which is its backend")
+    return stack.enter_context(serving(canned[0], row, plan.roots.of(row),
+                                       min(os.sched_getaffinity(0)))).site.port
+
+
 def start_all(stack: ExitStack, row: Row, plan: Plan) -> list[Running]:
+    if row.forwarded:
+        row = replace(row, backend_port=start_backend(stack, row, plan))
     return [stack.enter_context(serving(
         server, row, plan.roots.of(row, server.gets_gzip_copies), plan.server_core))
         for server in entrants(plan.servers, row)]

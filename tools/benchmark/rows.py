@@ -42,6 +42,8 @@ class Row:
     key: str = "ec"  # of the certificate: P-256, or as in "rsa:4096"
     access_log: bool = False
     compressed: bool = False
+    forwarded: bool = False  # to a backend that sends a canned reply, on the load tool's core
+    backend_port: int = 0  # once that runs
     sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them
     ramp_seconds: int = 0  # added to each run of the load tool, for it to connect
     workers: int = 1
@@ -98,4 +100,11 @@ ROWS = (
         tls=True, connections=32, streams=32, rivals=UNCAPPED_PEERS),
     Row("h2-medium", "HTTP/2, 100 KiB, 32 connections of 8 streams", files.MEDIUM,
         tls=True, connections=32, streams=8, rivals=UNCAPPED_PEERS),
+
+    # Forwarding
+    Row("proxy", "Forwarded, 1 KiB", files.SMALL, forwarded=True, rivals=("nginx-tuned",)),
+    Row("proxy-medium", "Forwarded, 100 KiB", files.MEDIUM, forwarded=True, rivals=("nginx-tuned",),
+        charted=False),
+    Row("proxy-h2", "Forwarded from HTTP/2, 1 KiB, 8 connections of 8 streams", files.SMALL,
+        forwarded=True, tls=True, connections=8, streams=8, rivals=("nginx-tuned",), charted=False),
 )

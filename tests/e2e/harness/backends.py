@@ -89,8 +89,8 @@ class Echo(Backend):
         with call, contextlib.suppress(OSError, AssertionError):
             while call.has_more():
                 self.asked.append(asked := call.read_request())
-                body = call.read_body({"content-length": 0, **asked.headers}
-                                      if "transfer-encoding" not in asked.headers else asked.headers)
+                has_body = {"content-length", "transfer-encoding"} & set(asked.headers)
+                body = call.read_body(asked.headers) if has_body else b""
                 answer = reply(json.dumps({**vars(asked), "body": digest(body)}).encode())
                 call.send(answer.partition(b"{")[0] if asked.method == "HEAD" else answer)
 

@@ -353,3 +353,28 @@ class Site:
 
     def rule_files(self):
         return "\n".join(self._redirects + self._headers)
+
+
+class ForwardingSite(Site):
+    """It has no files. Every path goes to a backend, some of them through a rewrite."""
+
+    def __init__(self, seed, folder, backend):
+        super().__init__(seed, folder)
+        self.settings.update(proxy=backend, clean_urls=False, variants=[])
+
+    def _add_files(self):
+        self._has_second_root = self.settings["rule_files"] = False
+        self._root.mkdir(parents=True)
+        self.ways = [way_to(None, "forwarded", folder + self._name())
+                     for folder in self._folders * 2]
+
+    def _add_links(self):
+        """A backend has none."""
+
+    def _add_steps(self):
+        for _ in range(3):
+            self._step("rewrite", self._random.choice(self.ways))
+
+    def _finish(self):
+        self.fixed.clear()  # A tenant's folder does not concern a backend.
+        self.settings["route"] = self._guard_routes + self._step_routes

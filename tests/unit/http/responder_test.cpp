@@ -39,6 +39,9 @@ struct Fixture : Backend {
                Wait&) override {
     throw std::logic_error("encode");
   }
+  std::unique_ptr<Relay> forward(const Inquiry&, const Rules&, std::string_view) override {
+    return nullptr;
+  }
   const config::Users& users(const config::SecretFile&) override {
     throw std::logic_error("users");
   }
