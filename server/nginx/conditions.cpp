@@ -25,6 +25,9 @@ Test read_test(const Directive& block, const Names& words, const State& state) {
 /// The regex for a name in `valid_referers`, to follow the scheme.
 std::string referer_regex(std::string_view name) {
   if (name.starts_with('~')) {
+    if (name.starts_with("~^") && contains(name, '|')) {
+      throw Untranslatable("in valid_referers, give each alternative after a ^ a name of its own");
+    }
     return name.starts_with("~^") ? std::string(name.substr(2))
                                   : fmt::format(".*(?:{})", name.substr(1));
   }
@@ -40,11 +43,6 @@ std::string referer_regex(std::string_view name) {
          (has_path ? "(:[0-9]*)?/" + regex_escaped(name) : "([/:]|$)");
 }
 
-void report_anchor(const Directive& directive, std::string_view name, Report& report) {
-  if (!name.starts_with("~^") || !contains(name, '|')) return;
-  report.differs(directive, "in baton the ^ applies to every alternative of this regex");
-}
-
 State with_invalid_referer(State state) {
   std::string names;
   bool allows_none = false;
@@ -56,7 +54,6 @@ State with_invalid_referer(State state) {
     for (const std::string& word : directive->args) {
       allows_none |= word == "none";
       allows_blocked |= word == "blocked";
-      report_anchor(*directive, word, state.report());
       if (word != "none" && word != "blocked" && word != "server_names") add(word);
       if (word != "server_names") continue;
       for (const Directive* list : state.scope.all("server_name")) {

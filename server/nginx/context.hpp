@@ -25,7 +25,7 @@ struct Map {
   std::string source;
   std::vector<Entry> entries;  // In the order in which nginx tries them.
   std::string fallback;
-  bool is_complete = true;  // False if an include in it could not be read.
+  bool is_complete = true;  // False if it has wildcards, or an include that could not be read.
 };
 
 /// What all servers of one import share.

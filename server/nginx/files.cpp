@@ -167,9 +167,10 @@ void add_root(Route& route, const State& state) {
   if (root == nullptr) {
     route.root = {std::string(default_prefix) + "/html"};
   } else if (root->name == "alias") {
-    add_alias(route, *root, state);
+    required(*root, [&] { add_alias(route, *root, state); });
   } else {
-    route.root = {disk_path(*root, state.expand(root->arg(0)), state)};
+    route.root.path =
+        required(*root, [&] { return disk_path(*root, state.expand(root->arg(0)), state); });
   }
 }
 

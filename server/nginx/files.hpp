@@ -8,7 +8,7 @@
 // Where a location finds its files, and the paths and URLs that it sends requests on to.
 namespace baton::nginx {
 
-/// Gives the route the `root` or `alias` in force. Throws Untranslatable.
+/// Gives the route the `root` or `alias` in force. Throws Obstacle.
 void add_root(Route& route, const State& state);
 void add_index(Route& route, const State& state);
 void add_error_pages(Route& route, const State& state);

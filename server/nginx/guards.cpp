@@ -64,16 +64,15 @@ struct Addresses {
   bool admits_everyone() const { return !ends_in_deny_all && deny.empty(); }
 };
 
-/// Returns the rule that could not be read, or null.
-const Directive* read_addresses(const Scope& scope, Addresses& addresses, Context& context) {
+Addresses read_addresses(const Scope& scope) {
+  Addresses addresses;
   std::vector<Cidr> allowed;
   for (const Directive* rule : scope.all("allow")) {
     if (rule->arg(0) == "all") {
       (rule->name == "deny" ? addresses.ends_in_deny_all : addresses.ends_in_allow_all) = true;
       break;
     }
-    Cidr range;
-    if (!context.report.attempt(*rule, [&] { range = read_range(rule->arg(0)); })) return rule;
+    const Cidr range = required(*rule, [&] { return read_range(rule->arg(0)); });
     if (rule->name == "deny") {
       add_difference(range, allowed, addresses.deny);
     } else {
@@ -81,7 +80,7 @@ const Directive* read_addresses(const Scope& scope, Addresses& addresses, Contex
       addresses.allow.push_back(text_of(range));
     }
   }
-  return nullptr;
+  return addresses;
 }
 
 void add_password(Access& access, const Directive& realm, const State& state) {
@@ -198,23 +197,12 @@ bool simplify_either(Addresses& addresses, Access& access) {
 void add_guards(Route& route, const State& state) {
   const Scope& scope = state.scope;
   Context& context = *state.context;
-  const auto stop = [&](const Directive& guard, std::string_view why) {
-    context.report.stop(guard, why);
-    route.refuse(guard);
-  };
-  // A `limit_except` that leaves GET alone guards only methods that baton refuses anyway.
-  if (limits_get(scope)) {
-    return stop(*scope.find("limit_except"), "a guard cannot depend on the method");
-  }
-  Addresses addresses;
-  if (const Directive* rule = read_addresses(scope, addresses, context)) return route.refuse(*rule);
-  const Directive* realm = scope.find("auth_basic");
-  if (realm != nullptr &&
-      !context.report.attempt(*realm, [&] { add_password(route.access, *realm, state); })) {
-    return route.refuse(*realm);
+  Addresses addresses = read_addresses(scope);
+  if (const Directive* realm = scope.find("auth_basic")) {
+    required(*realm, [&] { add_password(route.access, *realm, state); });
   }
   if (scope.is("satisfy", "any") && !simplify_either(addresses, route.access)) {
-    return stop(*scope.find("satisfy"), "baton cannot take an address in place of a password");
+    throw Obstacle(*scope.find("satisfy"), "baton cannot take an address in place of a password");
   }
   if (addresses.admits_nobody()) {
     route.outcome = Outcome::refusal;
@@ -224,7 +212,7 @@ void add_guards(Route& route, const State& state) {
   }
   const Directive* rule = scope.find("allow");
   if (!addresses.admits_everyone() && !check_client_address(*rule, scope, context)) {
-    return stop(*rule, "it needs the client's address");
+    throw Obstacle(*rule, "it needs the client's address");
   }
   if (addresses.ends_in_deny_all) route.access.allow = addresses.allow;
   route.access.deny = addresses.deny;
@@ -249,12 +237,6 @@ Names trusted_proxies_of(const Scope& scope, Report& report) {
     report.attempt(*proxy, [&] { proxies.push_back(text_of(read_range(proxy->arg(0)))); });
   }
   return proxies;
-}
-
-bool limits_get(const Scope& scope) {
-  const Directive* limit = scope.find("limit_except");
-  const auto is_get = [](const std::string& word) { return equals_ignoring_case(word, "GET"); };
-  return limit != nullptr && std::none_of(limit->args.begin(), limit->args.end(), is_get);
 }
 
 }  // namespace baton::nginx

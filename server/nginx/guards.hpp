@@ -6,10 +6,8 @@
 namespace baton::nginx {
 
 /// Gives a route for files its address lists, password and rate, or makes it refuse.
+/// Throws Obstacle.
 void add_guards(Route& route, const State& state);
-
-/// Whether a `limit_except` applies to GET. nginx then runs none of the location's rewrites.
-bool limits_get(const Scope& scope);
 
 /// The proxies that `set_real_ip_from` names, if baton can learn the client's address from them.
 Names trusted_proxies_of(const Scope& scope, Report& report);

@@ -21,6 +21,16 @@ struct Branch {
   const std::string& prefix() const { return location.match.prefix; }
 };
 
+/// A `limit_except` that leaves GET alone guards only methods that baton refuses anyway.
+const Directive* limit_on_get(const Directive& location, Report& report) {
+  for (const Directive* limit : children_named(location, "limit_except")) {
+    if (limit->has_arg("GET") || limit->has_arg("get")) continue;
+    report.stop(*limit, "a guard cannot depend on the method");
+    return limit;
+  }
+  return nullptr;
+}
+
 class Sorter {
  public:
   explicit Sorter(Context& context) : context_(context) {}
@@ -44,6 +54,7 @@ class Sorter {
       Branch node{parent.location, head.modifier == "^~"};
       node.location.block = block;
       node.location.scope = parent.location.scope.enter(*block, context_.report);
+      node.location.obstacle = limit_on_get(*block, context_.report);
       const bool is_exact = head.modifier == "=";
       if (head.modifier == "@") {
         result_.named.try_emplace('@' + head.text, node.location);
@@ -64,16 +75,15 @@ class Sorter {
   }
 
   void add_child(std::vector<Branch>& siblings, Branch& node, bool is_regex) {
-    if (!node.location.is_widened) read_children(node, is_regex);
+    if (node.location.obstacle != node.location.block) read_children(node, is_regex);
     siblings.push_back(std::move(node));
   }
 
   bool narrow_by_regex(Location& location, const LocationHead& head) {
     const bool ignore_case = head.modifier == "~*";
-    PatternPointer pattern;
-    location.is_widened = !context_.report.attempt(
-        *location.block, [&] { pattern = context_.patterns.compile(head.text, ignore_case); });
-    if (location.is_widened) pattern = context_.patterns.widen(head.text, ignore_case);
+    PatternPointer pattern = context_.patterns.widen(head.text, ignore_case);
+    const auto compile = [&] { pattern = context_.patterns.compile(head.text, ignore_case); };
+    if (!context_.report.attempt(*location.block, compile)) location.obstacle = location.block;
     location.patterns.push_back(pattern);
     return location.match.require(pattern);
   }

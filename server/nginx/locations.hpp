@@ -14,7 +14,9 @@ struct Location {
   Scope scope;
   Match match;
   std::vector<PatternPointer> patterns;  // Its own regex and those round it, for their groups.
-  bool is_widened = false;  // Its regex was stopped, so `match` takes more than nginx's did.
+  /// What makes it refuse before any of its directives: a regex that was stopped, so that `match`
+  /// takes more than nginx's did, or a `limit_except`.
+  const Directive* obstacle = nullptr;
 };
 
 struct Locations {

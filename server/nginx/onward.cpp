@@ -137,11 +137,16 @@ class Onward {
         const bool can_try = step.way == Step::index && route.may_try_index();
         conflicts.push_back({requests, &owner->origin(), can_try && owner->sends_own_file()});
       }
-      if (step.way == Step::index) add_uri_guards(route, *owner, requests, conflicts);
+      // An error page that any client can ask for is no secret.
+      const bool is_open =
+          step.way == Step::error_page && std::ranges::all_of(owners, &Route::is_public);
+      if (step.way != Step::in_place && !is_open)
+        add_uri_guards(route, *owner, requests, conflicts);
     }
-    // An error page that any client can ask for is no secret.
-    if (step.way == Step::next ||
-        (step.way == Step::error_page && !std::ranges::all_of(owners, &Route::is_public))) {
+    // After a rewrite, or in a folder, further steps may lead anywhere.
+    const std::string& text = step.target.text;
+    if (step.way == Step::next &&
+        (route.outcome == Outcome::rewrite || contains("/}", text.back()))) {
       for (const Route& other : routes_) add_uri_guards(route, other, {}, conflicts);
     }
     return conflicts;
@@ -215,19 +220,20 @@ class Onward {
   /// it is a folder. That must give the same file as in nginx, or one that is public anyway.
   bool may_try(const Route& route, const Target& entry, const Route& owner,
                const Owners& all) const {
-    if (owner.is_guard() || (owner.is_public() && contains(entry.text, '{'))) return true;
-    if (entry.text.ends_with('/') && !owner.is_public()) {
-      return entry.text == "{path}/" && &owner == &route;
-    }
-    if (entry.text.ends_with('}') && owner.match.may_end_with("/") && !keeps_indexes(route))
-      return false;
-    return have_root(owner.outcome == Outcome::rewrite ? all : Owners{&owner}, owner.match,
-                     route.root);
+    if (owner.is_guard()) return true;
+    if (owner.is_public()) return contains(entry.text, '{') || owner.root == route.root;
+    if (entry.text == "{path}/") return &owner == &route;
+    const bool has_folders = route.match.may_end_with("/");
+    if (entry.text.ends_with('/') && !(entry.text.ends_with("}/") && has_folders)) return false;
+    const bool may_be_folder = contains("/}", entry.text.back()) && owner.match.may_end_with("/");
+    if (may_be_folder && has_folders && !keeps_indexes(route)) return false;
+    const bool is_skipped = owner.outcome == Outcome::rewrite;
+    return have_root(is_skipped ? all : Owners{&owner}, owner.match, route.root);
   }
 
   /// Whether the route takes the index of each of its folders, so that it would send it by name.
   bool keeps_indexes(const Route& route) const {
-    for (const std::string& name : route.match.may_end_with("/") ? site_.index : Names()) {
+    for (const std::string& name : site_.index) {
       const Step step{Step::index, {"{path}" + name}};
       for (const Route* owner : owners_of(route, step)) {
         if (owner != &route && may_reach(route, step, *owner)) return false;

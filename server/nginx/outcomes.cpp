@@ -14,7 +14,7 @@
 namespace baton::nginx {
 namespace {
 
-Route start(const Progress& at, Outcome outcome) {
+Route start(const State& at, Outcome outcome) {
   at.context->count_case();
   return {.outcome = outcome,
           .origins = at.origins,
@@ -33,18 +33,17 @@ Names arguments_of(const Scope& scope, std::initializer_list<const char*> names)
   return words;
 }
 
-/// Splits the requests until each map that `texts` read has one value.
-std::vector<Progress> cases_of(const Progress& at, const Names& texts) {
+/// Splits the requests until each map that `texts` read has one value, and translates each case.
+template <class Translate>
+Routes for_each_case(const State& at, const Names& texts, const Translate& translate) {
+  Routes routes;
   for (const std::string& text : texts) {
-    std::vector<Progress> cases;
-    for (State& part : cases_of_first_map(text, at)) {
-      Progress one = at;
-      static_cast<State&>(one) = std::move(part);
-      std::ranges::move(cases_of(one, texts), std::back_inserter(cases));
+    for (const State& one : cases_of_first_map(text, at)) {
+      std::ranges::move(for_each_case(one, texts, translate), std::back_inserter(routes));
     }
-    if (!cases.empty()) return cases;
+    if (!routes.empty()) return routes;
   }
-  return {at};
+  return or_refusal(at, *at.origins.back(), [&] { return translate(at); });
 }
 
 void add_common(Route& route, const State& state, const std::string& type) {
@@ -100,7 +99,7 @@ void add_try_files(Route& route, const Directive& list, const State& state,
   if (route.next && route.next->text == "{path}") route.next.reset();
 }
 
-void add_search(Route& route, const Directive& origin, const Progress& at,
+void add_search(Route& route, const Directive& origin, const State& at,
                 const Locations& locations) {
   const Directive* root = at.scope.find("root");
   if (!route.tries.empty() ||
@@ -117,22 +116,18 @@ void add_search(Route& route, const Directive& origin, const Progress& at,
   at.report().attempt(origin, [&] { fall_back_to(route, origin, at.scope, at); });
 }
 
-Route files(const Progress& at, const Locations& locations) {
+Route files(const State& at, const Locations& locations) {
   Route route = start(at, Outcome::files);
   add_guards(route, at);
   if (route.outcome != Outcome::files) {
-    if (route.obstacle != nullptr) return refusal(at, *route.obstacle);
     add_common(route, at, "text/html");
     return route;
   }
-  const Directive* root = at.scope.find("root");
-  if (root == nullptr) root = at.origins.front();
-  if (!at.report().attempt(*root, [&] { add_root(route, at); })) return refusal(at, *root);
-  const Directive* search = at.scope.find("try_files");
-  if (search == nullptr) search = at.if_missing != nullptr ? at.if_missing : at.rewritten_by;
-  if (search != nullptr &&
-      !at.report().attempt(*search, [&] { add_search(route, *search, at, locations); })) {
-    return refusal(at, *search);
+  add_root(route, at);
+  for (const Directive* search : {at.scope.find("try_files"), at.if_missing, at.rewritten_by}) {
+    if (search == nullptr) continue;
+    required(*search, [&] { add_search(route, *search, at, locations); });
+    break;
   }
   add_index(route, at);
   add_common(route, at, default_type_of(at));
@@ -141,8 +136,9 @@ Route files(const Progress& at, const Locations& locations) {
   return route;
 }
 
-/// The routes that must come before one whose alias has no final slash.
-void add_alias_parts(Routes& routes, const Route& route, const Progress& at) {
+/// `route`, after those that it needs if its alias has no final slash.
+Routes with_alias_parts(const Route& route, const State& at) {
+  Routes routes;
   const std::string& mount = route.root.mount;
   if (!route.tries.empty() && route.tries.front().origin->name == "alias") {
     // An entry of `try` has the root of its own path, so the file's path needs a route.
@@ -151,18 +147,16 @@ void add_alias_parts(Routes& routes, const Route& route, const Progress& at) {
     file.match.is_exact = file.is_internal = true;
   }
   // `location /a { alias /b; }` takes /ab too, and serves /bb for it, which nobody intends.
-  const auto is_location = [](const Directive* origin) { return origin->name == "location"; };
   Route beside = start(at, Outcome::refusal);
-  if (mount.empty() || at.match.known_prefix() != mount ||
-      *std::find_if(at.origins.rbegin(), at.origins.rend(), is_location) !=
-          at.scope.alias_location ||
-      !beside.match.require(at.compile('^' + regex_escaped(mount) + "[^/]"))) {
-    return;
+  if (!mount.empty() && at.match.known_prefix() == mount &&
+      beside.match.require(at.compile('^' + regex_escaped(mount) + "[^/]"))) {
+    beside.status = 404;
+    beside.notes.push_back(at.scope.find("root"));
+    add_common(beside, at, "text/html");
+    routes.push_back(std::move(beside));
   }
-  beside.status = 404;
-  beside.origins.push_back(at.scope.find("root"));
-  add_common(beside, at, "text/html");
-  routes.push_back(std::move(beside));
+  routes.push_back(route);
+  return routes;
 }
 
 void add_body(Route& route, const std::string& text, const State& state) {
@@ -180,7 +174,8 @@ void add_body(Route& route, const std::string& text, const State& state) {
   }
 }
 
-Route answer_case(const Progress& at, const Directive& origin, int status, std::string text) {
+Route answer_case(const State& at, int status, std::string text) {
+  const Directive& origin = *at.origins.back();
   if (status < 200 || status > 599 || status == 206 ||
       (status / 100 == 3 && !is_among(std::to_string(status), "301 302 303 307 308"))) {
     throw Untranslatable("baton cannot answer with this status");
@@ -204,16 +199,16 @@ Route answer_case(const Progress& at, const Directive& origin, int status, std::
 
 }  // namespace
 
-Route refusal(const Progress& at, const Directive& cause, int status) {
+Routes refusal(const State& at, const Directive& cause, int status) {
   Route route = start(at, Outcome::refusal);
   route.refuse(cause, status);
   add_error_pages(route, at);
-  return route;
+  return {route};
 }
 
-Routes serve(Progress at, const Locations& locations) {
-  if (at.scope.handler != nullptr) return {refusal(at, *at.scope.handler, 502)};
-  if (at.scope.obstacle != nullptr) return {refusal(at, *at.scope.obstacle)};
+Routes serve(State at, const Locations& locations) {
+  if (at.scope.handler != nullptr) return refusal(at, *at.scope.handler, 502);
+  if (at.scope.obstacle != nullptr) return refusal(at, *at.scope.obstacle);
   for (const char* name : {"root", "try_files", "index", "auth_basic"}) {
     const auto reads_uri = [&](const std::string& word) { return at.reads_request_uri(word); };
     if (std::ranges::any_of(arguments_of(at.scope, {name}), reads_uri)) {
@@ -222,36 +217,25 @@ Routes serve(Progress at, const Locations& locations) {
   }
   const Names texts =
       arguments_of(at.scope, {"root", "try_files", "index", "auth_basic", "expires", "add_header"});
-  Routes routes;
-  for (const Progress& one : cases_of(at, texts)) {
-    Route route = files(one, locations);
-    add_alias_parts(routes, route, one);
-    routes.push_back(std::move(route));
-  }
-  return routes;
+  return for_each_case(
+      at, texts, [&](const State& one) { return with_alias_parts(files(one, locations), one); });
 }
 
-Routes answer(const Progress& at, const Directive& origin, int status, const std::string& text) {
+Routes answer(const State& at, int status, const std::string& text) {
   Names texts = arguments_of(at.scope, {"expires", "add_header"});
   texts.push_back(text);
-  Routes routes;
-  for (const Progress& one : cases_of(at, texts)) {
-    const auto add = [&] { routes.push_back(answer_case(one, origin, status, text)); };
-    if (!at.report().attempt(origin, add)) routes.push_back(refusal(one, origin));
-  }
-  return routes;
+  return for_each_case(at, texts,
+                       [&](const State& one) { return Routes{answer_case(one, status, text)}; });
 }
 
-Route rewritten(const Progress& at, const Directive& rewrite) {
+Routes rewritten(const State& at, const Directive& rewrite) {
+  if (at.scope.find("internal") != nullptr) {
+    throw Untranslatable("baton cannot keep a rewrite from direct requests");
+  }
+  if (at.match.has_headers()) throw Untranslatable("a rewrite cannot depend on a header");
   Route route = start(at, Outcome::rewrite);
-  const bool is_translated = at.report().attempt(rewrite, [&] {
-    if (at.scope.find("internal") != nullptr) {
-      throw Untranslatable("baton cannot keep a rewrite from direct requests");
-    }
-    if (route.match.has_headers()) throw Untranslatable("a rewrite cannot depend on a header");
-    route.next = path_for(route, at.expand(rewrite.arg(1)), rewrite, at);
-  });
-  return is_translated ? route : refusal(at, rewrite);
+  route.next = path_for(route, at.expand(rewrite.arg(1)), rewrite, at);
+  return {route};
 }
 
 }  // namespace baton::nginx

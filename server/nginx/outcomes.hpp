@@ -1,6 +1,5 @@
 #pragma once
 
-#include <set>
 #include <string>
 
 #include "server/nginx/locations.hpp"
@@ -10,21 +9,21 @@
 // The ends that requests can come to. Each function returns routes for all the requests of `at`.
 namespace baton::nginx {
 
-/// How far some requests have come in a server.
-struct Progress : State {
-  Directives origins;
-  bool is_in_location = false;
-  const Directive* rewritten_by = nullptr;  // A `rewrite ... break`, which has changed $uri.
-  const Directive* if_missing = nullptr;    // An `if (!-e $request_filename)`.
-  std::set<std::string> own_variables;      // Those that were set for just these requests.
-  std::vector<UriGuard> uri_guards;
-};
-
 /// The requests go on to the guards and the files.
-Routes serve(Progress at, const Locations& locations);
+Routes serve(State at, const Locations& locations);
 /// `text` is a URL or a body, as for `return`.
-Routes answer(const Progress& at, const Directive& origin, int status, const std::string& text);
-Route rewritten(const Progress& at, const Directive& rewrite);
-Route refusal(const Progress& at, const Directive& cause, int status = 403);
+Routes answer(const State& at, int status, const std::string& text);
+/// Throws Untranslatable.
+Routes rewritten(const State& at, const Directive& rewrite);
+Routes refusal(const State& at, const Directive& cause, int status = 403);
+
+/// The routes that `translate` gives for a directive. If it cannot, the requests are refused.
+template <class Translate>
+Routes or_refusal(const State& at, const Directive& directive, const Translate& translate) try {
+  return required(directive, translate);
+} catch (const Obstacle& obstacle) {
+  at.report().stop(*obstacle.directive, obstacle.what());
+  return refusal(at, *obstacle.directive);
+}
 
 }  // namespace baton::nginx

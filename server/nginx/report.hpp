@@ -10,6 +10,21 @@
 
 namespace baton::nginx {
 
+/// A directive that is not translated, and without which no file may be served.
+struct Obstacle : std::runtime_error {
+  Obstacle(const Directive& cause, const char* why) : std::runtime_error(why), directive(&cause) {}
+
+  const Directive* directive;
+};
+
+/// Calls `translate`, and makes the directive an obstacle if that throws Untranslatable.
+template <class Translate>
+auto required(const Directive& directive, const Translate& translate) try {
+  return translate();
+} catch (const Untranslatable& error) {
+  throw Obstacle(directive, error.what());
+}
+
 /// What the user must look at after an import. A directive may be translated many times, as for
 /// each location that inherits it, but it has at most one entry in each part.
 class Report {

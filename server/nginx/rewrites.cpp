@@ -6,8 +6,6 @@
 
 #include "core/text.hpp"
 #include "server/nginx/conditions.hpp"
-#include "server/nginx/files.hpp"
-#include "server/nginx/guards.hpp"
 #include "server/nginx/outcomes.hpp"
 
 namespace baton::nginx {
@@ -85,7 +83,7 @@ bool mentions_image_format(const Directive& directive) {
 }
 
 /// In nginx a variable keeps its value through a rewrite, but in baton a new path starts afresh.
-bool carries_variable(const Progress& at, const Locations& locations) {
+bool carries_variable(const State& at, const Locations& locations) {
   const auto is_elsewhere = [&](const Directive* block) {
     return std::ranges::count(at.origins, block) == 0 &&
            std::ranges::count(locations.in_order, block, &Location::block) > 0;
@@ -97,20 +95,16 @@ bool carries_variable(const Progress& at, const Locations& locations) {
   });
 }
 
-/// Whether all the steps after a rewrite are rewrites that cannot match its new path.
-bool rest_is_apart(const Progress& at, const Directive& step, Steps rest) try {
-  Route route{.match = at.match};
-  const Match paths = route.paths_of(path_for(route, at.expand(step.arg(1)), step, at));
-  while (const Directive* later = rest.take()) {
-    if (!is_step(*later)) continue;
-    if (later->name != "rewrite" || Match(paths).require(at.compile(later->arg(0)))) return false;
+/// Whether all of `steps` are rewrites that match none of `paths`.
+bool are_apart(const Match& paths, Steps steps, const State& at) {
+  while (const Directive* step = steps.take()) {
+    if (!is_step(*step)) continue;
+    if (step->name != "rewrite" || Match(paths).require(at.compile(step->arg(0)))) return false;
   }
   return true;
-} catch (const Untranslatable&) {
-  return false;
 }
 
-void set(Progress& at, const Directive& step) {
+void set(State& at, const Directive& step) {
   const std::string name = variable_set_by(step);
   if (!at.match.covers({}) || at.is_in_location) at.own_variables.insert(name);
   Text value{{Piece::Kind::unknown, name}};
@@ -121,28 +115,23 @@ void set(Progress& at, const Directive& step) {
   at.variables[name] = std::move(value);
 }
 
-void note_uri_guard(Progress& at, const Directive& block) {
+/// Throws Untranslatable if the condition is.
+void note_uri_guard(State& at, const Directive& block) {
   if (std::ranges::all_of(block.children, is_about_reply) ||
-      !at.reads_request_uri(condition_of(block).front())) {
+      !at.reads_request_uri(condition_of(block).front()))
     return;
-  }
   State anywhere = at;
   anywhere.match = {};
-  try {
-    if (!always_answers(block)) return at.uri_guards.push_back({&block});
-    for (const State& state : cases_of_if(block, anywhere)) {
-      at.uri_guards.push_back({&block, state.match});
-    }
-  } catch (const Untranslatable&) {
-    at.uri_guards.push_back({&block});
-  }
+  const std::vector<State> cases = cases_of_if(block, anywhere);
+  if (!always_answers(block)) return at.uri_guards.push_back({&block});
+  for (const State& state : cases) at.uri_guards.push_back({&block, state.match});
 }
 
 class Walk {
  public:
   explicit Walk(const Locations& locations) : locations_(locations) {}
 
-  void follow(Progress at, Steps steps) {
+  void follow(State at, Steps steps) {
     at.context->count_case(1 + at.match.headers.size() + at.match.header_exceptions.size());
     while (const Directive* step = steps.take()) {
       if (step->name == "break") break;
@@ -159,78 +148,72 @@ class Walk {
  private:
   void add(Routes more) { std::ranges::move(more, std::back_inserter(routes)); }
 
-  void choose_location(Progress at) {
+  void choose_location(State at) {
     at.is_in_location = true;
     for (const Location& location : locations_.in_order) {
       if (!at.match.may_overlap(location.match)) continue;
-      Progress inner = at;
+      State inner = at;
       inner.origins.push_back(location.block);
       inner.scope = location.scope;
       if (!inner.match.require(location.match)) continue;
       for (const PatternPointer& pattern : location.patterns) inner.bind_captures(pattern);
-      if (location.is_widened) {
-        add({refusal(inner, *location.block)});
-      } else {
-        follow(inner, limits_get(location.scope) ? Steps() : Steps{location.block->children});
-      }
+      location.obstacle != nullptr ? add(refusal(inner, *location.obstacle))
+                                   : follow(inner, {location.block->children});
       if (inner.match == at.match) return;
     }
     add(serve(at, locations_));
   }
 
-  void give_return(Progress at, const Directive& step) {
+  void give_return(State at, const Directive& step) {
     at.origins.push_back(&step);
-    if (step.args.size() == 1 && is_url(step.arg(0)))
-      return add(answer(at, step, 302, step.arg(0)));
+    if (step.args.size() == 1 && is_url(step.arg(0))) return add(answer(at, 302, step.arg(0)));
     const std::uint64_t status = parse_number(step.arg(0)).value_or(1000);
     if (status > 999) step.fail("this is no status");
-    add(answer(at, step, static_cast<int>(status), step.args.size() > 1 ? step.arg(1) : ""));
+    add(answer(at, static_cast<int>(status), step.args.size() > 1 ? step.arg(1) : ""));
   }
 
   /// Returns whether any requests are left for the steps after it.
-  bool rewrite(Progress& at, const Directive& step, const Steps& rest) {
+  bool rewrite(State& at, const Directive& step, const Steps& rest) {
+    State inner = at;
+    inner.origins.push_back(&step);
+    at.forget_captures();
+    PatternPointer pattern = at.context->patterns.widen(step.arg(0), false);
+    const bool compiles = at.report().attempt(step, [&] { pattern = at.compile(step.arg(0)); });
+    if (!inner.match.require(pattern)) return true;
+    inner.bind_captures(pattern);
+    add(compiles ? or_refusal(inner, step, [&] { return after_rewrite(inner, step, rest); })
+                 : refusal(inner, step));
+    // The new path may match the same regex, and must then find the guards that lie beneath.
+    return routes.back().outcome == Outcome::rewrite || inner.match != at.match;
+  }
+
+  Routes after_rewrite(State at, const Directive& step, const Steps& rest) const {
     const std::string& target = step.arg(1);
     const std::string flag = step.args.size() > 2 ? step.arg(2) : "";
     if (!flag.empty() && !is_among(flag, "last break redirect permanent")) {
       step.fail("this is no flag");
     }
-    PatternPointer pattern;
-    const bool compiles = at.report().attempt(step, [&] { pattern = at.compile(step.arg(0)); });
-    if (!compiles) pattern = at.context->patterns.widen(step.arg(0), false);
-    Progress inner = at;
-    inner.origins.push_back(&step);
-    at.forget_captures();
-    if (!inner.match.require(pattern)) return true;
-    inner.bind_captures(pattern);
-
-    const bool goes_on = at.is_in_location && flag.empty() && !next_step(rest).empty();
-    if (!compiles) {
-      add({refusal(inner, step)});
-    } else if (is_url(target) || is_among(flag, "redirect permanent")) {
-      add(answer(inner, step, flag == "permanent" ? 301 : 302, target));
-    } else if (goes_on ? next_step(rest) == "break" : at.is_in_location && flag == "break") {
-      inner.rewritten_by = &step;
-      const auto move = [&] {
-        inner.variables["uri"] = inner.expand(target.substr(0, target.find('?')));
-      };
-      add(at.report().attempt(step, move) ? serve(inner, locations_)
-                                          : Routes{refusal(inner, step)});
-    } else if (goes_on && !rest_is_apart(inner, step, rest)) {
-      at.report().stop(step, "it has no flag, and a directive after it could act on the new path");
-      add({refusal(inner, step)});
-    } else if (carries_variable(inner, locations_)) {
-      at.report().stop(step, "another location reads a variable that was set before it");
-      add({refusal(inner, step)});
-    } else {
-      // The new path may match the same regex, and must then find the guards that lie beneath.
-      add({rewritten(inner, step)});
-      return true;
+    if (is_url(target) || is_among(flag, "redirect permanent")) {
+      return answer(at, flag == "permanent" ? 301 : 302, target);
     }
-    return inner.match != at.match;
+    const std::string next = at.is_in_location && flag.empty() ? next_step(rest) : "";
+    if (next == "break" || (at.is_in_location && flag == "break")) {
+      at.rewritten_by = &step;
+      at.variables["uri"] = at.expand(target.substr(0, target.find('?')));
+      return serve(at, locations_);
+    }
+    if (carries_variable(at, locations_)) {
+      throw Untranslatable("another location reads a variable that was set before it");
+    }
+    Routes result = rewritten(at, step);
+    if (!next.empty() && !are_apart(result.front().paths_of(*result.front().next), rest, at)) {
+      throw Untranslatable("it has no flag, and a directive after it could act on the new path");
+    }
+    return result;
   }
 
   /// Returns whether any requests are left for which the condition does not hold.
-  bool branch(Progress& at, const Directive& block, const Steps& rest) {
+  bool branch(State& at, const Directive& block, const Steps& rest) {
     const Scope scope = at.scope.enter(block, at.report());
     if (tests_for_missing_file(block) && next_step(rest).empty() &&
         (at.is_in_location || locations_.in_order.empty())) {
@@ -240,6 +223,7 @@ class Walk {
     if (is_idle(block, *at.context)) return true;
     std::vector<State> cases;
     try {
+      note_uri_guard(at, block);
       if (at.origins.size() > max_origins) throw Untranslatable("too many conditions come first");
       cases = cases_of_if(block, at);
     } catch (const Untranslatable& error) {
@@ -247,19 +231,17 @@ class Walk {
       at.report().stop(block, error.what() + std::string(hint));
       return skip_or_refuse(at, block);
     }
-    note_uri_guard(at, block);
-    for (const State& state : cases) {
-      Progress inner = at;
-      static_cast<State&>(inner) = state;
+    for (State& inner : cases) {
+      const bool takes_all = inner.match == at.match;
       inner.origins.push_back(&block);
       // In a server, an `if` has no settings of its own.
       if (at.is_in_location) inner.scope = scope;
       if (!at.is_in_location && scope.obstacle != at.scope.obstacle) {
-        add({refusal(inner, *scope.obstacle)});
+        add(refusal(inner, *scope.obstacle));
       } else {
         follow(std::move(inner), {block.children, rest.own});
       }
-      if (state.match == at.match) return false;
+      if (takes_all) return false;
     }
     if (std::ranges::any_of(block.args, [](auto& word) { return contains(word, '~'); })) {
       at.forget_captures();
@@ -267,9 +249,9 @@ class Walk {
     return true;
   }
 
-  bool skip_or_refuse(Progress& at, const Directive& block) {
+  bool skip_or_refuse(State& at, const Directive& block) {
     if (!is_harmless(block)) {
-      add({refusal(at, block)});
+      add(refusal(at, block));
       return false;
     }
     for (const Directive* step : children_named(block, "set")) {
@@ -285,9 +267,10 @@ class Walk {
 
 }  // namespace
 
-Routes routes_of(const Directive& server, const Locations& locations, const State& state) {
+Routes routes_of(const Directive& server, const Locations& locations, State state) {
   Walk walk(locations);
-  walk.follow({state, {&server}}, {server.children});
+  state.origins = {&server};
+  walk.follow(std::move(state), {server.children});
   return std::move(walk.routes);
 }
 

@@ -8,6 +8,6 @@ namespace baton::nginx {
 
 /// Follows every way that a request can take through a server: its own `set`, `if`, `rewrite` and
 /// `return`, then the choice of a location, then those of the location. Each way ends in a route.
-Routes routes_of(const Directive& server, const Locations& locations, const State& state);
+Routes routes_of(const Directive& server, const Locations& locations, State state);
 
 }  // namespace baton::nginx

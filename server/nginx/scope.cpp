@@ -149,10 +149,7 @@ bool is_tuning(const Directive& directive) {
 Scope Scope::enter(const Directive& block, Report& report) const {
   Scope scope = *this;
   scope.by_name_.erase("try_files");
-  if (block.name != "if") {
-    scope.by_name_.erase("limit_except");
-    scope.handler = nullptr;
-  }
+  if (block.name != "if") scope.handler = nullptr;
   decltype(by_name_) own;
   for (const Directive& child : block.children) {
     if (is_known(child, block)) {

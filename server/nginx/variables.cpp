@@ -159,17 +159,11 @@ void visit_map(const std::string& variable, State rest, const Choose& choose) {
   choose(std::move(rest));
 }
 
-Map::Entry read_entry(const Directive& line, bool has_hostnames) {
+Map::Entry read_entry(const Directive& line) {
   const std::string& value = line.arg(0);
   std::string_view key = line.name;
   if (key.starts_with("~*")) return {std::string(key.substr(2)), true, value};
   if (key.starts_with('~')) return {std::string(key.substr(1)), false, value};
-  if (has_hostnames && key.starts_with("*."))
-    return {regex_escaped(key.substr(1)) + '$', true, value};
-  if (has_hostnames && key.starts_with('.'))
-    return {"(^|\\.)" + regex_escaped(key.substr(1)) + '$', true, value};
-  if (has_hostnames && key.ends_with(".*"))
-    return {'^' + regex_escaped(key.substr(0, key.size() - 1)), true, value};
   if (key.starts_with('\\')) key.remove_prefix(1);
   return {'^' + regex_escaped(key) + '$', true, value, std::string(key), &line};
 }
@@ -194,26 +188,20 @@ bool matches_empty_text(const Map::Entry& entry) try {
 Map read_map(const Directive& block) {
   Map map{.source = block.arg(0)};
   const bool has_hostnames = !children_named(block, "hostnames").empty();
-  std::vector<Map::Entry> wildcards;
   std::vector<Map::Entry> regexes;
   for (const Directive& line : block.children) {
     if (line.args.empty()) continue;
-    if (line.name == "include") map.is_complete = false;
+    const bool is_wildcard = line.name.starts_with('.') || line.name.starts_with('*') ||
+                             (line.name.ends_with(".*") && !line.name.starts_with('~'));
+    if (line.name == "include" || (has_hostnames && is_wildcard)) map.is_complete = false;
     if (line.name == "default") {
       map.fallback = line.arg(0);
-    } else if (Map::Entry entry = read_entry(line, has_hostnames); line.name.starts_with('~')) {
-      if (regexes.empty() || !join(regexes.back(), entry)) regexes.push_back(std::move(entry));
-    } else {
-      (entry.key.empty() ? wildcards : map.entries).push_back(std::move(entry));
+    } else if (!line.name.starts_with('~')) {
+      map.entries.push_back(read_entry(line));
+    } else if (regexes.empty() || !join(regexes.back(), read_entry(line))) {
+      regexes.push_back(read_entry(line));
     }
   }
-  const auto rank = [](const Map::Entry& entry) {
-    return std::pair(entry.regex.ends_with('$'),
-                     entry.regex.size() - (entry.regex.starts_with('(') ? 4 : 0));
-  };
-  std::stable_sort(wildcards.begin(), wildcards.end(),
-                   [&](auto& a, auto& b) { return rank(a) > rank(b); });
-  map.entries.insert(map.entries.end(), wildcards.begin(), wildcards.end());
   // nginx tries no regex on an empty value, such as that of a header which was not sent.
   if (map.source.starts_with("$http_") && std::ranges::any_of(regexes, matches_empty_text))
     map.entries.push_back({"^$", true, map.fallback});

@@ -2,11 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "server/nginx/context.hpp"
-#include "server/nginx/match.hpp"
+#include "server/nginx/route.hpp"
 #include "server/nginx/scope.hpp"
 
 // baton has no variables, so they are worked out during the import. Where a value depends on the
@@ -34,6 +35,12 @@ struct State {
   std::map<std::string, Text> variables;
   std::string host;              // If it is known.
   const Names* names = nullptr;  // The server's own. A host that is not known is none of them.
+  Directives origins;            // The blocks and directives that have led here.
+  bool is_in_location = false;
+  const Directive* rewritten_by = nullptr;  // A `rewrite ... break`, which has changed $uri.
+  const Directive* if_missing = nullptr;    // An `if (!-e $request_filename)`.
+  std::set<std::string> own_variables;      // Those that were set for just these requests.
+  std::vector<UriGuard> uri_guards;
 
   Report& report() const { return context->report; }
   PatternPointer compile(const std::string& pcre, bool ignore_case = false) const {

@@ -315,14 +315,14 @@ class Writer {
 
   std::string comments_on(const Route& route) const {
     std::string text;
-    for (const Directive* origin : route.origins) {
-      const std::string line = comment_on(*origin, context_);
-      if (origin->name != "server" && origin != route.obstacle && !text.ends_with(line))
-        text += line;
+    for (const Directives& list : {route.origins, route.notes, {route.obstacle}}) {
+      for (const Directive* origin : list) {
+        if (origin == nullptr || origin->name == "server") continue;
+        if (const std::string line = comment_on(*origin, context_); !text.ends_with(line))
+          text += line;
+      }
     }
-    for (const Directive* note : route.notes) text += comment_on(*note, context_);
-    if (route.obstacle == nullptr) return text;
-    return text + comment_on(*route.obstacle, context_) + "# NOT TRANSLATED, so this refuses.\n";
+    return route.obstacle == nullptr ? text : text + "# NOT TRANSLATED, so this refuses.\n";
   }
 
   const Routes& routes_;

@@ -141,6 +141,7 @@ def test_settings_outside_locations(baton, folder):
     (r"rewrite /(s)e\1* /a permanent;", 403),
     (r"location ~ (?<!public)\.txt$ { deny all; }", 403),
     ("root /srv/$cookie_a;", 403),
+    ("valid_referers ~^a|b; if ($invalid_referer) { return 403; }", 403),
     ("internal; rewrite ^ /f.txt last;", 403),
     ("if ($request_uri ~ key=1) { return 404; }", 403),
 ])
@@ -175,8 +176,7 @@ def test_an_index_that_nginx_only_led_away_from_is_not_sent(baton, root, rule):
     assert "index.php is not used as one" in " ".join(result.stderr.split())
 
 
-@pytest.mark.parametrize("directive", [
-    "gzip_static always;", "valid_referers ~^a|b; if ($invalid_referer) { return 403; }"])
+@pytest.mark.parametrize("directive", ["gzip_static always;", "etag off;"])
 def test_a_small_difference_has_its_line_in_the_report(baton, directive):
     _, result = serve(baton, directive)
     assert f"site.conf:2: {directive.split(';')[0]}" in result.stderr.split("with a difference")[1]
