@@ -156,9 +156,10 @@ class Onward {
   static void add_uri_guards(const Route& route, const Route& other, const Match& requests,
                              std::vector<Conflict>& conflicts) {
     for (const UriGuard& guard : other.uri_guards) {
-      Match stopped = requests;
-      if (!route.has_passed(guard) && stopped.require(guard.asked)) {
-        conflicts.push_back({stopped, guard.origin});
+      // The route for the requests that a test leaves has that test too.
+      if (route.has_passed(guard) || other.match.is_by_request_uri) continue;
+      for (Match stopped : *guard.asked) {
+        if (stopped.require(requests)) conflicts.push_back({stopped, guard.origin});
       }
     }
   }
@@ -259,7 +260,7 @@ class Onward {
     }
     // The loss of the home page, or of a step for all the route's paths, needs more than a note.
     const bool is_grave =
-        step.ending().empty() ? conflict.requests == Match() : conflict.requests.takes("/");
+        step.ending().empty() ? conflict.requests.covers({}) : conflict.requests.takes("/");
     const auto say = [&](const Directive& directive, const std::string& why) {
       is_grave ? report.stop(directive, why) : report.differs(directive, why);
     };

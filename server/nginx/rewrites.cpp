@@ -123,8 +123,10 @@ void note_uri_guard(State& at, const Directive& block) {
   State anywhere = at;
   anywhere.match = {};
   const std::vector<State> cases = cases_of_if(block, anywhere);
-  if (!always_answers(block)) return at.uri_guards.push_back({&block});
-  for (const State& state : cases) at.uri_guards.push_back({&block, state.match});
+  const UriGuard& guard = at.uri_guards.emplace_back(UriGuard{&block});
+  if (!always_answers(block)) return;
+  guard.asked->clear();
+  for (const State& state : cases) guard.asked->push_back(state.match);
 }
 
 class Walk {

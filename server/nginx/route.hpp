@@ -61,7 +61,8 @@ struct Access {
 /// asked for, even if the request has come from there to another location.
 struct UriGuard {
   const Directive* origin;
-  Match asked;  // The requests that it may stop.
+  /// The requests that it may stop. A map can have thousands, so the routes share one list.
+  std::shared_ptr<std::vector<Match>> asked = std::make_shared<std::vector<Match>>(1);
 };
 
 enum class Outcome { files, answer, refusal, rewrite };

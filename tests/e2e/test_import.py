@@ -355,6 +355,13 @@ def test_a_map_of_types_is_written_once(baton, root, other):
         assert server.get(f"/{name}/s.css").headers["cache-control"] == f"max-age={life}"
 
 
+def test_a_long_map_of_redirects_gives_one_route_for_each(baton):
+    entries = "".join(f"/old/{number} /new/{number};" for number in range(1000))
+    result = run(baton, f"map $request_uri $new {{ {entries} }} server {{ root /a; "
+                 "if ($new) { return 301 $new; } try_files $uri /index.html; }")
+    assert len(result.config["site"][0]["route"]) == 1000
+
+
 def test_text_stays_text(baton, root):
     write(root / "a*[b]{c}" / "f.txt", "starred")
     server, _ = serve(baton, r"""location = "/a*[b]{c}/f.txt" { return 410; }
