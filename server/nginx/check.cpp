@@ -9,6 +9,7 @@
 #include "core/text.hpp"
 #include "server/http/locations.hpp"
 #include "server/http/responder.hpp"
+#include "server/nginx/files.hpp"
 #include "server/nginx/headers.hpp"
 #include "server/nginx/writer.hpp"
 
@@ -18,76 +19,22 @@ namespace {
 constexpr const char* sample_host = "example.com";
 constexpr std::size_t max_redirects = 10;  // As in nginx.
 
-using Paths = std::set<std::string>;
-
-std::string example_of(std::string_view regex);
-
-std::string example_of_atom(std::string_view atom) try {
-  if (atom.starts_with('(')) {
-    const std::size_t start = atom.starts_with("(?") ? atom.find_first_of(":>)") + 1 : 1;
-    return example_of(atom.substr(start, atom.size() - start - 1));
-  }
-  const config::Regex regex('^' + std::string(atom) + '$');
-  for (const char c : "_z1" + std::string(atom) + "/-") {
-    if (regex.matches({&c, 1})) return {c};
-  }
-  return "";
-} catch (const std::invalid_argument&) {
-  return "";  // It is a part of a longer escape, such as \x41.
-}
-
-/// A text that the regex is likely to match, from its first alternatives.
-std::string example_of(std::string_view regex) {
-  std::string text;
-  while (!regex.empty() && regex.front() != '|') {
-    const std::string_view atom = first_atom(regex);
-    regex.remove_prefix(atom.size());
-    std::string_view bounds = regex.starts_with('{') ? take_until(regex, '}').substr(1) : "1";
-    const std::string example = example_of_atom(atom);
-    for (auto count = parse_number(take_until(bounds, ',')).value_or(1); count > 0; --count) {
-      text += example;
-    }
-    regex.remove_prefix(std::min(regex.find_first_not_of("*+?"), regex.size()));
-  }
-  return text;
-}
-
-std::string folder_above(const std::string& path) {
-  return path.substr(0, path.rfind('/') + 1);
-}
-
-/// Some paths for each route that leads to files, and their folders.
-Paths sample_paths(const Routes& routes, Context& context) {
-  // Each start is tried with each ending. "_" stands for any name, since few locations start so.
-  Paths paths;
-  Paths starts{"/", "/_/"};
-  Paths endings{"", "_"};
+/// Some paths for each route that leads to files. "_" stands for any name.
+std::set<std::string> sample_paths(const Routes& routes) {
+  std::set<std::string> paths;
   for (const Route& route : routes) {
     if (route.status != 0) continue;
-    (route.match.is_exact ? paths : starts).insert(route.match.prefix);
-    if (!route.match.prefix.ends_with('/') && !route.match.is_exact)
-      starts.insert(route.match.prefix + '/');
-    for (const PatternPointer& pattern : route.match.regexes) {
-      const std::string example = example_of(pattern->text);
-      const std::string path = (example.starts_with('/') ? "" : "/_") + example;
-      starts.insert({path, folder_above(path)});
-      endings.insert(path.substr(path.rfind('/') + 1));
+    const std::string& start = route.match.known_prefix();
+    const std::string folder = start.substr(0, start.rfind('/') + 1);
+    paths.insert({start, folder, folder.substr(0, folder.size() - 1)});
+    if (route.match.is_exact) continue;
+    for (const char* name : {"_", "/", "_/", "_.html", "_.css", "_.js", "_.png"}) {
+      paths.insert(start + name);
     }
-  }
-  for (const std::string& start : starts) {
-    for (const std::string& ending : endings) {
-      context.count_case();
-      paths.insert(start + ending);
-    }
-  }
-  for (const std::string& path : Paths(paths)) {
-    const std::string folder = folder_above(path);
-    paths.insert({folder, folder.substr(0, folder.size() - 1)});
   }
   // baton serves no hidden path, and neither server sees a path that is not normalised.
   std::erase_if(paths, [](const std::string& path) {
-    return path.empty() || path.find("//") != path.npos || std::ranges::any_of(path, is_control) ||
-           (path.find("/.") != path.npos && !path.starts_with("/.well-known"));
+    return !is_plain_path(path) || path.find("/.") != path.npos;
   });
   return paths;
 }
@@ -115,7 +62,6 @@ class Journey {
   Journey(const Routes& routes, const std::string& path, const Disk& disk)
       : routes_(routes), disk_(disk) {
     visit(path, [](const Route&) { return true; });
-    first = visited_.empty() ? nullptr : visited_.front();
     if (last == nullptr || !last->error_pages.contains(reply.status)) return;
     const Reply error = reply;
     go_to(last->error_pages.at(error.status), path);
@@ -134,9 +80,10 @@ class Journey {
     const auto route = std::ranges::find_if(
         routes_, [&](const Route& each) { return each.match.takes(path) && applies(each); });
     reply = {};
-    if (route == routes_.end() || visited_.size() > max_redirects) return;
-    visited_.push_back(last = &*route);
-    if (route->is_internal && visited_.size() == 1) return;
+    if (route == routes_.end() || ++visits_ > max_redirects) return;
+    last = &*route;
+    if (visits_ == 1) first = last;
+    if (visits_ == 1 && route->is_internal) return;
     if (route->status != 0) {
       reply.status = route->status;
     } else if (route->outcome == Outcome::rewrite) {
@@ -185,9 +132,9 @@ class Journey {
 
   bool has_file(const std::string& path) {
     // Names that are made from a missing fallback or error page are not worth a trial.
-    const bool is_new = visited_.size() == 1 || sought_by_ < visited_.size();
+    const bool is_new = visits_ == 1 || sought_by_ < visits_;
     if (is_new && !path.ends_with('/')) sought.insert(on_disk(path));
-    sought_by_ = visited_.size();
+    sought_by_ = visits_;
     return disk_.file == on_disk(path);
   }
 
@@ -209,7 +156,7 @@ class Journey {
 
   const Routes& routes_;
   const Disk& disk_;
-  std::vector<const Route*> visited_;
+  std::size_t visits_ = 0;
   std::size_t sought_by_ = 0;
 };
 
@@ -294,9 +241,6 @@ std::string odd_header(const Journey& nginx, const Reply& baton) {
 
 /// How the replies differ, or empty.
 std::string difference(const Journey& nginx, const Reply& baton) {
-  if (nginx.step != nullptr && nginx.last->redirect.find("{path}") != std::string::npos) {
-    return "the redirect after it has the new path for $request_uri";
-  }
   if (nginx.reply.text() != baton.text()) {
     return fmt::format("nginx answers {} and baton {}", nginx.reply.text(), baton.text());
   }
@@ -337,7 +281,8 @@ void report_differences(Routes routes, Context& context) {
   Node document;
   put(document, "site", config::array_node({write_site(routes, context)}));
   TrialServer server(config::print_document(document));
-  for (const std::string& path : sample_paths(routes, context)) {
+  for (const std::string& path : sample_paths(routes)) {
+    context.count_case();
     try_path(path, routes, server, context.report);
   }
 }

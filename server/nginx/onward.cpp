@@ -56,6 +56,15 @@ std::vector<Step> steps_of(const Route& route) {
   return steps;
 }
 
+/// Takes out a rewrite, a fallback or an entry of `try`. The route refuses if nothing is left.
+void withdraw(Route& route, const Step& step) {
+  if (step.way == Step::next) route.next.reset();
+  if (step.way == Step::in_place) std::erase(route.tries, step.target);
+  if (!route.tries.empty()) return;
+  route = {
+      .outcome = Outcome::refusal, .origins = route.origins, .match = route.match, .status = 403};
+}
+
 class Onward {
  public:
   Onward(Routes routes, Context& context) : routes_(std::move(routes)), context_(context) {
@@ -73,10 +82,14 @@ class Onward {
   void prepare(Route& route) const {
     // nginx rewrites before it comes to any guard, so a rewrite undoes the guards beneath it. They
     // would stay undone for a request that came back to it.
-    const auto rewrites = [](const Route* owner) { return owner->outcome == Outcome::rewrite; };
-    route.lifts_guards =
-        route.outcome == Outcome::rewrite &&
-        std::ranges::none_of(owners_of(route, {Step::next, *route.next}), rewrites);
+    route.lifts_guards = route.outcome == Outcome::rewrite;
+    for (const Route* owner :
+         route.lifts_guards ? owners_of(route, {Step::next, *route.next}) : Owners()) {
+      route.lifts_guards &= owner->outcome != Outcome::rewrite;
+      if (owner->redirect.find("{path}") == std::string::npos) continue;
+      context_.report.differs(route.origin(),
+                              "a redirect after it has the new path as $request_uri");
+    }
     // A clean URL does not lead to an internal page, and an entry of `try` does. One such page is
     // mostly an error page, and is not worth the loss of `clean_urls`.
     const auto hides = [](const Route* page) { return page->is_internal && !page->match.is_exact; };
@@ -276,8 +289,8 @@ class Onward {
       say(*conflict.cause,
           "baton cannot apply it to an index, so " + step.ending() + " is not used as one");
     } else {
-      part.withdraw(step.target);
-      if (!is_grave) part.obstacle = nullptr;
+      withdraw(part, step);
+      if (is_grave && part.outcome == Outcome::refusal) part.obstacle = step.target.origin;
       say(*step.target.origin, because + ", so " + step.target.text + " is not tried");
     }
     part.notes.push_back(conflict.cause);

@@ -201,7 +201,8 @@ Route answer_case(const State& at, int status, std::string text) {
 
 Routes refusal(const State& at, const Directive& cause, int status) {
   Route route = start(at, Outcome::refusal);
-  route.refuse(cause, status);
+  route.obstacle = &cause;
+  route.status = status;
   add_error_pages(route, at);
   return {route};
 }

@@ -29,6 +29,9 @@ auto required(const Directive& directive, const Translate& translate) try {
 /// each location that inherits it, but it has at most one entry in each part.
 class Report {
  public:
+  enum Part { weaker, stopped, different };
+
+  void add(Part part, const Directive& directive, std::string_view why);
   /// The directive is a guard that baton cannot keep as strong. Each `why` is a clause.
   void weakens(const Directive& directive, std::string_view why) { add(weaker, directive, why); }
   /// The directive is not translated.
@@ -52,10 +55,8 @@ class Report {
   std::string text() const;
 
  private:
-  enum Part { weaker, stopped, different };
   using Place = std::tuple<std::string, std::size_t, std::string>;  // File, line and directive.
 
-  void add(Part part, const Directive& directive, std::string_view why);
   std::string text_of(Part part, std::string_view title, std::string_view margin) const;
 
   std::array<std::map<Place, std::string>, 3> parts_;

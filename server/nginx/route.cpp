@@ -34,23 +34,6 @@ bool Route::narrow(const Match& other) {
   return true;
 }
 
-void Route::refuse(const Directive& cause, int refusal) {
-  *this = {.outcome = Outcome::refusal,
-           .origins = origins,
-           .obstacle = &cause,
-           .precedes_locations = precedes_locations,
-           .match = match,
-           .status = refusal,
-           .error_pages = error_pages};
-}
-
-void Route::withdraw(const Target& target) {
-  if (next == target) next.reset();
-  if (outcome == Outcome::rewrite || (std::erase(tries, target) > 0 && tries.empty())) {
-    refuse(*target.origin);
-  }
-}
-
 Search::Search(const Route& route) : index(route.index) {
   for (const Target& target : route.tries) tries.push_back(target.text);
   if (route.tries_index) {

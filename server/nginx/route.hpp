@@ -122,10 +122,6 @@ struct Route {
   Match paths_of(const Target& target) const;
   /// Leaves it at least the requests that `other` takes too. False if there are none.
   bool narrow(const Match& other);
-  /// Makes it refuse, in place of whatever it did.
-  void refuse(const Directive& cause, int refusal = 403);
-  /// Keeps requests from going on to `target`. The route refuses if that leaves it nothing to do.
-  void withdraw(const Target& target);
 };
 
 /// The first that matches a request decides.

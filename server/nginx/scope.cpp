@@ -74,25 +74,24 @@ constexpr std::string_view harmless =
     "create_full_put_path dav_* flv limit_req_dry_run mirror* more_clear_headers more_set_headers "
     "mp4* override_charset random_index source_charset ssl_password_file sub_filter userid*";
 
-struct Difference {
+/// Directives that baton serves files without, and the part of the report that says so.
+struct Unread {
   std::string_view names;
-  std::string_view how;
+  Report::Part part;
+  std::string_view why;
 };
 
-constexpr auto differences = std::to_array<Difference>({
-    {"autoindex_format", "a listing is in baton's own JSON if the request's Accept asks for JSON"},
-    {"error_log", "baton has one error log"},
-    {"etag if_modified_since", "baton always sends validators, and always honours them"},
-    {"gzip_static", "baton sends a .gz file only beside its original, and if gzip is accepted"},
-    {"limit_rate_after", "baton paces a reply from its first byte"},
-    {"merge_slashes", "baton always merges slashes"},
-});
-
-/// These guard something, and baton serves files without them.
-constexpr auto weaker_guards = std::to_array<Difference>({
-    {"disable_symlinks", "baton follows a link if it stays inside the root"},
-    {"limit_conn", "baton has no limit on connections for a site or a route"},
-    {"ssl_verify_depth", "baton accepts a client's chain at any depth"},
+constexpr auto unread_directives = std::to_array<Unread>({
+    {"disable_symlinks", Report::weaker, "baton follows a link if it stays inside the root"},
+    {"limit_conn", Report::weaker, "baton has no limit on connections for a site or a route"},
+    {"ssl_verify_depth", Report::weaker, "baton accepts a client's chain at any depth"},
+    {harmless, Report::stopped, "baton has nothing like it"},
+    {"autoindex_format", Report::different, "baton lists in its own JSON if Accept asks for JSON"},
+    {"error_log", Report::different, "baton has one error log"},
+    {"etag if_modified_since", Report::different, "baton always sends and honours validators"},
+    {"gzip_static", Report::different, "baton sends a .gz file only beside its original"},
+    {"limit_rate_after", Report::different, "baton paces a reply from its first byte"},
+    {"merge_slashes", Report::different, "baton always merges slashes"},
 });
 
 bool is_known(const Directive& directive, const Directive& block) {
@@ -113,23 +112,14 @@ bool is_known(const Directive& directive, const Directive& block) {
 
 /// False if no file may be served where the directive applies.
 bool report_other(const Directive& directive, Report& report) {
-  const auto names_it = [&](const Difference& each) {
-    return is_among(directive.name, each.names);
-  };
-  const auto* difference = std::ranges::find_if(differences, names_it);
-  const auto* guard = std::ranges::find_if(weaker_guards, names_it);
   if (is_tuning(directive)) return true;
-  if (difference != differences.end()) {
-    report.differs(directive, difference->how);
-  } else if (guard != weaker_guards.end()) {
-    report.weakens(directive, guard->how);
-  } else if (is_among(directive.name, harmless)) {
-    report.stop(directive, "baton has nothing like it");
-  } else {
-    report.stop(directive, "baton has nothing like it here, and it could be a guard or a script");
-    return false;
+  for (const Unread& entry : unread_directives) {
+    if (!is_among(directive.name, entry.names)) continue;
+    report.add(entry.part, directive, entry.why);
+    return true;
   }
-  return true;
+  report.stop(directive, "baton has nothing like it here, and it could be a guard or a script");
+  return false;
 }
 
 }  // namespace

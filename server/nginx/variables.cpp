@@ -296,13 +296,11 @@ std::optional<std::string> State::value_of(const Text& text) const {
 }
 
 std::string State::constant(std::string_view source) const {
-  std::string value;
-  for (const Piece& piece : expand(source)) {
-    const auto part = value_of_piece(piece, *this);
-    if (!part) refuse_variable(piece);
-    value += *part;
+  const Text text = expand(source);
+  for (const Piece& piece : text) {
+    if (!value_of_piece(piece, *this)) refuse_variable(piece);
   }
-  return value;
+  return value_of(text).value_or("");
 }
 
 bool State::reads_request_uri(std::string_view source) const try {
