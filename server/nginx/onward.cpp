@@ -86,7 +86,8 @@ class Onward {
     for (const Route* owner :
          route.lifts_guards ? owners_of(route, {Step::next, *route.next}) : Owners()) {
       route.lifts_guards &= owner->outcome != Outcome::rewrite;
-      if (owner->redirect.find("{path}") == std::string::npos) continue;
+      const bool has_had_its_turn = owner->precedes_locations && owner < &route;
+      if (has_had_its_turn || owner->redirect.find("{path}") == std::string::npos) continue;
       context_.report.differs(route.origin(),
                               "a redirect after it has the new path as $request_uri");
     }
@@ -205,6 +206,8 @@ class Onward {
       return (step.way == Step::index && !route.tries_index) ||
              have_root(all, owner.match, site_.root);
     }
+    // A part that has lost a step falls back where nginx may never have done so.
+    if (step.way == Step::next && !route.notes.empty()) return owner.is_public();
     if (step.way != Step::index || !owner.sends_own_file()) return owner.sends_own_file();
     if (route.tries_index) return owner.root == route.root || owner.is_public();
     return owner.root == route.root && (route.is_internal || !owner.is_internal);

@@ -149,6 +149,10 @@ CASES = {
     "internal index after one that is dropped":
         (r"index a.html index.html; location ~ ^/staff/a\. { return 302 /login; } "
          "location ~ index { internal; }", "/staff/", "/", {}),
+    "internal fallback after an index that is dropped":
+        ("location = /staff/ { try_files $uri $uri/ /staff/a.html; } "
+         "location = /staff/a.html { internal; } location /staff/ { return 302 /; }",
+         "/staff/", "/", {}),
     "redirected index of a folder that a rewrite names":
         ("location /dl/ { rewrite ^/dl/(.*)$ /staff/$1 break; } location /staff/ { return 302 /; } "
          "location ~ ^/dl/.*html$ { return 302 /; }", "/dl/", "/", {}),
