@@ -179,7 +179,9 @@ void add_index(Route& route, const State& state) {
   for (const Directive* index : state.scope.all("index")) {
     for (const std::string& name : index->args) {
       state.report().attempt(*index, [&] {
-        route.index.push_back(accepted(config::as_file_name, state.constant(name)));
+        const std::string file = accepted(config::as_file_name, state.constant(name));
+        if (!is_plain_path('/' + file)) throw Untranslatable("an index must have a plain name");
+        route.index.push_back(file);
       });
     }
   }

@@ -119,10 +119,10 @@ std::string without_open_end(std::string regex) {
 }
 
 /// Matches the end of whatever `whole` matches, since each character may also lie before the start
-/// of the text. A NUL, which no path has, stands for $.
-std::string regex_for_ends(const std::string& whole) {
+/// of the text. A NUL, which no path has, stands for $. In doubt the result matches any text.
+config::Regex regex_for_ends(const std::string& whole, bool ignore_case) try {
   static const config::Regex unusual(R"(\\[0-9xpPQbBzAC]|\{[^0-9]|\(\?[a-z]*m)");
-  if (unusual.matches(whole)) return "";
+  if (unusual.matches(whole)) return config::Regex("");
   const std::string closed = without_open_end(whole);
   std::string text;
   for (std::string_view rest = closed; !rest.empty();) {
@@ -133,7 +133,9 @@ std::string regex_for_ends(const std::string& whole) {
     text += token == "$" ? "\\x00" : contains("()|*+?{^", token[0]) ? token : "(?:^|" + token + ')';
     rest.remove_prefix(token.size());
   }
-  return "(?:" + text + ")$";
+  return config::Regex("(?:" + text + ")$", ignore_case);
+} catch (const Untranslatable&) {
+  return config::Regex("");  // It has grown too large for RE2.
 }
 
 /// The part of a regex up to the last slash that every match has, or empty.
@@ -184,7 +186,7 @@ bool Pattern::matches(std::string_view path) const {
 
 bool Pattern::may_end_in(std::string_view end, std::size_t least) const {
   if (!literal.empty()) return lower_case(literal).ends_with(lower_case(end));
-  if (!end_regex) end_regex.emplace(regex_for_ends(text), ignores_case);
+  if (!end_regex) end_regex = regex_for_ends(text, ignores_case);
   const std::string closed =
       std::string(end) + std::string(static_cast<std::size_t>(std::ranges::count(text, '$')), '\0');
   for (std::size_t size = least; size <= closed.size(); ++size) {

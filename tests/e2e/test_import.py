@@ -273,7 +273,7 @@ def test_addresses_from_a_proxy_can_be_as_good_as_in_nginx(baton, setting):
 
 @pytest.mark.parametrize("directive", [
     "sub_filter a b;", "add_header X-A $remote_addr;", "expires modified 1h;", "charset koi8-r;",
-    "access_log /;",
+    "access_log /;", "index '{a}.html';",
     "error_page 404 @a;", "if ($arg_old) { return 301 /new; }",
     "if ($request_uri ~ ^[^?]*//) { return 301 $uri; }"])
 def test_what_guards_nothing_is_reported_and_left_out(baton, directive):
