@@ -56,6 +56,12 @@ std::vector<Step> steps_of(const Route& route) {
   return steps;
 }
 
+bool may_give(const Route& route, int status) {
+  if (status == 401 && !route.access.users.empty()) return true;
+  if (status == 403 && (route.access.allow || !route.access.deny.empty())) return true;
+  return status == route.status || status == 404;
+}
+
 /// Takes out a rewrite, a fallback or an entry of `try`. The route refuses if nothing is left.
 void withdraw(Route& route, const Step& step) {
   if (step.way == Step::next) route.next.reset();
@@ -83,13 +89,13 @@ class Onward {
     // nginx rewrites before it comes to any guard, so a rewrite undoes the guards beneath it. They
     // would stay undone for a request that came back to it.
     route.lifts_guards = route.outcome == Outcome::rewrite;
-    for (const Route* owner :
-         route.lifts_guards ? owners_of(route, {Step::next, *route.next}) : Owners()) {
+    const Owners owners =
+        route.lifts_guards ? owners_of(route, {Step::next, *route.next}) : Owners();
+    for (const Route* owner : owners) {
       route.lifts_guards &= owner->outcome != Outcome::rewrite;
       const bool has_had_its_turn = owner->precedes_locations && owner < &route;
       if (has_had_its_turn || owner->redirect.find("{path}") == std::string::npos) continue;
-      context_.report.differs(route.origin(),
-                              "a redirect after it has the new path as $request_uri");
+      context_.report.differs(route.origin(), "a later redirect has the new path as $request_uri");
     }
     // A clean URL does not lead to an internal page, and an entry of `try` does. One such page is
     // mostly an error page, and is not worth the loss of `clean_urls`.
@@ -223,14 +229,15 @@ class Onward {
       return owner.match.has_headers() && !is_for_refusal && owner.status != page.status;
     }
     if (is_for_refusal && owner.access.keeps_some_out()) return false;
-    // An open route is refused by the guard of an index or a fallback, whose page nginx shows.
+    // If the error can only come from an index or a fallback, nginx shows the page that is set
+    // there.
     const auto has_other_page = [&](const Route& other) {
       const auto its = other.error_pages.find(page.status);
-      return (other.status == page.status || other.access.keeps_some_out()) &&
+      return may_give(other, page.status) &&
              (its == other.error_pages.end() || its->second != page.target);
     };
-    return !owner.is_internal || page.status == 404 || route.outcome != Outcome::files ||
-           route.access.keeps_some_out() || std::ranges::none_of(routes_, has_other_page);
+    return !owner.is_internal || route.outcome != Outcome::files || may_give(route, page.status) ||
+           std::ranges::none_of(routes_, has_other_page);
   }
 
   /// baton looks for an entry of `try` in the root of the entry's own path, and sends the index if
