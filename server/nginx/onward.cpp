@@ -208,12 +208,13 @@ class Onward {
     if (route.outcome == Outcome::rewrite) return true;
     if (step.way == Step::error_page && !may_show(route, step, owner)) return false;
     if (owner.is_guard()) return true;
+    // A part that has lost a step comes to its later ones where nginx may never have done so.
+    const bool has_lost_step = !route.notes.empty() && !route.tries_index;
+    if (has_lost_step && step.way != Step::error_page && !owner.is_public()) return false;
     if (owner.outcome == Outcome::answer && owner.match.is_by_request_uri) {
       return (step.way == Step::index && !route.tries_index) ||
              have_root(all, owner.match, site_.root);
     }
-    // A part that has lost a step falls back where nginx may never have done so.
-    if (step.way == Step::next && !route.notes.empty()) return owner.is_public();
     if (step.way != Step::index || !owner.sends_own_file()) return owner.sends_own_file();
     if (route.tries_index) return owner.root == route.root || owner.is_public();
     return owner.root == route.root && (route.is_internal || !owner.is_internal);
@@ -245,7 +246,10 @@ class Onward {
   bool may_try(const Route& route, const Target& entry, const Route& owner,
                const Owners& all) const {
     if (owner.is_guard()) return true;
-    if (owner.is_public()) return contains(entry.text, '{') || owner.root == route.root;
+    if (owner.is_public()) {
+      return owner.root == route.root || entry.text.starts_with("{path}") ||
+             !owner.match.covers(route.paths_of(entry));
+    }
     if (entry.text == "{path}/") return &owner == &route;
     const bool has_folders = route.match.may_end_with("/");
     if (entry.text.ends_with('/') && !(entry.text.ends_with("}/") && has_folders)) return false;
@@ -291,9 +295,7 @@ class Onward {
       part.tries_index = true;
       report.differs(*conflict.cause, "baton reaches an index here by `try`, and lists no folder");
     } else if (step.way == Step::index) {
-      // nginx may never have come to the later names, so those must be public to stay.
-      const auto name = std::ranges::find(part.index, step.ending());
-      part.index.erase(name, part.tries_index || part.is_internal ? part.index.end() : name + 1);
+      std::erase(part.index, step.ending());
       part.tries_index = false;
       part.has_listing = false;
       say(*conflict.cause,

@@ -149,6 +149,9 @@ CASES = {
     "internal index after one that is dropped":
         (r"index a.html index.html; location ~ ^/staff/a\. { return 302 /login; } "
          "location ~ index { internal; }", "/staff/", "/", {}),
+    "redirected index after one that is dropped":
+        (r"index a.html index.html; location ~ ^/staff/a\. { return 302 /login; } "
+         "if ($request_uri ~ index) { return 302 /; }", "/staff/", "/", {}),
     "internal fallback after an index that is dropped":
         ("location = /staff/ { try_files $uri $uri/ /staff/a.html; } "
          "location = /staff/a.html { internal; } location /staff/ { return 302 /; }",
