@@ -242,14 +242,11 @@ class Onward {
   }
 
   /// baton looks for an entry of `try` in the root of the entry's own path, and sends the index if
-  /// it is a folder. That must give the same file as in nginx, or one that is public anyway.
+  /// it is a folder. That must give the same file as in nginx, or for some paths a public one.
   bool may_try(const Route& route, const Target& entry, const Route& owner,
                const Owners& all) const {
     if (owner.is_guard()) return true;
-    if (owner.is_public()) {
-      return owner.root == route.root || entry.text.starts_with("{path}") ||
-             !owner.match.covers(route.paths_of(entry));
-    }
+    if (owner.is_public()) return std::ranges::count(all, route.root, &Route::root) > 0;
     if (entry.text == "{path}/") return &owner == &route;
     const bool has_folders = route.match.may_end_with("/");
     if (entry.text.ends_with('/') && !(entry.text.ends_with("}/") && has_folders)) return false;

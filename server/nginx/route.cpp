@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/text.hpp"
+#include "server/http/locations.hpp"
 
 namespace baton::nginx {
 
@@ -16,12 +17,11 @@ bool Route::has_passed(const UriGuard& guard) const {
 }
 
 Match Route::paths_of(const Target& target) const {
-  const std::string& text = target.text;
-  if (text.starts_with("{path}")) {
-    if (!match.is_exact || text.find('{', 1) != text.npos) return {.prefix = match.known_prefix()};
-    return {match.prefix + text.substr(match.prefix.ends_with('/') && text[6] == '/' ? 7 : 6),
-            true};
+  std::string text = target.text;
+  if (const std::size_t at = text.find("{path}"); at != text.npos) {
+    text.replace(at, 6, match.known_prefix() + (match.is_exact ? "" : "{rest}"));
   }
+  http::make_normal(text);
   return {text.substr(0, text.find('{')), !contains(text, '{')};
 }
 
