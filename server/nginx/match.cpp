@@ -280,8 +280,10 @@ bool Match::takes(const std::string& path) const {
 bool Match::covers(const Match& other) const {
   if (has_headers()) return false;
   if (other.is_exact) return takes(other.prefix);
-  return !is_exact && regexes.empty() && exceptions.empty() &&
-         other.known_prefix().starts_with(prefix);
+  const std::string& start = other.known_prefix();
+  const auto may_apply = [&](auto& exception) { return are_compatible(exception->prefix, start); };
+  return !is_exact && regexes.empty() && start.starts_with(prefix) &&
+         std::ranges::none_of(exceptions, may_apply);
 }
 
 bool Match::may_overlap(const Match& other) const {

@@ -207,7 +207,7 @@ class Onward {
                   const Owners& all) const {
     if (route.outcome == Outcome::rewrite) return true;
     if (step.way == Step::error_page && !may_show(route, step, owner)) return false;
-    if (owner.is_guard()) return true;
+    if (guards(owner, step.target)) return true;
     // A part that has lost a step comes to its later ones where nginx may never have done so.
     const bool has_lost_step = !route.notes.empty() && !route.tries_index;
     if (has_lost_step && step.way != Step::error_page && !owner.is_public()) return false;
@@ -245,8 +245,11 @@ class Onward {
   /// it is a folder. That must give the same file as in nginx, or for some paths a public one.
   bool may_try(const Route& route, const Target& entry, const Route& owner,
                const Owners& all) const {
-    if (owner.is_guard()) return true;
-    if (owner.is_public()) return std::ranges::count(all, route.root, &Route::root) > 0;
+    if (guards(owner, entry)) return true;
+    if (owner.is_public()) {
+      return owner.root == route.root || entry.text.starts_with("{path}") ||
+             !owner.match.covers(route.paths_of(entry));
+    }
     if (entry.text == "{path}/") return &owner == &route;
     const bool has_folders = route.match.may_end_with("/");
     if (entry.text.ends_with('/') && !(entry.text.ends_with("}/") && has_folders)) return false;
@@ -256,12 +259,18 @@ class Onward {
     return have_root(is_skipped ? all : Owners{&owner}, owner.match, route.root);
   }
 
-  /// Whether the route takes the index of each of its folders, so that it would send it by name.
+  /// baton applies the guards of the file that it finds, which for a folder is the index.
+  bool guards(const Route& owner, const Target& target) const {
+    const bool may_be_folder = contains("/}", target.text.back()) && owner.match.may_end_with("/");
+    return owner.is_guard() && (!may_be_folder || keeps_indexes(owner));
+  }
+
+  /// Whether the route, or else a guard, takes the index of each of its folders.
   bool keeps_indexes(const Route& route) const {
     for (const std::string& name : site_.index) {
       const Step step{Step::index, {"{path}" + name}};
       for (const Route* owner : owners_of(route, step)) {
-        if (owner != &route && may_reach(route, step, *owner)) return false;
+        if (owner != &route && !owner->is_guard() && may_reach(route, step, *owner)) return false;
       }
     }
     return true;

@@ -152,6 +152,9 @@ CASES = {
     "redirected index after one that is dropped":
         (r"index a.html index.html; location ~ ^/staff/a\. { return 302 /login; } "
          "if ($request_uri ~ index) { return 302 /; }", "/staff/", "/", {}),
+    "fallback to a closed folder whose index is open":
+        ("location ~ index { } location /staff { return 403; } "
+         "location /x { try_files $uri /staff/; }", "/x", "/", {}),
     "internal fallback after an index that is dropped":
         ("location = /staff/ { try_files $uri $uri/ /staff/a.html; } "
          "location = /staff/a.html { internal; } location /staff/ { return 302 /; }",
