@@ -16,8 +16,8 @@ bool Route::diverts_some() const {
 std::map<std::string, std::vector<const SecretFile*>> credentials_of(const Config& config) {
   std::map<std::string, std::vector<const SecretFile*>> named;
   for (const Site& site : config.sites) {
-    if (site.tls)
-      named.try_emplace(site.tls->name(), std::vector{&site.tls->certificate, &site.tls->key});
+    for (const Tls& pair : site.pairs())
+      named.try_emplace(pair.name(), std::vector{&pair.certificate, &pair.key});
     if (site.client_ca) {
       named.try_emplace(std::string(client_ca_prefix) + site.client_ca->path,
                         std::vector{&*site.client_ca});

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -216,6 +217,7 @@ struct Site {
   std::vector<Listen> listen;
   std::vector<Host> hosts;
   Boxed<Tls> tls;
+  std::vector<Tls> acme_pairs;  // With ACME, one for each host, and `tls` names no file.
   Boxed<SecretFile> client_ca;
   bool redirect_to_https = false;
   /// The first has the site's own settings, and matches every path.
@@ -224,6 +226,14 @@ struct Site {
   /// For metrics and messages.
   std::string name() const { return hosts.empty() ? "default" : hosts.front().name; }
   bool uses_acme() const { return tls && tls->certificate.origin == SecretFile::Origin::acme; }
+  /// Whether every name that has a folder gets a certificate.
+  bool has_tenant_certificates() const { return uses_acme() && hosts.empty(); }
+  /// The site's own root as it was written, if that has {host} in it.
+  std::string tenant_root() const { return routes[0].root.value_or("") + routes[0].tenant_folder; }
+  /// The certificates that it has among the credentials.
+  std::span<const Tls> pairs() const {
+    return tls && !uses_acme() ? std::span(&*tls, 1) : std::span(acme_pairs);
+  }
 };
 
 /// How certificates are ordered. Empty means none.

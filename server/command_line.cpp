@@ -41,8 +41,8 @@ std::string checked_folder(const std::string& folder) {
 
 std::string checked_verb(const std::string& verb) {
   if (is_verb(verb)) return verb;
-  throw UsageError(
-      fmt::format("-s takes reload, reopen, upgrade, quit, stop or status, not \"{}\"", verb));
+  throw UsageError(fmt::format(
+      "-s takes reload, reopen, renew, upgrade, quit, stop or status, not \"{}\"", verb));
 }
 
 std::string checked_port(const std::string& port) {
@@ -324,7 +324,7 @@ std::string help_text() {
   -t              check the config and exit
   --strict        with -t: a warning fails the check too
   -T              print the effective config and exit
-  -s VERB         reload, reopen, upgrade, quit, stop or status
+  -s VERB         reload, reopen, renew, upgrade, quit, stop or status
   --explain URL   say how a request would be answered, and why
   -H 'NAME: TEXT' a header for that request; may be repeated
   --import-nginx FILE

@@ -3,6 +3,7 @@
 #include "core/fd.hpp"
 #include "server/command_line.hpp"
 #include "server/explain.hpp"
+#include "server/master/acme/client.hpp"
 #include "server/master/control.hpp"
 #include "server/master/loaded_config.hpp"
 #include "server/master/master.hpp"
@@ -42,6 +43,7 @@ int check(const master::Invocation& invocation, bool is_strict) {
   master::Credentials credentials(disk);
   const master::LoadedConfig loaded =
       master::load_config(invocation.read_config(), disk, credentials, {});
+  master::acme::check_clients(loaded.config);
   bool has_warned = false;
   for (const auto& warnings :
        {loaded.warnings, credentials.take_news().warnings,
@@ -112,6 +114,7 @@ int main(int argc, char** argv) {
   try {
     worker::run_if_worker();
     proxy::run_if_connector();
+    master::acme::run_if_order();
     return run(parse_command_line(argc, argv));
   } catch (const UsageError& error) {
     if (*error.what() != '\0') complain(fmt::format("baton: {}", error.what()), exit_usage);

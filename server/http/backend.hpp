@@ -89,7 +89,9 @@ class Backend {
   virtual const config::Users& users(const config::SecretFile& file) = 0;
   virtual Login log_in(const config::Users& users, std::string_view authorization, Wait& wait) = 0;
   /// The answer to a challenge of baton's own orders (RFC 8555 §8.3), or empty if it makes none.
-  virtual std::string key_authorization(std::string_view host, std::string_view token) = 0;
+  /// It may park the context's Wait.
+  virtual std::string key_authorization(std::string_view host, std::string_view token,
+                                        RequestContext& context) = 0;
   /// For a request to a site with `client_ca`.
   virtual ClientCheck check_client(const RequestContext& context) = 0;
   virtual bool certificate_covers(const Site& site, std::string_view host) = 0;

@@ -26,6 +26,7 @@ void Gate::begin() {
   passed_.clear();
   waived_for_page_.clear();
   counted_rates_ = inquiry_.context->counted_rates;
+  tenant_id_.reset();
   has_admitted_ = has_waived_ = is_parked_ = false;
 }
 
@@ -54,8 +55,23 @@ bool Gate::exists(std::string_view path) {
   return found.kind != Found::Kind::missing;
 }
 
+/// Rates count for each tenant apart. All names without a folder count as one, or a client could
+/// get a new allowance for guessing passwords by making up a name.
+void Gate::find_tenant(const Guards& guards) {
+  const auto is_rate = [](const Guard& guard) { return guard.kind == Guard::Kind::rate; };
+  if (tenant_id_ || is_parked_ || std::ranges::none_of(guards, is_rate)) return;
+  tenant_id_ = 0;
+  const Rules& rules = inquiry_.router.own_rules(inquiry_.site());
+  config::Root buffer;
+  if (rules.tenant_folder.empty() || inquiry_.root_of(rules, buffer) == nullptr) return;
+  const Found::Kind kind = backend_.find({buffer, ""}, inquiry_.context->wait).kind;
+  is_parked_ = kind == Found::Kind::not_yet;
+  if (kind == Found::Kind::folder) tenant_id_ = StringHash()(inquiry_.origin.host);
+}
+
 Verdict Gate::admit(const Visit& visit) {
   const Guards& guards = finder_.find(visit);
+  find_tenant(guards);
   if (is_parked_) return Verdict::parked;
   for (const Guard& guard : guards) {
     if (has_guard(passed_, guard) || is_waived(guard)) continue;
@@ -71,6 +87,7 @@ Verdict Gate::admit(const Visit& visit) {
 
 Verdict Gate::offer(const Visit& visit, bool is_error_page) {
   const Guards& guards = finder_.find(visit);
+  find_tenant(guards);
   if (is_parked_) return Verdict::parked;
   const auto is_open = [&](const Guard& guard) {
     return has_guard(passed_, guard) || (is_error_page && has_guard(waived_for_page_, guard)) ||
@@ -153,7 +170,8 @@ Verdict Gate::test_password(const Guard& guard) {
 /// Counts the request once under each rate. Returns 0, or how long the client must hold off.
 Duration Gate::count(const config::Route& rate) {
   const Site& site = inquiry_.site();
-  const std::uint64_t id = site.rate_ids[static_cast<std::size_t>(&rate - &site.config.routes[0])];
+  const std::uint64_t id = site.rate_ids[static_cast<std::size_t>(&rate - &site.config.routes[0])] ^
+                           tenant_id_.value_or(0);
   for (const auto& [counted, hold_off] : counted_rates_) {
     if (counted == id) return hold_off;
   }

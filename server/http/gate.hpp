@@ -54,6 +54,7 @@ class Gate : Pinned {
 
  private:
   bool exists(std::string_view path);
+  void find_tenant(const Guards& guards);
   bool is_waived(const Guard& guard);
   Verdict test(const Guard& guard);
   Verdict test_password(const Guard& guard);
@@ -67,6 +68,7 @@ class Gate : Pinned {
   Guards passed_;
   Guards waived_for_page_;
   RequestContext::CountedRates counted_rates_;
+  std::optional<std::uint64_t> tenant_id_;  // Once a rate has needed it. 0 for no tenant.
   Error refusal_;
   bool has_admitted_ = false;
   bool has_waived_ = false;

@@ -28,7 +28,10 @@ Response& Responder::respond_plainly(const Request& request, int status, std::ti
 }
 
 Response* Responder::decide() {
-  if (Response* proof = inquiry_.is_challenge ? prove_challenge() : nullptr) return proof;
+  if (inquiry_.is_challenge) {
+    Response* proof = prove_challenge();
+    if (proof != nullptr || inquiry_.context->wait.waiting()) return proof;
+  }
   if (inquiry_.context->site == nullptr) return fail_outside_site({421, "no site for this host"});
   if (is_misdirected()) return fail_outside_site({421, "certificate of another site"});
   const Site& site = inquiry_.site();
@@ -52,11 +55,24 @@ Response* Responder::decide() {
 }
 
 Response* Responder::prove_challenge() {
-  std::string proof = backend_.key_authorization(inquiry_.origin.host, inquiry_.last_segment());
-  if (proof.empty()) return nullptr;
+  std::string proof =
+      backend_.key_authorization(inquiry_.origin.host, inquiry_.last_segment(), *inquiry_.context);
+  if (proof.empty() || has_token_file() || inquiry_.context->wait.waiting()) return nullptr;
   inquiry_.context->site = nullptr;
   inquiry_.context->reason = "ACME challenge";
   return &writer_.text(200, std::move(proof), {});
+}
+
+/// Another client, such as certbot for a mail server, may be proving the same name.
+bool Responder::has_token_file() {
+  if (inquiry_.context->site == nullptr || inquiry_.site().config.client_ca) return false;
+  const Rules& rules = inquiry_.rules(inquiry_.target.path);
+  const config::Root* root = inquiry_.root_of(rules, root_);
+  return root != nullptr &&
+         backend_
+             .find({*root, rules.in_root(inquiry_.target.path), rules.media_type},
+                   inquiry_.context->wait)
+             .file;
 }
 
 /// RFC 9110 §7.4. Browsers reuse a connection for every name that its certificate covers.

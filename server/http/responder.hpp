@@ -30,6 +30,7 @@ class Responder : Pinned {
  private:
   Response* decide();
   Response* prove_challenge();
+  bool has_token_file();
   bool is_misdirected();
   bool needs_https() const;
   void use(const Rules& rules);

@@ -32,6 +32,7 @@ struct Message {
     readiness,    // Text: why /readyz is to fail, or empty.
     ping,         // Only makes an idle loop turn.
     restart,      // When the channel closes, another master's workers have taken over.
+    certificate,  // Text: CertificateNews.
     // To the master.
     ready,           // Text: how it is confined.
     failed,          // Text: the cause.
@@ -40,9 +41,11 @@ struct Message {
     switched,
     retired,  // It will start no more requests that a new worker could answer.
     reopened,
-    wants_connector,  // Descriptor: the channel on which it is to serve.
-    wants_metrics,    // Descriptor: a channel on which to send them, as a memory file.
-    wants_to_leave,   // It got TERM.
+    wants_connector,    // Descriptor: the channel on which it is to serve.
+    wants_metrics,      // Descriptor: a channel on which to send them, as a memory file.
+    wants_certificate,  // Text: the name that a handshake waits for.
+    challenged,         // Text: a name being ordered, whose challenge has come over plain HTTP.
+    wants_to_leave,     // It got TERM.
   };
 
   Kind kind{};

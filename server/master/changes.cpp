@@ -26,6 +26,10 @@ void log_lines(std::string_view text) {
   while (!text.empty()) log::error("{}", take_until(text, '\n'));
 }
 
+ipc::Message as_message(const ipc::CertificateNews& news) {
+  return {ipc::Message::Kind::certificate, Record::of(news).bytes()};
+}
+
 }  // namespace
 
 Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supervisor,
@@ -40,7 +44,9 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
       credential_watch_(loop, disk_,
                         [this](const auto& paths) { return apply_credentials(paths); }),
       root_watch_(loop, disk_, [this](bool is_lost) { workers_.set_has_lost_all_roots(is_lost); }),
-      acme_(loop, credentials_, [this](const std::string& path) { apply_credentials({path}); }),
+      acme_(loop, disk_, credentials_,
+            {[this](const std::string& path) { apply_credentials({path}); },
+             [this](const ipc::CertificateNews& news) { workers_.send_to_all(as_message(news)); }}),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
       history_{.started = loop.now()} {
   error_log_.use({.error = "stderr", .level = log::Level::info}, share(duplicate(STDERR_FILENO)));
@@ -50,6 +56,17 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
   workers.describe_health = [this] {
     return render_health(current_.config, credentials_, root_watch_.faults(), acme_.states());
   };
+  workers.on_certificate_message = [this](const ipc::Message& message) {
+    const bool is_request = message.kind == ipc::Message::Kind::wants_certificate;
+    if (!is_request) acme_.note_challenge(message.text);
+    const auto news = is_request ? acme_.ask(message.text) : std::nullopt;
+    return news ? std::optional(as_message(*news)) : std::nullopt;
+  };
+}
+
+std::string Changes::renew() {
+  const std::size_t count = acme_.retry_failed();
+  return fmt::format("trying {} failed order{} again", count, count == 1 ? "" : "s");
 }
 
 std::string Changes::status() const {
@@ -124,6 +141,7 @@ void Changes::prepare() {
   }
   Generation& next = pending_.emplace(current_.prepare_next(load()));
   next.open_acme_storage();
+  if (next.acme_storage) acme::share_certificates(next.config, *next.acme_storage, credentials_);
   // Before the start there is no worker to tell, and no log to write to.
   if (supervisor_.generation() > 0) publish_credentials();
   return_free_memory();
@@ -361,6 +379,15 @@ void Changes::restore(const std::string& bytes) {
   state.part("trial", [&](Record& findings) {
     findings.field("loaded", loaded_on_trial_.emplace()).field("credentials", credentials_);
   });
+  // The old workers go on asking for their tenants' certificates, also if the upgrade fails.
+  if (std::ranges::any_of(current_.config.sites, &config::Site::has_tenant_certificates)) {
+    try {
+      current_.open_acme_storage();
+      acme_.use(current_.config, current_.acme_storage, find_acme_user(current_.config));
+    } catch (const std::runtime_error& error) {
+      log::error("{}", error.what());
+    }
+  }
   workers_run_old_binary_ = true;
   name_ = "upgrade";
   supervisor_.request_reload();

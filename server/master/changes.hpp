@@ -38,6 +38,8 @@ class Changes : Pinned {
   const Generation& current() const { return current_; }
   /// The text of `baton -s status`.
   std::string status() const;
+  /// Carries out `baton -s renew`, and returns its text.
+  std::string renew();
   /// For the master and all workers. A log that cannot be opened keeps its old file.
   void reopen_logs();
   /// Leaves the sockets and the workers in service, for a master that is about to exit.

@@ -44,9 +44,10 @@ ipc::Credential new_credential(const std::string& name,
   return credential;
 }
 
-/// Why browsers would refuse `pair` for `site`. It is parsed, into `parsed`, only for a host that
+/// Why browsers would refuse `pair` for `hosts`. It is parsed, into `parsed`, only for a host that
 /// it is not yet known to cover.
-std::vector<std::string> reasons_to_distrust(const config::Site& site, const ipc::Credential& pair,
+std::vector<std::string> reasons_to_distrust(std::span<const config::Host> hosts,
+                                             const ipc::Credential& pair,
                                              Credentials::Validity& validity,
                                              std::shared_ptr<const tls::Certificate>& parsed) {
   std::vector<std::string> faults;
@@ -56,7 +57,7 @@ std::vector<std::string> reasons_to_distrust(const config::Site& site, const ipc
   if (validity.not_before > now) {
     faults.push_back("is not valid until " + http::format_date(validity.not_before));
   }
-  for (const config::Host& host : site.hosts) {
+  for (const config::Host& host : hosts) {
     if (validity.hosts.contains(host.name)) continue;
     if (!parsed) parsed = tls::Certificate::parse(pair).certificate;
     const std::string example =
@@ -243,16 +244,29 @@ std::vector<std::string> Credentials::check_certificates(const config::Config& c
   std::map<const Entry*, std::shared_ptr<const tls::Certificate>> parsed;
   std::vector<std::string> warnings;
   for (const config::Site& site : config.sites) {
-    if (!site.tls) continue;
-    Entry& entry = entries_.at(site.tls->name());
-    if (entry.validity.not_after == 0 || !chosen.contains(entry.value.get())) continue;
-    for (const std::string& fault :
-         reasons_to_distrust(site, *entry.value, entry.validity, parsed[&entry])) {
-      warnings.push_back(fmt::format("the certificate {} of the site {} {}",
-                                     site.tls->certificate.path, site.name(), fault));
+    for (std::size_t i = 0; i < site.pairs().size(); ++i) {
+      const config::Tls& pair = site.pairs()[i];
+      const auto known = entries_.find(pair.name());
+      if (known == entries_.end()) continue;
+      Entry& entry = known->second;
+      const std::span hosts(site.hosts);
+      if (entry.validity.not_after == 0 || !chosen.contains(entry.value.get())) continue;
+      for (const std::string& fault :
+           reasons_to_distrust(site.uses_acme() ? hosts.subspan(i, 1) : hosts, *entry.value,
+                               entry.validity, parsed[&entry])) {
+        warnings.push_back(fmt::format("the certificate {} of the site {} {}",
+                                       pair.certificate.path, site.name(), fault));
+      }
     }
   }
   return warnings;
+}
+
+/// After an upgrade, the running config may name a pair that the last release did not have.
+const Credentials::Validity& Credentials::validity_of(const config::Tls& tls) const {
+  static const Validity none;
+  const auto known = entries_.find(tls.name());
+  return known != entries_.end() ? known->second.validity : none;
 }
 
 std::vector<std::string> Credentials::faults() const {

@@ -49,9 +49,7 @@ class Credentials : Pinned {
                                               const ipc::Credentials* only = nullptr);
   /// A message for each credential whose files have turned bad.
   std::vector<std::string> faults() const;
-  const Validity& validity_of(const config::Tls& tls) const {
-    return entries_.at(tls.name()).validity;
-  }
+  const Validity& validity_of(const config::Tls& tls) const;
   /// Empty if this is a certificate and its key that could be served.
   std::string why_unusable(const std::string& chain_and_key);
   ipc::Credentials all() const;

@@ -119,6 +119,8 @@ void Master::on_command(std::string_view verb) {
     supervisor_.request_stop_now(loop_.now());
   } else if (verb == verbs::reopen) {
     changes_.reopen_logs();
+  } else if (verb == verbs::renew) {
+    control_.answer(verb, {true, changes_.renew()});
   } else if (verb == verbs::is_serving) {
     control_.answer(verb, {!is_stopping(), ""});
   } else if (verb == verbs::status) {

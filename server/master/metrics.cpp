@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/escape.hpp"
 #include "server/version.hpp"
 
 namespace baton::master {
@@ -11,11 +12,14 @@ namespace {
 
 using ipc::Total;
 
+/// One byte that is not UTF-8 would make Prometheus drop the whole scrape.
 std::string label(std::string_view text) {
+  std::string valid;
+  append_message_escaped(valid, text, SIZE_MAX);
   std::string escaped;
-  for (const char c : text) {
-    if (c == '"' || c == '\\' || c == '\n') escaped += '\\';
-    escaped += c == '\n' ? 'n' : c;
+  for (const char c : valid) {
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
   }
   return escaped;
 }
@@ -79,8 +83,12 @@ std::string render_health(const config::Config& config, const Credentials& crede
     const auto labels = [&](std::string_view key, std::string_view path) {
       return fmt::format(R"({{site="{}",{}="{}"}})", site.name(), key, label(path));
     };
-    if (const std::time_t expiry = site.tls ? credentials.validity_of(*site.tls).not_after : 0) {
-      expiries[labels("certificate", site.tls->certificate.path)] = expiry;
+    for (const config::Tls& pair : site.pairs()) {
+      const std::time_t expiry = credentials.validity_of(pair).not_after;
+      if (expiry != 0) expiries[labels("certificate", pair.certificate.path)] = expiry;
+    }
+    if (site.has_tenant_certificates() && !orders.empty() && orders.back().tenants_expiry != 0) {
+      expiries[labels("certificate", "{host}")] = orders.back().tenants_expiry;
     }
     for (const config::Route& route : site.routes) {
       if (route.root && root_faults.contains(*route.root))
@@ -93,7 +101,7 @@ std::string render_health(const config::Config& config, const Credentials& crede
   page.start("baton_certificate_expiry_timestamp_seconds", "gauge", "When a certificate expires.");
   for (const auto& [labels, time] : expiries) page.sample(labels, time);
   page.start("baton_acme_failures", "gauge", "Orders that have failed in a row.");
-  for (const auto& [site, state, sentence, attempts] : orders) {
+  for (const auto& [site, state, sentence, attempts, expiry] : orders) {
     page.sample(
         fmt::format(R"({{site="{}",state="{}",error="{}"}})", site, state, label(attempts.error)),
         attempts.failures);

@@ -37,8 +37,8 @@ std::string format_status(const History& history, const RootFaults& root_faults,
       fmt::format("version: {}\npid: {}\nuptime: {}\nlast reload: {}\n", version, ::getpid(),
                   format_age(history.started, now), format_last_change(history, now));
   for (const auto& [root, fault] : root_faults) text += fmt::format("root {}: {}\n", root, fault);
-  for (const auto& [name, word, sentence, attempts] : orders) {
-    text += fmt::format("certificate {}: {}, {}\n", name, word, sentence);
+  for (const acme::Manager::State& order : orders) {
+    text += fmt::format("certificate {}: {}, {}\n", order.name, order.word, order.sentence);
   }
   text += "PID      GENERATION  STATE     CONNECTIONS";
   for (const auto& [id, child] : children) {

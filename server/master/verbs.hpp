@@ -8,11 +8,12 @@ namespace baton::master::verbs {
 
 constexpr std::string_view reload = "reload";
 constexpr std::string_view reopen = "reopen";
+constexpr std::string_view renew = "renew";
 constexpr std::string_view upgrade = "upgrade";
 constexpr std::string_view quit = "quit";
 constexpr std::string_view stop = "stop";
 constexpr std::string_view status = "status";
-inline constexpr std::array for_users{reload, reopen, upgrade, quit, stop, status};
+inline constexpr std::array for_users{reload, reopen, renew, upgrade, quit, stop, status};
 
 /// Tells a master from one before it that is still finishing its responses.
 constexpr std::string_view is_serving = "is-serving";

@@ -98,8 +98,11 @@ void WorkerPool::switch_over(WorkerId id, const Generation& generation) {
 
 void WorkerPool::send_credentials(ipc::Credentials changed) {
   if (changed.empty()) return;
-  const auto encoded = std::make_shared<const std::string>(
-      ipc::encode({Message::Kind::credentials, Record().list("credential", changed).bytes()}));
+  send_to_all({Message::Kind::credentials, Record().list("credential", changed).bytes()});
+}
+
+void WorkerPool::send_to_all(const Message& message) {
+  const auto encoded = std::make_shared<const std::string>(ipc::encode(message));
   for (const auto& [id, child] : children_) child->send(encoded);
 }
 
@@ -154,6 +157,10 @@ void WorkerPool::on_message(WorkerId id, const ipc::MessageReader::Received& rec
   if (message.kind == Message::Kind::wants_metrics && !fds.empty()) send_metrics(fds[0].get());
   if (message.kind == Message::Kind::wants_connector && !fds.empty())
     start_connector(child, fds[0].get());
+  if (message.kind == Message::Kind::wants_certificate ||
+      message.kind == Message::Kind::challenged) {
+    if (const auto answer = on_certificate_message(message)) child.send(*answer);
+  }
   after_message_();
 }
 

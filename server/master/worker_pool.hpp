@@ -33,6 +33,7 @@ class WorkerPool : Pinned {
   bool is_reopening() const;
 
   void send_credentials(ipc::Credentials changed);
+  void send_to_all(const ipc::Message& message);
 
   // Each of these makes /readyz fail in all workers, those still to come too.
   void announce_stop();
@@ -46,6 +47,8 @@ class WorkerPool : Pinned {
   std::function<std::string()> describe_health;
   /// Calls Child::start_connector() with the generation that is current.
   std::function<void(Child&, int channel)> start_connector;
+  /// Gets what a worker says about certificates, and may give an answer for it.
+  std::function<std::optional<ipc::Message>(const ipc::Message&)> on_certificate_message;
 
   /// The figures of the master, and of the workers that are gone.
   Metrics& metrics() { return metrics_; }

@@ -104,10 +104,16 @@ bool Connection::wants_input() const {
 bool Connection::is_handshaking() const {
   if (session_ || client_.endpoint->purpose != config::Purpose::https) return false;
   const tls::Stream* tls = transport_->tls();
-  return (tls == nullptr || !tls->is_established()) && wants_input();
+  return (tls == nullptr || !tls->is_established()) && (wants_input() || can_resume_handshake());
+}
+
+bool Connection::can_resume_handshake() const {
+  return !session_ && timeouts_.phase() == Phase::parked && transport_->tls() != nullptr &&
+         transport_->tls()->can_resume();
 }
 
 void Connection::receive() {
+  if (can_resume_handshake()) return deliver({});
   if (!wants_input() || can_be_handed_over()) return;
   const std::string_view received = socket_.receive(worker_.transports.read_buffer());
   if (received.empty() || timeouts_.phase() == Phase::lingering) return;
@@ -130,6 +136,7 @@ void Connection::read_preface(std::string_view received) {
   }
   if (result.next == Next::tls) {
     transport_ = worker_.transports.open_tls(socket_, endpoint);
+    transport_->tls()->introduce(*this, client_.address);
   } else if (result.next == Next::http2) {
     open_session("h2");
   } else if (is_tls_port) {
@@ -146,6 +153,12 @@ void Connection::deliver(std::string_view received) {
   if (!error.empty()) {
     report_close(Closed::connection, CloseReason::tls_error, error);
     return release_session();  // Nothing more can be encrypted.
+  }
+  if (const tls::Stream* tls = transport_->tls(); tls != nullptr && !client_.tls) {
+    // The wait for a certificate is not the client's doing, so header_timeout starts anew after it.
+    if (tls->is_paused() || timeouts_.phase() == Phase::parked) {
+      enter(tls->is_paused() ? Phase::parked : Phase::reading, false);
+    }
   }
   if (bytes.empty()) return;
   if (const tls::Stream* tls = transport_->tls(); tls != nullptr && !client_.tls) {

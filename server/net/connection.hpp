@@ -79,6 +79,7 @@ class Connection final : Pinned, Waker, protocol::Handler {
   bool sends_in_place() const override { return transport_->sends_in_place(); }
 
   bool wants_input() const;
+  bool can_resume_handshake() const;
   void read_preface(std::string_view received);
   void deliver(std::string_view received);
   void open_session(std::string_view protocol);

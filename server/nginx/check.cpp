@@ -205,7 +205,10 @@ class TrialServer final : http::Backend {
   }
   const config::Users& users(const config::SecretFile&) override { return nobody_; }
   http::Login log_in(const config::Users&, std::string_view, Wait&) override { return {}; }
-  std::string key_authorization(std::string_view, std::string_view) override { return {}; }
+  std::string key_authorization(std::string_view, std::string_view,
+                                http::RequestContext&) override {
+    return {};
+  }
   http::ClientCheck check_client(const http::RequestContext&) override { return {}; }
   bool certificate_covers(const http::Site&, std::string_view) override { return true; }
   Duration charge(std::uint64_t, const config::Rate&, const IpAddress&) override { return {}; }

@@ -136,6 +136,14 @@ Certificate::Parsed Certificate::parse(const ipc::Credential& pair) {
   return {faults.empty() ? made : nullptr, faults};
 }
 
+Certificate Certificate::leaf_of(const std::string& text) {
+  Certificate made;
+  X509* leaf = PEM_read_bio_X509_AUX(open_pem(text).get(), nullptr, no_password, nullptr);
+  ERR_clear_error();
+  made.chain_.emplace_back(leaf != nullptr ? leaf : X509_new());
+  return made;
+}
+
 bool Certificate::install(SSL* connection) const {
   if (SSL_use_cert_and_key(connection, chain_.front().get(), key_.get(), nullptr, 1) != 1) {
     return false;

@@ -47,6 +47,8 @@ class Certificate {
   };
 
   static Parsed parse(const ipc::Credential& pair);
+  /// Only the first certificate, for its names and dates. It has none if `text` is malformed.
+  static Certificate leaf_of(const std::string& text);
 
   /// Makes `connection` present this certificate.
   bool install(SSL* connection) const;

@@ -76,6 +76,7 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
   // An idle connection would otherwise hold 34 KiB of buffers.
   SSL_CTX_set_mode(native, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
   SSL_CTX_set_alpn_select_cb(native, choose_protocol, nullptr);
+  SSL_CTX_set_client_hello_cb(native, Stream::read_hello, nullptr);
   SSL_CTX_set_cert_cb(native, Stream::choose_certificate, nullptr);
   // A server acknowledges the name only if it has this callback, and only then keeps it in tickets.
   SSL_CTX_set_tlsext_servername_callback(

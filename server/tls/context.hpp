@@ -5,17 +5,29 @@
 
 #include "config/config.hpp"
 #include "core/pinned.hpp"
+#include "core/wait.hpp"
 #include "server/tls/client_certificate.hpp"
 #include "server/tls/ticket_keys.hpp"
 
 namespace baton::tls {
 
+/// A handshake that needs its certificate.
+struct Hello {
+  std::string_view name;  // From SNI, or empty.
+  bool offers_alpn = false;
+  IpAddress client;
+  Waker* waker = nullptr;
+  Wait wait;  // While this is parked, so is the handshake.
+  std::string_view refusal = "the site has no certificate yet";
+};
+
 /// The TLS settings of a process. They do not depend on the config, so connections outlast reloads.
 class Context : Pinned {
  public:
-  /// Each gives what is now in force for a site's files, or null if nothing usable is.
+  /// Each gives what is now in force for a site's files, or null if nothing usable is. The first
+  /// may also park the handshake, and is then asked again.
   struct Credentials {
-    std::function<const Certificate*(const config::Tls&)> certificate;
+    std::function<const Certificate*(const config::Site&, Hello&)> certificate;
     std::function<std::shared_ptr<const Authorities>(const config::SecretFile&)> authorities;
   };
 

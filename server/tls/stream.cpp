@@ -10,11 +10,11 @@ namespace baton::tls {
 namespace {
 
 /// Clears OpenSSL's errors, or the next connection would be blamed for them.
-std::string_view take_reason() {
+std::string_view take_reason(std::string_view refusal) {
   const bool lacks_certificate = ERR_GET_REASON(ERR_peek_error()) == SSL_R_CERT_CB_ERROR;
-  const char* reason = lacks_certificate ? "the site has no certificate yet"
-                                         : ERR_reason_error_string(ERR_peek_error());
+  const char* reason = ERR_reason_error_string(ERR_peek_error());
   ERR_clear_error();
+  if (lacks_certificate) return refusal;
   return reason != nullptr ? reason : "unknown error";
 }
 
@@ -80,17 +80,40 @@ const http::Site& Stream::site_named(const char* name) const {
   return site != nullptr ? *site : hosts_->first();
 }
 
-int Stream::choose_certificate(SSL* connection, void* /*data*/) try {
+void Stream::introduce(Waker& waker, const IpAddress& client) {
+  opening_->hello.waker = &waker;
+  opening_->hello.client = client;
+}
+
+int Stream::read_hello(SSL* connection, int* /*alert*/, void* /*data*/) {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
+  if (!stream.opening_) return SSL_CLIENT_HELLO_SUCCESS;
+  const unsigned char* bytes = nullptr;
+  std::size_t size = 0;
+  stream.opening_->hello.offers_alpn =
+      SSL_client_hello_get0_ext(connection, TLSEXT_TYPE_application_layer_protocol_negotiation,
+                                &bytes, &size) == 1;
+  return SSL_CLIENT_HELLO_SUCCESS;
+}
+
+int Stream::choose_certificate(SSL* connection, void* /*data*/) try {
+  constexpr int later = -1;
+  const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
+  if (!stream.opening_) return 0;
   const Context::Credentials& credentials = stream.context_.credentials();
   const config::Site& site = stream.site().config;
+  Hello& hello = stream.opening_->hello;
+  const char* name = SSL_get_servername(connection, TLSEXT_NAMETYPE_host_name);
+  hello.name = name != nullptr ? name : "";
+  if (hello.wait.waiting()) return later;
+  const Certificate* certificate = credentials.certificate(site, hello);
+  if (certificate == nullptr) return hello.wait.waiting() ? later : 0;
   if (const auto authorities =
           site.client_ca ? credentials.authorities(*site.client_ca) : nullptr) {
     authorities->request_from(connection);
   }
-  const Certificate* certificate = credentials.certificate(site.tls.value());
-  return certificate != nullptr && certificate->install(connection) ? 1 : 0;
-} catch (const std::bad_alloc&) {
+  return certificate->install(connection) ? 1 : 0;
+} catch (const std::exception&) {
   return 0;
 }
 
@@ -111,10 +134,12 @@ bool Stream::asked_for_certificate() const {
 
 Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
                                   std::string& wire) {
-  input_ = input;
+  bool resumes = opening_ && std::exchange(opening_->is_paused, false);
+  const std::string joined = resumes ? std::exchange(opening_->unread, {}).append(input) : "";
+  input_ = resumes ? joined : input;
   wire_ = &wire;
   Decrypted result;
-  while (!input_.empty() || SSL_pending(native_.get()) > 0) {
+  while (std::exchange(resumes, false) || !input_.empty() || SSL_pending(native_.get()) > 0) {
     std::size_t count = 0;
     const std::span<char> room = plain.subspan(result.size);
     if (SSL_read_ex(native_.get(), room.data(), room.size(), &count) == 1) {
@@ -122,17 +147,29 @@ Stream::Decrypted Stream::decrypt(std::string_view input, std::span<char> plain,
       continue;
     }
     const int error = SSL_get_error(native_.get(), 0);
+    if (error == SSL_ERROR_WANT_X509_LOOKUP) {
+      pause(result);
+      break;
+    }
     result.ended = error != SSL_ERROR_WANT_READ;
     failed_ = result.ended && error != SSL_ERROR_ZERO_RETURN;
-    if (failed_) result.error = take_reason();
+    if (failed_) result.error = take_reason(opening_ ? opening_->hello.refusal : "");
     break;
   }
   input_ = {};
   if (!is_established_ && (result.size > 0 || SSL_is_init_finished(native_.get()) == 1)) {
     is_established_ = true;
+    opening_.reset();
     clear_key_shares(native_.get());
   }
   return result;
+}
+
+void Stream::pause(Decrypted& result) {
+  result.ended = failed_ = input_.size() > max_record_size;
+  if (failed_) result.error = "too much has come before the certificate";
+  opening_->is_paused = !failed_;
+  opening_->unread = input_;
 }
 
 void Stream::encrypt(std::string_view plain, std::string& wire) {

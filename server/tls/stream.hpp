@@ -20,6 +20,12 @@ class Stream : Pinned {
   /// `context` must outlive this, and `hosts` must stay until others are given.
   Stream(Context& context, const http::HostTable& hosts);
   void use_hosts(const http::HostTable& hosts) { hosts_ = &hosts; }
+  /// Call this before any input. `waker` is woken when a paused handshake can go on.
+  void introduce(Waker& waker, const IpAddress& client);
+  /// Whether the handshake has stopped for want of its certificate.
+  bool is_paused() const { return opening_ && opening_->is_paused; }
+  /// If so, call decrypt(), with or without input.
+  bool can_resume() const { return is_paused() && !opening_->hello.wait.waiting(); }
 
   struct Decrypted {
     std::size_t size = 0;
@@ -48,6 +54,8 @@ class Stream : Pinned {
   /// What OpenSSL holds for an unfinished handshake or record.
   std::size_t memory_size() const;
 
+  /// For SSL_CTX_set_client_hello_cb.
+  static int read_hello(SSL* connection, int* alert, void* data);
   /// For SSL_CTX_set_cert_cb.
   static int choose_certificate(SSL* connection, void* data);
   /// For SSL_CTX_set_session_ticket_cb.
@@ -55,12 +63,21 @@ class Stream : Pinned {
                           std::size_t key_name_size, int status, void* data);
 
  private:
+  /// What only the handshake needs.
+  struct Opening {
+    Hello hello;
+    bool is_paused = false;
+    std::string unread;  // What came behind the ClientHello, such as early data.
+  };
+
+  void pause(Decrypted& result);
   const http::Site& site_named(const char* name) const;
   static const BIO_METHOD* bio_method();
 
   const Context& context_;
   const http::HostTable* hosts_;
   Owned<SSL> native_;
+  std::unique_ptr<Opening> opening_ = std::make_unique<Opening>();
   bool is_established_ = false;
   bool failed_ = false;
   // During a call.

@@ -12,6 +12,7 @@ CompiledConfig::CompiledConfig(ipc::Configuration configuration)
       acme_thumbprint(std::move(configuration.acme_thumbprint)) {
   for (const config::Site& site : config.sites) {
     if (!site.uses_acme()) continue;
+    if (site.has_tenant_certificates()) tenant_sites.push_back(&site);
     for (const config::Host& host : site.hosts) acme_hosts.insert(host.name);
   }
 }

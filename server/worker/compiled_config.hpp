@@ -20,6 +20,7 @@ struct CompiledConfig : Pinned {
   const ipc::MemoryPlan memory;
   const std::string acme_thumbprint;
   std::set<std::string, std::less<>> acme_hosts;
+  std::vector<const config::Site*> tenant_sites;  // Those whose folders get certificates.
   /// Keeps the credentials that the config names, after a later config has dropped them.
   std::vector<std::shared_ptr<const void>> credentials;
 };

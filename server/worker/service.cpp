@@ -1,5 +1,7 @@
 #include "server/worker/service.hpp"
 
+#include <algorithm>
+
 #include "core/resources.hpp"
 #include "server/access/client_address.hpp"
 
@@ -31,7 +33,10 @@ Service::Service(EventLoop& loop, Resources resources)
     : loop_(loop),
       resources_(std::move(resources)),
       tls_(resources_.ticket_keys.as<tls::TicketKeys>().front(),
-           {[this](const config::Tls& files) { return keyring_.certificate(files); },
+           {[this](const config::Site& site, tls::Hello& hello) {
+              return site.uses_acme() ? acme_.choose(site, hello)
+                                      : keyring_.certificate(site.tls.value());
+            },
             [this](const config::SecretFile& file) { return keyring_.authorities(file); }}),
       rates_(resources_.rates),
       watches_(loop, changes_),
@@ -54,6 +59,7 @@ void Service::use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory 
   site_stats_ = std::move(site_stats);
   memory_.set_limit(compiled->memory.buffers);
   cache_.set_capacity(compiled->memory.cache);
+  acme_.set_capacity(compiled->memory.cache / 4);
   access_log_.set_memory(compiled->memory.logs);
   changes_.take_share(config().workers.value_or(usable_cpu_count()));
   update_policy();
@@ -121,8 +127,16 @@ http::Response* Service::decide(http::Exchange& exchange, const Client& client) 
 
 /// The answer to an HTTP challenge follows from its token and our account (RFC 8555 §8.3), so no
 /// file is needed, and every replica that shares the account can give it.
-std::string Service::key_authorization(std::string_view host, std::string_view token) {
-  if (!compiled_->acme_hosts.contains(host)) return {};
+std::string Service::key_authorization(std::string_view host, std::string_view token,
+                                       http::RequestContext& context) {
+  const auto has_it = [&](const config::Site* site) {
+    return !context.wait.waiting() && acme_.is_tenant(*site, host, context.wait);
+  };
+  if (!compiled_->acme_hosts.contains(host) &&
+      std::ranges::none_of(compiled_->tenant_sites, has_it)) {
+    return {};
+  }
+  if (context.tls_site == nullptr) acme_.note_challenge(host);
   return fmt::format("{}.{}", token, compiled_->acme_thumbprint);
 }
 

@@ -17,6 +17,7 @@
 #include "server/observe/status_pages.hpp"
 #include "server/proxy/forwarder.hpp"
 #include "server/tls/context.hpp"
+#include "server/worker/acme_certificates.hpp"
 #include "server/worker/compiled_config.hpp"
 #include "server/worker/keyring.hpp"
 
@@ -57,6 +58,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   }
 
   tls::Context& tls() { return tls_; }
+  AcmeCertificates& acme() { return acme_; }
   observe::AccessLog& access_log() { return access_log_; }
   const files::ChangeQueue& changes() const { return changes_; }
   const MemoryBudget& memory() const { return memory_; }
@@ -91,10 +93,13 @@ class Service final : Pinned, public net::Application, http::Backend {
                      Wait& wait) override {
     return passwords_.log_in(users, authorization, wait);
   }
-  std::string key_authorization(std::string_view host, std::string_view token) override;
+  std::string key_authorization(std::string_view host, std::string_view token,
+                                http::RequestContext& context) override;
   http::ClientCheck check_client(const http::RequestContext& context) override;
   bool certificate_covers(const http::Site& site, std::string_view host) override {
-    const tls::Certificate* certificate = keyring_.certificate(site.config.tls.value());
+    const tls::Certificate* certificate = site.config.uses_acme()
+                                              ? acme_.of_hosts(site.config, host)
+                                              : keyring_.certificate(site.config.tls.value());
     return certificate != nullptr && certificate->covers(host);
   }
   Duration charge(std::uint64_t rule_id, const config::Rate& rate,
@@ -121,6 +126,7 @@ class Service final : Pinned, public net::Application, http::Backend {
   files::BodyReader body_reader_;
   files::FileCache cache_;
   files::Store files_;
+  AcmeCertificates acme_{loop_, keyring_, files_, resources_.master};
   files::Encoder encoder_;
   files::Lister lister_;
   files::RuleStore rules_;

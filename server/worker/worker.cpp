@@ -175,6 +175,7 @@ void Worker::read_messages() {
   while (auto received = messages_.receive(channel_.get())) handle(std::move(*received));
   if (!messages_.is_closed()) return;
   channel_watch_.reset();
+  service_.acme().stop_waiting();
   if (master_restarts_) {
     log::info("the restart is done; finishing the responses under way");
     return retire({}, {});
@@ -193,6 +194,8 @@ void Worker::handle(Received received) {
       Record(message.text).list("credential", changed);
       return service_.update_credentials(changed);
     }
+    case Kind::certificate:
+      return service_.acme().update(Record::read<ipc::CertificateNews>(message.text));
     case Kind::prepare:
       return reloader_.prepare(std::move(received));
     case Kind::switch_over:
@@ -229,6 +232,7 @@ void Worker::retire(const ipc::Message& message, std::vector<UniqueFd> inboxes) 
 
 void Worker::stop() {
   service_.set_why_unready("stopping");
+  service_.acme().stop_waiting();
   connections_.wind_down();
   start_draining(false);
 }

@@ -2,13 +2,11 @@
 
 import contextlib
 import json
-import os
 import shutil
 import signal
 import ssl
 import stat
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -17,11 +15,11 @@ from harness import tls
 from harness.certificates import Pair, issue
 from harness.config import merge
 from harness.load import h2load
-from harness.pebble import Pebble
+from harness.pebble import Pebble, http_server, only_programs
 from harness.status import metrics, status_listener
 from harness.system import free_port, needs, needs_root, refuses, unshare, wait_for, write
 
-pytestmark = [needs("pebble"), needs("lego"), pytest.mark.slow]
+pytestmark = [needs("pebble"), needs("lego"), needs("uacme"), pytest.mark.slow]
 
 SAMPLE = Path(__file__).parent / "samples" / "acme-0.2.0"
 ORDER = "Added order"
@@ -36,8 +34,9 @@ def serve(baton, pebble, *hosts, acme=None, site=None, **settings):
     port = free_port()
     common = {"listen": [f"127.0.0.1:{pebble.http_port}"], "listen_tls": [f"127.0.0.1:{port}"],
               "certificate": "acme", "redirect_to_https": True, **(site or {})}
+    sites = [{**common, "hosts": names.split()} for names in hosts] or [common]
     server = baton.serve(acme={**pebble.settings, **(acme or {})}, status=status_listener(),
-                         site=[{**common, "hosts": names.split()} for names in hosts], **settings)
+                         site=sites, **settings)
     server.port, server.tls_port = pebble.http_port, port
     return server
 
@@ -58,6 +57,7 @@ def test_a_new_site_gets_a_certificate_past_its_guards_and_keeps_it(baton, pebbl
     with pebble.running():
         server = serve(baton, pebble, "a.test www.a.test", site={"allow": ["192.0.2.1"]})
         first = wait_for(lambda: presented(server, "www.a.test", pebble.root()), "a certificate")
+        assert presented(server, "a.test", pebble.root()) not in (None, first)
         assert server.status().fields["certificate a.test"].startswith("valid, expires on")
         assert metrics(server)['baton_acme_failures{site="a.test",state="valid",error=""}'] == 0
         assert metrics(server)['baton_reloads_total{result="ok"}'] == 0
@@ -65,8 +65,8 @@ def test_a_new_site_gets_a_certificate_past_its_guards_and_keeps_it(baton, pebbl
         server.upgrade()
         server.quit()
         server = serve(baton, pebble, "a.test www.a.test")
-        assert presented(server, "a.test") == first
-        assert pebble.count(ORDER) == 1
+        assert presented(server, "www.a.test") == first
+        assert pebble.count(ORDER) == 2
 
         server.reload(site=[{**server.settings["site"][0], "hosts": ["a.test", "new.a.test"]}])
         wait_for(lambda: presented(server, "new.a.test", pebble.root()), "the new name")
@@ -80,9 +80,10 @@ def test_hosts_may_change_during_an_order_and_change_places_after_it(baton, pebb
         server = serve(baton, pebble, "a.test")
         wait_for(lambda: pebble.count(ORDER), "the order")
         server.reload(site=[{**server.settings["site"][0], "hosts": ["a.test", "b.test"]}])
-        both = wait_for(lambda: presented(server, "b.test", pebble.root()), "the new name", 30)
+        second = wait_for(lambda: presented(server, "b.test", pebble.root()), "the new name", 30)
         server.reload(site=[{**server.settings["site"][0], "hosts": ["b.test", "a.test"]}])
-        assert wait_for(lambda: presented(server, "a.test"), "a certificate") == both
+        assert presented(server, "a.test", pebble.root())
+        assert presented(server, "b.test") == second == presented(server, None)
         assert pebble.count(ORDER) == 2
 
 
@@ -101,8 +102,7 @@ def test_it_renews_under_load(baton, pebble):
 
 def test_with_the_ca_down_it_serves_what_it_has_stored_and_recovers(baton, pebble):
     """The storage is as release 0.2.0 wrote it, with keys that the test adds."""
-    folder = pebble.settings["storage"] / pebble.settings["directory"][8:].translate(
-        str.maketrans(":/", "__"))
+    folder = pebble.stored("")
     shutil.copytree(SAMPLE, folder)
     account = write(folder / "account.key", issue("account").traditional_key).read_text()
     due = issue("a.test", years=(2020, 2027))
@@ -118,6 +118,18 @@ def test_with_the_ca_down_it_serves_what_it_has_stored_and_recovers(baton, pebbl
             wait_for(lambda: presented(server, name, pebble.root()), f"one for {name}", 60)
         assert pebble.count(ORDER) == 2
     assert (folder / "account.key").read_text() == account
+
+
+def test_a_certificate_that_0_2_0_ordered_for_a_whole_site_serves_each_name(baton, pebble):
+    shutil.copytree(SAMPLE, pebble.stored(""))
+    shared = issue("a.test", "www.a.test", "*.b.test")
+    write(pebble.stored("certificates/a.test.pem"), shared.certificate + shared.key)
+    server = serve(baton, pebble, "a.test www.a.test *.b.test", acme={"dns": "httpreq"})
+    for step in (server.upgrade, pebble.stored("certificates/a.test.pem").unlink, server.quit):
+        assert {presented(server, name) for name in ("a.test", "www.a.test", "x.b.test")} == {
+            shared.der}
+        step()
+    assert "ordering" not in server.stderr()
 
 
 @pytest.mark.at_scale
@@ -150,22 +162,17 @@ def test_an_order_outlives_its_master(baton, pebble, number):
 
 
 @contextlib.contextmanager
-def dns_provider(pebble):
-    """For lego's `httpreq` provider."""
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            record = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if self.path == "/present":
-                pebble.set_dns("set-txt", host=record["fqdn"], value=record["value"])
-            self.send_response(200)
-            self.end_headers()
+def dns_provider(pebble, delay=0):
+    """Yields the URL for lego's `httpreq` provider. Each record appears `delay` seconds late."""
+    def answer(request, body):
+        record = json.loads(body)
+        if request.path == "/present":
+            threading.Timer(delay, pebble.set_dns, ["set-txt"],
+                            {"host": record["fqdn"], "value": record["value"]}).start()
+        return 200, {}, b""
 
-    with HTTPServer(("127.0.0.1", 0), Handler) as provider:
-        threading.Thread(target=provider.serve_forever, args=[0.05]).start()
-        try:
-            yield f"http://127.0.0.1:{provider.server_port}"
-        finally:
-            provider.shutdown()
+    with http_server(answer) as port:
+        yield f"http://127.0.0.1:{port}"
 
 
 def test_a_wildcard_through_dns_from_a_ca_that_binds_accounts(baton, pebble, folder):
@@ -181,17 +188,11 @@ def test_a_wildcard_through_dns_from_a_ca_that_binds_accounts(baton, pebble, fol
 
 
 @needs_root
-def test_lego_runs_as_a_user_of_its_own_and_a_full_disk_orders_nothing(baton, pebble, folder):
-    fake = write(Path(os.environ.get("TMPDIR", "/tmp")) / f"baton-lego-{os.getpid()}" / "lego",
-                 "#!/bin/sh\necho uid $(id -u), secret $SECRET.; exit 1\n")
-    fake.chmod(0o755)
-    launch = {"env": {"PATH": f"{fake.parent}:{os.environ['PATH']}", "SECRET": "x"}}
-    try:
-        server = serve(baton, pebble, "a.test", launch=launch)
+def test_the_client_runs_as_a_user_of_its_own_and_a_full_disk_orders_nothing(baton, pebble, folder):
+    with only_programs("id", lego="echo uid $(id -u), secret $SECRET.; exit 1") as variables:
+        server = serve(baton, pebble, "a.test", launch={"env": {**variables, "SECRET": "x"}})
         server.wait_for_error("uid 65533, secret .")
         server.quit()
-    finally:
-        shutil.rmtree(fake.parent)
     storage = pebble.settings["storage"]
     server = serve(baton, pebble, "a.test", launch={"prefix": unshare(
         "--mount", setup=f"mount -t tmpfs -o size=64k none {storage}")})

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 from harness.certificates import openssl
-from harness.pebble import Pebble
+from harness.pebble import Pebble, only_programs
 from harness.system import SANITIZED, children, needs, needs_root, wait_for, write
 from test_acme import presented, serve, stored
 
-pytestmark = [needs("pebble"), needs("lego"), pytest.mark.slow]
+pytestmark = [needs("pebble"), needs("lego"), needs("uacme"), pytest.mark.slow]
 
 EAB_KEY = "-_-_c2VjcmV0LWJpbmRpbmctc2VjcmV0LWJpbmRpbmctMQ"
 DNS_SECRET = "the-secret-of-the-dns-provider"
@@ -71,19 +71,22 @@ def test_no_worker_holds_a_secret_of_the_account(baton, pebble, acme):
     assert found == [{"the config"}] * 2
 
 
-def test_the_binding_key_is_on_no_command_line(baton, pebble, acme):
+@pytest.mark.parametrize("client", [pytest.param("uacme", marks=needs_root), "lego"])
+def test_the_binding_key_is_on_no_command_line(baton, pebble, acme, client):
     def command_lines(pid):
         with contextlib.suppress(OSError):
             yield Path(f"/proc/{pid}/cmdline").read_text()
             for child in children(pid):
                 yield from command_lines(child)
 
-    def has_certificate():
-        seen.update(command_lines(server.pid))
-        return presented(server, "a.test", pebble.root())
+    def look(path, _):
+        if path == "/sign-me-up":
+            seen.update(command_lines(os.getpid()))
 
     seen = set()
-    with pebble.running(**BINDS_ACCOUNTS):
-        server = serve(baton, pebble, "a.test", acme=acme)
-        wait_for(has_certificate, "a certificate")
-    assert "--domains=a.test" in "".join(seen) and EAB_KEY not in "".join(seen)
+    with pebble.running(**BINDS_ACCOUNTS), pebble.behind(look) as directory, \
+            only_programs(client) as variables:
+        serve(baton, pebble, "a.test", acme={**acme, "directory": directory},
+              launch={"env": variables})
+        wait_for(lambda: pebble.count("Added order"), "the account")
+    assert f"{client}\0(hidden)" in "".join(seen) and EAB_KEY not in "".join(seen)

@@ -199,4 +199,4 @@ def test_tools_run_adds_no_flag_that_conflicts_with_the_users(baton, folder, arg
 def test_bash_completes_verbs():
     script = (f"source '{PACKAGING}/baton.bash'; COMP_WORDS=(baton -s re); COMP_CWORD=2; _baton;"
               'echo "${COMPREPLY[*]}"')
-    assert subprocess.check_output(["bash", "-c", script], text=True) == "reload reopen\n"
+    assert subprocess.check_output(["bash", "-c", script], text=True) == "reload reopen renew\n"

@@ -12,12 +12,16 @@ from pathlib import Path
 import brotli
 import pytest
 
+from harness import tls
 from harness.backends import reply
 from harness.browser import chromium, report
+from harness.certificates import Pair
 from harness.codings import get_encoded
+from harness.config import to_toml
 from harness.passwords import entry, login
+from harness.pebble import Pebble
 from harness.status import status_listener, status_page
-from harness.system import needs, relink, wait_for, write
+from harness.system import free_port, needs, relink, wait_for, write
 
 TEXT = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
 RECIPES = dict(re.findall(r"^## (.+?)\n.*?```toml\n(.*?)```", TEXT, re.MULTILINE | re.DOTALL))
@@ -183,15 +187,21 @@ def test_cors(cook, root):
     assert allowed not in other and "Origin" in other["vary"]
 
 
-@one_protocol
-def test_a_folder_for_each_tenant(cook, folder):
-    write(folder / "sites" / "ann.pages.example" / "_redirects", "/ /ann")
-    client = cook("A folder for each tenant")
-    bob = {"Host": "bob.pages.example"}
-    assert client.get("/", {"Host": "ann.pages.example"}).headers["location"] == "/ann"
-    assert [client.get("/", bob).status for _ in range(3)] == [404] * 3
-    write(folder / "sites" / "bob.pages.example" / "index.html", "bob")
-    assert client.get("/", bob).body == b"bob"
+@needs("pebble")
+@needs("lego")
+@pytest.mark.slow
+def test_a_folder_for_each_tenant(baton, folder):
+    pebble, port = Pebble(folder / "ca"), free_port()
+    config = RECIPES["A folder for each tenant"].replace(":443", f"127.0.0.1:{port}")
+    config = config.replace('":80"', f'"127.0.0.1:{pebble.http_port}"')
+    config = re.sub("email = .*\n", to_toml(pebble.settings), config)
+    (folder / "sites").mkdir()
+    with pebble.running():
+        server = baton.serve(f'user = "{baton.user}"\nworkers = 1\n{config}')
+        server.tls_port = port
+        write(folder / "sites" / "ann.example" / "_redirects", "/ /ann")
+        ann = server.connect_tls("ann.example", tls=tls.context(trust=Pair(pebble.root(), None)))
+    assert ann.get("/", {"Host": "ann.example"}).headers["location"] == "/ann"
 
 
 def test_download_mirror(cook, folder):

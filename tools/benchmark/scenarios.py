@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
-from . import (cold_heads, deploys, downloads, fairness, files, hostile, http2, http2_reloads,
-               many_sites, processes, restart, slow_disk, tenants)
+from . import (automatic, cold_heads, deploys, downloads, fairness, files, hostile, http2,
+               http2_reloads, many_sites, processes, restart, slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
 from .load import send_load
@@ -163,6 +163,8 @@ SCENARIOS = (
     Scenario(fairness.AMONG_SMALL, fairness.measure_among_small),
     *(Scenario(row, many_sites.measure) for row in many_sites.ROWS),
     *(Scenario(row, tenants.measure) for row in tenants.ROWS),
+    Scenario(automatic.NEW, automatic.measure_new),
+    Scenario(automatic.STORED, automatic.measure_stored),
     Scenario(slow_disk.ROW, slow_disk.measure),
     Scenario(hostile.ROW, hostile.measure),
 )

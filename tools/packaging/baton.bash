@@ -5,7 +5,7 @@ _baton() {
   local word=${COMP_WORDS[COMP_CWORD]} choices
   case ${COMP_WORDS[COMP_CWORD - 1]} in
     -c | --cert | --key | --import-nginx | --deploy | --rollback | --releases) choices=(-f) ;;
-    -s) choices=(-W "reload reopen upgrade quit stop status") ;;
+    -s) choices=(-W "reload reopen renew upgrade quit stop status") ;;
     --user) choices=(-u) ;;
     --symlinks) choices=(-W "inside any") ;;
     --explain | -H | --listen | --workers | -p | --port | --auth | --domain | --email) return ;;

@@ -1,239 +1,351 @@
 #include "server/master/acme/manager.hpp"
 
 #include <algorithm>
+#include <limits>
 
+#include "config/acme.hpp"
 #include "core/log.hpp"
 #include "server/http/date.hpp"
-#include "server/master/acme/schedule.hpp"
 
 namespace baton::master::acme {
 namespace {
 
-// Each takes some 30 MiB. Enough that a few names that hang leave room for the others.
+using Stage = ipc::CertificateNews::Stage;
+
+// Each takes up to 30 MiB. Enough that a few names that hang leave room for the others.
 constexpr std::size_t max_orders_at_once = 8;
-constexpr Duration order_poll_interval = 200ms;
+constexpr Duration order_poll_interval = 50ms;
 // Certificates go by the wall clock, which can jump, so no timer is set further ahead.
 constexpr std::time_t max_sleep_seconds = 60;
+constexpr std::time_t never = std::numeric_limits<std::time_t>::max();
+// Let's Encrypt's longest limit is for a week.
+constexpr std::time_t max_retry_after_seconds = 8L * 24 * 60 * 60;
+// The allowance is stored like the attempts of a name that no host can have.
+constexpr const char* allowance_name = "_account";
 
 std::time_t now() {
   return std::time(nullptr);
 }
 
-std::string name_of(const config::Tls& files) {
-  const std::string& path = files.certificate.path;
-  const std::size_t start = path.rfind('/') + 1;
-  return path.substr(start, path.rfind('.') - start);
-}
-
-std::string joined(std::vector<std::string> hosts) {
-  std::sort(hosts.begin(), hosts.end());
-  std::string text;
-  for (const std::string& host : hosts) text += (text.empty() ? "" : " ") + host;
-  return text;
+/// A name and its wildcard have their DNS challenges in one record, so they take turns.
+std::string twin_of(const std::string& host) {
+  return host.starts_with('*') ? host.substr(2) : "*." + host;
 }
 
 }  // namespace
 
-Manager::Manager(EventLoop& loop, Credentials& credentials,
-                 std::function<void(const std::string&)> on_stored)
-    : credentials_(credentials),
-      on_stored_(std::move(on_stored)),
-      timer_(loop.timers(), [this] { tick(); }) {}
+Manager::Manager(EventLoop& loop, DiskGuard& disk, Credentials& credentials, Listener listener)
+    : disk_(disk),
+      credentials_(credentials),
+      listener_(std::move(listener)),
+      schedule_timer_(loop.timers(), [this] { schedule(); }),
+      order_timer_(loop.timers(), [this] { watch_orders(); }),
+      survey_timer_(loop.timers(), [this] { survey_tenants(); }) {}
 
 void Manager::use(const config::Config& config, std::optional<Storage> storage,
                   std::optional<User> user) {
-  std::map<std::string, Certificate> before = std::exchange(certificates_, {});
-  const bool is_same_ca = config.acme && config.acme->folder == settings_.folder;
+  const bool is_same_ca = storage && config.acme.value().folder == settings_.folder;
+  std::map<std::string, Name> before = std::exchange(names_, {});
+  std::map<std::string, Running> was_running = std::exchange(running_, {});
+  stop();
   account_is_known_ = account_is_known_ && is_same_ca;
   settings_ = config.acme.value_or(config::Acme());
   storage_ = std::move(storage);
   user_ = std::move(user);
   for (const config::Site& site : config.sites) {
-    if (!site.uses_acme()) continue;
-    Certificate& certificate = certificates_[name_of(site.tls.value())];
-    certificate.files = site.tls.value();
-    for (const config::Host& host : site.hosts) {
-      std::vector<std::string>& hosts = certificate.hosts;
-      if (std::count(hosts.begin(), hosts.end(), host.name) == 0) hosts.push_back(host.name);
+    if (site.has_tenant_certificates()) tenant_roots_.push_back(site.tenant_root());
+    for (std::size_t i = 0; i < site.acme_pairs.size(); ++i) {
+      const std::string& host = site.hosts[i].name;
+      names_[host] = {site.acme_pairs[i], storage_.value().read_attempts(host)};
     }
   }
-  for (auto& [name, certificate] : certificates_) {
-    certificate.attempts = storage_.value().read_attempts(name);
-    // Failures for other names say nothing about these.
-    if (certificate.attempts.hosts != joined(certificate.hosts)) certificate.attempts = {};
-    const Order found(storage_.value().order_folder(name));
-    if (found.exists()) certificate.order = found;
-    if (is_same_ca && before.contains(name) && before[name].order) {
-      certificate.order = std::exchange(before[name].order, std::nullopt);
+  for (auto& [host, name] : before) {
+    const bool stays_tenant = !name.files && is_same_ca && !tenant_roots_.empty();
+    if (stays_tenant) {
+      names_.try_emplace(host, std::move(name));
+    } else if (!name.files ||
+               (was_running.contains(host) && !(is_same_ca && names_.contains(host)))) {
+      listener_.tell_workers({host, Stage::gone});
     }
   }
-  for (const auto& [name, dropped] : before) {
-    if (!dropped.order) continue;
-    dropped.order->stop();
-    dropped.order->remove();
+  for (auto& [host, running] : was_running) {
+    if (is_same_ca && find_or_admit(host) != nullptr) {
+      running_.emplace(host, running);
+    } else {
+      running.order.stop();
+      running.order.remove();
+    }
   }
-  certificates_.empty() ? timer_.cancel() : timer_.start(0s);
+  if (storage_) take_up_storage();
+}
+
+/// Goes on where the last master left off.
+void Manager::take_up_storage() {
+  const Storage& storage = storage_.value();
+  allowance_.whole_at = storage.read_attempts(allowance_name).next;
+  for (const std::string& host : storage.ordered_hosts()) find_or_admit(host);
+  for (const auto& [host, name] : names_) {
+    const Order found(storage.order_folder(host));
+    if (running_.contains(host) || !found.exists()) continue;
+    listener_.tell_workers({host, running_.emplace(host, Running{found}).first->second.stage});
+  }
+  if (!tenant_roots_.empty()) survey_timer_.start(0s);
+  order_timer_.start(0s);
+  schedule_timer_.start(0s);
 }
 
 void Manager::stop() {
-  certificates_.clear();
-  timer_.cancel();
+  names_.clear();
+  running_.clear();
+  tenant_roots_.clear();
+  unsurveyed_.reset();
+  for (Timer* timer : {&schedule_timer_, &order_timer_, &survey_timer_}) timer->cancel();
 }
 
-std::time_t Manager::renewal_time_of(const Certificate& certificate) const {
-  const Credentials::Validity validity = credentials_.validity_of(certificate.files);
-  const auto is_covered = [&](const std::string& host) { return validity.hosts.contains(host); };
-  const bool covers_all =
-      std::all_of(certificate.hosts.begin(), certificate.hosts.end(), is_covered);
-  return covers_all ? renewal_time(validity.not_before, validity.not_after) : 0;
+Lifetime Manager::lifetime_of(const Name& name) const {
+  if (!name.files) return name.stored;
+  const Credentials::Validity& validity = credentials_.validity_of(*name.files);
+  return {validity.not_before, validity.not_after};
 }
 
-/// A certificate is stored under its site's first host. When another host is put first, the site
-/// keeps its certificate, where it would otherwise have none until an order is done.
-void Manager::inherit(const std::string& name, const Certificate& certificate) {
-  if (credentials_.validity_of(certificate.files).not_after != 0) return;
-  for (std::string former : certificate.hosts) {
-    std::replace(former.begin(), former.end(), '*', '_');
-    if (former == name) continue;
-    try {
-      const std::string chain_and_key = storage_.value().read_certificate(former);
-      if (!credentials_.why_unusable(chain_and_key).empty()) continue;
-      storage_.value().write_certificate(name, chain_and_key);
-    } catch (const std::runtime_error&) {
-      continue;
-    }
-    return on_stored_(certificate.files.certificate.path);
+/// A tenant without a certificate is ordered only for a visitor, since its name may never lead
+/// here. So strangers can start those orders, and they keep to the allowance at any CA.
+std::time_t Manager::due_time(const Name& name) const {
+  const Lifetime lifetime = lifetime_of(name);
+  const std::time_t due = std::max(renewal_time(lifetime), name.attempts.next);
+  if (lifetime.not_after > now()) return due;
+  if (!name.files && !name.is_awaited) return never;
+  const bool is_limited = !name.files || settings_.directory == config::lets_encrypt;
+  return is_limited ? std::max(due, allowance_.next_free()) : due;
+}
+
+std::optional<ipc::CertificateNews> Manager::ask(const std::string& host) {
+  Name* name = find_or_admit(host);
+  if (name == nullptr) return {{host, Stage::settled}};
+  std::string stored = read_for_workers(host, *name);
+  if (lifetime_of(*name).not_after > now()) return {{host, Stage::settled, std::move(stored)}};
+  if (running_.contains(host)) return {{host, running_.at(host).stage}};
+  if (name->attempts.next > now()) return {{host, Stage::settled}};
+  if (!std::exchange(name->is_awaited, true)) schedule_timer_.start(0s);
+  if (due_time(*name) > now()) return {{host, Stage::settled}};
+  return std::nullopt;
+}
+
+void Manager::note_challenge(const std::string& host) {
+  const auto found = running_.find(host);
+  if (found == running_.end() || found->second.stage == Stage::validating) return;
+  listener_.tell_workers({host, found->second.stage = Stage::validating});
+}
+
+std::size_t Manager::retry_failed() {
+  std::size_t count = 0;
+  for (auto& [host, name] : names_) {
+    if (name.attempts.error.empty()) continue;
+    name.attempts.next = 0;
+    name.is_awaited = true;
+    ++count;
   }
+  if (count > 0) schedule_timer_.start(0s);
+  return count;
 }
 
-void Manager::tick() {
-  for (auto& [name, certificate] : certificates_) {
-    inherit(name, certificate);
-    watch(name, certificate);
-  }
-  place_due_orders();
-  Duration sleep = std::chrono::seconds(max_sleep_seconds);
-  for (const auto& [name, certificate] : certificates_) {
-    const std::time_t due = std::max(renewal_time_of(certificate), certificate.attempts.next);
-    const std::chrono::seconds until_due(
-        std::clamp<std::time_t>(due - now(), 1, max_sleep_seconds));
-    sleep = std::min<Duration>(sleep, certificate.order ? order_poll_interval : until_due);
-  }
-  timer_.start(sleep);
-}
-
-void Manager::watch(const std::string& name, Certificate& certificate) {
-  if (!certificate.order) return;
-  account_is_known_ = account_is_known_ || certificate.order->has_account();
-  if (!certificate.order->is_running()) conclude(name, certificate);
-}
-
-void Manager::conclude(const std::string& name, Certificate& certificate) {
-  const Order& order = certificate.order.value();
-  auto [chain_and_key, error, was_interrupted] = order.outcome();
-  if (error.empty()) error = credentials_.why_unusable(chain_and_key);
-  if (error.empty()) {
-    try {
-      storage_.value().write_certificate(name, chain_and_key);
-    } catch (const std::runtime_error& cause) {
-      // The order stays, with its certificate, until that can be stored.
-      if (std::exchange(certificate.attempts.error, cause.what()) == cause.what()) return;
-      return log::error("the new certificate for {} has to wait: {}", name, cause.what());
-    }
-    on_stored_(certificate.files.certificate.path);
-    // Ordering again at once would only get the same, and use up the CA's limits.
-    if (renewal_time_of(certificate) <= now()) {
-      error = "the new certificate lacks a name or is already due; check this machine's clock";
+/// Those that a handshake waits for go first, and then those that have failed least. Until the CA
+/// has accepted the account there is one order at a time, so that the account is made once.
+void Manager::schedule() {
+  std::time_t wake = now() + max_sleep_seconds;
+  std::multimap<std::pair<bool, std::uint64_t>, std::string> due;
+  for (const auto& [host, name] : names_) {
+    const std::time_t time = running_.contains(host) ? never : due_time(name);
+    if (time <= now()) {
+      due.emplace(std::pair(!name.is_awaited, name.attempts.failures), host);
+    } else {
+      wake = std::min(wake, time);
     }
   }
-  // One that was cut off, as by a restart of the machine, has failed no validation.
-  const bool placed_order = order.has_account() && !was_interrupted;
-  order.remove();
-  certificate.order.reset();
-  // If `hosts` has changed since the order began, its end is no reason for the new names to wait.
-  if (!error.empty() && certificate.attempts.hosts != joined(certificate.hosts)) return;
-  if (!error.empty()) return record_failure(name, certificate, std::move(error), placed_order);
-  certificate.attempts = {joined(certificate.hosts)};
-  remember(name, certificate.attempts);
-  log::info("got a certificate for {}, to be renewed on {}", certificate.attempts.hosts,
-            http::format_date(renewal_time_of(certificate)));
-}
-
-/// Those that have failed least go first. Until the CA has accepted the account there is one order
-/// at a time, so that the account is made once.
-void Manager::place_due_orders() {
-  std::size_t running = 0;
-  std::multimap<std::uint64_t, const std::string*> due;
-  for (const auto& [name, certificate] : certificates_) {
-    if (certificate.order) {
-      ++running;
-    } else if (std::max(renewal_time_of(certificate), certificate.attempts.next) <= now()) {
-      due.emplace(certificate.attempts.failures, &name);
-    }
-  }
-  for (const auto& [failures, name] : due) {
-    if (running++ >= (account_is_known_ ? max_orders_at_once : 1)) return;
-    place(*name, certificates_.at(*name));
+  schedule_timer_.start(std::chrono::seconds(std::max<std::time_t>(wake - now(), 1)));
+  for (const auto& [rank, host] : due) {
+    if (running_.size() >= (account_is_known_ ? max_orders_at_once : 1)) return;
+    // The orders before it may have used up the allowance.
+    if (running_.contains(twin_of(host)) || due_time(names_.at(host)) > now()) continue;
+    if (!forget_if_gone(host)) place(host);
   }
 }
 
-void Manager::place(const std::string& name, Certificate& certificate) {
+bool Manager::has_choice_of_challenge(const std::string& host) const {
+  return !settings_.dns.empty() && !host.starts_with('*');
+}
+
+void Manager::place(const std::string& host) {
   const Storage& storage = storage_.value();
-  Order order(storage.order_folder(name));
+  Name& name = names_.at(host);
+  const bool by_dns = has_choice_of_challenge(host) ? name.attempts.by_dns : host.starts_with('*');
+  Order order(storage.order_folder(host));
+  allowance_.take(now());
   try {
     storage.check_room();
-    // The wait is stored first, so that not even a crash in every order exceeds the CA's limits.
-    Attempts attempts = certificate.attempts;
-    attempts.hosts = joined(certificate.hosts);
-    attempts.next = next_try(attempts.failures + 1, true);
-    storage.write_attempts(name, attempts);
-    order.start(settings_, user_, storage.account_key_path(), certificate.hosts);
-    certificate.order = order;
-    certificate.attempts.hosts = attempts.hosts;
-    log::info("ordering a certificate for {}", attempts.hosts);
+    // The waits are stored first, so that not even a crash in every order exceeds the CA's limits.
+    Attempts if_cut_off = name.attempts;
+    if_cut_off.next = next_try(name, true);
+    storage.write_attempts(host, if_cut_off);
+    storage.write_attempts(allowance_name, {.next = allowance_.whole_at});
+    order.start({settings_, user_, storage.account_key_path(), host, by_dns});
   } catch (const std::runtime_error& error) {
     order.remove();
-    record_failure(name, certificate, error.what(), false);
+    record_failure(host, name, {.error = error.what()});
+    return listener_.tell_workers({host, Stage::settled});
   }
+  log::info("ordering a certificate for {}{}", host, by_dns ? ", by DNS" : "");
+  const Stage stage = by_dns ? Stage::validating : Stage::ordering;
+  running_.emplace(host, Running{order, stage});
+  listener_.tell_workers({host, stage});
+  if (!order_timer_.running()) order_timer_.start(order_poll_interval);
 }
 
-void Manager::record_failure(const std::string& name, Certificate& certificate, std::string error,
-                             bool placed_order) {
-  Attempts& attempts = certificate.attempts;
-  attempts = {joined(certificate.hosts), attempts.failures + 1,
-              next_try(attempts.failures + 1, placed_order), std::move(error)};
-  remember(name, attempts);
-  log::error("no certificate for {}: {}; the next try is on {}", attempts.hosts, attempts.error,
+void Manager::watch_orders() {
+  const bool knew_account = account_is_known_;
+  const std::size_t ended = std::erase_if(running_, [&](const auto& entry) {
+    const Order& order = entry.second.order;
+    const bool has_ended = !order.is_running();
+    account_is_known_ = account_is_known_ || order.has_account();
+    return has_ended && conclude(entry.first, order);
+  });
+  if (ended > 0 || account_is_known_ != knew_account) schedule_timer_.start(0s);
+  if (!running_.empty()) order_timer_.start(order_poll_interval);
+}
+
+/// Returns false if the order has to stay, with its certificate, until that can be stored.
+bool Manager::conclude(const std::string& host, const Order& order) {
+  Name& name = names_.at(host);
+  Order::Outcome outcome = order.outcome();
+  if (outcome.error.empty()) outcome.error = credentials_.why_unusable(outcome.chain_and_key);
+  std::string for_workers;
+  if (outcome.error.empty()) {
+    try {
+      storage_.value().write_certificate(host, outcome.chain_and_key);
+    } catch (const std::runtime_error& cause) {
+      if (std::exchange(name.attempts.error, cause.what()) != cause.what()) {
+        log::error("the new certificate for {} has to wait: {}", host, cause.what());
+      }
+      return false;
+    }
+    if (name.files) listener_.on_stored(name.files->certificate.path);
+    for_workers = read_for_workers(host, name);
+    // Ordering again at once would only get the same, and use up the CA's limits.
+    if (renewal_time(lifetime_of(name)) <= now()) {
+      outcome.error = "the new certificate is already due; check this machine's clock";
+    }
+  }
+  order.remove();
+  if (outcome.error.empty()) {
+    name.is_awaited = name.is_second_challenge = false;
+    remember(host, name.attempts = {.by_dns = name.attempts.by_dns});
+    log::info("got a certificate for {}, to be renewed on {}", host,
+              http::format_date(renewal_time(lifetime_of(name))));
+  } else {
+    record_failure(host, name, outcome);
+  }
+  if (!name.is_second_challenge) {
+    listener_.tell_workers({host, Stage::settled, std::move(for_workers)});
+  }
+  return true;
+}
+
+/// If both kinds of challenge are open to a name, a failure of one is followed at once by the
+/// other. The one that has worked is tried first from then on.
+void Manager::record_failure(const std::string& host, Name& name, const Order::Outcome& outcome) {
+  Attempts& attempts = name.attempts;
+  if (!outcome.placed_order) allowance_.give_back();
+  const bool is_told_to_wait = outcome.retry_after > now();
+  const bool turns = outcome.placed_order && !is_told_to_wait && has_choice_of_challenge(host);
+  attempts.next = is_told_to_wait
+                      ? std::min(outcome.retry_after, now() + max_retry_after_seconds) + 1
+                      : next_try(name, outcome.placed_order);
+  attempts.error =
+      name.is_second_challenge ? attempts.error + "; then " + outcome.error : outcome.error;
+  ++attempts.failures;
+  attempts.by_dns = attempts.by_dns != turns;
+  name.is_second_challenge = turns && !name.is_second_challenge;
+  if (name.is_second_challenge) attempts.next = now();
+  name.is_awaited = name.is_awaited && name.is_second_challenge;
+  remember(host, attempts);
+  log::error("no certificate for {}: {}; the next try is on {}", host, outcome.error,
              http::format_date(attempts.next));
+  schedule_timer_.start(1s);
 }
 
-void Manager::remember(const std::string& name, const Attempts& attempts) const try {
-  storage_.value().write_attempts(name, attempts);
+void Manager::remember(const std::string& host, const Attempts& attempts) const try {
+  storage_.value().write_attempts(host, attempts);
 } catch (const std::runtime_error& error) {
   log::warn("{}", error.what());  // The wait that was stored before the order still holds.
 }
 
-std::time_t Manager::next_try(std::uint64_t failures, bool placed_order) {
-  return now() + backoff(failures, placed_order, std::uniform_real_distribution()(random_)).count();
+/// For the case that the try under way fails.
+std::time_t Manager::next_try(const Name& name, bool placed_order) {
+  const double jitter = std::uniform_real_distribution()(random_);
+  return now() + std::min(backoff(name.attempts.failures + 1, placed_order, jitter),
+                          longest_wait(lifetime_of(name), now()))
+                     .count();
+}
+
+Manager::State Manager::state_of(const std::string& host, const Name& name) const {
+  const Lifetime lifetime = lifetime_of(name);
+  const Attempts& attempts = name.attempts;
+  State state{
+      host, "valid",
+      lifetime.not_after == 0 ? "none yet" : "expires on " + http::format_date(lifetime.not_after),
+      attempts};
+  if (!attempts.error.empty()) {
+    state.word = "failing";
+    state.sentence += fmt::format(
+        "; next try on {}; {}", http::format_date(std::max(attempts.next, now())), attempts.error);
+  } else if (renewal_time(lifetime) <= now()) {
+    state.word = "ordering";
+    if (const std::time_t due = due_time(name); due > now() && !running_.contains(host)) {
+      state.sentence += due == never ? "; it waits for a visitor"
+                                     : "; the CA's limits allow it on " + http::format_date(due);
+    }
+  }
+  return state;
 }
 
 std::vector<Manager::State> Manager::states() const {
   std::vector<State> all;
-  for (const auto& [name, certificate] : certificates_) {
-    const Attempts& attempts = certificate.attempts;
-    const std::time_t expiry = credentials_.validity_of(certificate.files).not_after;
-    State state{certificate.hosts.front(), "valid",
-                expiry == 0 ? "none yet" : "expires on " + http::format_date(expiry), attempts};
-    if (!attempts.error.empty()) {
-      state.word = "failing";
-      state.sentence +=
-          fmt::format("; next try on {}; {}", http::format_date(attempts.next), attempts.error);
-    } else if (renewal_time_of(certificate) <= now()) {
-      state.word = "ordering";
+  std::size_t certified_tenants = 0;
+  std::time_t earliest = never;
+  for (const auto& [host, name] : names_) {
+    if (name.files || !name.attempts.error.empty() || renewal_time(name.stored) <= now()) {
+      all.push_back(state_of(host, name));
     }
-    all.push_back(std::move(state));
+    if (name.stored.not_after <= now()) continue;
+    ++certified_tenants;
+    earliest = std::min(earliest, name.stored.not_after);
   }
+  if (certified_tenants == 0) return all;
+  all.push_back({.name = "{host}",
+                 .word = "valid",
+                 .sentence = fmt::format("{} in all; the first expires on {}", certified_tenants,
+                                         http::format_date(earliest)),
+                 .tenants_expiry = earliest});
   return all;
+}
+
+void share_certificates(const config::Config& config, const Storage& storage,
+                        Credentials& credentials) {
+  std::set<std::string> changed;
+  for (const config::Site& site : config.sites) {
+    for (std::size_t giver = 0; giver < site.acme_pairs.size(); ++giver) {
+      const Credentials::Validity& offered = credentials.validity_of(site.acme_pairs[giver]);
+      for (std::size_t i = 0; offered.hosts.size() > 1 && i < site.hosts.size(); ++i) {
+        if (!offered.hosts.contains(site.hosts[i].name) ||
+            credentials.validity_of(site.acme_pairs[i]).not_after >= offered.not_after) {
+          continue;
+        }
+        storage.share_certificate(site.hosts[giver].name, site.hosts[i].name);
+        changed.insert(site.acme_pairs[i].certificate.path);
+      }
+    }
+  }
+  if (!changed.empty()) credentials.refresh(changed);
 }
 
 }  // namespace baton::master::acme

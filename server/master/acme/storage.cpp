@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "config/acme.hpp"
 #include "core/fd.hpp"
 #include "core/text.hpp"
 #include "server/tls/keys.hpp"
@@ -59,35 +60,66 @@ std::string Storage::thumbprint() const {
   }
 }
 
-std::string Storage::read_certificate(const std::string& name) const {
-  return read_file(fmt::format("{}/certificates/{}.pem", folder_, name), max_stored_size);
+std::string Storage::path_of(std::string_view part, const std::string& host) const {
+  return fmt::format("{}/{}/{}", folder_, part, config::safe_file_name(host));
 }
 
-void Storage::write_certificate(const std::string& name, std::string_view chain_and_key) const {
-  replace_file(fmt::format("{}/certificates/{}.pem", folder_, name), chain_and_key);
+std::set<std::string> Storage::names_in(const std::string& part) const {
+  std::set<std::string> names;
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder_ + "/" + part, error), end; entry != end;
+       entry.increment(error)) {
+    names.insert(entry->path().filename());
+  }
+  return names;
 }
 
-Attempts Storage::read_attempts(const std::string& name) const try {
-  const std::string text = read_file(folder_ + "/attempts/" + name, max_stored_size);
+std::set<std::string> Storage::stored_hosts() const {
+  std::set<std::string> hosts = names_in("attempts");
+  for (const std::string& name : names_in("certificates")) {
+    if (name.ends_with(".pem")) hosts.insert(name.substr(0, name.rfind('.')));
+  }
+  return hosts;
+}
+
+std::string Storage::read_certificate(const std::string& host) const try {
+  return read_file(path_of("certificates", host) + ".pem", max_stored_size);
+} catch (const std::runtime_error&) {
+  return {};
+}
+
+void Storage::write_certificate(const std::string& host, std::string_view chain_and_key) const {
+  replace_file(path_of("certificates", host) + ".pem", chain_and_key);
+}
+
+void Storage::share_certificate(const std::string& from, const std::string& to) const {
+  if (const std::string text = read_certificate(from); !text.empty()) write_certificate(to, text);
+}
+
+Attempts Storage::read_attempts(const std::string& host) const try {
+  const std::string text = read_file(path_of("attempts", host), max_stored_size);
   Attempts attempts;
   for (std::string_view rest = text; !rest.empty();) {
     std::string_view value = take_line(rest);
     const std::string_view key = take_until(value, ':');
     value = trim(value);
-    if (key == "hosts") attempts.hosts = value;
+    // Release 0.2.0 ordered names together, and their failure says nothing about one alone.
+    if (key == "hosts" && value != host) return {};
     if (key == "failures") attempts.failures = parse_number(value).value_or(0);
     if (key == "next") attempts.next = static_cast<std::time_t>(parse_number(value).value_or(0));
     if (key == "error") attempts.error = value;
+    if (key == "challenge") attempts.by_dns = value == "dns";
   }
   return attempts;
 } catch (const std::runtime_error&) {
   return {};
 }
 
-void Storage::write_attempts(const std::string& name, const Attempts& attempts) const {
-  replace_file(folder_ + "/attempts/" + name,
-               fmt::format("hosts: {}\nfailures: {}\nnext: {}\nerror: {}\n", attempts.hosts,
-                           attempts.failures, attempts.next, attempts.error));
+void Storage::write_attempts(const std::string& host, const Attempts& attempts) const {
+  replace_file(path_of("attempts", host),
+               fmt::format("hosts: {}\nfailures: {}\nnext: {}\nerror: {}\nchallenge: {}\n", host,
+                           attempts.failures, attempts.next, attempts.error,
+                           attempts.by_dns ? "dns" : "http"));
 }
 
 void Storage::check_room() const {

@@ -45,7 +45,7 @@ struct Fixture : Backend {
   const config::Users& users(const config::SecretFile&) override {
     throw std::logic_error("users");
   }
-  std::string key_authorization(std::string_view, std::string_view) override {
+  std::string key_authorization(std::string_view, std::string_view, RequestContext&) override {
     throw std::logic_error("key_authorization");
   }
   Login log_in(const config::Users&, std::string_view, Wait&) override {

@@ -1,0 +1,94 @@
+#include <algorithm>
+#include <filesystem>
+
+#include "config/acme.hpp"
+#include "core/log.hpp"
+#include "server/master/acme/manager.hpp"
+
+// The part of the Manager that knows which tenants there are. Their folders are never listed: a
+// tenant is known from a worker's request, or from what is stored for it.
+namespace baton::master::acme {
+namespace {
+
+// Reading a certificate's dates takes OpenSSL some 0.3 ms, so thousands are read bit by bit.
+constexpr Duration survey_slice = 5ms;
+constexpr Duration survey_pause = 10ms;
+constexpr Duration folder_check_interval = 10s;
+constexpr std::size_t folders_per_check = 100;
+
+}  // namespace
+
+bool Manager::has_folder(const std::string& host) {
+  if (!config::is_tenant_name(host)) return false;
+  std::set<std::string> folders;
+  for (const std::string& root : tenant_roots_) folders.insert(config::with_host(root, host));
+  const auto found = disk_.for_each(folders, DiskGuard::long_patience, [](const std::string& path) {
+    std::error_code is_none;
+    return std::filesystem::is_directory(path, is_none);
+  });
+  return std::ranges::any_of(found, [](const auto& each) { return each.second; });
+}
+
+/// A worker is not trusted to have seen the folder.
+Manager::Name* Manager::find_or_admit(const std::string& host) {
+  if (const auto known = names_.find(host); known != names_.end()) return &known->second;
+  if (!has_folder(host)) return nullptr;
+  Name& name = names_[host] = {.attempts = storage_.value().read_attempts(host)};
+  const tls::Certificate leaf = tls::Certificate::leaf_of(storage_.value().read_certificate(host));
+  name.stored = {leaf.not_before(), leaf.not_after()};
+  // One that release 0.2.0 ordered for a whole site serves each of its names until it is due.
+  for (const std::string& other : leaf.names()) {
+    if (other == host || !config::is_tenant_name(other)) continue;
+    try {
+      if (storage_.value().read_certificate(other).empty()) {
+        storage_.value().share_certificate(host, other);
+      }
+    } catch (const std::runtime_error& error) {
+      log::warn("{}", error.what());
+    }
+  }
+  if (due_time(name) <= std::time(nullptr) + 60) schedule_timer_.start(0s);
+  return &name;
+}
+
+/// Returns the stored chain and key, or nothing if they cannot be served. A name in one site's
+/// `hosts` may be a tenant's on another address.
+std::string Manager::read_for_workers(const std::string& host, Name& name) {
+  if (tenant_roots_.empty()) return {};
+  std::string chain_and_key = storage_.value().read_certificate(host);
+  if (name.files) return chain_and_key;
+  const std::size_t hash = std::hash<std::string>()(chain_and_key);
+  if (std::exchange(name.checked_hash, hash) != hash) {
+    const bool is_usable = credentials_.why_unusable(chain_and_key).empty();
+    const tls::Certificate leaf = tls::Certificate::leaf_of(is_usable ? chain_and_key : "");
+    name.stored = {leaf.not_before(), leaf.not_after()};
+  }
+  return name.stored.not_after != 0 ? chain_and_key : "";
+}
+
+/// Its files stay. The workers are told, so that they ask again if the folder comes back.
+bool Manager::forget_if_gone(const std::string& host) {
+  if (names_.at(host).files || running_.contains(host) || has_folder(host)) return false;
+  listener_.tell_workers({host, ipc::CertificateNews::Stage::gone});
+  names_.erase(host);
+  return true;
+}
+
+/// Learns of the stored tenants after the start, so that it takes no longer for them, and then
+/// looks for removed folders in rotation.
+void Manager::survey_tenants() {
+  if (!unsurveyed_) unsurveyed_ = storage_.value().stored_hosts();
+  if (unsurveyed_->empty()) {
+    for (const std::string& host : next_in_rotation(names_, last_in_rotation_, folders_per_check)) {
+      forget_if_gone(host);
+    }
+    return survey_timer_.start(folder_check_interval);
+  }
+  for (const TimePoint end = steady_now() + survey_slice;
+       !unsurveyed_->empty() && steady_now() < end;) {
+    find_or_admit(unsurveyed_->extract(unsurveyed_->begin()).value());
+  }
+  survey_timer_.start_at(steady_now() + survey_pause);
+}
+
+}  // namespace baton::master::acme
