@@ -180,11 +180,14 @@ def test_a_wildcard_through_dns_from_a_ca_that_binds_accounts(baton, pebble, fol
     with pebble.running(externalAccountBindingRequired=True, externalAccountMACKeys={"id": key}), \
             dns_provider(pebble) as url:
         variables = f'\ufeff# Note\r\n\r\nHTTPREQ_ENDPOINT = "{url}"\r\nHTTPREQ_POLLING_INTERVAL=1'
-        server = serve(baton, pebble, "*.a.test", acme={
+        server = serve(baton, pebble, "www.a.test *.a.test", acme={
             "eab_id": "id", "eab_key_file": write(folder / "eab", key + "\r\n"), "dns": "httpreq",
             "dns_env_file": write(folder / "dns", variables),
             "dns_resolvers": [f"127.0.0.1:{pebble.dns_port}"]})
-        wait_for(lambda: presented(server, "any.a.test", pebble.root()), "the certificate")
+        wait_for(lambda: server.stderr().count("got a certificate") == 2, "both", 40)
+        own, wildcard = (presented(server, name, pebble.root())
+                         for name in ("www.a.test", "any.a.test"))
+        assert own and wildcard and own != wildcard
 
 
 @needs_root

@@ -137,6 +137,7 @@ def measure_stored_tenants(running: Running, host: Host) -> Figures:
             raise BenchError("a name without a folder was served")
 
     def is_surveyed() -> bool:
+        time.sleep(0.5)  # Asking costs the master time too.
         status = processes.run([*running.server.command, str(running.site.config), "-s", "status"])
         return f"{running.site.row.extra_sites} in all".encode() in status
 

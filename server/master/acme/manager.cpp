@@ -114,7 +114,7 @@ std::time_t Manager::due_time(const Name& name) const {
   const Lifetime lifetime = lifetime_of(name);
   const std::time_t due = std::max(renewal_time(lifetime), name.attempts.next);
   if (lifetime.not_after > now()) return due;
-  if (!name.files && !name.is_awaited) return never;
+  if (!name.files && !name.awaited_since) return never;
   const bool is_limited = !name.files || settings_.directory == config::lets_encrypt;
   return is_limited ? std::max(due, allowance_.next_free()) : due;
 }
@@ -126,7 +126,8 @@ std::optional<ipc::CertificateNews> Manager::ask(const std::string& host) {
   if (lifetime_of(*name).not_after > now()) return {{host, Stage::settled, std::move(stored)}};
   if (running_.contains(host)) return {{host, running_.at(host).stage}};
   if (name->attempts.next > now()) return {{host, Stage::settled}};
-  if (!std::exchange(name->is_awaited, true)) schedule_timer_.start(0s);
+  if (!name->awaited_since) schedule_timer_.start(0s);
+  name->awaited_since = std::min(name->awaited_since.value_or(TimePoint::max()), steady_now());
   if (due_time(*name) > now()) return {{host, Stage::settled}};
   return std::nullopt;
 }
@@ -142,22 +143,23 @@ std::size_t Manager::retry_failed() {
   for (auto& [host, name] : names_) {
     if (name.attempts.error.empty()) continue;
     name.attempts.next = 0;
-    name.is_awaited = true;
+    name.awaited_since = TimePoint::max();  // It needs no visitor, but goes behind those with one.
     ++count;
   }
   if (count > 0) schedule_timer_.start(0s);
   return count;
 }
 
-/// Those that a handshake waits for go first, and then those that have failed least. Until the CA
-/// has accepted the account there is one order at a time, so that the account is made once.
+/// Those that a handshake waits for go first, in turn, and then those that have failed least. Until
+/// the CA has accepted the account there is one order at a time, so that the account is made once.
 void Manager::schedule() {
   std::time_t wake = now() + max_sleep_seconds;
-  std::multimap<std::pair<bool, std::uint64_t>, std::string> due;
+  std::multimap<std::pair<TimePoint, std::uint64_t>, std::string> due;
   for (const auto& [host, name] : names_) {
     const std::time_t time = running_.contains(host) ? never : due_time(name);
     if (time <= now()) {
-      due.emplace(std::pair(!name.is_awaited, name.attempts.failures), host);
+      due.emplace(std::pair(name.awaited_since.value_or(TimePoint::max()), name.attempts.failures),
+                  host);
     } else {
       wake = std::min(wake, time);
     }
@@ -167,7 +169,8 @@ void Manager::schedule() {
     if (running_.size() >= (account_is_known_ ? max_orders_at_once : 1)) return;
     // The orders before it may have used up the allowance.
     if (running_.contains(twin_of(host)) || due_time(names_.at(host)) > now()) continue;
-    if (!forget_if_gone(host)) place(host);
+    forget_those_gone({host});
+    if (names_.contains(host)) place(host);
   }
 }
 
@@ -237,7 +240,8 @@ bool Manager::conclude(const std::string& host, const Order& order) {
   }
   order.remove();
   if (outcome.error.empty()) {
-    name.is_awaited = name.is_second_challenge = false;
+    name.awaited_since.reset();
+    name.is_second_challenge = false;
     remember(host, name.attempts = {.by_dns = name.attempts.by_dns});
     log::info("got a certificate for {}, to be renewed on {}", host,
               http::format_date(renewal_time(lifetime_of(name))));
@@ -266,7 +270,7 @@ void Manager::record_failure(const std::string& host, Name& name, const Order::O
   attempts.by_dns = attempts.by_dns != turns;
   name.is_second_challenge = turns && !name.is_second_challenge;
   if (name.is_second_challenge) attempts.next = now();
-  name.is_awaited = name.is_awaited && name.is_second_challenge;
+  if (!name.is_second_challenge) name.awaited_since.reset();
   remember(host, attempts);
   log::error("no certificate for {}: {}; the next try is on {}", host, outcome.error,
              http::format_date(attempts.next));

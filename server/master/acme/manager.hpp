@@ -52,7 +52,8 @@ class Manager : Pinned {
   struct Name {
     std::optional<config::Tls> files;  // None for a tenant.
     Attempts attempts;
-    bool is_awaited = false;           // By a handshake. Until then, a tenant gets no first order.
+    // By a handshake. Until then, a tenant gets no first order.
+    std::optional<TimePoint> awaited_since;
     bool is_second_challenge = false;  // The other kind has just failed.
     // For a tenant.
     Lifetime stored;
@@ -79,11 +80,12 @@ class Manager : Pinned {
   State state_of(const std::string& host, const Name& name) const;
 
   // These are in tenants.cpp.
-  bool has_folder(const std::string& host);
+  std::set<std::string> with_folders(const std::set<std::string>& hosts);
+  Name& admit(const std::string& host);
   Name* find_or_admit(const std::string& host);
   std::string read_for_workers(const std::string& host, Name& name);
   void survey_tenants();
-  bool forget_if_gone(const std::string& host);
+  void forget_those_gone(std::set<std::string> hosts);
 
   DiskGuard& disk_;
   Credentials& credentials_;

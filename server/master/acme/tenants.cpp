@@ -11,28 +11,35 @@ namespace baton::master::acme {
 namespace {
 
 // Reading a certificate's dates takes OpenSSL some 0.3 ms, so thousands are read bit by bit.
-constexpr Duration survey_slice = 5ms;
-constexpr Duration survey_pause = 10ms;
+constexpr std::size_t hosts_per_survey = 50;
+constexpr Duration survey_pause = 5ms;
 constexpr Duration folder_check_interval = 10s;
 constexpr std::size_t folders_per_check = 100;
 
 }  // namespace
 
-bool Manager::has_folder(const std::string& host) {
-  if (!config::is_tenant_name(host)) return false;
-  std::set<std::string> folders;
-  for (const std::string& root : tenant_roots_) folders.insert(config::with_host(root, host));
-  const auto found = disk_.for_each(folders, DiskGuard::long_patience, [](const std::string& path) {
-    std::error_code is_none;
-    return std::filesystem::is_directory(path, is_none);
-  });
-  return std::ranges::any_of(found, [](const auto& each) { return each.second; });
+std::set<std::string> Manager::with_folders(const std::set<std::string>& hosts) {
+  std::set<std::string> found;
+  const auto has_folder = [roots = tenant_roots_](const std::string& host) {
+    return config::is_tenant_name(host) && std::ranges::any_of(roots, [&](const std::string& root) {
+             std::error_code is_none;
+             return std::filesystem::is_directory(config::with_host(root, host), is_none);
+           });
+  };
+  if (tenant_roots_.empty()) return found;
+  for (const auto& [host, has_one] : disk_.for_each(hosts, DiskGuard::long_patience, has_folder)) {
+    if (has_one) found.insert(host);
+  }
+  return found;
 }
 
 /// A worker is not trusted to have seen the folder.
 Manager::Name* Manager::find_or_admit(const std::string& host) {
   if (const auto known = names_.find(host); known != names_.end()) return &known->second;
-  if (!has_folder(host)) return nullptr;
+  return with_folders({host}).empty() ? nullptr : &admit(host);
+}
+
+Manager::Name& Manager::admit(const std::string& host) {
   Name& name = names_[host] = {.attempts = storage_.value().read_attempts(host)};
   const tls::Certificate leaf = tls::Certificate::leaf_of(storage_.value().read_certificate(host));
   name.stored = {leaf.not_before(), leaf.not_after()};
@@ -48,7 +55,7 @@ Manager::Name* Manager::find_or_admit(const std::string& host) {
     }
   }
   if (due_time(name) <= std::time(nullptr) + 60) schedule_timer_.start(0s);
-  return &name;
+  return name;
 }
 
 /// Returns the stored chain and key, or nothing if they cannot be served. A name in one site's
@@ -66,12 +73,16 @@ std::string Manager::read_for_workers(const std::string& host, Name& name) {
   return name.stored.not_after != 0 ? chain_and_key : "";
 }
 
-/// Its files stay. The workers are told, so that they ask again if the folder comes back.
-bool Manager::forget_if_gone(const std::string& host) {
-  if (names_.at(host).files || running_.contains(host) || has_folder(host)) return false;
-  listener_.tell_workers({host, ipc::CertificateNews::Stage::gone});
-  names_.erase(host);
-  return true;
+/// Their files stay. The workers are told, so that they ask again if a folder comes back.
+void Manager::forget_those_gone(std::set<std::string> hosts) {
+  std::erase_if(hosts,
+                [&](const auto& host) { return names_.at(host).files || running_.contains(host); });
+  const std::set<std::string> present = with_folders(hosts);
+  for (const std::string& host : hosts) {
+    if (present.contains(host)) continue;
+    listener_.tell_workers({host, ipc::CertificateNews::Stage::gone});
+    names_.erase(host);
+  }
 }
 
 /// Learns of the stored tenants after the start, so that it takes no longer for them, and then
@@ -79,14 +90,15 @@ bool Manager::forget_if_gone(const std::string& host) {
 void Manager::survey_tenants() {
   if (!unsurveyed_) unsurveyed_ = storage_.value().stored_hosts();
   if (unsurveyed_->empty()) {
-    for (const std::string& host : next_in_rotation(names_, last_in_rotation_, folders_per_check)) {
-      forget_if_gone(host);
-    }
+    forget_those_gone(next_in_rotation(names_, last_in_rotation_, folders_per_check));
     return survey_timer_.start(folder_check_interval);
   }
-  for (const TimePoint end = steady_now() + survey_slice;
-       !unsurveyed_->empty() && steady_now() < end;) {
-    find_or_admit(unsurveyed_->extract(unsurveyed_->begin()).value());
+  std::set<std::string> hosts;
+  while (!unsurveyed_->empty() && hosts.size() < hosts_per_survey) {
+    hosts.insert(unsurveyed_->extract(unsurveyed_->begin()));
+  }
+  for (const std::string& host : with_folders(hosts)) {
+    if (!names_.contains(host)) admit(host);
   }
   survey_timer_.start_at(steady_now() + survey_pause);
 }
