@@ -110,6 +110,16 @@ def test_stored_tenants_are_renewed_unasked_unless_their_folder_is_gone(baton, p
         assert pebble.count(ORDER) == 3
 
 
+def test_no_handshake_waits_for_a_renewal(baton, pebble, sites):
+    add_tenant(sites, "ann.test")
+    with socket.create_server(("127.0.0.1", 0)) as silent_ca:
+        pebble.settings["directory"] = f"https://127.0.0.1:{silent_ca.getsockname()[1]}/dir"
+        due = store(pebble, "ann.test", years=(2000, time.gmtime().tm_year + 2))
+        server = serve_tenants(baton, pebble)
+        server.wait_for_error("ordering a certificate")
+        assert presented(server, "ann.test") == due.der
+
+
 def test_knocking_orders_a_failing_name_once_even_across_a_restart(baton, pebble, sites):
     add_tenant(sites, "away.test")
     with pebble.running():

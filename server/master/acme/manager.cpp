@@ -84,10 +84,11 @@ void Manager::take_up_storage() {
   const Storage& storage = storage_.value();
   allowance_.whole_at = storage.read_attempts(allowance_name).next;
   for (const std::string& host : storage.ordered_hosts()) find_or_admit(host);
-  for (const auto& [host, name] : names_) {
+  for (auto& [host, name] : names_) {
     const Order found(storage.order_folder(host));
     if (running_.contains(host) || !found.exists()) continue;
-    listener_.tell_workers({host, running_.emplace(host, Running{found}).first->second.stage});
+    running_.emplace(host, Running{found});
+    listener_.tell_workers(news_of(host, name));
   }
   if (!tenant_roots_.empty()) survey_timer_.start(0s);
   order_timer_.start(0s);
@@ -119,23 +120,32 @@ std::time_t Manager::due_time(const Name& name) const {
   return is_limited ? std::max(due, allowance_.next_free()) : due;
 }
 
+/// While a certificate is valid, no handshake waits for its renewal or fails with it.
+ipc::CertificateNews Manager::news_of(const std::string& host, Name& name) {
+  std::string stored = read_for_workers(host, name);
+  if (lifetime_of(name).not_after > now()) return {host, Stage::settled, std::move(stored)};
+  return {host, running_.contains(host) ? running_.at(host).stage : Stage::settled};
+}
+
 std::optional<ipc::CertificateNews> Manager::ask(const std::string& host) {
   Name* name = find_or_admit(host);
   if (name == nullptr) return {{host, Stage::settled}};
-  std::string stored = read_for_workers(host, *name);
-  if (lifetime_of(*name).not_after > now()) return {{host, Stage::settled, std::move(stored)}};
-  if (running_.contains(host)) return {{host, running_.at(host).stage}};
-  if (name->attempts.next > now()) return {{host, Stage::settled}};
+  const ipc::CertificateNews news = news_of(host, *name);
+  if (running_.contains(host) || lifetime_of(*name).not_after > now() ||
+      name->attempts.next > now()) {
+    return news;
+  }
   if (!name->awaited_since) schedule_timer_.start(0s);
   name->awaited_since = std::min(name->awaited_since.value_or(TimePoint::max()), steady_now());
-  if (due_time(*name) > now()) return {{host, Stage::settled}};
+  if (due_time(*name) > now()) return news;
   return std::nullopt;
 }
 
 void Manager::note_challenge(const std::string& host) {
   const auto found = running_.find(host);
   if (found == running_.end() || found->second.stage == Stage::validating) return;
-  listener_.tell_workers({host, found->second.stage = Stage::validating});
+  found->second.stage = Stage::validating;
+  listener_.tell_workers(news_of(host, names_.at(host)));
 }
 
 std::size_t Manager::retry_failed() {
@@ -195,24 +205,28 @@ void Manager::place(const std::string& host) {
   } catch (const std::runtime_error& error) {
     order.remove();
     record_failure(host, name, {.error = error.what()});
-    return listener_.tell_workers({host, Stage::settled});
+    return listener_.tell_workers(news_of(host, name));
   }
   log::info("ordering a certificate for {}{}", host, by_dns ? ", by DNS" : "");
-  const Stage stage = by_dns ? Stage::validating : Stage::ordering;
-  running_.emplace(host, Running{order, stage});
-  listener_.tell_workers({host, stage});
+  running_.emplace(host, Running{order, by_dns ? Stage::validating : Stage::ordering});
+  listener_.tell_workers(news_of(host, name));
   if (!order_timer_.running()) order_timer_.start(order_poll_interval);
 }
 
 void Manager::watch_orders() {
   const bool knew_account = account_is_known_;
-  const std::size_t ended = std::erase_if(running_, [&](const auto& entry) {
-    const Order& order = entry.second.order;
-    const bool has_ended = !order.is_running();
-    account_is_known_ = account_is_known_ || order.has_account();
-    return has_ended && conclude(entry.first, order);
-  });
-  if (ended > 0 || account_is_known_ != knew_account) schedule_timer_.start(0s);
+  std::vector<std::string> ended;
+  for (const auto& [host, running] : running_) {
+    const bool has_ended = !running.order.is_running();
+    account_is_known_ = account_is_known_ || running.order.has_account();
+    if (has_ended && conclude(host, running.order)) ended.push_back(host);
+  }
+  for (const std::string& host : ended) {
+    running_.erase(host);
+    Name& name = names_.at(host);
+    if (!name.is_second_challenge) listener_.tell_workers(news_of(host, name));
+  }
+  if (!ended.empty() || account_is_known_ != knew_account) schedule_timer_.start(0s);
   if (!running_.empty()) order_timer_.start(order_poll_interval);
 }
 
@@ -221,7 +235,6 @@ bool Manager::conclude(const std::string& host, const Order& order) {
   Name& name = names_.at(host);
   Order::Outcome outcome = order.outcome();
   if (outcome.error.empty()) outcome.error = credentials_.why_unusable(outcome.chain_and_key);
-  std::string for_workers;
   if (outcome.error.empty()) {
     try {
       storage_.value().write_certificate(host, outcome.chain_and_key);
@@ -232,7 +245,7 @@ bool Manager::conclude(const std::string& host, const Order& order) {
       return false;
     }
     if (name.files) listener_.on_stored(name.files->certificate.path);
-    for_workers = read_for_workers(host, name);
+    read_for_workers(host, name);  // For a tenant's new dates.
     // Ordering again at once would only get the same, and use up the CA's limits.
     if (renewal_time(lifetime_of(name)) <= now()) {
       outcome.error = "the new certificate is already due; check this machine's clock";
@@ -247,9 +260,6 @@ bool Manager::conclude(const std::string& host, const Order& order) {
               http::format_date(renewal_time(lifetime_of(name))));
   } else {
     record_failure(host, name, outcome);
-  }
-  if (!name.is_second_challenge) {
-    listener_.tell_workers({host, Stage::settled, std::move(for_workers)});
   }
   return true;
 }

@@ -77,6 +77,7 @@ class Manager : Pinned {
   /// When its next order may start.
   std::time_t due_time(const Name& name) const;
   bool has_choice_of_challenge(const std::string& host) const;
+  ipc::CertificateNews news_of(const std::string& host, Name& name);
   State state_of(const std::string& host, const Name& name) const;
 
   // These are in tenants.cpp.
