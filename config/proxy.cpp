@@ -57,6 +57,8 @@ Proxy as_tcp_proxy(std::string_view text) {
   return {backend, target};
 }
 
+}  // namespace
+
 Proxy as_proxy(Node& node) {
   if (is_false(node)) return {};
   const std::string text(trim(as_text(node)));
@@ -92,8 +94,6 @@ Header as_proxy_header(Node& entry) {
   }
   return header;
 }
-
-}  // namespace
 
 std::optional<Forwarding> read_forwarding(Table& table) {
   Forwarding forwarding{.proxy = table.find("proxy", as_proxy),

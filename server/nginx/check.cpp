@@ -49,11 +49,16 @@ struct Disk {
 };
 
 struct Reply {
+  static constexpr int forwarded = 0;
+
   int status = 404;
   bool has_file = false;  // Whether the body is the disk's file.
   std::string fields;
 
-  std::string text() const { return std::to_string(status) + (has_file ? " with that file" : ""); }
+  std::string text() const {
+    if (status == forwarded) return "from a backend";
+    return std::to_string(status) + (has_file ? " with that file" : "");
+  }
 };
 
 /// One request on its way through the routes, as in nginx.
@@ -86,6 +91,8 @@ class Journey {
     if (visits_ == 1 && route->is_internal) return;
     if (route->status != 0) {
       reply.status = route->status;
+    } else if (route->outcome == Outcome::forward) {
+      reply.status = Reply::forwarded;
     } else if (route->outcome == Outcome::rewrite) {
       go_to(*route->next, path);
     } else {
@@ -116,6 +123,7 @@ class Journey {
       if (wants_folder && !last->index.empty()) has_file(path + '/' + last->index.front());
       if (wants_folder ? disk_.has_folder(on_disk(path)) : has_file(path)) return serve(path);
     }
+    if (last->backend) reply.status = Reply::forwarded;
     if (last->next) go_to(*last->next, asked);
   }
 
@@ -179,7 +187,9 @@ class TrialServer final : http::Backend {
     request.host = sample_host;
     request.accept = "text/html";
     http::RequestContext context;
-    const http::Response& response = *responder_.respond(request, hosts_, 0, context);
+    const http::Response* ready = responder_.respond(request, hosts_, 0, context);
+    if (ready == nullptr) return {Reply::forwarded};
+    const http::Response& response = *ready;
     const bool has_file = !response.body.empty() && response.body.front().content == file_->content;
     return {response.status, has_file, response.fields};
   }
@@ -263,7 +273,8 @@ void try_path(const std::string& path, const Routes& routes, TrialServer& server
     if (nginx.last == nullptr || nginx.last->obstacle != nullptr) continue;
     const Reply baton = server.ask(path, disk);
     const std::string how = difference(nginx, baton);
-    const bool is_mild = nginx.reply.has_file && (!baton.has_file || file.ends_with(path));
+    const bool is_mild = baton.status == Reply::forwarded ||
+                         (nginx.reply.has_file && (!baton.has_file || file.ends_with(path)));
     if (how.empty() || (is_mild && std::ranges::any_of(routes, is_its_folder))) continue;
     report.differs(
         nginx.step != nullptr ? *nginx.step : nginx.first->origin(),

@@ -39,6 +39,7 @@ struct Context {
   Patterns patterns;
   std::map<std::string, Map> maps;                            // By variable.
   std::map<std::string, std::set<const Directive*>> readers;  // The blocks that read each variable.
+  std::map<std::string, const Directive*> upstreams;
   std::map<std::string, const Directive*> rate_zones;
   std::map<std::string, const Directive*> rate_zone_users;  // The first `limit_req` of each zone.
   config::MediaTypes media_types;                           // baton's, with what the config adds.

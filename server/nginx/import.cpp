@@ -5,6 +5,7 @@
 #include "config/includes.hpp"
 #include "config/load.hpp"
 #include "core/fd.hpp"
+#include "core/text.hpp"
 #include "server/nginx/globals.hpp"
 #include "server/nginx/headers.hpp"
 #include "server/nginx/servers.hpp"
@@ -25,6 +26,9 @@ std::string translate(const Directive& top, Context& context) {
     for (const std::string& word : zone->args) {
       if (word.starts_with("zone=")) context.rate_zones[word.substr(5, word.find(':') - 5)] = zone;
     }
+  }
+  for (const Directive* upstream : children_named(http, "upstream")) {
+    context.upstreams[lower_case(upstream->arg(0))] = upstream;
   }
   Node document = global_settings(top, http, scope, context);
   put(document, "media_types", read_media_types(http, context));

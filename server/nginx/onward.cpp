@@ -91,6 +91,15 @@ class Onward {
     route.lifts_guards = route.outcome == Outcome::rewrite;
     const Owners owners =
         route.lifts_guards ? owners_of(route, {Step::next, *route.next}) : Owners();
+    const auto has_backend = [](const Route* owner) { return owner->backend.has_value(); };
+    if (const Directive* lost = route.lost_for_backend;
+        lost != nullptr && std::ranges::any_of(owners, has_backend)) {
+      context_.report.stop(*lost,
+                           "a rewrite to a backend cannot change the query or test the method");
+      withdraw(route, {Step::next});
+      route.obstacle = lost;
+      return;
+    }
     for (const Route* owner : owners) {
       route.lifts_guards &= owner->outcome != Outcome::rewrite;
       const bool has_had_its_turn = owner->precedes_locations && owner < &route;

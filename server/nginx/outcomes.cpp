@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "server/nginx/conditions.hpp"
 #include "server/nginx/files.hpp"
+#include "server/nginx/forwarding.hpp"
 #include "server/nginx/guards.hpp"
 #include "server/nginx/headers.hpp"
 
@@ -56,9 +57,46 @@ void add_common(Route& route, const State& state, const std::string& type) {
   if (route.access_log == state.context->access_log) route.access_log.clear();
 }
 
-/// A block can be a fallback if all that it does is to name one other path, or to give up.
+Route forward(const State& at) {
+  Route route = start(at, Outcome::forward);
+  add_guards(route, at);
+  add_common(route, at, "text/html");
+  if (route.outcome != Outcome::forward) return route;
+  if (const Directive* search = at.scope.find("try_files");
+      search != nullptr || at.if_missing != nullptr) {
+    throw Obstacle(search != nullptr ? *search : *at.if_missing,
+                   "baton cannot choose a backend's path by which files exist");
+  }
+  add_backend(route, at);
+  return route;
+}
+
+/// One route then has both the files and the backend, so they get the same guards and headers.
+void fall_back_to_backend(Route& route, const Directive& block, State state) {
+  const auto is_step = [](const Directive& child) {
+    return is_among(child.name, "if return rewrite set");
+  };
+  if (state.scope.obstacle != nullptr || std::ranges::any_of(block.children, is_step)) {
+    throw Untranslatable("the fallback does more than forward, so a missing file gets 404");
+  }
+  state.origins.push_back(&block);
+  state.if_missing = nullptr;
+  const Route other = forward(state);
+  if (!other.backend || other.captures ||
+      (other.access != Access() && other.access != route.access)) {
+    throw Untranslatable("the fallback has its own guards or path, so a missing file gets 404");
+  }
+  route.backend = other.backend;
+  route.headers = other.headers;
+}
+
+/// A block can be a fallback if all that it does is to name one other path, forward, or give up.
 /// `scope` is the block's own.
 void fall_back_to(Route& route, const Directive& block, const Scope& scope, State state) {
+  if (forwards(scope)) {
+    state.scope = scope;
+    return fall_back_to_backend(route, block, state);
+  }
   Directives steps;
   for (const Directive& child : block.children) {
     if (!is_tuning(child)) steps.push_back(&child);
@@ -113,7 +151,21 @@ void add_search(Route& route, const Directive& origin, const State& at,
   add_try(route, "$uri", origin, at);
   if (&origin == at.rewritten_by) return;
   if (condition_of(origin).front() == "!-e") add_try(route, "$uri/", origin, at);
-  at.report().attempt(origin, [&] { fall_back_to(route, origin, at.scope, at); });
+  at.report().attempt(
+      origin, [&] { fall_back_to(route, origin, at.scope.enter(origin, at.report()), at); });
+}
+
+/// `replies` are those that nginx adds to the backend's. A lifetime for files must not reach those.
+void share_headers(Route& route, const Headers& replies, Report& report) {
+  if (route.headers == replies) return;
+  report.differs(route.origin(),
+                 "its files and its backend get the same headers, and the backend's lifetime");
+  std::erase_if(route.headers,
+                [](auto& each) { return equals_ignoring_case(each.name, "Cache-Control"); });
+  route.overlays.clear();
+  for (const Header& header : replies) {
+    if (find_header(route.headers, header.name) == nullptr) route.headers.push_back(header);
+  }
 }
 
 Route files(const State& at, const Locations& locations) {
@@ -130,8 +182,10 @@ Route files(const State& at, const Locations& locations) {
     break;
   }
   add_index(route, at);
+  const Headers replies = route.headers;
   add_common(route, at, default_type_of(at));
   add_media_types(route, at);
+  if (route.backend) share_headers(route, replies, at.report());
   route.compresses = !at.scope.is("gzip", "off");
   return route;
 }
@@ -208,7 +262,8 @@ Routes refusal(const State& at, const Directive& cause, int status) {
 }
 
 Routes serve(State at, const Locations& locations) {
-  if (at.scope.handler != nullptr) return refusal(at, *at.scope.handler, 502);
+  const bool is_forwarded = forwards(at.scope);
+  if (at.scope.handler != nullptr && !is_forwarded) return refusal(at, *at.scope.handler, 502);
   if (at.scope.obstacle != nullptr) return refusal(at, *at.scope.obstacle);
   for (const char* name : {"root", "try_files", "index", "auth_basic"}) {
     const auto reads_uri = [&](const std::string& word) { return at.reads_request_uri(word); };
@@ -216,10 +271,12 @@ Routes serve(State at, const Locations& locations) {
       at.uri_guards.push_back({at.scope.find(name)});
     }
   }
-  const Names texts =
+  Names texts =
       arguments_of(at.scope, {"root", "try_files", "index", "auth_basic", "expires", "add_header"});
-  return for_each_case(
-      at, texts, [&](const State& one) { return with_alias_parts(files(one, locations), one); });
+  std::ranges::copy(forwarded_values(at.scope), std::back_inserter(texts));
+  return for_each_case(at, texts, [&](const State& one) {
+    return is_forwarded ? Routes{forward(one)} : with_alias_parts(files(one, locations), one);
+  });
 }
 
 Routes answer(const State& at, int status, const std::string& text) {
@@ -236,6 +293,8 @@ Routes rewritten(const State& at, const Directive& rewrite) {
   if (at.match.has_headers()) throw Untranslatable("a rewrite cannot depend on a header");
   Route route = start(at, Outcome::rewrite);
   route.next = path_for(route, at.expand(rewrite.arg(1)), rewrite, at);
+  if (contains(rewrite.arg(1), '?')) route.lost_for_backend = &rewrite;
+  if (!at.method_tests.empty()) route.lost_for_backend = at.method_tests.front();
   return {route};
 }
 

@@ -201,7 +201,9 @@ class Walk {
     const std::string next = at.is_in_location && flag.empty() ? next_step(rest) : "";
     if (next == "break" || (at.is_in_location && flag == "break")) {
       at.rewritten_by = &step;
-      at.variables["uri"] = at.expand(target.substr(0, target.find('?')));
+      const std::size_t query = std::min(target.find('?'), target.size());
+      if (query + 1 < target.size()) at.added_query = at.expand(target.substr(query));
+      at.variables["uri"] = at.expand(target.substr(0, query));
       return serve(at, locations_);
     }
     if (carries_variable(at, locations_)) {
@@ -223,6 +225,7 @@ class Walk {
       return true;
     }
     if (is_idle(block, *at.context)) return true;
+    if (condition_of(block).front() == "$request_method") at.method_tests.push_back(&block);
     std::vector<State> cases;
     try {
       note_uri_guard(at, block);

@@ -41,6 +41,12 @@ Search::Search(const Route& route) : index(route.index) {
     for (std::string& name : tries) name.insert(0, "{path}");
   }
   if (route.next) tries.push_back(route.next->text);
+  if (route.backend) {
+    // An entry for the path finds its folder's index too, and would hide the redirect to there.
+    if (tries == Names{"{path}", "{path}/"}) tries.pop_back();
+    if (route.tries_path("{path}") && !route.tries_path("{path}/")) index.clear();
+    return;
+  }
   if (tries.size() > 1 && tries.front() == "{path}" && !contains(tries.back(), '{') &&
       tries.back().ends_with(".html")) {
     spa = tries.back();

@@ -65,7 +65,14 @@ struct UriGuard {
   std::shared_ptr<std::vector<Match>> asked = std::make_shared<std::vector<Match>>(1);
 };
 
-enum class Outcome { files, answer, refusal, rewrite };
+struct Backend {
+  std::string url;
+  Headers headers;  // Those of the request that are not baton's own.
+  std::string timeout = "60s";
+  std::string max_body = "1024MiB";
+};
+
+enum class Outcome { files, answer, refusal, rewrite, forward };
 
 /// All that nginx does with some requests. It does not depend on other routes.
 struct Route {
@@ -85,6 +92,9 @@ struct Route {
   Names index{"index.html"};
   std::vector<Target> tries;   // nginx looks for these with the settings of this route.
   std::optional<Target> next;  // A rewrite or a fallback, for which nginx picks a location again.
+  std::optional<Backend> backend;  // In a route for files, it gets the requests that find none.
+  /// What a rewrite has left out because no file depends on it, although a backend's answer may.
+  const Directive* lost_for_backend = nullptr;
   std::map<int, Target> error_pages;
   bool needs_try = false;     // Whether `clean_urls` cannot stand for `tries`.
   bool tries_index = false;   // Whether baton needs `try` to reach the index.
@@ -100,6 +110,7 @@ struct Route {
   std::vector<Overlay> overlays;
 
   const Directive& origin() const { return *origins.back(); }
+  bool has_content() const { return outcome == Outcome::files || outcome == Outcome::forward; }
   /// Whether no request gets past it. baton skips a rewrite that it has used already.
   bool takes_all() const { return outcome != Outcome::rewrite && match.covers({}); }
   bool tries_path(std::string_view text) const;

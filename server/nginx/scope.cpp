@@ -28,8 +28,12 @@ constexpr auto known_directives = std::to_array<Known>({
     {"hsl", 0, "types"},
     {"hsl", 1, "allow deny auth_basic auth_basic_user_file satisfy autoindex fancyindex"},
     {"hsl", 1, "default_type real_ip_header real_ip_recursive set_real_ip_from"},
+    {"hsl", 1, "client_max_body_size proxy_cache proxy_hide_header proxy_intercept_errors"},
+    {"hsl", 1, "proxy_limit_rate proxy_method proxy_pass_request_* proxy_read_timeout"},
+    {"hsl", 1, "proxy_set_body proxy_store"},
+    {"hsl", 2, "proxy_bind proxy_redirect proxy_set_header"},
     {"hsl", 3, "limit_req"},
-    {"hsl", many, "charset_types index"},
+    {"hsl", many, "charset_types index proxy_cookie_*"},
     {"hsli", 1, "charset gzip limit_rate root"},
     {"hsli", 2, "expires"},
     {"hsli", 3, "add_header"},
@@ -125,6 +129,7 @@ bool report_other(const Directive& directive, Report& report) {
 }  // namespace
 
 bool is_left_out(const Directive& directive) {
+  if (directive.name == "proxy_set_header") return false;
   return is_tuning(directive) || is_among(directive.name, harmless);
 }
 
@@ -150,9 +155,11 @@ Scope Scope::enter(const Directive& block, Report& report) const {
       list->push_back(&child);
       if (child.name == "alias") scope.alias_location = &block;
     } else if (is_among(child.name, handlers)) {
-      report.stop(child, child.name == "stub_status"
-                             ? "baton has metrics on an address of their own, under [status]"
-                             : "baton is no proxy and runs no scripts");
+      if (child.name != "proxy_pass") {
+        report.stop(child, child.name == "stub_status"
+                               ? "baton has metrics on an address of their own, under [status]"
+                               : "baton runs no scripts, and forwards only over HTTP");
+      }
       scope.handler = &child;
     } else if (!report_other(child, report)) {
       scope.obstacle = &child;

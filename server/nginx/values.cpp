@@ -39,8 +39,8 @@ std::uint64_t read_size(std::string_view text) {
   constexpr const char* expected = "expected a size, such as 8k";
   const std::uint64_t count = take_number(text, expected);
   const std::string unit = lower_case(text);
-  if (!unit.empty() && unit != "k" && unit != "m") throw Untranslatable(expected);
-  return count << (unit == "k" ? 10 : unit == "m" ? 20 : 0);
+  if (!unit.empty() && !is_among(unit, "k m g")) throw Untranslatable(expected);
+  return count << (unit == "k" ? 10 : unit == "m" ? 20 : unit == "g" ? 30 : 0);
 }
 
 std::string size_text(std::uint64_t bytes) {

@@ -38,6 +38,8 @@ struct State {
   Directives origins;            // The blocks and directives that have led here.
   bool is_in_location = false;
   const Directive* rewritten_by = nullptr;  // A `rewrite ... break`, which has changed $uri.
+  Text added_query;                         // What that put after the path.
+  Directives method_tests;                  // Each `if` on the way that tests $request_method.
   const Directive* if_missing = nullptr;    // An `if (!-e $request_filename)`.
   std::set<std::string> own_variables;      // Those that were set for just these requests.
   std::vector<UriGuard> uri_guards;

@@ -18,10 +18,13 @@ namespace {
 
 /// The keys that change nothing for a route that sends no file.
 constexpr std::string_view file_keys =
-    "index try spa clean_urls listing default_type compress bandwidth *overlay";
+    "index try spa clean_urls listing default_type compress *overlay";
+/// The keys that change nothing for a route that asks no backend.
+constexpr std::string_view backend_keys = "proxy_timeout max_body >*";
 /// The keys that neither guard nor choose a file, so that it does no harm if /a has those of /a/.
 constexpr std::string_view mild_keys =
-    "headers guarded_headers index spa listing default_type compress bandwidth access_log";
+    "headers guarded_headers index spa listing default_type compress bandwidth access_log "
+    "proxy* max_body";
 
 void put_regexes(Node& table, const char* key, const Names& regexes) {
   if (regexes.size() == 1) put(table, key, regexes.front());
@@ -118,10 +121,10 @@ void put_file_keys(Node& keys, const Route& base, const Route& route) {
   };
   const Search old_search(base);
   const Search search(route);
-  if (base.status != 0) put(keys, "status", false);
   if (route.root != base.root || !route.root.mount.empty()) put(keys, "root", route.root.path);
   put_change("index", old_search.index, search.index);
-  put_change("try", old_search.tries, search.tries);
+  // A `proxy` undoes the `try` beneath it.
+  put_change("try", route.backend ? Names() : old_search.tries, search.tries);
   if (search.spa != old_search.spa) {
     search.spa.empty() ? put(keys, "spa", false) : put(keys, "spa", search.spa);
   }
@@ -129,7 +132,39 @@ void put_file_keys(Node& keys, const Route& base, const Route& route) {
   put_change("listing", base.has_listing, route.has_listing);
   put_change("default_type", base.default_type, route.default_type);
   put_change("compress", base.compresses, route.compresses);
-  put_change("bandwidth", base.bandwidth, route.bandwidth);
+}
+
+void put_backend(Node& keys, const Route& base, const Route& route) {
+  if (!route.backend) {
+    if (base.backend) put(keys, "proxy", false);
+    return;
+  }
+  const Backend old = base.backend.value_or(Backend());
+  const Backend& backend = *route.backend;
+  put(keys, "proxy", backend.url);
+  Node headers;
+  for (const Header& header : backend.headers) {
+    if (std::ranges::count(old.headers, header) == 0) put(headers, header.name, header.value);
+  }
+  put(keys, "proxy_headers", headers);
+  if (backend.timeout != old.timeout) put(keys, "proxy_timeout", backend.timeout);
+  if (backend.max_body != old.max_body) put(keys, "max_body", backend.max_body);
+}
+
+/// An empty value would remove a header that the client or the backend has sent. So the site keeps
+/// only those that every backend has too. Returns whether it had others.
+bool drop_unshared_headers(Route& site, const Routes& routes) {
+  std::size_t dropped = 0;
+  for (const Route& route : routes) {
+    if (!route.backend) continue;
+    const auto is_not_in = [](const Headers& others) {
+      return [&](const Header& header) { return find_header(others, header.name) == nullptr; };
+    };
+    dropped += std::erase_if(site.headers, is_not_in(route.headers));
+    if (site.backend)
+      dropped += std::erase_if(site.backend->headers, is_not_in(route.backend->headers));
+  }
+  return dropped > 0;
 }
 
 Node pages_of(const Route& route, const Route& base) {
@@ -151,7 +186,7 @@ std::set<std::string> names_in(const Node& keys) {
     const bool is_merged = is_among(key.key, "*headers error_pages");
     if (!is_merged) names.insert(is_among(key.key, "redirect body") ? "status" : key.key);
     for (const Node& entry : key.children) {
-      if (is_merged) names.insert(':' + lower_case(entry.key));
+      if (is_merged) names.insert((key.key == "proxy_headers" ? '>' : ':') + lower_case(entry.key));
     }
   }
   return names;
@@ -169,6 +204,7 @@ class Writer {
     auto end = std::ranges::find_if(routes_, &Route::takes_all);
     if (end != routes_.end() && !end->captures) {
       site_ = *end;
+      if (drop_unshared_headers(site_, routes_)) ++end;
     } else if (end != routes_.end()) {
       ++end;
     }
@@ -196,7 +232,11 @@ class Writer {
     if (!route.body.empty()) put(keys, "body", route.body);
     if (route.outcome != Outcome::answer) put(keys, "error_pages", pages_of(route, base));
     if (route.obstacle != nullptr) return keys;
+    if (route.has_content() && base.status != 0) put(keys, "status", false);
     if (route.outcome == Outcome::files) put_file_keys(keys, base, route);
+    if (route.has_content()) put_backend(keys, base, route);
+    if (route.has_content() && route.bandwidth != base.bandwidth)
+      put(keys, "bandwidth", route.bandwidth);
     if (route.is_internal != base.is_internal) put(keys, "internal", route.is_internal);
     put_access(keys, base.access, route.access);
     if (route.access_log != base.access_log) {
@@ -245,6 +285,8 @@ class Writer {
     const bool has_list = names.contains("deny") && !route.access.deny.empty();
     const auto would_show = [&](const std::string& name) {
       if (route.outcome != Outcome::files && is_among(name, file_keys)) return false;
+      if (!route.has_content() && is_among(name, "bandwidth proxy")) return false;
+      if (!route.backend && is_among(name, backend_keys)) return false;
       if (route.outcome == Outcome::refusal && name == ":cache-control") return false;
       if (name == "overlay") return !inherits_overlays;
       return !names.contains(name) || (name == "deny" && has_list);

@@ -119,7 +119,7 @@ def test_settings_outside_locations(baton, folder):
 
 
 @pytest.mark.parametrize("directive, status", [
-    ("proxy_pass http://127.0.0.1:1;", 502),
+    ("grpc_pass 127.0.0.1:1;", 502),
     ("try_files $uri =404; fastcgi_pass unix:/none;", 502),
     ("if (-f $request_filename) { fastcgi_pass unix:/none; }", 403),
     ("if ($remote_addr != 192.0.2.1) { proxy_pass http://127.0.0.1:1; }", 403),
@@ -327,7 +327,7 @@ def test_a_line_that_baton_cannot_follow_has_an_entry_that_helps(baton, body, st
 def test_a_location_that_proxies_has_the_internal_error_page(baton, root):
     write(root / "50x.html", "sorry")
     server, _ = serve(baton, """error_page 502 /50x.html; location = /50x.html { internal; }
-        location /api/ { proxy_pass http://127.0.0.1:1; }""", 3)
+        location /api/ { proxy_pass http://127.0.0.1:1; }""")
     assert server.get("/api/a").body == b"sorry"
 
 
