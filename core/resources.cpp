@@ -46,13 +46,6 @@ std::optional<std::size_t> memory_limit_of(const std::string& folder) {
   return parse_number(take_line(rest));
 }
 
-bool lists(std::string_view controllers, std::string_view controller) {
-  while (!controllers.empty()) {
-    if (take_until(controllers, ',') == controller) return true;
-  }
-  return false;
-}
-
 /// The least that `limit_of` finds in the cgroups of `membership` and in their ancestors.
 std::optional<std::size_t> tightest_limit(
     std::string_view membership, const std::string& mount, const char* controller,

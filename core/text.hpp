@@ -53,6 +53,14 @@ constexpr std::string_view take_until(std::string_view& rest, char separator) {
   return item;
 }
 
+/// Whether a list with commas has the token, in any case.
+inline bool lists(std::string_view list, std::string_view token) {
+  while (!list.empty()) {
+    if (equals_ignoring_case(trim(take_until(list, ',')), token)) return true;
+  }
+  return false;
+}
+
 /// Like take_until(), for lines that end in LF or CRLF.
 constexpr std::string_view take_line(std::string_view& rest) {
   const std::string_view line = take_until(rest, '\n');

@@ -7,7 +7,7 @@ Policy Policy::of(const config::Config& config, Secrets secrets) {
   for (const auto& [extension, type] : config.media_types) policy.media_types.add(extension, type);
   for (const config::Site& site : config.sites) {
     for (const config::Route& route : site.routes) {
-      if (route.can_refuse() || route.rule_files) policy.has_guards = true;
+      if (route.can_refuse() || route.forwards() || route.rule_files) policy.has_guards = true;
     }
   }
   return policy;

@@ -359,6 +359,7 @@ Found FileResolver::offer(Found found, const Candidate& candidate, std::string_v
 Visit FileResolver::visit_of(const Found& found, const Candidate& candidate,
                              std::string_view file) {
   Visit visit{candidate.earlier, candidate.path, file};
+  visit.has_file = found.file != nullptr;
   visit.ignores_case = found.file && found.file->ignores_case;
   if (found.file && !found.file->real_path.empty()) {
     visit.real_path =

@@ -90,7 +90,9 @@ Verdict Gate::offer(const Visit& visit, bool is_error_page) {
   find_tenant(guards);
   if (is_parked_) return Verdict::parked;
   const auto is_open = [&](const Guard& guard) {
-    return has_guard(passed_, guard) || (is_error_page && has_guard(waived_for_page_, guard)) ||
+    // A site that forwards all its paths still has pages for when its backend fails.
+    const bool is_waived = guard.kind == Guard::Kind::backend || has_guard(waived_for_page_, guard);
+    return has_guard(passed_, guard) || (is_error_page && is_waived) ||
            (guard.kind == Guard::Kind::rate && count(*guard.route) <= 0s);
   };
   return std::all_of(guards.begin(), guards.end(), is_open) ? Verdict::passed : Verdict::refused;
@@ -146,6 +148,8 @@ Verdict Gate::test(const Guard& guard) {
       return refuse({403, "another name of the file is redirected"}, Verdict::diverted);
     case Guard::Kind::internal:
       return refuse({404, "internal path"}, Verdict::concealed);
+    case Guard::Kind::backend:
+      return refuse({404, "file at a path that is forwarded"}, Verdict::concealed);
     case Guard::Kind::closed:
       break;
   }

@@ -19,6 +19,7 @@ struct Guard {
     answer,    // An error status, or a redirect that only some clients get.
     internal,  // Only a request that was led to the path passes.
     closed,    // By a line of a rule file that might be a guard, and that baton cannot follow.
+    backend,   // Only a backend answers for the path, so a file there may be a script's source.
   };
 
   Kind kind{};
@@ -26,8 +27,8 @@ struct Guard {
   const config::Users* users = nullptr;  // For a password from a rule file.
   std::size_t line = 0;                  // For one from _redirects.
 
-  bool is_only_for_files =
-      false;  // For a proxy line there, which a `proxy` in the config replaces.
+  /// For a proxy line in _redirects, which a `proxy` in the config replaces.
+  bool is_only_for_files = false;
 
   bool is_about_client() const { return kind <= Kind::password; }
   bool operator==(const Guard&) const = default;

@@ -1,6 +1,7 @@
 #include "server/http/guard_finder.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "server/http/coding.hpp"
 #include "server/http/locations.hpp"
@@ -33,6 +34,7 @@ const Guards& GuardFinder::find(const Visit& visit) {
   answered_path_.clear();
   visit_ = &visit;
   site_ = &inquiry_.site();
+  if (site_->has_backends && visit.has_file && is_backends_file()) insert({Guard::Kind::backend}, false);
   if (!site_->has_guards && !inquiry_.has_deployed_guards()) return guards_;
   if (visit.is_answered) {
     for (const Guard& guard : rules(visit.path).guards) insert(guard, visit.path != visit.asked());
@@ -47,6 +49,13 @@ const Guards& GuardFinder::find(const Visit& visit) {
     add_file(file);
   }
   return guards_;
+}
+
+bool GuardFinder::is_backends_file() {
+  const Site& site = visit_->ignores_case ? site_->in_any_case() : *site_;
+  return std::ranges::any_of(std::array{visit_->file, visit_->real_path}, [&](std::string_view file) {
+    return !file.empty() && inquiry_.router.rules(site, file).only_forwards();
+  });
 }
 
 /// The other names are those under which a request would get the same content.

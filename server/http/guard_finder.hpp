@@ -20,6 +20,7 @@ struct Visit {
   bool ignores_case = false;
   bool is_answered = false;  // By the config, so no file and no other name is involved.
   bool is_forwarded = false;
+  bool has_file = false;  // Whether one has been found.
 
   std::string_view asked() const {
     return earlier.empty() ? path : earlier.substr(0, earlier.find('\0'));
@@ -40,6 +41,7 @@ class GuardFinder {
   const std::string& answered_path() const { return answered_path_; }
 
  private:
+  bool is_backends_file();
   void add_file(std::string_view file);
   void add_originals(std::string_view file, std::string_view variant);
   void add_name(std::string_view file, std::string_view name);

@@ -40,6 +40,7 @@ class Rules {
   }
   const ConfiguredFields& fields_for(std::string_view media_type) const;
   /// What stands for a backend's media type in fields_for(), which keeps all that it is given.
+  bool only_forwards() const { return proxy != nullptr && tries.empty(); }
   std::string_view type_in_routes(std::string_view media_type) const;
 
   /// Where `path` is below the root.

@@ -23,6 +23,7 @@ Site::Site(const config::Site& site, std::size_t number_in_config, bool ignore_c
   std::vector<config::RegexSet::Member> expressions;
   for (const config::Route& route : site.routes) {
     has_guards = has_guards || route.can_refuse();
+    has_backends = has_backends || route.forwards();
     has_conditions = has_conditions || !route.conditions.empty();
     has_rule_files = has_rule_files || route.rule_files;
     has_clean_urls = has_clean_urls || route.clean_urls.value_or(false);

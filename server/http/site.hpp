@@ -37,6 +37,7 @@ class Site {
   bool ignores_case;
   bool has_conditions = false;
   bool has_guards = false;
+  bool has_backends = false;
   bool has_rule_files = false;
   // What any of its routes says about the other names that a file may have.
   bool has_clean_urls = false;

@@ -121,11 +121,27 @@ void check_types(const config::Route& route, const config::Config& config,
   }
 }
 
+/// In nginx, the path of a `proxy_pass` takes the place of only the location's prefix.
+void check_backend_path(const config::Route& route, config::Diagnostics& diagnostics) {
+  if (!route.forwards() || route.regex) return;
+  const std::string& target = route.forwarding->proxy->target;
+  if (target.empty() || contains(target, '{') ||
+      std::ranges::none_of(route.paths, &config::Glob::has_any_depth))
+    return;
+  diagnostics.warn(route.where,
+                   fmt::format("the backend is asked for {} whatever the path; write "
+                               "{}/{{rest}} to keep what ** matched",
+                               target, target.substr(0, target.find_last_not_of('/') + 1)));
+}
+
 }  // namespace
 
 void warn_of_routes(const config::Config& config, config::Diagnostics& diagnostics) {
   for (const config::Site& site : config.sites) {
-    for (const config::Route& route : site.routes) check_types(route, config, diagnostics);
+    for (const config::Route& route : site.routes) {
+      check_types(route, config, diagnostics);
+      check_backend_path(route, diagnostics);
+    }
     if (std::any_of(site.routes.begin(), site.routes.end(), redirects)) {
       SiteCheck(site, diagnostics).run();
     }

@@ -48,13 +48,13 @@ void BackendRelay::send(std::string_view bytes, bool is_last) {
   // A tunnel that the client has left must not stay for ever.
   if (is_last && is_tunnel()) may_be_silent_ = false;
   if (!bytes.empty() || is_last) note_progress();
-  if (link_) flush();
+  if (connection_) flush();
   if (!std::exchange(has_started_, true)) pool_.lend(*this, can_repeat_ && is_last);
 }
 
-void BackendRelay::use_link(std::unique_ptr<Link> link) {
-  link_ = std::move(link);
-  link_->on_event = [this] { on_event(); };
+void BackendRelay::use_connection(std::unique_ptr<BackendConnection> connection) {
+  connection_ = std::move(connection);
+  connection_->on_event = [this] { on_event(); };
   const bool had_room = has_room();
   flush();
   if (!had_room) client_.wake();
@@ -77,7 +77,7 @@ void BackendRelay::on_event() {
 
 /// A backend may answer and close without reading the body, so a failed write ends nothing.
 void BackendRelay::flush() {
-  net::Socket& socket = link_->socket;
+  net::Socket& socket = connection_->socket;
   if (!unsent().empty() && socket.can_send()) {
     const std::size_t count = socket.send(unsent(), false);
     sent_ += count;
@@ -90,12 +90,13 @@ void BackendRelay::flush() {
 }
 
 void BackendRelay::read() {
-  while (link_ && link_->socket.may_have_input() && reply().size() < relay_buffer_size / 2) {
+  while (connection_ && connection_->socket.may_have_input() &&
+         reply().size() < relay_buffer_size / 2) {
     errno = 0;
-    const std::string_view bytes = link_->socket.receive(*workspace_.read_buffer);
+    const std::string_view bytes = connection_->socket.receive(*workspace_.read_buffer);
     if (!bytes.empty()) {
       take(bytes);
-    } else if (link_->socket.input_ended()) {
+    } else if (connection_->socket.input_ended()) {
       // A reset is reported only once, and a write may have met it first.
       return on_close(errno == 0 && (is_tunnel() || unsent().empty()));
     }
@@ -119,18 +120,18 @@ void BackendRelay::take(std::string_view bytes) {
   note_progress();
   if (!has_ended()) return;
   timer_.cancel();
-  std::unique_ptr<Link> link = std::move(link_);
+  std::unique_ptr<BackendConnection> connection = std::move(connection_);
   if (parser_.keeps_connection() && request_ended_ && unsent().empty() && !request_.asks_to_close) {
-    pool_.put_back(std::move(link));
+    pool_.put_back(std::move(connection));
   }
 }
 
 void BackendRelay::on_close(bool is_orderly) {
-  const bool was_stale = link_->was_kept && !parser_.has_begun();
-  link_.reset();
+  const bool was_stale = connection_->was_kept && !parser_.has_begun();
+  connection_.reset();
   if (was_stale && std::exchange(can_repeat_, false)) {
     sent_ = 0;
-    pool_.close_idle_links();  // They have been idle for longer still.
+    pool_.close_idle_connections();  // They have been idle for longer still.
     return pool_.lend(*this, false);
   }
   if (is_orderly) parser_.end_input();
@@ -154,7 +155,7 @@ void BackendRelay::note_progress() {
 void BackendRelay::time_out() {
   // How long a client may take to read is for its connection to say.
   if (!reply().empty()) return note_progress();
-  if (link_ && !request_ended_ && unsent().empty())
+  if (connection_ && !request_ended_ && unsent().empty())
     return fail({408, "request's body stopped coming"});
   blame_backend(ipc::Total::backend_timeouts,
                 {504, "backend is silent", "proxy_timeout has passed"});
@@ -171,7 +172,7 @@ void BackendRelay::blame_backend(ipc::Total count, Failure failure) {
 void BackendRelay::fail(Failure failure) {
   failure_ = std::move(failure);
   pool_.cancel(*this);
-  link_.reset();
+  connection_.reset();
   timer_.cancel();
   client_.wake();
 }

@@ -21,7 +21,7 @@ struct RelayWorkspace {
   std::unique_ptr<std::array<char, relay_buffer_size>> read_buffer;
 };
 
-/// Speaks HTTP/1.1 to a backend for one request, on a link that it borrows from a pool.
+/// Speaks HTTP/1.1 to a backend for one request, on a connection that it borrows from a pool.
 class BackendRelay final : public http::Relay, Pool::Borrower {
  public:
   /// All three references must outlive this.
@@ -39,7 +39,7 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   std::size_t memory_size() const override;
 
  private:
-  void use_link(std::unique_ptr<Link> link) override;
+  void use_connection(std::unique_ptr<BackendConnection> connection) override;
   void fail_to_connect(std::string_view cause) override;
 
   std::string_view unsent() const { return std::string_view(request_.bytes).substr(sent_); }
@@ -61,7 +61,7 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   Duration timeout_;
   std::uint64_t body_allowance_;
   Timer timer_;
-  std::unique_ptr<Link> link_;
+  std::unique_ptr<BackendConnection> connection_;
 
   OutgoingHead request_;  // The body joins its bytes. What is sent stays while it can be repeated.
   std::size_t sent_ = 0;

@@ -7,13 +7,6 @@
 
 namespace baton::proxy {
 
-bool lists(std::string_view list, std::string_view token) {
-  while (!list.empty()) {
-    if (equals_ignoring_case(trim(take_until(list, ',')), token)) return true;
-  }
-  return false;
-}
-
 bool is_hop_by_hop(std::string_view name, std::string_view connection) {
   constexpr auto names = std::to_array<std::string_view>(
       {"connection", "content-length", "http2-settings", "keep-alive", "proxy-authenticate",

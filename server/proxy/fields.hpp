@@ -4,9 +4,6 @@
 
 namespace baton::proxy {
 
-/// Whether a list such as "keep-alive, Upgrade" has `token`, in any case.
-bool lists(std::string_view list, std::string_view token);
-
 /// Whether a field is only about one connection or its framing, and so goes no further
 /// (RFC 9110 §7.6.1). `connection` is the value of that message's Connection.
 bool is_hop_by_hop(std::string_view name, std::string_view connection);

@@ -19,7 +19,7 @@ class Forwarder : Pinned {
 
   Forwarder(EventLoop& loop, ipc::WorkerStats& stats, StartConnector start_connector);
 
-  /// Gets a new connector if these are not the backends that it has. Open links stay.
+  /// Gets a new connector if these are not the backends that it has. Open connections stay.
   void use(std::vector<std::string> backends);
 
   /// As http::Backend::forward. This must outlive the result.
@@ -37,6 +37,7 @@ class Forwarder : Pinned {
   RelayWorkspace workspace_;
   StartConnector start_connector_;
   std::vector<std::string> backends_;
+  /// Relays refer to these, so one stays even when a reload has removed its backend.
   std::map<std::string, Pool, std::less<>> pools_;
   UniqueFd channel_;
   std::optional<Watch> watch_;

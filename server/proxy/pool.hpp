@@ -13,11 +13,12 @@
 namespace baton::proxy {
 
 /// A connection to a backend, which outlasts its requests.
-struct Link final : Pinned, Waker {
-  Link(EventLoop& loop, UniqueFd fd) : socket(loop, std::move(fd), *this), opened(loop.now()) {}
+struct BackendConnection final : Pinned, Waker {
+  BackendConnection(EventLoop& loop, UniqueFd fd)
+      : socket(loop, std::move(fd), *this), opened(loop.now()) {}
 
   void wake() override {
-    // The call may destroy this link.
+    // The call may destroy this connection.
     const std::function<void()> call = on_event;
     call();
   }
@@ -29,12 +30,12 @@ struct Link final : Pinned, Waker {
   bool was_kept = false;  // If so, the backend may have closed it by now.
 };
 
-/// One worker's idle links to one backend, and the requests that wait for a link.
+/// One worker's idle connections to one backend, and the requests that wait for a connection.
 class Pool : Pinned {
  public:
   class Borrower {
    public:
-    virtual void use_link(std::unique_ptr<Link> link) = 0;
+    virtual void use_connection(std::unique_ptr<BackendConnection> connection) = 0;
     virtual void fail_to_connect(std::string_view cause) = 0;
 
    protected:
@@ -50,11 +51,12 @@ class Pool : Pinned {
 
   const std::string& backend() const { return backend_; }
 
-  /// Calls the borrower once, perhaps at once. `can_repeat` if a stale link would cost it nothing.
+  /// Calls the borrower once, perhaps at once. `can_repeat` if a stale connection would cost it
+  /// nothing.
   void lend(Borrower& borrower, bool can_repeat);
   void cancel(Borrower& borrower);
-  void put_back(std::unique_ptr<Link> link);
-  void close_idle_links() { idle_.clear(); }
+  void put_back(std::unique_ptr<BackendConnection> connection);
+  void close_idle_connections() { idle_.clear(); }
 
   /// For each order, the connector's answer: a socket, or else the cause.
   void deliver(UniqueFd socket, std::string_view cause);
@@ -64,14 +66,14 @@ class Pool : Pinned {
 
  private:
   Borrower& take_borrower();
-  void offer(std::unique_ptr<Link> link);
-  void check_idle(Link& link);
-  void close_old_links();
+  void offer(std::unique_ptr<BackendConnection> connection);
+  void check_idle(BackendConnection& connection);
+  void close_old_connections();
 
   EventLoop& loop_;
   std::string backend_;
   std::function<bool()> order_;
-  std::vector<std::unique_ptr<Link>> idle_;  // The last was used last.
+  std::vector<std::unique_ptr<BackendConnection>> idle_;  // The last was used last.
   std::list<Borrower*> borrowers_;
   std::size_t orders_ = 0;
   Timer sweep_;

@@ -53,8 +53,9 @@ std::string_view ReplyParser::read(std::string_view bytes, std::string& body) {
   if (has_head_ && head_.is_tunnel()) return body += bytes, "";
   body_ = &body;
   const llhttp_errno_t result = llhttp_execute(&parser_, bytes.data(), bytes.size());
-  if (!has_head_ && (head_size_ += bytes.size()) > max_reply_head_size)
-    return "its head is over 128 KiB";
+  // Interim replies and reason phrases are not kept, but must come to an end too.
+  if (!has_head_) head_size_ += bytes.size();
+  if (std::max(head_size_, lines_.size()) > max_reply_head_size) return "its head is over 128 KiB";
   if (result == HPE_OK) return {};
   if (result != HPE_PAUSED) return fault_.empty() ? llhttp_get_error_reason(&parser_) : fault_;
   const std::string_view rest(llhttp_get_error_pos(&parser_), bytes.end());

@@ -36,6 +36,26 @@ def test_beside_try_a_file_comes_first_and_a_root_or_false_undoes_it(baton, echo
     assert echoed(server.connect().request("POST", "/f.txt"))["method"] == "POST"
 
 
+def test_nothing_leads_to_a_file_at_a_path_that_only_the_backend_answers(baton, echo, root):
+    for name in "index.php", "page.php.html", "502.php":
+        write(root / "app" / name, "<?php")
+    (root / "link.txt").symlink_to("app/index.php")
+    server = baton.serve(site={"index": ["index.php"], "route": [
+        {"regex": r"\.php", "proxy": echo.url},
+        {"path": "/blog/**", "try": ["{path}", "/app/index.php"]},
+        {"path": "/spa/**", "spa": "/app/page.php.html"},
+        {"path": "/down", "proxy": "http://127.0.0.1:1", "error_pages": {"502": "/app/502.php"}}]})
+    check(server, dict.fromkeys(["/app/", "/blog/a", "/spa/a", "/link.txt"], 404))
+    assert echoed(server.get("/app/index.php"))["target"] == "/app/index.php"
+    assert server.get("/down").body == b"<?php"
+
+
+def test_a_fixed_path_for_many_requests_gets_a_warning(baton):
+    config = write(baton.folder / "fixed.toml", """[[site]]\nstatus = 404
+        [[site.route]]\npath = "/api/**"\nproxy = "http://127.0.0.1:1/v1/" """)
+    assert "write /v1/{rest}" in baton.run("-t", "-c", config).output
+
+
 def test_the_backend_gets_the_path_that_the_guards_saw(client_for, echo):
     client = client_for(site={"root": None, "proxy": echo.url, "route": [
         {"path": "/old/**", "rewrite": "/new/{rest}"},

@@ -20,6 +20,9 @@ constexpr std::uint64_t long_reply = 1024 * 1024;
 constexpr std::int64_t full_upload_window = 256 * 1024;
 constexpr std::uint32_t uploads_at_full_speed = 4;
 
+// curl drops a reply if the reset that ends its upload comes in the same read.
+constexpr Duration time_to_read_reply = 200ms;
+
 /// RFC 9218 §10: the lowest urgency goes first. The standard heap puts its greatest first.
 bool goes_later(const Stream* a, const Stream* b) {
   return std::pair(a->priority.urgency, a->place) > std::pair(b->priority.urgency, b->place);
@@ -280,7 +283,7 @@ TimePoint Streams::deadline_of(const Stream& stream) const {
       return stream.since + limits_.send_timeout;
     case State::replied:
       // We give no more window for a request's body, so a client that has used it up is stuck.
-      if (stream.bytes_received >= default_window) return stream.since;
+      if (stream.bytes_received >= default_window) return stream.since + time_to_read_reply;
       return stream.since + limits_.header_timeout;
     default:
       return TimePoint::max();
