@@ -9,7 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from http.client import HTTPConnection
 from pathlib import Path
@@ -24,6 +24,7 @@ from .rows import Row
 from .servers import BATON, Running, free_port
 
 MIB = 1024 * 1024
+ALERT = b"\x15"  # The type of a TLS record.
 FIRST_VISITS, NEW_FOLDERS, ELSEWHERE, STRANGERS = 10, 200, 10, 100_000
 NEW = Row("acme-new", f"{NEW_FOLDERS} new tenants, of which {ELSEWHERE} point elsewhere",
           files.SMALL, tls=True, rivals=())
@@ -131,11 +132,21 @@ def measure_new_tenants(running: Running, host: Host) -> Figures:
             "orders": orders_of(running) - FIRST_VISITS}
 
 
-def measure_stored_tenants(running: Running, host: Host) -> Figures:
-    def knock(numbers: range) -> None:
-        if any(visit(running.site, f"stranger{number}.test", context) for number in numbers):
-            raise BenchError("a name without a folder was served")
+def knock(site: Site, numbers: range) -> None:
+    """Sends one ClientHello under many names, since making each anew would take minutes."""
+    outgoing = ssl.MemoryBIO()
+    with suppress(ssl.SSLWantReadError):
+        tls.client_context("http/1.1").wrap_bio(ssl.MemoryBIO(), outgoing, False,
+                                                "stranger0000000.test").do_handshake()
+    hello = outgoing.read()
+    for number in numbers:
+        with socket.create_connection((HOST, site.port), 10) as connection:
+            connection.sendall(hello.replace(b"stranger0000000", b"stranger%07d" % number))
+            if connection.recv(100)[:1] != ALERT:
+                raise BenchError("a name without a folder was not refused")
 
+
+def measure_stored_tenants(running: Running, host: Host) -> Figures:
     def is_surveyed() -> bool:
         time.sleep(0.5)  # Asking costs the master time too.
         status = processes.run([*running.server.command, str(running.site.config), "-s", "status"])
@@ -147,14 +158,15 @@ def measure_stored_tenants(running: Running, host: Host) -> Figures:
     start = time.monotonic() - running.started
     survey = many_sites.seconds_until(is_surveyed, "the master to read the storage")
     pids = running.pids()
-    knock(range(STRANGERS // 10))
-    early = processes.memory_bytes(pids, "Pss")
+    knock(running.site, range(STRANGERS // 10))
+    early = processes.memory_bytes(pids, "Pss_Anon")
     before = sum(map(processes.cpu_nanoseconds, pids))
-    knock(rest := range(STRANGERS // 10, STRANGERS))
+    knock(running.site, rest := range(STRANGERS // 10, STRANGERS))
     used = sum(map(processes.cpu_nanoseconds, pids)) - before
     return {"start s": start, "survey s": survey, "CPU µs/stranger": used / 1000 / len(rest),
             "MiB after a tenth": early / MIB,
-            "after all": processes.memory_bytes(pids, "Pss") / MIB, "orders": orders_of(running)}
+            "after all": processes.memory_bytes(pids, "Pss_Anon") / MIB,
+            "orders": orders_of(running)}
 
 
 def measure_new(row: Row, plan: Plan) -> dict[str, Figures]:
