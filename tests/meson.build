@@ -5,6 +5,13 @@ endif
 fuzz_targets = files('fuzz/forwarding.cpp', 'fuzz/nginx.cpp', 'fuzz/parsers.cpp',
   'fuzz/sessions.cpp')
 
+# In one unit with the tests, doctest's header would be read before it is told to define main.
+doctest_main = static_library('doctest_main', 'unit/main.cpp',
+  cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
+  build_by_default: false,
+  override_options: ['optimization=0'],
+)
+
 unit_tests = executable('unit_tests', fuzz_targets,
   'unit/config/load_test.cpp',
   'unit/core/event_loop_test.cpp',
@@ -20,7 +27,6 @@ unit_tests = executable('unit_tests', fuzz_targets,
   'unit/http/parsing_test.cpp',
   'unit/http/responder_test.cpp',
   'unit/http/routing_test.cpp',
-  'unit/main.cpp',
   'unit/master/acme_schedule_test.cpp',
   'unit/master/memory_plan_test.cpp',
   'unit/master/supervisor_test.cpp',
@@ -38,14 +44,16 @@ unit_tests = executable('unit_tests', fuzz_targets,
   cpp_args: '-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS',
   cpp_pch: '../core/pch/common.hpp',
   dependencies: [deploy, nginx],
+  link_whole: doctest_main,
   build_by_default: false,
   override_options: ['optimization=0'],
 )
 test('unit', unit_tests, timeout: 120)
 
 if get_option('b_sanitize') == 'thread'
-  executable('thread_tests', 'unit/main.cpp', 'unit/core/thread_pool_test.cpp',
-    'unit/core/output_test.cpp', 'unit/files/background_test.cpp', dependencies: server)
+  executable('thread_tests', 'unit/core/thread_pool_test.cpp',
+    'unit/core/output_test.cpp', 'unit/files/background_test.cpp', dependencies: server,
+    link_whole: doctest_main)
 endif
 
 if get_option('fuzz')

@@ -34,7 +34,8 @@ const Guards& GuardFinder::find(const Visit& visit) {
   answered_path_.clear();
   visit_ = &visit;
   site_ = &inquiry_.site();
-  if (site_->has_backends && visit.has_file && is_backends_file()) insert({Guard::Kind::backend}, false);
+  if (site_->has_backends && visit.has_file && is_backends_file())
+    insert({Guard::Kind::backend}, false);
   if (!site_->has_guards && !inquiry_.has_deployed_guards()) return guards_;
   if (visit.is_answered) {
     for (const Guard& guard : rules(visit.path).guards) insert(guard, visit.path != visit.asked());
@@ -53,9 +54,10 @@ const Guards& GuardFinder::find(const Visit& visit) {
 
 bool GuardFinder::is_backends_file() {
   const Site& site = visit_->ignores_case ? site_->in_any_case() : *site_;
-  return std::ranges::any_of(std::array{visit_->file, visit_->real_path}, [&](std::string_view file) {
-    return !file.empty() && inquiry_.router.rules(site, file).only_forwards();
-  });
+  return std::ranges::any_of(
+      std::array{visit_->file, visit_->real_path}, [&](std::string_view file) {
+        return !file.empty() && inquiry_.router.rules(site, file).only_forwards();
+      });
 }
 
 /// The other names are those under which a request would get the same content.

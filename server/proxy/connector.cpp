@@ -144,8 +144,8 @@ class Connector : Pinned {
   }
 
   void connect(Destination& to) {
-    std::ranges::stable_partition(to.addresses,
-                                  [&](const auto& each) { return each == to.last_good; });
+    std::stable_partition(to.addresses.begin(), to.addresses.end(),
+                          [&](const auto& each) { return each == to.last_good; });
     const auto attempt = attempts_.emplace(attempts_.end(), loop_, to.addresses);
     attempt->start([this, &to, attempt](UniqueFd socket, const SocketAddress& address, int error) {
       if (socket) to.last_good = address;
@@ -157,8 +157,9 @@ class Connector : Pinned {
 
   /// It has nothing else to do until its worker reads, so it may wait for room.
   void answer(const std::string& name, const UniqueFd& socket, const std::string& cause) {
+    const std::string text = name + '\n' + cause;
     const std::vector<int> fds(socket ? 1 : 0, socket.get());
-    while (send_packet(channel_.get(), name + '\n' + cause, fds) == Transfer::try_later) {
+    while (send_packet(channel_.get(), text, fds) == Transfer::try_later) {
       ::poll(nullptr, 0, 1);
     }
   }
