@@ -44,7 +44,7 @@ class WriteGuard : Pinned {
     worker_.watches.look_for(worker_.loop.turn_number());
     has_doubted_ = watch_.is_in_place() && watch_.was_written() &&
                    difference_of(worker_.file_system, content_) == Difference::mtime;
-    if (has_doubted_) watch_.mark();
+    if (has_doubted_) watch_.forget_events();
     return has_doubted_;
   }
 
@@ -62,9 +62,9 @@ class WriteGuard : Pinned {
   Events events() const {
     if (is_refused_) return Events::unwatched;
     if (!watch_.is_empty()) worker_.watches.look();
-    if (!watch_.is_in_place()) return Events::missed;
+    if (!watch_.is_in_place()) return Events::unknown;
     if (watch_.was_written()) return Events::writes;
-    return watch_.had_attributes_set() || has_doubted_ ? Events::attributes : Events::none;
+    return watch_.had_attributes_set() || has_doubted_ ? Events::attributes : Events::quiet;
   }
 
   const BodyReader& worker_;

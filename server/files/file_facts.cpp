@@ -10,23 +10,25 @@ namespace {
 enum class Verdict : std::uint8_t {
   intact,
   changed,
-  by_ends,       // Intact if its first and last bytes are.
-  if_appending,  // Intact if a write that is under way turns out to be an append.
-  if_appended,   // The same for a write that has ended. Its event can come after its bytes.
+  by_ends,      // Intact if its first and last bytes are.
+  by_new_look,  // Intact if a new look finds it the same or only longer.
+  after_write,  // Wait for any write that is under way, and then go by a new look.
 };
 
 using enum Verdict;
 
 // Timestamps cannot tell `touch` from a write, nor `cp -p` from a rename, but events can. A write
-// through mmap moves the mtime with no event at all. There is a row for each Difference.
+// through mmap moves the mtime with no event at all. Each row is a Difference, which is what stat
+// shows. Each column is a value of Events: there can be no watch, the watch may have missed
+// something, or it saw nothing, only attributes being set, or writes.
 constexpr std::array<std::array<Verdict, 5>, 6> verdicts{{
-    // unwatched, missed, none, attributes, writes
-    {intact, intact, intact, intact, if_appended},         // none
-    {intact, intact, intact, intact, if_appended},         // links
-    {by_ends, if_appending, intact, intact, if_appended},  // ctime
-    {changed, changed, changed, intact, if_appended},      // mtime
-    {intact, intact, intact, intact, intact},              // appended
-    {changed, changed, changed, changed, if_appended},     // content
+    // unwatched, unknown, quiet, attributes, writes
+    {intact, intact, intact, intact, by_new_look},        // none
+    {intact, intact, intact, intact, by_new_look},        // links
+    {by_ends, after_write, intact, intact, by_new_look},  // ctime
+    {changed, changed, changed, intact, by_new_look},     // mtime
+    {intact, intact, intact, intact, intact},             // appended
+    {changed, changed, changed, changed, by_new_look},    // content
 }};
 
 }  // namespace
@@ -77,7 +79,7 @@ bool is_intact(FileSystem& file_system, const Content& content, Difference diffe
       verdicts.at(static_cast<std::size_t>(difference)).at(static_cast<std::size_t>(events));
   if (verdict == intact || verdict == changed) return verdict == intact;
   if (verdict == by_ends) return has_same_ends(file_system, content.file.get(), *content.facts);
-  if (verdict == if_appending) file_system.wait_for_write(content.file.get());
+  if (verdict == after_write) file_system.wait_for_write(content.file.get());
   const Difference now = difference_of(file_system, content);
   return now == Difference::appended || now == Difference::none;
 }

@@ -47,10 +47,10 @@ enum class Difference : std::uint8_t {
 
 /// What a watch has reported about an open file since its facts were taken.
 enum class Events : std::uint8_t {
-  unwatched,  // It cannot be watched.
-  missed,     // The watch was lost, or came after a change.
-  none,
-  attributes,
+  unwatched,   // It cannot be watched.
+  unknown,     // The watch is not there yet, was lost, or came after a change.
+  quiet,       // It was watched all along, and there was no event.
+  attributes,  // Only its times, mode or links were set.
   writes,
 };
 

@@ -25,9 +25,9 @@ Freshness::Step step_for(Freshness::State state) {
       return Step::stat;
     case newly_watched:
       // A write moves the timestamps as it begins, and a slow one may have ended before the watch.
-      return Step::load_doubting_writer;
+      return Step::reread_if_small;
     case disturbed:
-      return Step::load_doubting_all;
+      return Step::reread;
     case remote:
     case unsettled:
     case cold:
@@ -68,7 +68,7 @@ Freshness::State Freshness::state_of(const Snapshot* snapshot, Check& last,
   if (snapshot != nullptr && !snapshot->is_settled) return State::unsettled;
   const auto age = loop_.now() - last.time;
   if (has_watch && age < max_age_for_events) return State::watched;
-  if (has_watch) last.watch.keep();
+  if (has_watch) last.watch.note_use();
   return age < max_age_for_stat ? State::polled : State::cold;
 }
 
@@ -105,8 +105,8 @@ Check Freshness::begin_load(const Check* last) {
   confirm(check);
   check.was_read_under_watch = check.watch.was_granted();
   if (check.watch.was_granted()) {
-    check.watch.mark();
-    check.watch.keep();
+    check.watch.forget_events();
+    check.watch.note_use();
   }
   return check;
 }

@@ -41,9 +41,13 @@ class Freshness : Pinned {
     cold,           // The kernel may have forgotten the path, so a stat could wait for the disk.
   };
 
-  /// A load reads the content again only if the file's size or timestamps have changed, or in
-  /// doubt.
-  enum class Step : std::uint8_t { use, stat, load, load_doubting_writer, load_doubting_all };
+  enum class Step : std::uint8_t {
+    use,
+    stat,
+    load,    // Open the path, but read the bytes only if the size or the timestamps have changed.
+    reread,  // Open it and read the bytes, whatever the timestamps say.
+    reread_if_small,  // `reread` for a small file, and `load` for a large one.
+  };
 
   struct Question {
     const std::string& root;

@@ -168,8 +168,7 @@ LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cac
               is_crowded() ? std::min(most, max_size_in_crowded_cache) : most, lookup.read_up_to),
           .previous = cached != nullptr ? cached->snapshot : Snapshot{},
           .previous_open = cached != nullptr ? open_files_.find(key_, cached->snapshot) : nullptr,
-          .doubts_previous =
-              step == Step::load_doubting_all || (step == Step::load_doubting_writer && is_small)};
+          .doubts_previous = step == Step::reread || (step == Step::reread_if_small && is_small)};
 }
 
 http::Found Store::load_or_park(LoadRequest request, Check check, Wait& wait) {

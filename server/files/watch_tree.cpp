@@ -31,7 +31,7 @@ struct WatchedNode : Pinned, std::enable_shared_from_this<WatchedNode> {
   TimePoint last_write;
   bool has_writer = false;  // It was written to, and has not been closed since.
   bool is_open_file = false;
-  bool was_kept = true;  // Since the last sweep.
+  bool was_used = true;  // Since the last sweep.
 };
 
 namespace {
@@ -53,7 +53,7 @@ std::string read_link(const std::string& path) {
 }
 
 void collect_idle(WatchedNode& node, std::vector<std::shared_ptr<WatchedNode>>& idle) {
-  if (!std::exchange(node.was_kept, false) && node.children.empty()) {
+  if (!std::exchange(node.was_used, false) && node.children.empty()) {
     idle.push_back(node.shared_from_this());
   }
   for (const auto& [name, child] : node.children) collect_idle(*child, idle);
@@ -72,15 +72,15 @@ bool PathWatch::is_in_place() const {
 }
 
 bool PathWatch::has_events() const {
-  return end_->counts.events != marked_.events;
+  return end_->counts.events != forgotten_.events;
 }
 
 bool PathWatch::was_written() const {
-  return end_->counts.writes != marked_.writes;
+  return end_->counts.writes != forgotten_.writes;
 }
 
 bool PathWatch::had_attributes_set() const {
-  return end_->counts.attributes != marked_.attributes;
+  return end_->counts.attributes != forgotten_.attributes;
 }
 
 bool PathWatch::met_writer_since(TimePoint earliest) const {
@@ -88,14 +88,14 @@ bool PathWatch::met_writer_since(TimePoint earliest) const {
          end_->writer_began > earliest;
 }
 
-void PathWatch::mark() {
-  marked_ = end_->counts;
+void PathWatch::forget_events() {
+  forgotten_ = end_->counts;
   quiet_at_ = 0;
 }
 
-void PathWatch::keep() const {
-  end_->was_kept = true;
-  for (const auto& node : detours_) node->was_kept = true;
+void PathWatch::note_use() const {
+  end_->was_used = true;
+  for (const auto& node : detours_) node->was_used = true;
 }
 
 WatchTree::WatchTree(EventLoop& loop, ChangeQueue& queue, std::size_t max_watches)
@@ -130,7 +130,7 @@ PathWatch WatchTree::watch(std::string_view full_path) {
   using enum PathWatch::Kind;
   const bool is_file = rest.empty() && at->inode.type == InodeType::file;
   watch.kind_ = is_missing ? missing : is_file ? file : refused;
-  watch.mark();
+  watch.forget_events();
   if (!sweep_.running()) sweep_.start(sweep_interval);
   return watch;
 }

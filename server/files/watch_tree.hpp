@@ -14,7 +14,7 @@ namespace baton::files {
 
 struct WatchedNode;
 
-/// Keeps the watches on all that one path depends on, and marks a point in their history.
+/// Keeps the watches on all that one path depends on, and tells what they have seen.
 /// Whatever is read from the path after this was made holds for as long as this is quiet.
 /// For the loop's thread only. All that it says is as of the tree's last look at the queue.
 class PathWatch {
@@ -27,17 +27,17 @@ class PathWatch {
 
   /// Whether the path still leads to the same file, or to nothing, or to the same refusal.
   bool is_in_place() const;
-  // For a file that is in place: what has happened to it since the mark.
+  // For a file that is in place: what has happened to it, but for the events it has forgotten.
   bool has_events() const;
   bool was_written() const;
   bool had_attributes_set() const;
-  /// Whether a writer is at work or has been since the mark, and began after `earliest`.
+  /// Whether a writer is at work or has left an event, and began after `earliest`.
   bool met_writer_since(TimePoint earliest) const;
 
-  /// Moves the mark to now.
-  void mark();
-  /// Watches that nobody says this of are given back after a while.
-  void keep() const;
+  /// Makes it quiet again: from now on it tells only of later events.
+  void forget_events();
+  /// Spares it from the next sweep, which each minute gives unused watches back to the kernel.
+  void note_use() const;
 
  private:
   friend class WatchTree;
@@ -52,7 +52,7 @@ class PathWatch {
 
   std::uint64_t quiet_at_ = 0;  // The tree's count of changes when this was last found quiet.
   Kind kind_ = Kind::none;
-  Counts marked_;
+  Counts forgotten_;                  // The end's counts as of forget_events().
   std::shared_ptr<WatchedNode> end_;  // The file, or the last folder. It holds those above it.
   std::vector<std::shared_ptr<WatchedNode>> detours_;  // Links, and folders left by "..".
 };
@@ -89,7 +89,7 @@ class WatchTree : Pinned {
     look();
   }
 
-  /// Whether nothing has happened to a granted watch since its mark.
+  /// Whether a granted watch is still in place, and has no events.
   bool is_quiet(PathWatch& watch) const {
     if (watch.quiet_at_ == changes_) return true;
     if (!watch.is_in_place() || watch.has_events()) return false;
