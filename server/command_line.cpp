@@ -334,9 +334,10 @@ std::string help_text() {
                   make a folder, or a tar (- for stdin), the live release
   --immutable GLOB, --mutable GLOB
                   paths whose content never changes, or may; remembered
-  --keep N        releases to keep (default: 5)
+  --keep N        releases to keep (default: 5); remembered
   --keep-assets DURATION
-                  how long replaced immutable files are served (default: 7d)
+                  how long replaced immutable files are served (default: 7d);
+                  remembered
   --rollback TARGET
                   go back to the release before
   --releases TARGET

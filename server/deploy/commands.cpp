@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <thread>
+#include <utility>
 
 #include "server/deploy/forms.hpp"
 #include "server/deploy/kept_files.hpp"
@@ -16,13 +17,6 @@
 
 namespace baton::deploy {
 namespace {
-
-constexpr std::size_t default_keep = 5;
-constexpr Duration default_keep_assets = 7 * 24h;
-
-std::int64_t seconds_of(Duration duration) {
-  return std::chrono::ceil<std::chrono::seconds>(duration).count();
-}
 
 Release lock_and_open_live(ReleaseStore& store) {
   ::umask(022);  // The workers may run as any user.
@@ -38,6 +32,23 @@ std::vector<Marking> remembered_with(std::vector<Marking> markings,
     markings.push_back(marking);
   }
   return markings;
+}
+
+/// `--keep-assets 0s` withdraws files once. If it were remembered, each deploy would break open
+/// tabs.
+bool withdraws(const Options& options) {
+  return options.keep_assets == Duration::zero();
+}
+
+/// Gives `manifest` the options of the live release, and over them those given now.
+void remember_options(Manifest& manifest, const Manifest& live, const Options& options) {
+  manifest.markings =
+      remembered_with(remembered_with(manifest.markings, live.markings), options.markings);
+  manifest.keep = options.keep.value_or(live.keep);
+  manifest.keep_assets_seconds =
+      options.keep_assets && !withdraws(options)
+          ? std::chrono::ceil<std::chrono::seconds>(*options.keep_assets).count()
+          : live.keep_assets_seconds;
 }
 
 /// Last-Modified has only seconds, and two versions of a file must not share a date.
@@ -60,6 +71,9 @@ void refuse_changed_immutables(const Change& change, const std::set<std::string>
   const Markings markings(change.release.manifest.markings);
   for (const std::string& path : written) {
     if (!change.live.has_file(path) || markings.is_mutable(path)) continue;
+    const bool is_restored = change.live.edited.contains(path) &&
+                             change.live.stems.at(path) == change.release.stems.at(path);
+    if (is_restored) continue;
     std::string_view reason = change.live.manifest.kept.contains(path) ? "an earlier release" : "";
     for (const Immutables* known : {&change.live_immutables, &change.immutables}) {
       if (known->contains(path)) reason = known->at(path);
@@ -83,11 +97,11 @@ Change compare(Release release, Release live) {
 }
 
 /// Readies a release for those who have visited the live one.
-void serve_returning_visitors(Change& change, std::int64_t keep_assets_seconds) {
+void serve_returning_visitors(Change& change, const Options& options) {
   // The present second has begun already, so it does not count.
   const std::time_t until =
-      keep_assets_seconds == 0 ? 0 : std::time(nullptr) + keep_assets_seconds + 1;
-  keep_files(change.release, change.live, change.live_immutables, until);
+      withdraws(options) ? 0 : std::time(nullptr) + change.release.manifest.keep_assets_seconds + 1;
+  change.unguarded = keep_files(change.release, change.live, change.live_immutables, until);
   change.delta_sizes = store_deltas(change.release, Families(change.release, change.immutables),
                                     change.live, Families(change.live, change.live_immutables));
 }
@@ -100,23 +114,20 @@ std::string prune(ReleaseStore& store, std::size_t keep) try {
   return report_line(fmt::format("Warning: old releases were not deleted: {}", error.what()));
 }
 
-}  // namespace
-
-std::string deploy(const Options& options) {
-  ReleaseStore store(options.target);
+std::string deploy_to(ReleaseStore& store, const Options& options) {
   check_source(options.source, store);
   Release live = lock_and_open_live(store);
-  const std::size_t keep = options.keep.value_or(default_keep);
-  Manifest manifest{
-      .previous = store.live_number(),
-      .keep_assets_seconds = seconds_of(options.keep_assets.value_or(default_keep_assets)),
-      .markings = remembered_with(live.manifest.markings, options.markings)};
+  Manifest manifest{.previous = store.live_number()};
+  remember_options(manifest, live.manifest, options);
+  const std::size_t keep = manifest.keep;
   Intake intake(store.begin_release(), live);
-  read_source(options.source, intake);
+  const std::string warning = read_source(options.source, intake);
   if (!intake.has_files()) throw std::runtime_error("the source has no files");
   if (manifest.previous != 0 && intake.is_same_as_live() &&
       manifest.markings == live.manifest.markings &&
-      manifest.keep_assets_seconds == live.manifest.keep_assets_seconds) {
+      manifest.keep_assets_seconds == live.manifest.keep_assets_seconds &&
+      (!withdraws(options) || live.manifest.kept.empty())) {
+    if (std::exchange(live.manifest.keep, keep) != keep) write_manifest(live.folder, live.manifest);
     return report_line(
                fmt::format("Nothing has changed, so release {} stays live.", manifest.previous)) +
            prune(store, keep);
@@ -132,8 +143,9 @@ std::string deploy(const Options& options) {
   Change change = compare(std::move(release), std::move(live));
   refuse_changed_immutables(change, intake.written());
   store_forms(change.release, change.immutables, change.live, date);
-  serve_returning_visitors(change, change.release.manifest.keep_assets_seconds);
+  serve_returning_visitors(change, options);
   std::string report = describe_deploy(change, intake.written());
+  if (!warning.empty()) report += report_line(warning);
   store.add_release(number);
   store.switch_to(number);
 
@@ -146,8 +158,7 @@ std::string deploy(const Options& options) {
          prune(store, keep);
 }
 
-std::string roll_back(const Options& options) {
-  ReleaseStore store(options.target);
+std::string roll_back_in(ReleaseStore& store, const Options& options) {
   if (store.live_number() == 0)
     throw std::runtime_error(store.target() + " is not a link to a release");
   Release live = lock_and_open_live(store);
@@ -156,15 +167,33 @@ std::string roll_back(const Options& options) {
     throw std::runtime_error(
         fmt::format("there is no release from before {}", store.live_number()));
   }
-  const std::int64_t keep_assets_seconds =
-      options.keep_assets ? seconds_of(*options.keep_assets) : live.manifest.keep_assets_seconds;
   Release release = Release::open(store.folder_of(number));
-  release.manifest.markings = remembered_with(release.manifest.markings, live.manifest.markings);
+  remember_options(release.manifest, live.manifest, options);
   Change change = compare(std::move(release), std::move(live));
-  serve_returning_visitors(change, keep_assets_seconds);
+  serve_returning_visitors(change, options);
   store.switch_to(number);
   return report_line(fmt::format("Release {} is live again at {}.", number, store.target())) +
-         describe_kept(change.release);
+         describe_rollback(change);
+}
+
+template <class Command>
+std::string run_with_advice(Command command, const Options& options) {
+  ReleaseStore store(options.target);
+  try {
+    return command(store, options);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(error.what() + store.advice_on(error.what()));
+  }
+}
+
+}  // namespace
+
+std::string deploy(const Options& options) {
+  return run_with_advice(deploy_to, options);
+}
+
+std::string roll_back(const Options& options) {
+  return run_with_advice(roll_back_in, options);
 }
 
 std::string list_releases(const std::string& target) {

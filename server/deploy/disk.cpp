@@ -8,6 +8,7 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 
 namespace baton::deploy {
 namespace {
@@ -58,6 +59,16 @@ void replace_file(const std::string& path, std::string_view bytes) {
   checked(::rename(draft.c_str(), path.c_str()), "cannot write " + path);
 }
 
+void copy_file(const std::string& from, const std::string& to) {
+  copy_start(open_to_read(from).get(), std::filesystem::file_size(from), create_file(to).get(), to);
+}
+
+std::time_t date_on_disk(const std::string& path) {
+  struct stat status {};
+  checked(::lstat(path.c_str(), &status), "cannot read " + path);
+  return status.st_mtime;
+}
+
 void set_date(const std::string& path, const timespec& date) {
   const std::array times{date, date};
   checked(::utimensat(AT_FDCWD, path.c_str(), times.data(), AT_SYMLINK_NOFOLLOW),
@@ -70,8 +81,7 @@ bool share_file(const std::string& from, const std::string& to) {
   // The kernel refuses a link to another user's read-only file, or across mounts.
   if ((status.st_mode & ALLPERMS) == file_mode && ::link(from.c_str(), to.c_str()) == 0)
     return true;
-  copy_start(open_to_read(from).get(), static_cast<std::uint64_t>(status.st_size),
-             create_file(to).get(), to);
+  copy_file(from, to);
   set_date(to, status.st_mtim);
   return true;
 }

@@ -6,7 +6,7 @@
 #include "config/regex.hpp"
 #include "core/text.hpp"
 #include "server/files/compress.hpp"
-#include "server/http/release_files.hpp"
+#include "server/http/release_format.hpp"
 
 namespace baton::deploy {
 namespace {

@@ -1,35 +1,19 @@
 #include "server/deploy/forms.hpp"
 
-#include <openssl/evp.h>
-#include <openssl/sha.h>
-
 #include <array>
 #include <filesystem>
 
 #include "server/deploy/disk.hpp"
 #include "server/deploy/workload.hpp"
 #include "server/files/compress.hpp"
-#include "server/http/release_files.hpp"
+#include "server/http/release_format.hpp"
+#include "server/tls/sha256.hpp"
 
 namespace baton::deploy {
 namespace {
 
 // Every client that takes zstd takes one of these too.
 constexpr std::array stored_codings{http::Coding::brotli, http::Coding::gzip};
-
-using Sha256 = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
-
-Sha256 sha256_of(std::string_view bytes) {
-  Sha256 hash{};
-  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(), hash.data());
-  return hash;
-}
-
-std::string base64_of(const Sha256& hash) {
-  std::array<unsigned char, 2 * SHA256_DIGEST_LENGTH> text{};
-  const int size = EVP_EncodeBlock(text.data(), hash.data(), static_cast<int>(hash.size()));
-  return {text.begin(), text.begin() + size};
-}
 
 /// It gives `release` the file if `from` has it.
 bool has_or_shares(const Release& from, const Release& release, const std::string& path) {
@@ -56,7 +40,7 @@ void store_delta(const Release& release, const std::string& dictionary_path,
   const std::string dictionary = release.read(dictionary_path);
   const std::string frame =
       files::compress_with_dictionary(release.read(successor), dictionary, effort);
-  const Sha256 hash = sha256_of(dictionary);
+  const auto hash = tls::sha256_of(dictionary);
   std::string delta("\x5e\x2a\x4d\x18\x20\0\0\0", 8);
   delta.append(hash.begin(), hash.end()).append(frame);
   if (frame.empty() || delta.size() >= compressed_size(release, successor)) return;
@@ -83,7 +67,8 @@ void store_forms(const Release& release, const Immutables& immutables, const Rel
     const std::uint64_t size = release.size_of(path);
     const bool is_immutable = immutables.contains(path);
     if (!is_immutable && !gets_forms(path, size)) continue;
-    const std::string stem = release.data_stem_of(path);
+    const std::string& stem = release.stems.at(path);
+    make_parents(release.folder, stem);
     if (is_immutable) {
       const std::string record = release.folder + stem + std::string(http::record_ending);
       write_to(create_file(record).get(), families.announcement_of(path, size), record);
@@ -113,9 +98,11 @@ std::map<std::string, std::uint64_t> store_deltas(const Release& release, const 
     const std::string& path = kept.first;
     const std::string successor = families.successor_of(path, release.size_of(path));
     if (successor.empty()) continue;
-    const std::string delta = release.data_stem_of(successor) +
-                              http::delta_ending(base64_of(sha256_of(release.read(path))));
+    const std::string delta =
+        release.data_stem_of(successor) +
+        http::delta_ending(tls::base64url(tls::sha256_of(release.read(path))));
     if (live_families.is_largest(path)) offered[successor] = delta;
+    make_parents(release.folder, delta);
     if (!planned.insert(delta).second || has_or_shares(live, release, delta)) continue;
     // A busy week keeps hundreds of versions of a file, and most visitors hold the last.
     const auto effort = has_file(live.tree, path) ? files::Effort::highest : files::Effort::low;

@@ -6,7 +6,7 @@
 
 #include "server/deploy/families.hpp"
 
-// The compressed forms, deltas and records in a release's data folder.
+// The compressed forms, deltas and records in a release's data folders.
 
 namespace baton::deploy {
 

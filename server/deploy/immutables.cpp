@@ -45,7 +45,7 @@ std::set<std::string> files_of_vite(const Release& release) {
   std::set<std::string> listed;
   std::set<std::string> plain_stems;
   for (const char* path : {"/.vite/manifest.json", "/manifest.json"}) {
-    const auto json = nlohmann::json::parse(release.read_description(path), nullptr, false);
+    const auto json = nlohmann::json::parse(release.read_if_inside(path), nullptr, false);
     if (!json.is_object()) continue;
     for (const auto& [source, chunk] : json.items()) {
       try {
@@ -110,25 +110,6 @@ Immutables find_immutables(const Release& release, const Markings& markings) {
       found.emplace_hint(found.end(), path, reason);
   }
   return found;
-}
-
-std::string suggest_glob(const Release& release, const Immutables& immutables,
-                         const Markings& markings) {
-  static const config::Regex is_code(R"(\.(m?js|css)$)");
-  static const config::Regex looks_hashed(R"([-.]([\w-]{8,})(\.chunk)?\.\w+$)");
-  static const config::Regex is_word("^[a-z_-]*$");
-  std::map<std::string, bool> all_look_hashed;  // By folder.
-  for (const auto& [path, entry] : release.tree) {
-    if (!is_code.matches(path) || immutables.contains(path) || markings.is_immutable(path))
-      continue;
-    bool& verdict =
-        all_look_hashed.try_emplace(path.substr(0, path.rfind('/')), true).first->second;
-    verdict = verdict && !is_word.matches(looks_hashed.capture(path, "1"));
-  }
-  for (const auto& [folder, verdict] : all_look_hashed) {
-    if (verdict && !folder.empty()) return folder + "/**";
-  }
-  return {};
 }
 
 }  // namespace baton::deploy

@@ -34,8 +34,4 @@ using Immutables = std::map<std::string, std::string_view>;
 /// The immutable files among a release's own. None is guessed from its name.
 Immutables find_immutables(const Release& release, const Markings& markings);
 
-/// A glob for a folder whose scripts and styles look hashed but are not immutable, or empty.
-std::string suggest_glob(const Release& release, const Immutables& immutables,
-                         const Markings& markings);
-
 }  // namespace baton::deploy

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ctime>
+#include <map>
 #include <set>
 #include <string>
 
@@ -19,12 +21,13 @@ class Intake {
 
   // Each takes a normal path that starts with a slash. A later file replaces an earlier one.
   void add(const std::string& path, const TreeEntry& entry);
-  void add_file(const std::string& path, const files::ByteSource& bytes);
-  void add_file_from(const std::string& path, const std::string& full_path);
+  void add_file(const std::string& path, std::time_t date, const files::ByteSource& bytes);
+  void add_file_from(const std::string& path, std::time_t date, int file, const std::string& name);
   /// For a hard link to a file that has come already.
   void add_copy(const std::string& path, const std::string& original);
 
-  bool has_files() const;
+  const Tree& tree() const { return release_.tree; }
+  bool has_files() const { return !source_dates_.empty(); }
   /// Whether what has come is just what the live release has of its own.
   bool is_same_as_live() const;
   /// The files that the live release lacks, or has with other content.
@@ -36,10 +39,12 @@ class Intake {
  private:
   UniqueFd begin_writing(const std::string& path);
   void make_room_for(const std::string& path) const;
+  std::map<std::string, std::time_t> dates_for_variants(std::time_t now) const;
 
   const Release& live_;
   Release release_;
   std::set<std::string> written_;
+  std::map<std::string, std::time_t> source_dates_;  // Of all files.
   std::string source_buffer_ = std::string(256 * 1024, '\0');
   std::string live_buffer_;
 };

@@ -6,14 +6,15 @@
 #include <nlohmann/json.hpp>
 
 #include "core/fd.hpp"
+#include "core/text.hpp"
 #include "server/deploy/disk.hpp"
-#include "server/http/release_files.hpp"
+#include "server/http/deploy_paths.hpp"
 #include "server/http/target.hpp"
 
 namespace baton::deploy {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Marking, glob, is_immutable)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, deployed, previous, is_adopted, file_count,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Manifest, deployed, previous, is_adopted, file_count, keep,
                                    keep_assets_seconds, markings)
 
 namespace {
@@ -21,8 +22,8 @@ namespace {
 constexpr int manifest_format = 1;
 constexpr std::size_t max_manifest_size = 1024 * 1024 * 1024;
 
-std::string manifest_in(const std::string& release_folder) {
-  return fmt::format("{}{}/manifest.json", release_folder, http::release_data_folder);
+std::string in_data_of(const std::string& release_folder, std::string_view name) {
+  return fmt::format("{}/{}/{}", release_folder, http::deploy_folder_name, name);
 }
 
 /// Paths are stored percent-encoded, because JSON cannot hold a name that is not UTF-8.
@@ -35,7 +36,7 @@ std::string decoded_path(const std::string& encoded) {
 }  // namespace
 
 std::optional<Manifest> read_manifest(const std::string& release_folder) {
-  const std::string path = manifest_in(release_folder);
+  const std::string path = in_data_of(release_folder, "manifest.json");
   if (!std::filesystem::exists(path)) return std::nullopt;
   try {
     const auto json = nlohmann::json::parse(read_file(path, max_manifest_size));
@@ -57,7 +58,25 @@ void write_manifest(const std::string& release_folder, const Manifest& manifest)
   json["format"] = manifest_format;
   auto& kept = json["kept"] = nlohmann::json::object();
   for (const auto& [path, until] : manifest.kept) kept[http::encode_path(path)] = until;
-  replace_file(manifest_in(release_folder), json.dump(2) + '\n');
+  make_parents(release_folder, in_data_of("", ""));
+  replace_file(in_data_of(release_folder, "manifest.json"), json.dump(2) + '\n');
+}
+
+Stems read_stems(const std::string& release_folder) {
+  const std::string path = in_data_of(release_folder, "files");
+  const std::string text = std::filesystem::exists(path) ? read_file(path, max_manifest_size) : "";
+  Stems stems;
+  for (std::string_view rest = text; !rest.empty();) {
+    std::string& stem = stems[std::string(take_until(rest, '\0'))];
+    stem = take_until(rest, '\0');
+  }
+  return stems;
+}
+
+void write_stems(const std::string& release_folder, const Stems& stems) {
+  std::string text;
+  for (const auto& [path, stem] : stems) text += path + '\0' + stem + '\0';
+  replace_file(in_data_of(release_folder, "files"), text);
 }
 
 }  // namespace baton::deploy

@@ -20,6 +20,7 @@ deploy_library = static_library('deploy',
     dependency('libarchive', include_type: 'system'),
     dependency('nlohmann_json', include_type: 'system'),
     dependency('openssl', include_type: 'system'),
+    dependency('zlib', include_type: 'system'),
   ],
 )
 deploy = declare_dependency(link_with: deploy_library, dependencies: server)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 
 #include "server/deploy/manifest.hpp"
@@ -11,7 +12,7 @@ namespace baton::deploy {
 
 /// A folder that is served as a site, or was, or is about to be.
 struct Release {
-  /// A folder without a manifest counts as adopted.
+  /// A folder without a manifest counts as adopted. It reads the files, to find those edited.
   static Release open(const std::string& folder);
 
   /// Also for one that it only keeps.
@@ -21,13 +22,16 @@ struct Release {
   std::string read(const std::string& path) const;
   /// As http::make_data_stem(). It reads the file.
   std::string data_stem_of(const std::string& path) const;
-  /// The text of a file that describes the site. Empty if there is none inside the release.
-  std::string read_description(std::string_view path) const;
-  std::unique_ptr<const http::RuleFiles> read_rule_files() const;
+  /// The text of a file. Empty if there is none, or if a link leads out of the release.
+  std::string read_if_inside(std::string_view path) const;
+  /// Those of a site whose root is `root`, which is a folder of the release or empty for its top.
+  std::unique_ptr<const http::RuleFiles> read_rule_files(const std::string& root = "") const;
 
   std::string folder;  // Empty before the first deploy.
   Manifest manifest;
   Tree tree;  // Its own entries, and not those that it keeps.
+  Stems stems;
+  std::set<std::string> edited;  // The files that have gone, or no longer match `stems`.
 };
 
 }  // namespace baton::deploy

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <grp.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,9 +15,9 @@
 
 #include "core/clock.hpp"
 #include "core/text.hpp"
-#include "server/deploy/disk.hpp"
+#include "core/user.hpp"
 #include "server/deploy/manifest.hpp"
-#include "server/http/release_files.hpp"
+#include "server/http/deploy_paths.hpp"
 
 namespace baton::deploy {
 namespace {
@@ -28,12 +29,22 @@ constexpr std::string_view outgoing_name = "outgoing";
 // A worker may have opened the root just before the switch, and not yet the file in it.
 constexpr Duration time_to_leave_release = 1s;
 
+/// The first user but root who owns the releases or the folder that has them.
+std::optional<User> owner_of(const fs::path& store) {
+  for (const fs::path& path : {store, store / ".", store.parent_path()}) {
+    struct stat status {};
+    if (::lstat(path.c_str(), &status) == 0 && status.st_uid != 0)
+      return find_user(std::to_string(status.st_uid));
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 ReleaseStore::ReleaseStore(const std::string& target) {
   const fs::path path = fs::current_path() / (target.substr(0, target.find_last_not_of('/') + 1));
   const std::string name = path.filename();
-  if (name.empty() || name == "." || name == ".." || http::passes_deploy_data(path.string())) {
+  if (name.empty() || name == "." || name == ".." || http::names_deploy_folder(path.string())) {
     throw std::runtime_error(
         fmt::format("{} cannot be a target; name the site's root, as in /var/www/example", target));
   }
@@ -44,7 +55,7 @@ ReleaseStore::ReleaseStore(const std::string& target) {
         fmt::format("cannot use {}: {}", path.parent_path().string(), error_text(error.value())));
   }
   target_ = parent / name;
-  store_name_ = fmt::format(".{}{}", name, http::release_data_folder.substr(1));
+  store_name_ = http::releases_name_of(name);
   store_ = parent / store_name_;
   if (fs::exists(target_) && !fs::is_directory(target_)) {
     throw std::runtime_error(target_ + " is not a folder, nor a link to one");
@@ -53,7 +64,22 @@ ReleaseStore::ReleaseStore(const std::string& target) {
 
 ReleaseStore::~ReleaseStore() {
   std::error_code is_tried_again_by_next_deploy;
-  if (lock_) fs::remove_all(in_store(incoming_name), is_tried_again_by_next_deploy);
+  if (!lock_) return;
+  fs::remove_all(in_store(incoming_name), is_tried_again_by_next_deploy);
+  if (!is_new_) return;
+  ::unlink(in_store("lock").c_str());
+  ::rmdir(store_.c_str());
+}
+
+std::string ReleaseStore::advice_on(std::string_view error) const {
+  const std::string text = lower_case(error);
+  const bool is_here = error.find(store_) != error.npos || error.find(target_) != error.npos;
+  if (!is_here || text.find(error_text(EACCES)) == text.npos) return {};
+  const User user = find_user(std::to_string(::geteuid())).value_or(User());
+  return fmt::format(
+      ". This writes as {0}, who needs to write in {1} and to own what is deployed there. As root, "
+      "run: chown -hR {0} {2} {3}",
+      user.name, fs::path(target_).parent_path().string(), store_, target_);
 }
 
 std::string ReleaseStore::in_store(std::string_view name) const {
@@ -89,15 +115,25 @@ bool ReleaseStore::is_target_a_real_folder() const {
 }
 
 void ReleaseStore::lock() {
-  if (::mkdir(store_.c_str(), 0755) != 0 && errno != EEXIST) {
+  if (const auto owner = ::geteuid() == 0 ? owner_of(store_) : std::nullopt) {
+    const std::string failure = fmt::format("cannot act as {}, who owns {}", owner->name, store_);
+    checked(::setgroups(owner->groups.size(), owner->groups.data()), failure);
+    checked(::setegid(owner->gid), failure);
+    acting_as_owner_.emplace(owner->uid);
+  }
+  is_new_ = ::mkdir(store_.c_str(), 0755) == 0;
+  if (!is_new_ && errno != EEXIST) {
     throw_errno("cannot make " + store_ + ", where the releases go");
   }
   // Only those who may deploy can open it, so nobody else can hold it.
   const std::string path = in_store("lock");
   UniqueFd file(checked(::open(path.c_str(), O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600),
                         "cannot open " + path));
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK) throw_errno("cannot lock " + path);
+  const bool is_locked = ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;
+  if (!is_locked && errno != EWOULDBLOCK) throw_errno("cannot lock " + path);
+  // A first deploy that fails deletes the lock, perhaps after this one has opened it.
+  struct stat status {};
+  if (!is_locked || ::fstat(file.get(), &status) != 0 || status.st_nlink == 0) {
     throw std::runtime_error("another deploy or rollback is under way at " + target_);
   }
   lock_ = std::move(file);
@@ -114,6 +150,7 @@ std::string ReleaseStore::begin_release() {
 void ReleaseStore::add_release(std::uint64_t number) {
   fs::remove(folder_of(number));  // An adoption that failed may have left its link.
   fs::rename(in_store(incoming_name), folder_of(number));
+  is_new_ = false;
 }
 
 void ReleaseStore::switch_to(std::uint64_t number) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 
 #include "core/fd.hpp"
 #include "core/pinned.hpp"
+#include "server/deploy/disk.hpp"
 
 namespace baton::deploy {
 
@@ -13,7 +15,7 @@ namespace baton::deploy {
 class ReleaseStore : Pinned {
  public:
   explicit ReleaseStore(const std::string& target);
-  /// Removes a release that was begun and not added.
+  /// Removes a release that was begun and not added, and the folder if that leaves it empty.
   ~ReleaseStore();
 
   const std::string& target() const { return target_; }
@@ -25,7 +27,11 @@ class ReleaseStore : Pinned {
   std::string live_folder() const;
   bool is_target_a_real_folder() const;
 
-  /// Needed for all that follows. Throws if another process has the lock.
+  /// How to get past an error for want of permission here, to follow its text. Empty for any other.
+  std::string advice_on(std::string_view error) const;
+
+  /// Needed for all that follows. Throws if another process has the lock. From here on, root acts
+  /// as the owner of the releases, so that all stays theirs and no link of theirs can misuse root.
   void lock();
   /// An empty folder to build a release in.
   std::string begin_release();
@@ -43,7 +49,9 @@ class ReleaseStore : Pinned {
   std::string target_;
   std::string store_name_;
   std::string store_;
+  std::optional<EffectiveUser> acting_as_owner_;
   UniqueFd lock_;
+  bool is_new_ = false;  // Whether lock() made the folder, and no release has been added.
 };
 
 }  // namespace baton::deploy

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "config/regex.hpp"
 #include "core/escape.hpp"
 #include "server/deploy/forms.hpp"
 #include "server/http/date.hpp"
@@ -52,6 +53,26 @@ struct Differences {
   std::size_t unchanged = 0;
 };
 
+/// A glob for a folder whose scripts and styles look hashed but are not immutable, or empty.
+std::string suggest_glob(const Release& release, const Immutables& immutables) {
+  const Markings markings(release.manifest.markings);
+  static const config::Regex is_code(R"(\.(m?js|css)$)");
+  static const config::Regex looks_hashed(R"([-.]([\w-]{8,})(\.chunk)?\.\w+$)");
+  static const config::Regex is_word("^[a-z_-]*$");
+  std::map<std::string, bool> all_look_hashed;  // By folder.
+  for (const auto& [path, entry] : release.tree) {
+    if (!is_code.matches(path) || immutables.contains(path) || markings.is_immutable(path))
+      continue;
+    bool& verdict =
+        all_look_hashed.try_emplace(path.substr(0, path.rfind('/')), true).first->second;
+    verdict = verdict && !is_word.matches(looks_hashed.capture(path, "1"));
+  }
+  for (const auto& [folder, verdict] : all_look_hashed) {
+    if (verdict && !folder.empty()) return folder + "/**";
+  }
+  return {};
+}
+
 std::string describe_immutables(const Change& change) {
   std::set<std::string_view> reasons;
   for (const auto& [path, reason] : change.immutables) reasons.insert(reason);
@@ -61,8 +82,7 @@ std::string describe_immutables(const Change& change) {
         report_line(fmt::format("Immutable: {}, by {}.", count_of(change.immutables.size(), "file"),
                                 fmt::join(reasons, " and ")));
   }
-  const std::string glob =
-      suggest_glob(change.release, change.immutables, Markings(change.release.manifest.markings));
+  const std::string glob = suggest_glob(change.release, change.immutables);
   if (glob.empty()) return text;
   return text + report_line(fmt::format("Some names look hashed. If their content never changes, "
                                         "pass --immutable '{}', or the next "
@@ -94,13 +114,29 @@ std::string describe_traffic(const Change& change, const Differences& difference
 std::string describe_rule_files(const Release& release) {
   std::string text;
   for (const std::string_view path : {http::redirects_path, http::headers_path}) {
-    if (release.read_description(path).size() <= http::max_rule_file_size) continue;
+    if (release.read_if_inside(path).size() <= http::max_rule_file_size) continue;
     text += report_line(
         fmt::format("Warning: {} is over 1 MiB, so with rule_files the site answers 500.", path));
   }
   const auto rules = release.read_rule_files();
   for (const std::string& fault : rules->faults.lines) text += report_line("Warning: " + fault);
   return text;
+}
+
+std::string describe_kept(const Change& change) {
+  const auto& kept = change.release.manifest.kept;
+  std::string text = list_of("Not kept, because their guard in a rule file has gone or changed",
+                             {change.unguarded.begin(), change.unguarded.end()});
+  if (kept.empty()) return text;
+  std::time_t last = 0;
+  for (const auto& [path, until] : kept) last = std::max(last, until);
+  return report_line(fmt::format("Kept for open tabs: {} of other releases, the last until {}.",
+                                 count_of(kept.size(), "file"), format_moment(last))) +
+         text;
+}
+
+std::string describe_edited(std::string_view title, const Release& release) {
+  return list_of(title, {release.edited.begin(), release.edited.end()});
 }
 
 /// What the workers may be unable to reach.
@@ -150,18 +186,17 @@ std::string describe_deploy(const Change& change, const std::set<std::string>& w
     text += list_of("  Added", differences.added) + list_of("  Changed", differences.changed) +
             list_of("  Removed", differences.removed);
   }
-  text += describe_immutables(change) + describe_kept(change.release);
+  text += describe_immutables(change) + describe_kept(change);
   if (!change.live.folder.empty()) text += describe_traffic(change, differences);
-  return text + describe_rule_files(change.release) + describe_obstacles(change.release);
+  return text + describe_rule_files(change.release) + describe_obstacles(change.release) +
+         describe_edited("Warning: changed by hand in the release before, and not carried over",
+                         change.live);
 }
 
-std::string describe_kept(const Release& release) {
-  std::time_t last = 0;
-  for (const auto& [path, until] : release.manifest.kept) last = std::max(last, until);
-  if (last == 0) return {};
-  return report_line(fmt::format("Kept for open tabs: {} of other releases, the last until {}.",
-                                 count_of(release.manifest.kept.size(), "file"),
-                                 format_moment(last)));
+std::string describe_rollback(const Change& change) {
+  return describe_kept(change) +
+         describe_edited("Warning: changed by hand, and only a new deploy restores them",
+                         change.release);
 }
 
 }  // namespace baton::deploy

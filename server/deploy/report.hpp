@@ -15,6 +15,7 @@ struct Change {
   Immutables immutables;
   Immutables live_immutables;
   std::map<std::string, std::uint64_t> delta_sizes;  // As store_deltas() gives them.
+  std::set<std::string> unguarded;                   // As keep_files() gives them.
 };
 
 /// With its line end, and without any control character that a file's name has brought in.
@@ -24,6 +25,6 @@ std::string format_moment(std::time_t time);
 
 /// `written` are the files whose content the live release does not have.
 std::string describe_deploy(const Change& change, const std::set<std::string>& written);
-std::string describe_kept(const Release& release);
+std::string describe_rollback(const Change& change);
 
 }  // namespace baton::deploy

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "core/fd.hpp"
-#include "server/http/release_files.hpp"
+#include "server/http/deploy_paths.hpp"
 
 namespace baton::deploy {
 namespace {
@@ -26,7 +26,7 @@ void add_entries(const std::string& top, const std::string& folder, Unreadable u
   }
   for (const std::filesystem::directory_entry& entry : entries) {
     const std::string path = folder + '/' + entry.path().filename().string();
-    if (http::passes_deploy_data(path)) continue;
+    if (http::names_deploy_folder(path)) continue;
     const TreeEntry& added = tree[path] = describe_entry(entry);
     if (added.type == TreeEntry::Type::folder) add_entries(top, path, unreadable, tree);
   }

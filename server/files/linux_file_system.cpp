@@ -14,6 +14,7 @@
 
 #include "core/text.hpp"
 #include "server/files/folder_reader.hpp"
+#include "server/http/deploy_paths.hpp"
 
 namespace baton::files {
 namespace {
@@ -60,33 +61,41 @@ UniqueFd open_without_links(int folder, const char* path, OpenFlags flags) {
                                         : walk_without_links(folder, path, static_cast<int>(flags));
 }
 
-/// For a path whose links lead out of the root: the same file's path through the last link that
-/// lies inside. `root` has no links and no final slash.
-std::string last_name_inside(const std::string& root, const std::string& path) {
-  namespace fs = std::filesystem;
+/// Follows the links of a path one by one, which realpath() does not show. Of those that lead into
+/// a folder of --deploy, only a target is followed, so no link reaches old releases or stored data.
+/// For a path that ends outside the root, it gives the path through the last link that lies inside.
+/// `root` has no links and no final slash.
+Resolved trace_links(const std::string& root, const std::string& path) {
   constexpr int max_links = 40;  // The kernel's own limit.
-  std::string last = path;
-  fs::path at = root + '/';
+  std::string last_inside = path;
+  std::string at = root;
   std::string expanded;
   std::string_view rest = path;
-  for (int links = 0; !rest.empty() && links < max_links;) {
-    const fs::path next = (at / take_until(rest, '/')).lexically_normal();
-    std::error_code is_no_link;
-    const fs::path target = fs::read_symlink(next, is_no_link);
-    if (is_no_link) {
-      at = next;
+  for (int links = 0; !rest.empty();) {
+    const std::string name(take_until(rest, '/'));
+    if (name.empty() || name == ".") continue;
+    if (name == "..") {
+      if (!at.empty()) at.resize(at.rfind('/'));
+      const bool is_among_releases = http::names_deploy_folder(at.substr(at.rfind('/') + 1));
+      if (is_among_releases && !rest.starts_with("..")) return {{Error::Kind::not_servable}};
       continue;
     }
+    std::error_code is_no_link;
+    const std::string target = std::filesystem::read_symlink(at += '/' + name, is_no_link);
+    if (is_no_link) continue;
+    const bool is_allowed =
+        !http::names_deploy_folder(target) || http::is_target_link(name, target);
+    if (!is_allowed || ++links > max_links) return {{Error::Kind::not_servable}};
     const std::string tail = rest.empty() ? "" : '/' + std::string(rest);
     // No request can name a path that climbs back out of a link.
-    if (next.string().starts_with(root + '/') && (tail + '/').find("/../") == std::string::npos) {
-      last = fs::path(next.string().substr(root.size()) + tail).lexically_normal();
+    if (at.starts_with(root + '/') && (tail + '/').find("/../") == std::string::npos) {
+      last_inside = std::filesystem::path(at.substr(root.size()) + tail).lexically_normal();
     }
-    if (target.is_absolute()) at = "/";
-    rest = expanded = target.string() + tail;
-    ++links;
+    at.resize(target.starts_with('/') ? 0 : at.rfind('/'));
+    rest = expanded = target + tail;
   }
-  return last;
+  if (!at.starts_with(root + '/')) return {{Error::Kind::outside_root}, last_inside};
+  return {.path = at.substr(root.size())};
 }
 
 Opened outcome(UniqueFd fd) {
@@ -259,10 +268,10 @@ Resolved LinuxFileSystem::follow_links(const std::string& root, const std::strin
   }
   const std::string_view end = buffer.data();
   if (end == base) return {.path = "/"};
-  if (!base.ends_with('/')) base += '/';
-  if (end.starts_with(base)) return {.path = std::string(end.substr(base.size() - 1))};
-  base.pop_back();
-  return {{Error::Kind::outside_root}, last_name_inside(base, path)};
+  if (base == "/") base.clear();
+  const std::string_view inside = end.starts_with(base + '/') ? end.substr(base.size()) : "";
+  if (inside.empty() || http::names_deploy_folder(inside)) return trace_links(base, path);
+  return {.path = std::string(inside)};
 }
 
 Resolved LinuxFileSystem::true_spelling(const std::string& root, const std::string& path) {

@@ -2,6 +2,8 @@
 
 #include <deque>
 
+#include "server/http/deploy_paths.hpp"
+
 namespace baton::files {
 namespace {
 
@@ -77,7 +79,7 @@ struct ListingJob {
       const Opened target = file_system.open(request.root, request.path + name, OpenFor::stat);
       if (target.error) return std::nullopt;
       status = file_system.fstat(target.fd.get());
-      entry.real_path = target.origin.link_target;
+      entry.real_path = http::through_targets(target.origin.link_target);
     } else if (!real_folder.empty()) {
       entry.real_path = real_folder + name;
     }

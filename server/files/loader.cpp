@@ -6,6 +6,7 @@
 
 #include "core/text.hpp"
 #include "server/files/freshness.hpp"
+#include "server/http/deploy_paths.hpp"
 
 namespace baton::files {
 namespace {
@@ -333,15 +334,18 @@ Loaded try_load(FileSystem& file_system, const LoadRequest& request) {
 }
 
 Resolved real_path_of(FileSystem& file_system, const LoadRequest& request, const Origin& origin) {
-  if (!needs_true_spelling(request, origin)) return {.path = origin.link_target};
+  std::string linked = http::through_targets(origin.link_target);
+  // A target of --deploy stands for a folder, and gives the files in it no other name.
+  if (linked == request.path && !origin.left_root) linked.clear();
+  if (!needs_true_spelling(request, origin)) return {.path = std::move(linked)};
   Resolved asked = file_system.true_spelling(request.root.path, request.path);
   if (asked.error) return asked;
   if (asked.path != request.path) {
     // A link's own name may be guarded too, and a file has room for only one more name.
-    const bool has_third_name = origin.followed_link() && origin.link_target != request.path;
+    const bool has_third_name = !linked.empty() && linked != request.path;
     return has_third_name ? Resolved{{Error::Kind::not_servable}} : asked;
   }
-  Resolved target = file_system.true_spelling(request.root.path, origin.link_target);
+  Resolved target = file_system.true_spelling(request.root.path, linked);
   target.ignores_case = target.ignores_case || asked.ignores_case;
   return target;
 }

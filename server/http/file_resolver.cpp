@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/media_types.hpp"
+#include "server/http/deploy_paths.hpp"
 #include "server/http/listing.hpp"
 #include "server/http/locations.hpp"
 
@@ -178,7 +179,7 @@ std::string_view FileResolver::why_unserved(std::string_view path, const Rules& 
     return "host cannot name a folder";
   }
   if (!is_hidden(path)) return {};
-  if (passes_deploy_data(path)) return "data of --deploy";
+  if (names_deploy_folder(path)) return "data of --deploy";
   return rules.hidden ? "" : "hidden path";
 }
 
@@ -202,8 +203,6 @@ Found FileResolver::find(const Lookup& lookup) {
       found.kind != Found::Kind::not_yet) {
     return {.reason = "file is meant for the host"};
   }
-  if (found.file && ends_in_deploy_data(found.file->real_path))
-    return {.reason = "data of --deploy"};
   return found;
 }
 

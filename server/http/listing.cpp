@@ -4,9 +4,9 @@
 #include <cstring>
 #include <unordered_set>
 
+#include "server/http/deploy_paths.hpp"
 #include "server/http/guard_finder.hpp"
 #include "server/http/listing_page.hpp"
-#include "server/http/release_files.hpp"
 
 namespace baton::http {
 namespace {
@@ -60,8 +60,8 @@ struct Viewer {
       const std::string real = entry.real_path.empty() ? "" : entry.real_path + slash;
       return (site.has_rule_files && (is_for_host(rules.in_root(name)) || is_for_host(real))) ||
              (entry.name.starts_with('.') &&
-              (!inquiry.rules(name).hidden || passes_deploy_data(name))) ||
-             ends_in_deploy_data(real) || std::ranges::any_of(guards_of(name + slash, real), hides);
+              (!inquiry.rules(name).hidden || names_deploy_folder(name))) ||
+             std::ranges::any_of(guards_of(name + slash, real), hides);
     });
   }
 

@@ -1,12 +1,9 @@
 #include "server/http/release_files.hpp"
 
-#include <fmt/core.h>
-#include <xxhash.h>
-
 #include <algorithm>
-#include <iterator>
 
 #include "core/text.hpp"
+#include "server/http/release_format.hpp"
 
 namespace baton::http {
 namespace {
@@ -14,12 +11,6 @@ namespace {
 constexpr std::uint64_t max_record_size = 1024;
 // What turns up later need not be noticed at once, since the reply is right without it.
 constexpr std::time_t seconds_to_trust_absence = 10;
-
-bool is_deploy_folder(std::string_view name) {
-  constexpr std::string_view ending = release_data_folder.substr(1);
-  return name.starts_with('.') && name.size() >= ending.size() &&
-         equals_ignoring_case(name.substr(name.size() - ending.size()), ending);
-}
 
 /// The base64 inside a Structured Field's byte sequence (RFC 9651 §3.3.5), if it can be a SHA-256.
 std::string_view hash_in(std::string_view field) {
@@ -37,34 +28,6 @@ bool is_from_own_origin(const Request& request) {
 }
 
 }  // namespace
-
-void make_data_stem(std::string_view path, std::uint64_t size, std::string_view tag,
-                    std::string& stem) {
-  stem.assign(path) += '\0';
-  size <= max_size_with_forms ? void(stem += tag) : append_number(stem, size);
-  const std::uint64_t hash = XXH3_64bits(stem.data(), stem.size());
-  stem = release_data_folder;
-  fmt::format_to(std::back_inserter(stem), "/{:016x}", hash);
-}
-
-std::string delta_ending(std::string_view base64) {
-  std::string hash(take_until(base64, '='));
-  std::ranges::replace(hash, '+', '-');
-  std::ranges::replace(hash, '/', '_');
-  return fmt::format(".{}{}", hash, extension_of(Coding::delta));
-}
-
-bool passes_deploy_data(std::string_view path) {
-  while (!path.empty()) {
-    if (is_deploy_folder(take_until(path, '/'))) return true;
-  }
-  return false;
-}
-
-bool ends_in_deploy_data(std::string_view path) {
-  path = path.substr(0, path.rfind('/'));
-  return is_deploy_folder(path.substr(path.rfind('/') + 1));
-}
 
 Found::Kind ReleaseFiles::find_asset(const Lookup& lookup, const File& original, Asset& asset) {
   Found found = find_unless_absent(lookup, original, record_ending, Coding::identity);
@@ -119,8 +82,11 @@ Found ReleaseFiles::find(const Lookup& lookup, const File& original, std::string
                                .coding = coding,
                                .read_up_to = coding == Coding::identity ? max_record_size : 0},
                               inquiry_.context->wait);
-  // A link in its place could lead to a guarded file.
-  return found.file && !found.file->real_path.empty() ? Found{} : std::move(found);
+  // A link in its place could lead to a guarded file. Outside the root, its own path is all we
+  // know.
+  const bool is_link =
+      found.file && !found.file->real_path.empty() && found.file->real_path != path_;
+  return is_link ? Found{} : std::move(found);
 }
 
 }  // namespace baton::http

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-#include <ctime>
 #include <memory>
 #include <span>
 #include <string>
@@ -10,25 +8,7 @@
 #include "server/http/backend.hpp"
 #include "server/http/inquiry.hpp"
 
-// What `baton --deploy` stores beside a release's files. docs/releases.md has the format.
-
 namespace baton::http {
-
-constexpr std::string_view release_data_folder = "/.baton";
-constexpr std::string_view record_ending = ".immutable";
-/// Up to this size, a file's tag is a hash of its content, and so can name what is made from it.
-constexpr std::uint64_t max_size_with_forms = 16 * 1024 * 1024;
-
-/// Sets `stem` to the start of the paths of all that is stored about one version of one file.
-void make_data_stem(std::string_view path, std::uint64_t size, std::string_view tag,
-                    std::string& stem);
-/// What follows that stem for a delta. `base64` is the dictionary's SHA-256.
-std::string delta_ending(std::string_view base64);
-
-/// Whether a path leads through a folder of deploy data, such as /.baton or /.example.baton.
-bool passes_deploy_data(std::string_view path);
-/// Whether the last folder of a path is one. A link may pass through it, on its way to a release.
-bool ends_in_deploy_data(std::string_view path);
 
 /// What a release says about one of its immutable files.
 struct Asset {

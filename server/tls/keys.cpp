@@ -3,16 +3,15 @@
 #include <fmt/core.h>
 #include <openssl/core_names.h>
 #include <openssl/pem.h>
-#include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
-#include <algorithm>
 #include <array>
 #include <span>
 #include <stdexcept>
 
 #include "core/address.hpp"
 #include "server/tls/certificate.hpp"
+#include "server/tls/sha256.hpp"
 
 namespace baton::tls {
 namespace {
@@ -24,17 +23,6 @@ void check(bool succeeded) {
 void add_extension(X509* certificate, int kind, const std::string& value) {
   const Owned<X509_EXTENSION> extension(X509V3_EXT_conf_nid(nullptr, nullptr, kind, value.c_str()));
   check(extension && X509_add_ext(certificate, extension.get(), -1) == 1);
-}
-
-/// RFC 4648 §5, without padding.
-std::string base64url(std::span<const unsigned char> bytes) {
-  std::string text(bytes.size() * 2 + 4, '\0');
-  text.resize(
-      static_cast<std::size_t>(EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                                               bytes.data(), static_cast<int>(bytes.size()))));
-  std::replace(text.begin(), text.end(), '+', '-');
-  std::replace(text.begin(), text.end(), '/', '_');
-  return text.substr(0, text.find('='));
 }
 
 }  // namespace
@@ -87,9 +75,7 @@ std::string thumbprint_of(const std::string& key) {
   const std::string members = fmt::format(R"({{"crv":"P-256","kty":"EC","x":"{}","y":"{}"}})",
                                           base64url(std::span(point).subspan(1, coordinate_size)),
                                           base64url(std::span(point).last(coordinate_size)));
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
-  SHA256(reinterpret_cast<const unsigned char*>(members.data()), members.size(), digest.data());
-  return base64url(digest);
+  return base64url(sha256_of(members));
 }
 
 }  // namespace baton::tls

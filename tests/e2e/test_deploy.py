@@ -1,20 +1,26 @@
 """`--deploy`, `--rollback` and `--releases`: sources, failures, and the releases on the disk."""
 
+import bz2
 import contextlib
+import gzip
+import io
+import lzma
 import os
 import re
 import shutil
 import stat
 import subprocess
 import tarfile
+import zipfile
 from pathlib import Path
 
 import pytest
 import zstandard
 
-from harness.deploys import ASSETS, YEAR, app, apply_delta, entry, holding, script, tar_of
+from harness.deploys import (ASSETS, YEAR, Target, app, apply_delta, entry, holding, script,
+                             tar_of)
 from harness.load import wrk
-from harness.system import DEADLINE, KIB, MIB, needs, noise, unshare, wait_for, write
+from harness.system import DEADLINE, KIB, MIB, needs, needs_root, noise, unshare, wait_for, write
 
 SAMPLE = Path(__file__).parent / "samples" / "deploy-format-1.tar.gz"
 
@@ -70,11 +76,20 @@ def test_an_unchanged_build_makes_no_release(deployed):
     assert deployed.releases() == ([1], 1)
 
 
-@pytest.mark.parametrize("compression", ["", "gz", "bz2", "xz", "zst"])
-def test_a_tar_may_be_compressed(target, compression):
-    tar = page_tar(compression=compression.replace("zst", ""))
-    target.deploy(zstandard.ZstdCompressor().compress(tar) if compression == "zst" else tar)
-    assert target.read("index.html") == "new"
+@pytest.mark.parametrize("compress", [
+    gzip.compress, bz2.compress, lzma.compress,
+    zstandard.ZstdCompressor(write_checksum=True).compress], ids=["gz", "bz2", "xz", "zst"])
+def test_a_tar_may_be_compressed_and_is_then_checked_to_its_end(deployed, compress):
+    # The padding puts the checksum far behind the tar's end mark.
+    tar = page_tar(entry("b", noise(300 * KIB))) + bytes(MIB)
+    whole = compress(tar)
+    for at in len(whole) // 2, len(whole) - 3:
+        damaged = whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1:]
+        assert_refused(deployed, deployed.try_deploy(damaged), "damaged")
+    for missing in 1, 4, 9, 30:
+        assert_refused(deployed, deployed.try_deploy(whole[:-missing]), "cut off")
+    deployed.deploy(compress(tar[:KIB]) + compress(tar[KIB:]))
+    assert deployed.read("index.html") == "new"
 
 
 @pytest.mark.parametrize("kind", ["gnu", "pax", "folder"])
@@ -136,9 +151,83 @@ def test_no_entry_lands_outside_its_release(deployed, folder):
 def test_a_source_without_files_is_refused(deployed, baton):
     for source in ({}, b"", tar_of(), tar_of(entry("a", type=tarfile.DIRTYPE))):
         assert_refused(deployed, deployed.try_deploy(source), "has no files")
-    assert_refused(deployed, deployed.try_deploy(b"PK\3\4" + noise(KIB)), "not a tar")
+    assert_refused(deployed, deployed.try_deploy(noise(KIB)), "not a tar")
+    with zipfile.ZipFile(zipped := io.BytesIO(), "w") as archive:
+        archive.writestr("index.html", "new")
+    assert_refused(deployed, deployed.try_deploy(zipped.getvalue()), "zip is not read")
     assert_refused(deployed, baton.run("--deploy", "nowhere", deployed.path), "cannot read nowhere")
     assert_refused(deployed, baton.run("--deploy", ".", deployed.path), "inside the source")
+
+
+def test_a_failed_first_deploy_leaves_nothing(target):
+    for source in {}, page_tar(entry("b", noise(KIB)))[:2000]:
+        assert target.try_deploy(source).returncode == 1
+        assert os.listdir(target.path.parent) == []
+
+
+def test_a_tar_of_one_folder_gets_a_hint(target):
+    assert "tar c -C dist ." in target.deploy(tar_of(entry("dist/a", b"a"), entry("dist/b", b"b")))
+    assert "tar c" not in target.deploy(tar_of(entry("dist/a", b"a"), entry("dist2", b"b")))
+
+
+def test_options_are_remembered_but_a_withdrawal_is_not(target):
+    target.deploy(app(1), *ASSETS, "--keep-assets", "30d")
+    [expiry] = re.findall("until .*", target.deploy(app(2)))
+    assert "Nothing has changed" in target.deploy(app(2), "--keep", "2")
+    assert expiry[:16] <= re.search("until .*", target.roll_back())[0][:16]
+    assert "Kept" not in target.deploy(app(1), "--keep-assets", "0s")
+    assert "Nothing has changed" in target.deploy(app(1), "--keep-assets", "0s")
+    assert expiry[:16] <= re.search("until .*", target.deploy(app(3)))[0][:16]
+    assert target.releases() == ([3, 4], 4)
+
+
+def test_a_file_that_was_edited_in_place_is_named_and_never_shared_again(target):
+    def build(version):
+        return {**app(version), "same.txt": "same", "assets/same.js": "same", "gone.txt": "gone"}
+
+    target.deploy(build(1), *ASSETS)
+    target.deploy(build(2))
+    edited = ["assets/index-hash0001.js", "assets/same.js", "same.txt"]
+    for name in edited:
+        file = target.path / name
+        before = file.stat()
+        file.chmod(0o644)
+        write(file, "?" * before.st_size).chmod(0o444)
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    (target.store / "1" / "gone.txt").unlink()
+    assert "/assets/index-hash0001.js, /assets/same.js, /gone.txt, /same.txt" in target.roll_back()
+
+    assert "changed by hand" in target.deploy({**build(2), "same.txt": "????"})
+    assert target.read("assets/same.js") == "same"
+    assert not (target.path / edited[0]).exists()
+    assert not (target.path / "same.txt").samefile(target.store / "1" / "same.txt")
+    assert "changed by hand" not in target.deploy(build(3))
+
+
+@needs_root
+def test_what_root_writes_belongs_to_the_deploy_user(unprivileged):
+    unprivileged.copy_binary()
+    target = Target(unprivileged)
+    shutil.chown(target.path.parent, "nobody")
+    as_user = {"user": "nobody", "group": 65534, "extra_groups": []}
+    (target.write_build(app(1)) / "index.html").chmod(0o600)
+    target.build.chmod(0o700)
+    target.deploy(None, *ASSETS)
+    target.deploy(app(2), **as_user)
+    target.roll_back()
+    target.deploy(app(3))
+    assert {path.lstat().st_uid for path in target.path.parent.rglob("*")} == {65534}
+    assert unprivileged.run("--rollback", target.path, **as_user).returncode == 0
+
+    os.chown(target.store / "lock", 0, 0)
+    assert f"chown -hR nobody {target.store}" in target.try_deploy(app(2), **as_user).stderr
+
+    # A link that the user has put in the place of the releases does not lend them root's rights.
+    shutil.rmtree(target.store)
+    target.store.symlink_to(unprivileged.root)
+    os.lchown(target.store, 65534, 65534)
+    assert "permission denied" in target.try_deploy(app(2)).stderr
+    assert sorted(os.listdir(unprivileged.root)) == ["f.txt", "index.html"]
 
 
 @contextlib.contextmanager
@@ -260,7 +349,7 @@ def test_releases_of_format_1_still_work(target):
     assert delta.headers["use-as-dictionary"] == 'match="./index-*.js"'
     assert server.get("/assets/index-hash0001.js").status == 404  # It has expired.
     assert target.releases() == ([1, 2], 2)
-    assert "Nothing has changed" in target.deploy(app(2), "--keep-assets", "1s")
+    assert "Nothing has changed" in target.deploy(app(2))
     target.roll_back()
     assert server.get("/").body == b"page 1"
     assert "by --immutable" in target.deploy(app(3))

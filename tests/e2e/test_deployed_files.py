@@ -8,6 +8,7 @@ import subprocess
 
 import brotli
 import pytest
+import zstandard
 
 from harness.browser import chromium, report
 from harness.deploys import ASSETS, YEAR, app, apply_delta, holding, script
@@ -89,28 +90,73 @@ def test_replaced_files_outlast_deploys_rollbacks_and_pruning(target):
         assert response.headers["cache-control"] == YEAR
     assert apply_delta(server.get(NEW, holding(script(3))).body, script(3)) == script(2)
     target.deploy(app(2), "--keep-assets", "0s")
-    assert [path.name for path in (target.path / "assets").iterdir()] == ["index-hash0002.js"]
+    assert [path.name for path in target.path.glob("assets/*.js")] == ["index-hash0002.js"]
 
 
-def test_a_replaced_file_expires_by_itself_and_a_rollback_brings_it_back(target):
-    target.deploy(app(1), *ASSETS)
-    target.deploy(app(2), "--keep-assets", "1s")
-    server = target.serve()
-    wait_for(lambda: server.get(OLD).status == 404, "the file to expire")
-    assert server.get(NEW).status == 200
+def test_a_release_keeps_its_promises_wherever_the_root_is(target, baton):
+    def build(version):
+        return {"public/" + name: content for name, content in app(version).items()}
+
+    target.deploy(build(1), "--immutable", "/public/assets/**")
+    (baton.root / "out").symlink_to(target.path)
+    server = target.serve(root=target.path.parent, route=[
+        {"path": "/exact/**", "root": target.path},
+        {"path": "/inside/**", "root": target.path / "public"},
+        {"path": "/above/**", "root": baton.folder},
+        {"path": "/linked/**", "root": baton.root}], symlinks="any")
+    prefixes = "/site/public", "/exact/public", "/inside", "/above/www/site/public"
+    assert {lifetime(server, prefix + OLD) for prefix in prefixes} == {YEAR}
+    target.deploy(build(2), "--keep-assets", "1s")
+    for prefix in *prefixes, "/linked/out/public":
+        wait_for(lambda: server.get(prefix + OLD).status == 404, "the file to expire")
+        delta = server.get(prefix + NEW, holding(script(1)))
+        assert apply_delta(delta.body, script(1)) == script(2)
     target.roll_back()
-    assert server.get(OLD).status == 200
+    assert {lifetime(server, prefix + OLD) for prefix in prefixes} == {YEAR}
 
 
-def test_a_file_is_not_kept_if_its_guard_in_a_rule_file_goes(target):
-    rules = "/assets/{}/*\n  Basic-Auth: ann:pw\n".format
-    target.deploy({**{f"assets/{name}/a.js": "secret" for name in ("gone", "host", "stays")},
-                   "_headers": rules("gone") + "https://a.test" + rules("host") + rules("stays")},
-                  *ASSETS)
-    target.deploy({"index.html": "x", "_headers": rules("stays")})
-    server = target.serve(rule_files=True)
-    statuses = [server.get(f"/assets/{name}/a.js").status for name in ("gone", "host", "stays")]
-    assert statuses == [404, 404, 401]
+@pytest.mark.parametrize("root", ["", "public/"])
+def test_a_file_is_not_kept_if_its_guard_in_a_rule_file_goes_or_changes(target, root):
+    def rule(name, password="pw"):
+        return f"/assets/{name}/*\n  Basic-Auth: ann:{password}\n"
+
+    names = "gone", "host", "other", "shut", "stays"
+    target.deploy({**{f"{root}assets/{name}/a.js": "secret" for name in names},
+                   root + "_redirects": "/assets/shut/* /404.html 404!",
+                   root + "_headers": f"{rule('gone')}https://a.test{rule('host')}"
+                                      f"{rule('other')}{rule('stays')}"},
+                  "--immutable", "/**/a.js")
+    said = target.deploy({root + "_headers": rule("stays") + rule("other", "new") + rule("shut")})
+    assert re.findall(r"assets/(\w+)", re.search("Not kept.*", said)[0]) == list(names[:-1])
+    assert [path.parent.name for path in target.path.rglob("a.js")] == ["stays"]
+
+
+@pytest.mark.parametrize("kind", ["folder", "tar"])
+def test_a_variant_is_as_stale_or_fresh_as_in_the_source(target, kind):
+    def deploy(files):
+        build = target.write_build({})
+        for name, (content, age) in files.items():
+            write(build / name, content, mtime=1_700_000_000 - age)
+        target.deploy(None if kind == "folder" else subprocess.check_output(
+            ["tar", "c", "-C", build, "."]))
+
+    def served():
+        return [server.get(path, {"Accept": "image/avif,image/webp"}).body
+                for path in ("/a.jpg", "/b.png", "/c.jpg", "/e.JPG")]
+
+    files = {"a.jpg": ("a", 0), "a.jpg.webp": ("stale", 3600), "b.png": ("b", 0),
+             "b.avif": ("stale", 1), "b.webp": ("fresh", 0), "c.jpg": ("c", 0),
+             "e.JPG": ("e", 9), "e.avif": ("avif", 5), "e.webp": ("webp", 1),
+             "d.js": (script(2), 0), "d.js.zst": (zstandard.compress(script(1).encode()), 3600)}
+    deploy(files)
+    server = target.serve(variants=["avif", "webp"])
+    assert served() == [b"a", b"fresh", b"c", b"avif"]
+    text = server.get("/d.js", {"Accept-Encoding": "zstd"})
+    assert text.body != files["d.js.zst"][0]
+    deploy(files := {**files, "c.webp": ("stale", 60)})
+    assert served() == [b"a", b"fresh", b"c", b"avif"]
+    deploy({**files, "a.jpg.webp": ("stale", -1)})
+    assert served() == [b"stale", b"fresh", b"c", b"avif"]
 
 
 def test_the_first_request_gets_the_form_that_was_made_ahead(updated, client_for):
@@ -174,20 +220,60 @@ def test_guards_cover_deltas_and_keep_shared_caches_out(updated, folder):
 
 
 def test_no_path_leads_to_other_releases_or_to_stored_forms(target):
-    (target.write_build(app(1)) / "data").symlink_to(".baton")
+    (target.write_build(app(1)) / "data").symlink_to("assets/.baton")
     target.deploy(None, *ASSETS)
-    stored = [path.name for path in (target.path / ".baton").iterdir()]
-    assert len(stored) == 4
+    stored = [path.name for path in (target.path / "data").iterdir()]
+    assert len(stored) == 3
     open_to_all = {"hidden": True, "listing": True, "symlinks": "any", "index": []}
     server = target.serve(root=target.path.parent, **open_to_all, route=[
         {"path": "/own/**", "root": target.path}, {"path": "/t/**", "root": "www/{host}"}])
     assert server.get("/site/index.html").body == server.get("/own/index.html").body == b"page 1"
-    for folder in "/own/.baton/", "/own/data/", "/site/.baton/", "/site/data/":
+    for folder in "/own/assets/.baton/", "/own/data/", "/site/assets/.baton/", "/site/data/":
         assert {server.get(folder + name).status for name in stored} == {404}
         assert not any(name.encode() in server.get(folder).body for name in stored)
     assert server.get("/.site.baton/1/index.html").status == 404
     assert server.get("/t/1/index.html", {"Host": ".site.baton"}).status == 404
     assert b".baton" not in server.get("/").body + server.get("/own/").body
+
+
+def test_a_file_in_a_release_is_guarded_under_its_targets_name(target):
+    build = target.write_build({"priv/s.txt": "secret", "open.txt": "open"})
+    (build / "latest.txt").symlink_to("priv/s.txt")
+    (build / "inner").symlink_to("priv")
+    target.deploy(None)
+    www = target.path.parent
+    (www / "alias").symlink_to("site")
+    (www / "direct.txt").symlink_to(target.path / "priv" / "s.txt")
+    guards = [{"path": path, "allow": []} for path in ("/site/priv/**", "/m/site/priv/**")]
+    server = target.serve(root=www, listing=True, route=[{"path": "/m/**", "root": www}, *guards])
+    for mount in "", "/m":
+        for path in ("/site/latest.txt", "/site/inner/s.txt", "/site/inner/", "/alias/priv/s.txt",
+                     "/alias/latest.txt", "/direct.txt"):
+            assert server.get(mount + path).status == 403, path
+        assert server.get(mount + "/alias/open.txt").body == b"open"
+        for folder in "/", "/site/", "/alias/":
+            assert not re.search(b"direct|latest|inner|priv", server.get(mount + folder).body)
+
+
+@pytest.mark.parametrize("symlinks", ["inside", "any"])
+def test_no_link_leads_to_an_old_release(target, symlinks):
+    target.deploy({"old.txt": "withdrawn"})
+    write(target.path.parent / "shared" / "a.txt", "shared")
+    links = {"up": "..", "sibling": "../1", "around": "../../.site.baton/1", "twice": "up/1",
+             "absolute": target.store / "1", "dotted": "./.././1"}
+    build = target.write_build({"index.html": "new"})
+    for name, content in {**links, "shared": "../../shared"}.items():
+        (build / name).symlink_to(content)
+    (target.path.parent / "pinned").symlink_to(".site.baton/1")
+    (target.path.parent / "all").symlink_to(".site.baton")
+    server = target.serve(root=target.path.parent, symlinks=symlinks, listing=True,
+                          route=[{"path": "/own/**", "root": target.path}])
+    assert server.get("/pinned/old.txt").status == 404
+    target.deploy(None)
+    folders = [f"/{top}/{name}/" for top in ("site", "own") for name in (*links, "up/1")]
+    for path in *folders, "/pinned/", "/all/", "/all/1/":
+        assert (server.get(path).status, server.get(path + "old.txt").status) == (404, 404), path
+    assert server.get("/site/shared/a.txt").body == b"shared"
 
 
 def test_a_copy_of_a_release_is_served_alike(updated, baton, folder):
