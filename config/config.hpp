@@ -220,6 +220,7 @@ struct Site {
   std::vector<Tls> acme_pairs;  // With ACME, one for each host, and `tls` names no file.
   Boxed<SecretFile> client_ca;
   bool redirect_to_https = false;
+  bool has_http3 = false;
   /// The first has the site's own settings, and matches every path.
   std::vector<Route> routes;
 

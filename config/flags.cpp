@@ -66,6 +66,7 @@ Source source_from_flags(const Flags& flags) {
   if (flags.quiet) text += "log = { access = 'off', level = 'warn' }\n";
   text += setting("acme.email", flags.email);
   text += "[[site]]\n" + listen_settings(flags) + auth_setting(flags);
+  if (flags.http3) text += "http3 = true\n";
   if (flags.cors) {
     // In the Fetch standard, * stands for every header but Authorization.
     text +=

@@ -20,8 +20,8 @@ struct Flags {
   bool cors = false;
   bool clean_urls = false;
   bool rule_files = false;
-  std::vector<std::pair<std::string, std::string>>
-      proxies;  // A path with no final slash, and its `proxy`.
+  /// Each is a path with no final slash, and its `proxy`.
+  std::vector<std::pair<std::string, std::string>> proxies;
   bool hidden = false;
   bool quiet = false;
 
@@ -30,6 +30,7 @@ struct Flags {
   bool password_is_made_up = false;
 
   bool tls = false;
+  bool http3 = false;
   std::string certificate;
   std::string key;
   std::vector<std::string> domains;

@@ -68,6 +68,7 @@ void read_tls(Table& table, Site& site) {
   site.client_ca = table.find("client_ca", as_secret_file);
   table.fill("redirect_to_https", boolean_node(false));
   site.redirect_to_https = table.find("redirect_to_https", as_boolean).value_or(false);
+  site.has_http3 = table.find("http3", as_boolean).value_or(false);
 
   const bool listens = names_an_address(table, "listen_tls");
   for (const std::string name : {"certificate", "key", "client_ca"}) {
@@ -76,6 +77,7 @@ void read_tls(Table& table, Site& site) {
       table.error("listen_tls", "listen_tls needs a " + name);
     if (!listens && table.has(name)) table.error(name, name + " has no use without listen_tls");
   }
+  if (site.has_http3 && !listens) table.error("http3", "http3 needs listen_tls");
   if (site.redirect_to_https && (!listens || !table.has("listen"))) {
     table.error("redirect_to_https", "redirect_to_https needs both listen and listen_tls");
   }
@@ -154,11 +156,23 @@ std::vector<SocketAddress> read_proxy_protocol(Table& top, const Config& config)
              return std::any_of(site.listen.begin(), site.listen.end(), has_it);
            });
   };
+  const auto has_http3 = [&](const SocketAddress& address) {
+    const auto has_it = [&](const Listen& listen) {
+      return listen.purpose == Purpose::https && std::ranges::count(listen.addresses, address) > 0;
+    };
+    return std::ranges::any_of(config.sites, [&](const Site& site) {
+      return site.has_http3 && std::ranges::any_of(site.listen, has_it);
+    });
+  };
   std::vector<SocketAddress> all;
   top.list("proxy_protocol", [&](Node& node) {
     const std::vector<SocketAddress> addresses = as_addresses(node, top.reading().resolved);
     if (std::none_of(addresses.begin(), addresses.end(), has_listener)) {
       throw std::invalid_argument("nothing listens on this address; write it as `listen` does");
+    }
+    if (std::ranges::any_of(addresses, has_http3)) {
+      throw std::invalid_argument(
+          "HTTP/3 has no PROXY header, so a site on this address cannot have http3");
     }
     all.insert(all.end(), addresses.begin(), addresses.end());
     return true;

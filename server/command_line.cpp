@@ -123,6 +123,8 @@ void check_combination(const config::Flags& flags) {
     throw UsageError(
         "--domain serves ports 80 and 443 with its own certificate; for others, use a config file");
   }
+  if (flags.http3 && !flags.tls && flags.domains.empty())
+    throw UsageError("--http3 needs --tls, --cert or --domain");
   if (flags.is_one_file && (flags.spa || flags.listing || flags.clean_urls || flags.rule_files)) {
     throw UsageError(
         "--spa, --listing, --clean-urls and --rule-files are for a folder, not for one file");
@@ -177,6 +179,7 @@ std::vector<Option> options_for(CommandLine& line) {
       {0, "auth", true, [&](Text login) { set_login(login, flags); }},
       {'q', "quiet", false, turn_on(flags.quiet)},
       {0, "tls", false, turn_on(flags.tls)},
+      {0, "http3", false, turn_on(flags.http3)},
       {0, "cert", true, store(flags.certificate)},
       {0, "key", true, store(flags.key)},
       {0, "domain", true, [&](Text name) { flags.domains.push_back(name); }},
@@ -314,6 +317,7 @@ std::string help_text() {
   -q, --quiet     log only warnings and errors
 
   --tls           HTTPS with a self-signed certificate (default port: 8443)
+  --http3         HTTP/3 as well, on the same port over UDP
   --cert FILE --key FILE
                   HTTPS with this certificate
   --domain NAME --email ADDRESS

@@ -43,29 +43,29 @@ std::size_t static_index(std::string_view name) {
   return 0;
 }
 
-/// RFC 7541 §5.1. The bits above the prefix are zero in all that we send.
-void append_integer(std::string& out, std::size_t value, int prefix_bits) {
-  const std::size_t prefix_max = (std::size_t{1} << prefix_bits) - 1;
-  out += static_cast<char>(std::min(value, prefix_max));
-  if (value < prefix_max) return;
-  for (value -= prefix_max; value >= 128; value >>= 7) out += static_cast<char>(value | 128);
-  out += static_cast<char>(value);
-}
-
 void append_string(std::string& out, std::string_view text) {
-  append_integer(out, text.size(), 7);
+  append_prefixed_integer(out, 0, 7, text.size());
   out += text;
 }
 
 /// A literal field without indexing (RFC 7541 §6.2.2).
 void append_literal(std::string& out, std::string_view name, std::string_view value) {
   const std::size_t index = static_index(name);
-  append_integer(out, index, 4);
+  append_prefixed_integer(out, 0, 4, index);
   if (index == 0) append_string(out, lower_case(name));
   append_string(out, value);
 }
 
 }  // namespace
+
+void append_prefixed_integer(std::string& out, std::uint8_t high_bits, int prefix_bits,
+                             std::size_t value) {
+  const std::size_t prefix_max = (std::size_t{1} << prefix_bits) - 1;
+  out += static_cast<char>(high_bits | std::min(value, prefix_max));
+  if (value < prefix_max) return;
+  for (value -= prefix_max; value >= 128; value >>= 7) out += static_cast<char>(value | 128);
+  out += static_cast<char>(value);
+}
 
 void append_field(std::string& out, FieldFormat format, std::string_view name,
                   std::string_view value) {

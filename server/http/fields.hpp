@@ -12,6 +12,10 @@ enum class FieldFormat : std::uint8_t {
   hpack,  // Literals that leave the dynamic table alone, so they suit any connection (RFC 7541).
 };
 
+/// An integer of HPACK and QPACK (RFC 7541 §5.1). `high_bits` stand above its prefix.
+void append_prefixed_integer(std::string& out, std::uint8_t high_bits, int prefix_bits,
+                             std::size_t value);
+
 void append_field(std::string& out, FieldFormat format, std::string_view name,
                   std::string_view value);
 

@@ -72,6 +72,11 @@ class HostTable {
 
   /// Its certificate serves for unknown names. The table must not be empty.
   const Site& first() const { return *first_; }
+  /// The site whose certificate a client gets for the name in its handshake.
+  const Site& find_or_first(std::string_view host) const {
+    const Site* site = find(host);
+    return site != nullptr ? *site : first();
+  }
 
  private:
   const Site* first_ = nullptr;

@@ -8,7 +8,7 @@
 
 namespace baton::ipc {
 
-/// What baton ends: a whole connection, or one HTTP/2 stream.
+/// What baton ends: a whole connection, or one stream of HTTP/2 or HTTP/3.
 enum class Closed : std::uint8_t { connection, stream };
 
 /// Why baton ends it. The numbers index shared counters, so new reasons go at the end.
@@ -52,7 +52,7 @@ constexpr auto close_reasons = std::to_array<CloseReasonText>({
     {"bad_request", log::Level::info, "the request was malformed or too large"},
     {"request_body", log::Level::debug, "the client was sending a body that has no use"},
     {"tls_error", log::Level::info, "TLS failed"},
-    {"protocol_error", log::Level::info, "the client broke the rules of HTTP/2"},
+    {"protocol_error", log::Level::info, "the client broke the rules of HTTP/2, HTTP/3 or QUIC"},
     {"flood", log::Level::warn, "the client sent far more than its requests needed"},
     {"too_many_streams", log::Level::info, "the client has all the streams that it may"},
     {"file_changed", log::Level::warn, "the file was changed in place while it was being sent"},

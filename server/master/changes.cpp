@@ -64,6 +64,12 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
   };
 }
 
+void Changes::take_sockets_from_systemd() {
+  fd_store::PassedSockets passed = fd_store::take_sockets();
+  current_.quic.inherit(std::move(passed.of_quic));
+  current_.listeners = Listeners::from_systemd(std::move(passed));
+}
+
 std::string Changes::renew() {
   const std::size_t count = acme_.retry_failed();
   return fmt::format("trying {} failed order{} again", count, count == 1 ? "" : "s");
@@ -92,12 +98,15 @@ void Changes::perform(const Supervisor::Action& action) {
     case Kind::offer:
       return workers_.offer(action.worker, pending_.value());
     case Kind::switch_over:
+      workers_.steer(current_);
       return workers_.switch_over(action.worker, current_);
     case Kind::discard:
       return workers_.send(action.worker, ipc::Message::Kind::discard);
     case Kind::serve:
+      workers_.steer(current_);
       return workers_.send(action.worker, ipc::Message::Kind::serve);
     case Kind::retire:
+      workers_.steer(current_);
       return workers_.retire(action.worker, current_);
     case Kind::stop:
       return workers_.send(action.worker, ipc::Message::Kind::stop);
@@ -162,7 +171,8 @@ void Changes::commit() {
   next.listeners.start();
   // This is the last step that can fail, so a failed change never removes the live file.
   next.write_pid_file(current_);
-  const std::vector<std::string> known = current_.listeners.announcements();
+  const std::vector<std::string> known = current_.announcements();
+  current_.quic.forget_all_but(next.quic);
   current_ = std::move(next);
   pending_.reset();
   current_.listeners.store();
@@ -185,7 +195,7 @@ void Changes::announce(const std::vector<std::string>& known) {
   if (known.empty() && invocation_.config_path.empty()) {
     lines = greeting(invocation_.flags, current_.listeners.bindings());
   }
-  for (const std::string& line : current_.listeners.announcements()) {
+  for (const std::string& line : current_.announcements()) {
     if (std::find(known.begin(), known.end(), line) == known.end()) lines.push_back(line);
   }
   for (const std::string& line : lines) {
@@ -301,6 +311,7 @@ void Changes::close_listeners() {
   ::sd_notify(0, "STOPPING=1");
   acme_.stop();
   current_.listeners = {};
+  std::exchange(current_.quic, {}).forget_all_but({});
   fd_store::remove(fd_store::listeners);
   // From here on old workers keep their connections, and none can be left behind in an inbox.
   for (const Generation::Inbox& inbox : current_.inboxes) {

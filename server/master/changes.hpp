@@ -22,7 +22,7 @@ class Changes : Pinned {
           WorkerPool& workers, ControlServer& control);
 
   /// For a first start.
-  void take_sockets_from_systemd() { current_.listeners = Listeners::from_systemd(); }
+  void take_sockets_from_systemd();
   /// Takes over from the master that ran before an upgrade, and asks for the rest of it.
   void restore(const std::string& bytes);
   /// For a binary on trial: does all that an upgrade would, short of serving. Returns its findings.

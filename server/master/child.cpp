@@ -38,13 +38,15 @@ void drop_environment() {
 
 /// Adds what `generation` has open for one slot. It is only for a forked process, where the
 /// master's objects are never destroyed, so that their descriptors are free to take.
-void take_descriptors(const Generation& generation, std::size_t slot, worker::Setup& setup) {
+void take_descriptors(const Generation& generation, std::size_t slot,
+                      const std::vector<SharedFd>& udp_sockets, worker::Setup& setup) {
   const auto take = [](const SharedFd& fd) { return UniqueFd(fd ? fd->get() : -1); };
   setup.rates = std::move(*generation.rates);
   setup.ticket_keys = std::move(*generation.ticket_memory);
   for (const SharedFd& socket : generation.listeners.sockets_for(slot, generation.worker_count)) {
     setup.listeners.push_back(take(socket));
   }
+  for (const SharedFd& socket : udp_sockets) setup.listeners.push_back(take(socket));
   for (std::size_t i = slot; i < generation.inboxes.size(); i += generation.worker_count) {
     setup.inboxes.push_back(take(generation.inboxes[i].read_end));
   }
@@ -80,8 +82,10 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
   channel_ = std::move(ours);
   watch_channel();
   fd_store::Lifeline lifeline = fd_store::Lifeline::make();
+  const std::vector<SharedFd> udp_sockets = generation.quic.sockets_for(::getpid());
   pid_ = checked(::fork(), "cannot start a worker");
   if (pid_ != 0) {
+    generation.quic.hand_over(pid_);
     lifeline_ = std::move(lifeline.write_end);
     return;
   }
@@ -92,7 +96,7 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
                       .site_stats = std::move(site_stats_),
                       .channel = std::move(theirs)};
   try {
-    take_descriptors(generation, slot, setup);
+    take_descriptors(generation, slot, udp_sockets, setup);
     std::vector<int> keep;
     if (lifeline.read_end) {
       lifeline.attach();

@@ -38,9 +38,12 @@ PassedSockets take_sockets() {
   for (int i = 0; i < count; ++i) {
     UniqueFd fd(SD_LISTEN_FDS_START + i);
     const std::string_view name = take_until(names, ':');
-    if (name == channels || name == lifelines) continue;
-    (name == listeners ? sockets.from_last_master : sockets.from_socket_unit)
-        .push_back(std::move(fd));
+    if (name.starts_with(quic_prefix)) {
+      sockets.of_quic.emplace(name, std::move(fd));
+    } else if (name != channels && name != lifelines) {
+      (name == listeners ? sockets.from_last_master : sockets.from_socket_unit)
+          .push_back(std::move(fd));
+    }
   }
   return sockets;
 }

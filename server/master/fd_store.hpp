@@ -1,6 +1,8 @@
 #pragma once
 
+#include <map>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,6 +17,8 @@ namespace baton::master::fd_store {
 
 /// The listening sockets, which so stay open between two masters.
 constexpr std::string_view listeners = "baton-listener";
+/// Each UDP socket has a name of its own that starts so, since their order matters.
+constexpr std::string_view quic_prefix = "baton-quic-";
 /// The channels to a master's workers. A worker serves on until its channel closes.
 constexpr std::string_view channels = "baton-channel";
 /// The write ends of pipes whose closing kills a worker.
@@ -26,6 +30,7 @@ void remove(std::string_view name);
 struct PassedSockets {
   std::vector<UniqueFd> from_socket_unit;
   std::vector<UniqueFd> from_last_master;
+  std::map<std::string, UniqueFd> of_quic;  // By name.
 };
 
 /// Takes the sockets among the descriptors that systemd has passed to us, and closes the rest.

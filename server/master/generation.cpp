@@ -35,6 +35,7 @@ Generation Generation::prepare_next(LoadedConfig loaded) const {
   next.worker_count =
       next.config.workers.value_or(ipc::workers_that_fit(usable_cpu_count(), usable_memory()));
   next.listeners = listeners.plan(next.config, next.worker_count);
+  next.quic = quic.plan(next.config, next.listeners.bindings());
   for (const auto& [name, target] : config::logs_of(next.config))
     next.logs[name] = open_log(target);
   next.rates = rates ? rates : std::make_shared<SharedMemory>(access::RateTable::make_memory());
@@ -56,7 +57,14 @@ ipc::Configuration Generation::for_workers(std::vector<std::uint64_t> site_slots
   const std::size_t each = std::min(usable_memory() / worker_count, address_space_limit());
   return {config.effective,      listeners.bindings(),
           std::move(site_slots), ipc::MemoryPlan::of(config, each * worker_count, worker_count),
-          acme_thumbprint,       config.resolved};
+          acme_thumbprint,       quic.key(),
+          config.resolved};
+}
+
+std::vector<std::string> Generation::announcements() const {
+  std::vector<std::string> lines = quic.announcements();
+  std::ranges::copy(listeners.announcements(), std::back_inserter(lines));
+  return lines;
 }
 
 void Generation::write_pid_file(const Generation& previous) {
@@ -79,6 +87,7 @@ void Generation::describe(Record& record) {
   record.field<LoadedConfig>("loaded", *this).field("workers", worker_count);
   if (record.has("acme thumbprint")) record.field("acme thumbprint", acme_thumbprint);
   record.field("listeners", listeners).list("inbox", inboxes);
+  if (record.has("quic")) record.field("quic", quic);
   record.field("rates", rates).field("ticket keys", ticket_memory);
   record.field("access log", logs["access"]).field("error log", logs["error"]);
   std::map<std::string, SharedFd> of_routes = logs;

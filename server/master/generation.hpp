@@ -9,6 +9,7 @@
 #include "server/master/acme/storage.hpp"
 #include "server/master/listeners.hpp"
 #include "server/master/loaded_config.hpp"
+#include "server/master/quic_sockets.hpp"
 #include "server/tls/ticket_keys.hpp"
 
 namespace baton::master {
@@ -28,6 +29,7 @@ struct Generation : LoadedConfig {
 
   std::size_t worker_count = 0;
   Listeners listeners;
+  QuicSockets quic;
   std::vector<Inbox> inboxes;           // Never fewer, since one may hold connections.
   std::shared_ptr<SharedMemory> rates;  // Kept, so that a reload gives nobody a new allowance.
   std::shared_ptr<SharedMemory> ticket_memory;  // Kept, so that TLS sessions still resume.
@@ -46,6 +48,8 @@ struct Generation : LoadedConfig {
     return worker_count == previous.worker_count && user == previous.user;
   }
 
+  /// Such as "listening on http://127.0.0.1:8080/", for each address.
+  std::vector<std::string> announcements() const;
   tls::TicketKeys& ticket_keys() const { return ticket_memory->as<tls::TicketKeys>().front(); }
   /// What its workers compile. `site_slots` says where they count each site.
   ipc::Configuration for_workers(std::vector<std::uint64_t> site_slots) const;

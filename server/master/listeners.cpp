@@ -6,8 +6,6 @@
 
 #include <algorithm>
 
-#include "server/master/fd_store.hpp"
-
 namespace baton::master {
 
 bool Listeners::Group::serves(const SocketAddress& other) const {
@@ -15,9 +13,8 @@ bool Listeners::Group::serves(const SocketAddress& other) const {
          (dual_stack && other.ip.is_wildcard() && !other.is_unix() && other.port == address.port);
 }
 
-Listeners Listeners::from_systemd() {
+Listeners Listeners::from_systemd(fd_store::PassedSockets passed) {
   Listeners listeners;
-  fd_store::PassedSockets passed = fd_store::take_sockets();
   for (UniqueFd& socket : passed.from_socket_unit) {
     const int fd = socket.get();
     if (::sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, 1) <= 0) {

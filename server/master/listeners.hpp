@@ -7,6 +7,7 @@
 #include "config/config.hpp"
 #include "core/record.hpp"
 #include "server/ipc/configuration.hpp"
+#include "server/master/fd_store.hpp"
 #include "server/master/sockets.hpp"
 
 namespace baton::master {
@@ -20,7 +21,7 @@ class Listeners {
  public:
   /// The sockets that systemd passed, if any: a socket unit's, and those that the last master
   /// stored.
-  static Listeners from_systemd();
+  static Listeners from_systemd(fd_store::PassedSockets passed);
   /// The addresses of the socket unit, as a config would name them.
   std::vector<std::string> systemd_addresses() const;
 

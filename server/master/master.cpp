@@ -159,6 +159,7 @@ void Master::reap_children() {
       changes_.conclude_trial(status);
     } else {
       workers_.on_exit(pid, status);
+      workers_.steer(changes_.current());
     }
     settle();
   }

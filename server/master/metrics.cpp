@@ -171,7 +171,8 @@ std::string Metrics::render() const {
   page.single("baton_evicted_connections_total", "Connections closed to make room.",
               total(Total::evictions));
   add_closes(page, "baton_closed_connections_total", "Connections that baton ended.", closes_[0]);
-  add_closes(page, "baton_closed_streams_total", "HTTP/2 streams that baton ended.", closes_[1]);
+  add_closes(page, "baton_closed_streams_total", "HTTP/2 and HTTP/3 streams that baton ended.",
+             closes_[1]);
   page.single("baton_cache_hits_total", "Files found in the cache.", total(Total::cache_hits));
   page.single("baton_cache_misses_total", "Files loaded from disk.", total(Total::cache_misses));
   page.single("baton_cache_bytes", "Memory that the caches use.", cache_bytes_);

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <linux/tcp.h>
 #include <netinet/in.h>
+#include <netinet/udp.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -18,23 +19,24 @@ namespace {
 // The kernel caps this at net.core.somaxconn.
 constexpr int backlog = 65535;
 
-[[noreturn]] void fail(const SocketAddress& address, int error) {
+[[noreturn]] void fail(const SocketAddress& address, int error, std::string_view transport = {}) {
   const char* advice = "";
   if (error == EADDRINUSE) advice = "; stop the program that has it, or choose another address";
   if (error == EADDRNOTAVAIL) advice = "; this machine does not have that address";
   if (error == EACCES && !address.is_unix()) {
     advice = "; ports below 1024 need root or CAP_NET_BIND_SERVICE";
   }
-  const std::string message =
-      fmt::format("cannot listen on {}: {}{}", address.text(), error_text(error), advice);
+  const std::string message = fmt::format("cannot listen on {}{}: {}{}", transport, address.text(),
+                                          error_text(error), advice);
   if (error == EADDRINUSE) throw AddressInUse(message);
   throw std::runtime_error(message);
 }
 
-UniqueFd try_bind(const SocketAddress& address, bool reuse_port) {
-  UniqueFd socket(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+UniqueFd try_bind(const SocketAddress& address, bool reuse_port, int type = SOCK_STREAM) {
+  UniqueFd socket(::socket(address.family(), type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   if (!socket) return {};
-  set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+  // For UDP this would let a second server bind the same port.
+  if (type == SOCK_STREAM) set_option(socket.get(), SOL_SOCKET, SO_REUSEADDR, 1);
   if (reuse_port) set_option(socket.get(), SOL_SOCKET, SO_REUSEPORT, 1);
   if (address.family() == AF_INET6) set_option(socket.get(), IPPROTO_IPV6, IPV6_V6ONLY, 1);
   NativeAddress native = address.to_native();
@@ -77,6 +79,30 @@ UniqueFd bind_socket(const SocketAddress& address) {
 
 void start_listening(int socket, const SocketAddress& address) {
   if (::listen(socket, backlog) != 0) fail(address, errno);
+}
+
+void claim_udp(const SocketAddress& address) {
+  if (!try_bind(address, false, SOCK_DGRAM)) fail(address, errno, "UDP ");
+}
+
+UniqueFd bind_udp_socket(const SocketAddress& address) {
+  UniqueFd socket = try_bind(address, true, SOCK_DGRAM);
+  if (!socket) fail(address, errno, "UDP ");
+  const int fd = socket.get();
+  // QUIC finds the path's packet size by itself, and must not be fragmented (RFC 9000 §14).
+  if (address.family() == AF_INET) {
+    set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+    set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE);
+  } else {
+    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE);
+  }
+  set_option(fd, SOL_UDP, UDP_GRO, 1);
+  // All of a worker's clients share these buffers. Only root gets past net.core.rmem_max and
+  // wmem_max.
+  for (const int name : {SO_RCVBUF, SO_SNDBUF, SO_RCVBUFFORCE, SO_SNDBUFFORCE})
+    set_option(fd, SOL_SOCKET, name, 2 * 1024 * 1024);
+  return socket;
 }
 
 void tune_listener(int socket) {

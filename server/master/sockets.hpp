@@ -28,6 +28,10 @@ SocketAddress claim(const SocketAddress& address);
 UniqueFd bind_socket(const SocketAddress& address);
 void start_listening(int socket, const SocketAddress& address);
 
+// The same two for UDP. Such a socket gets packets from the moment that it is bound.
+void claim_udp(const SocketAddress& address);
+UniqueFd bind_udp_socket(const SocketAddress& address);
+
 /// Sets the options that accepted connections inherit.
 void tune_listener(int socket);
 /// Whether an IPv6 socket takes IPv4 connections too.

@@ -115,6 +115,7 @@ bool answer_trial(const std::function<Record(const std::string& state)>& test) {
 
 void try_worker(Generation generation, ipc::Credentials credentials) {
   generation.listeners = {};
+  generation.quic = {};
   generation.inboxes.clear();
   EventLoop loop;
   bool is_ready = false;

@@ -83,6 +83,7 @@ void WorkerPool::offer(WorkerId id, const Generation& generation) try {
   Child& child = *children_.at(id);
   std::vector<SharedFd> fds =
       generation.listeners.sockets_for(supervisor_.workers().at(id).slot, generation.worker_count);
+  std::ranges::copy(generation.quic.sockets_for(child.pid()), std::back_inserter(fds));
   fds.insert(fds.begin(), child.widen_site_stats(metrics_.slot_count()));
   child.send(std::move(encoded), std::move(fds));
 } catch (const std::runtime_error& error) {
@@ -119,6 +120,16 @@ void WorkerPool::retire(WorkerId id, const Generation& generation) {
     inboxes.push_back(generation.inboxes.at(i % generation.worker_count).write_end);
   }
   children_.at(id)->send(message, std::move(inboxes));
+}
+
+void WorkerPool::steer(const Generation& generation) const {
+  if (generation.quic.empty()) return;
+  std::set<pid_t> serving;
+  for (const auto& [id, worker] : supervisor_.workers()) {
+    if (worker.state == State::serving && children_.contains(id))
+      serving.insert(children_.at(id)->pid());
+  }
+  generation.quic.steer(serving);
 }
 
 void WorkerPool::kill(WorkerId id) {

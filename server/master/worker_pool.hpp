@@ -23,6 +23,8 @@ class WorkerPool : Pinned {
   /// Points a worker at its successors in `generation`.
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
+  /// Has the packets of QUIC follow the workers as they are now.
+  void steer(const Generation& generation) const;
   /// Lets the workers serve on after we exit, until the next master is ready.
   void leave_for_restart();
   /// For any process that has ended; one that is no worker is ignored.

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "server/net/connections.hpp"
 #include "server/net/overload.hpp"
 
 namespace baton::net {

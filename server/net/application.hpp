@@ -6,12 +6,21 @@
 #include "server/http/exchange.hpp"
 #include "server/http/response.hpp"
 #include "server/net/endpoints.hpp"
-#include "server/tls/client_certificate.hpp"
+#include "server/tls/stream.hpp"
 
 namespace baton::net {
 
 /// What a client's TLS handshake has settled.
 struct Handshake {
+  static std::unique_ptr<Handshake> of(const tls::Stream& stream) {
+    return std::make_unique<Handshake>(
+        Handshake{.site = &stream.site(),
+                  .version = stream.version(),
+                  .sent_sni = !stream.server_name().empty(),
+                  .asked_for_certificate = stream.asked_for_certificate(),
+                  .certificate = stream.client_certificate()});
+  }
+
   const http::Site* site = nullptr;  // Whose certificate the connection has.
   std::string_view version;
   bool sent_sni = false;

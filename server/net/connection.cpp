@@ -162,12 +162,7 @@ void Connection::deliver(std::string_view received) {
   }
   if (bytes.empty()) return;
   if (const tls::Stream* tls = transport_->tls(); tls != nullptr && !client_.tls) {
-    client_.tls =
-        std::make_unique<Handshake>(Handshake{.site = &tls->site(),
-                                              .version = tls->version(),
-                                              .sent_sni = tls->has_server_name(),
-                                              .asked_for_certificate = tls->asked_for_certificate(),
-                                              .certificate = tls->client_certificate()});
+    client_.tls = Handshake::of(*tls);
     open_session(tls->protocol());
   }
   if (!session_) open_session({});

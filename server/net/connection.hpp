@@ -25,7 +25,7 @@ class Connection final : Pinned, Waker, protocol::Handler {
     Application& application;
     const config::Limits& limits;
     const MemoryBudget& memory;
-    RunQueue& run_queue;
+    RunQueue<Connection>& run_queue;
     Transports& transports;
     protocol::Sessions& sessions;
     observe::CloseLog& close_log;

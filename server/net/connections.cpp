@@ -7,18 +7,6 @@ namespace {
 
 using ipc::CloseReason;
 
-constexpr Duration handshake_time_per_turn = 2ms;
-
-// Long enough for a request that is already on its way, short enough for a prompt Ctrl-C.
-constexpr Duration short_grace = 500ms;
-// After an upgrade nobody is waiting, and a client that is closed needs a new handshake.
-constexpr Duration reconnect_grace = 3s;
-
-CloseReason reason_for(Resource resource) {
-  if (resource == Resource::connections) return CloseReason::connection_limit;
-  return resource == Resource::memory ? CloseReason::memory_limit : CloseReason::descriptor_limit;
-}
-
 /// If OpenSSL or epoll runs out of memory, one client has to go, and not the whole worker.
 template <class Step>
 void guarded(Connection& connection, Step step) try {
@@ -109,32 +97,11 @@ void Connections::adopt(ipc::HandedOver handed_over) {
 }
 
 void Connections::run_batch() {
-  std::vector<Connection*>& batch = run_queue_.take_batch();
-  std::erase_if(batch, [&](Connection* connection) {
-    if (connection->is_handshaking()) {
-      run_queue_.add_handshake(*connection);
-      return true;
-    }
-    guarded(*connection, [&] { connection->receive(); });
-    return false;
-  });
-  if (run_queue_.has_handshakes()) receive_handshakes(batch);
-  for (Connection* connection : batch) serve(*connection);
+  const auto receive = [](Connection& each) { guarded(each, [&] { each.receive(); }); };
+  for (Connection* connection : run_queue_.take_batch(receive, receive)) serve(*connection);
   transports_.hot_bodies().keep_to_budget();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   if (handover_.waiting() > 0) handover_.dispatch();
-}
-
-/// One handshake with a large RSA key outlasts the budget. The next turn then has none, so that
-/// what arrived meanwhile does not wait for a second one.
-void Connections::receive_handshakes(std::vector<Connection*>& batch) {
-  if (std::exchange(handshakes_overran_, false)) return;
-  const TimePoint deadline = steady_now() + handshake_time_per_turn;
-  while (run_queue_.has_handshakes() && !handshakes_overran_) {
-    Connection& connection = *batch.emplace_back(&run_queue_.take_handshake());
-    guarded(connection, [&] { connection.receive(); });
-    handshakes_overran_ = steady_now() >= deadline;
-  }
 }
 
 void Connections::serve(Connection& connection) {
@@ -144,20 +111,16 @@ void Connections::serve(Connection& connection) {
   if (outcome != Connection::Outcome::open) erase(connection);
 }
 
-bool Connections::evict(Shortage shortage) {
-  std::vector<Candidate> candidates;
-  candidates.reserve(table_.size());
+void Connections::add_candidates(std::vector<Candidate>& candidates) const {
   for (const auto& connection : table_) candidates.push_back(connection->as_candidate());
-  std::vector<Connection*> victims;
-  for (const std::size_t index : choose_victims(shortage, candidates)) {
-    victims.push_back(table_[index].get());
-  }
-  for (Connection* victim : victims) {
-    victim->report_close(ipc::Closed::connection, reason_for(shortage.resource), {});
+}
+
+void Connections::evict(std::span<const std::size_t> places, CloseReason reason) {
+  for (const std::size_t place : places) {
+    table_[place]->report_close(ipc::Closed::connection, reason, {});
     stats_[ipc::Total::evictions].add();
-    erase(*victim);
+    erase(*table_[place]);
   }
-  return !victims.empty();
 }
 
 void Connections::hand_over(std::vector<UniqueFd> inboxes,

@@ -5,11 +5,12 @@
 #include <vector>
 
 #include "server/net/connection.hpp"
+#include "server/net/connection_set.hpp"
 
 namespace baton::net {
 
 /// Owns a worker's connections, and serves the ready ones once in each turn.
-class Connections : Pinned {
+class Connections final : Pinned, public ConnectionSet {
  public:
   /// All of these must outlive this.
   Connections(EventLoop& loop, Application& application, tls::Context& tls,
@@ -24,12 +25,12 @@ class Connections : Pinned {
 
   void add(UniqueFd socket, Client client);
   void adopt(ipc::HandedOver handed_over);
-  std::size_t size() const { return table_.size() + handover_.waiting(); }
+  std::size_t size() const override { return table_.size() + handover_.waiting(); }
 
   /// Reads from every ready connection, and only then answers. The file cache relies on the order.
   void run_batch();
-  /// Closes those that choose_victims() picks. Returns whether there were any.
-  bool evict(Shortage shortage);
+  void add_candidates(std::vector<Candidate>& candidates) const override;
+  void evict(std::span<const std::size_t> places, ipc::CloseReason reason) override;
 
   /// Moves each connection to one of `inboxes` once it is between requests. Those that cannot, and
   /// those at an address that `still_served` does not cover, wind down instead.
@@ -43,7 +44,6 @@ class Connections : Pinned {
   Connection& insert(UniqueFd socket, Client client);
   void erase(Connection& connection);
   void clear();
-  void receive_handshakes(std::vector<Connection*>& batch);
   void serve(Connection& connection);
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
@@ -51,7 +51,7 @@ class Connections : Pinned {
   std::shared_ptr<const Endpoints> endpoints_;
   config::Limits limits_;
   ipc::WorkerStats& stats_;
-  RunQueue run_queue_;
+  RunQueue<Connection> run_queue_;
   Transports transports_;
   protocol::Sessions sessions_;
   observe::CloseLog close_log_;
@@ -59,7 +59,6 @@ class Connections : Pinned {
   std::vector<std::unique_ptr<Connection>> table_;
   ipc::HandoverSender handover_;
   std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
-  bool handshakes_overran_ = false;
   bool is_stopping_ = false;
 };
 

@@ -16,7 +16,8 @@ std::size_t would_free(Resource resource, const Candidate& candidate) {
   }
   const bool is_idle = candidate.activity == Activity::idle;
   if (candidate.without_progress < (is_idle ? min_idle_to_evict : min_stall_to_evict)) return 0;
-  return 1 + (resource == Resource::descriptors ? candidate.files : 0);
+  return resource == Resource::descriptors ? candidate.files + (candidate.has_own_socket ? 1 : 0)
+                                           : 1;
 }
 
 /// The lowest goes first. Within a class, that is whoever has made no progress for longest.

@@ -30,6 +30,7 @@ struct Candidate {
   Duration without_progress{};
   std::size_t memory = 0;
   std::size_t files = 0;
+  bool has_own_socket = true;
 };
 
 /// How long a connection must have been silent before another may have its descriptor.

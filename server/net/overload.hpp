@@ -1,6 +1,10 @@
 #pragma once
 
-#include "server/net/connections.hpp"
+#include <array>
+
+#include "core/event_loop.hpp"
+#include "core/memory_budget.hpp"
+#include "server/net/connection_set.hpp"
 
 namespace baton::net {
 
@@ -9,11 +13,14 @@ namespace baton::net {
 class Overload : Pinned {
  public:
   /// All of these must outlive this.
-  Overload(EventLoop& loop, Connections& connections, const MemoryBudget& memory)
-      : loop_(loop), connections_(connections), memory_(memory) {}
+  Overload(EventLoop& loop, ConnectionSet& connections, const MemoryBudget& memory)
+      : loop_(loop), sets_{&connections}, memory_(memory) {}
+  void add(ConnectionSet& connections) { sets_.push_back(&connections); }
+
+  std::size_t connection_count() const;
 
   void set_max_connections(std::size_t count) { max_connections_ = count; }
-  bool is_full() const { return connections_.size() >= max_connections_; }
+  bool is_full() const { return connection_count() >= max_connections_; }
   /// For a client that waits to be accepted. Returns whether it fits now.
   bool make_room();
   /// For when a call has failed for want of a descriptor.
@@ -21,11 +28,12 @@ class Overload : Pinned {
   /// Call this after every turn.
   void keep_to_memory_budget();
 
- private:
+  /// Closes those that choose_victims() picks.
   void evict(Shortage shortage);
 
+ private:
   EventLoop& loop_;
-  Connections& connections_;
+  std::vector<ConnectionSet*> sets_;
   const MemoryBudget& memory_;
   std::size_t max_connections_ = 0;
   std::array<TimePoint, 3> next_search_;  // By Resource.

@@ -7,9 +7,8 @@
 
 namespace baton::net {
 
-class Connection;
-
 /// The connections that have work. None may be in it twice.
+template <class Connection>
 class RunQueue : Pinned {
  public:
   explicit RunQueue(EventLoop& loop) : loop_(loop) {}
@@ -23,9 +22,6 @@ class RunQueue : Pinned {
   /// For one whose share of a turn was not enough. It waits behind the others of its kind.
   void add_unfinished(Connection& connection) { unfinished_.push_back(&connection); }
 
-  /// For one of the batch whose input is part of a TLS handshake, which may take milliseconds.
-  void add_handshake(Connection& connection) { handshakes_.push_back(&connection); }
-
   void remove(Connection& connection) {
     if (std::erase(ready_, &connection) > 0 || std::erase(unfinished_, &connection) > 0) return;
     std::erase(handshakes_, &connection);
@@ -37,35 +33,53 @@ class RunQueue : Pinned {
     handshakes_.clear();
   }
 
-  bool has_handshakes() const { return !handshakes_.empty(); }
-  bool has_unfinished() const { return !unfinished_.empty() || has_handshakes(); }
+  bool has_unfinished() const { return !unfinished_.empty() || !handshakes_.empty(); }
 
-  Connection& take_handshake() {
-    Connection& next = *handshakes_.front();
-    handshakes_.pop_front();
-    return next;
-  }
-
-  /// Takes out those to serve in this turn. The result lasts until the next call.
-  std::vector<Connection*>& take_batch() {
+  /// Takes out those to serve in this turn, and calls `receive` or else `shake_hands` for each. A
+  /// TLS handshake may take milliseconds, so those wait in a queue of their own. The result lasts
+  /// until the next call.
+  template <class Receive, class ShakeHands>
+  std::vector<Connection*>& take_batch(const Receive& receive, const ShakeHands& shake_hands) {
     batch_.clear();
     batch_.swap(ready_);
     for (std::size_t i = 0; i < max_unfinished_per_turn && !unfinished_.empty(); ++i) {
       batch_.push_back(unfinished_.front());
       unfinished_.pop_front();
     }
+    std::erase_if(batch_, [&](Connection* connection) {
+      const bool is_handshaking = connection->is_handshaking();
+      is_handshaking ? handshakes_.push_back(connection) : receive(*connection);
+      return is_handshaking;
+    });
+    if (!handshakes_.empty()) take_handshakes(shake_hands);
     return batch_;
   }
 
  private:
   // So that a turn stays short, and light clients quick, however many heavy ones there are.
   static constexpr std::size_t max_unfinished_per_turn = 16;
+  static constexpr Duration handshake_time_per_turn = 2ms;
+
+  /// One handshake with a large RSA key outlasts the budget. The next turn then has none, so that
+  /// what arrived meanwhile does not wait for a second one.
+  template <class ShakeHands>
+  void take_handshakes(const ShakeHands& shake_hands) {
+    if (std::exchange(handshakes_overran_, false)) return;
+    const TimePoint deadline = steady_now() + handshake_time_per_turn;
+    while (!handshakes_.empty() && !handshakes_overran_) {
+      batch_.push_back(handshakes_.front());
+      handshakes_.pop_front();
+      shake_hands(*batch_.back());
+      handshakes_overran_ = steady_now() >= deadline;
+    }
+  }
 
   EventLoop& loop_;
   std::vector<Connection*> ready_;
   std::deque<Connection*> unfinished_;
   std::deque<Connection*> handshakes_;
   std::vector<Connection*> batch_;
+  bool handshakes_overran_ = false;
 };
 
 }  // namespace baton::net

@@ -75,7 +75,7 @@ Headers headers_for(const std::string& type, State state) {
   for (const Directive* header : state.scope.all("add_header")) {
     const std::string& name = header->arg(0);
     const std::string& value = header->arg(1);
-    // baton sends the first by itself, and has no HTTP/3 to offer.
+    // baton sends these by itself.
     if ((equals_ignoring_case(name, "Accept-Ranges") && value == "bytes") ||
         (equals_ignoring_case(name, "Alt-Svc") && value.starts_with("h3"))) {
       continue;

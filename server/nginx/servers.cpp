@@ -78,9 +78,8 @@ void add_address(const SocketAddress& socket, const Directive& listen, Servers& 
   for (const std::string& name : server.names) address.owners.try_emplace(name, number);
 }
 
-void read_listen(const Directive& listen, Servers& servers, Report& report) {
-  if (listen.has_arg("quic"))
-    return report.differs(listen, "baton has no HTTP/3, so clients use HTTP/2");
+void read_listen(const Directive& listen, Servers& servers) {
+  if (listen.has_arg("quic")) return;
   const SocketAddress address = read_address(listen.arg(0));
   add_address(address, listen, servers);
   if (listen.has_arg("ipv6only=off") && address.ip.is_wildcard() && !address.is_unix()) {
@@ -121,7 +120,7 @@ Servers read_servers(const Directive& http, const Scope& scope, Context& context
     read_names(server, context.report);
     const Directives& listens = server.scope.all("listen");
     for (const Directive* listen : listens) {
-      context.report.attempt(*listen, [&] { read_listen(*listen, servers, context.report); });
+      context.report.attempt(*listen, [&] { read_listen(*listen, servers); });
     }
     if (listens.empty()) add_address(read_address("80"), *block, servers);
   }
@@ -337,6 +336,15 @@ class Translation {
     if (!site.listen_tls.empty()) put(table, "listen_tls", shortened(site.listen_tls));
     if (!site.hosts.empty()) put(table, "hosts", site.hosts);
     std::ranges::copy(site.certificate.children, std::back_inserter(table.children));
+    const auto is_quic = [](const Directive* listen) { return listen->has_arg("quic"); };
+    const auto has_proxy_header = [&](const auto& address) {
+      return address.second.proxy_protocol != nullptr;
+    };
+    if (!site.listen_tls.empty() &&
+        std::ranges::any_of(children_named(*site.server, "listen"), is_quic) &&
+        std::ranges::none_of(servers_.addresses, has_proxy_header)) {
+      put(table, "http3", true);
+    }
     if (site.redirected_by != nullptr) put(table, "redirect_to_https", true);
     std::ranges::copy(site.body->keys.children, std::back_inserter(table.children));
     return table;

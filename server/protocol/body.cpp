@@ -59,30 +59,6 @@ std::uint64_t Body::available(std::uint64_t wanted, TimePoint now) {
   return note(status) ? size : 0;
 }
 
-bool Body::queue(OutputQueue& output, std::string_view prefix, std::size_t count, TimePoint now) {
-  if (relay_ != nullptr) {
-    const bool is_last = ends_after(count);
-    if (!prefix.empty()) output.append(prefix);
-    output.append(relay_->reply().substr(0, count));
-    pacer_.spend(count, now);
-    is_last ? clear() : relay_->consume(count);
-    return true;
-  }
-  const Piece& piece = pieces_[next_];
-  if (piece.in_file()) {
-    const std::span<char> room = output.prepare(prefix.size() + count);
-    prefix.copy(room.data(), prefix.size());
-    if (!note(source().read(piece.offset, room.subspan(prefix.size())))) return false;
-    if (count == piece.size && !check_file()) return false;
-    output.commit(room.size());
-  } else {
-    if (!prefix.empty()) output.append(prefix);
-    output.append(piece.content, piece.offset, count);
-  }
-  advance(count, now);
-  return true;
-}
-
 std::optional<Body::FileSlice> Body::next_slice() {
   if (left_ == 0 || !next_is_in_file() || !allows_sendfile_ || source().descriptor() < 0) return {};
   return FileSlice{source().descriptor(), pieces_[next_].offset, pieces_[next_].size};

@@ -36,7 +36,8 @@ class Body {
   std::uint64_t available(std::uint64_t wanted, TimePoint now);
   /// Appends `prefix` and then `count` available bytes. If the file fails, it appends nothing and
   /// returns false.
-  bool queue(OutputQueue& output, std::string_view prefix, std::size_t count, TimePoint now);
+  template <class Output>
+  bool queue(Output& output, std::string_view prefix, std::size_t count, TimePoint now);
 
   Stall stall() const { return stall_; }
   void forget_disk_stall() {
@@ -78,5 +79,30 @@ class Body {
   Stall stall_ = Stall::none;
   bool allows_sendfile_ = true;
 };
+
+template <class Output>
+bool Body::queue(Output& output, std::string_view prefix, std::size_t count, TimePoint now) {
+  if (relay_ != nullptr) {
+    const bool is_last = ends_after(count);
+    if (!prefix.empty()) output.append(prefix);
+    if (count > 0) output.append(relay_->reply().substr(0, count));
+    pacer_.spend(count, now);
+    is_last ? clear() : relay_->consume(count);
+    return true;
+  }
+  const Piece& piece = pieces_[next_];
+  if (piece.in_file()) {
+    const std::span<char> room = output.prepare(prefix.size() + count);
+    prefix.copy(room.data(), prefix.size());
+    if (!note(source().read(piece.offset, room.subspan(prefix.size())))) return false;
+    if (count == piece.size && !check_file()) return false;
+    output.commit(room.size());
+  } else {
+    if (!prefix.empty()) output.append(prefix);
+    output.append(piece.content, piece.offset, count);
+  }
+  advance(count, now);
+  return true;
+}
 
 }  // namespace baton::protocol

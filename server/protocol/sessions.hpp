@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "config/config.hpp"
-#include "server/protocol/http2/stream.hpp"
+#include "server/protocol/multiplex/stream.hpp"
 #include "server/protocol/session.hpp"
 
 namespace baton::protocol {
@@ -25,7 +25,7 @@ class Sessions : Pinned {
  private:
   const config::Limits& limits_;
   std::vector<std::unique_ptr<Session>> spares_;
-  http2::StreamPool streams_;
+  StreamPool streams_;
 };
 
 }  // namespace baton::protocol

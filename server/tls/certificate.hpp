@@ -21,6 +21,8 @@ constexpr int security_level = 2;
 struct Free {
   void operator()(BIGNUM* number) const { BN_free(number); }
   void operator()(BIO* bio) const { BIO_free(bio); }
+  void operator()(EVP_CIPHER_CTX* cipher) const { EVP_CIPHER_CTX_free(cipher); }
+  void operator()(EVP_MAC_CTX* mac) const { EVP_MAC_CTX_free(mac); }
   void operator()(EVP_PKEY* key) const { EVP_PKEY_free(key); }
   void operator()(GENERAL_NAMES* names) const { GENERAL_NAMES_free(names); }
   void operator()(SSL* connection) const { SSL_free(connection); }

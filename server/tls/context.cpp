@@ -24,11 +24,12 @@ constexpr const char* groups = "X25519:P-256:X448:P-384:P-521";
 #endif
 
 int choose_protocol(SSL* /*connection*/, const unsigned char** chosen, unsigned char* chosen_size,
-                    const unsigned char* offered, unsigned int offered_size, void* /*data*/) {
-  constexpr std::string_view ours = "\x02h2\x08http/1.1\x08http/1.0";
-  const int result = SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size,
-                                           reinterpret_cast<const unsigned char*>(ours.data()),
-                                           ours.size(), offered, offered_size);
+                    const unsigned char* offered, unsigned int offered_size, void* protocols) {
+  const std::string& ours = *static_cast<const std::string*>(protocols);
+  const int result =
+      SSL_select_next_proto(const_cast<unsigned char**>(chosen), chosen_size,
+                            reinterpret_cast<const unsigned char*>(ours.data()),
+                            static_cast<unsigned>(ours.size()), offered, offered_size);
   // RFC 7301 §3.2.
   return result == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_ALERT_FATAL;
 }
@@ -61,7 +62,7 @@ int use_ticket_key(SSL* connection, unsigned char* name, unsigned char* iv, EVP_
   return sealing != 0 ? sealed : opened_and_renewed;
 }
 
-Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
+Owned<SSL_CTX> make_native(const TicketKeys& tickets, std::string& protocols) {
   Owned<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()));
   SSL_CTX* native = owner.get();
   if (native == nullptr || SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION) != 1 ||
@@ -75,7 +76,7 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
       native, SSL_OP_NO_RENEGOTIATION | SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
   // An idle connection would otherwise hold 34 KiB of buffers.
   SSL_CTX_set_mode(native, SSL_MODE_NO_AUTO_CHAIN | SSL_MODE_RELEASE_BUFFERS);
-  SSL_CTX_set_alpn_select_cb(native, choose_protocol, nullptr);
+  SSL_CTX_set_alpn_select_cb(native, choose_protocol, &protocols);
   SSL_CTX_set_client_hello_cb(native, Stream::read_hello, nullptr);
   SSL_CTX_set_cert_cb(native, Stream::choose_certificate, nullptr);
   // A server acknowledges the name only if it has this callback, and only then keeps it in tickets.
@@ -96,7 +97,7 @@ Owned<SSL_CTX> make_native(const TicketKeys& tickets) {
 }  // namespace
 
 SSL_CTX* Context::native() {
-  if (!native_) native_ = make_native(tickets_);
+  if (!native_) native_ = make_native(tickets_, protocols_);
   return native_.get();
 }
 

@@ -38,6 +38,11 @@ class Context : Pinned {
   /// OpenSSL is set up on first use, so a server without TLS pays nothing for it. Throws if that
   /// fails.
   SSL_CTX* native();
+  /// Makes ALPN choose this protocol, and not one of HTTP over TCP.
+  void offer_only(std::string_view protocol) {
+    protocols_ = static_cast<char>(protocol.size()) + std::string(protocol);
+  }
+  const TicketKeys& tickets() const { return tickets_; }
   const Credentials& credentials() const { return credentials_; }
   /// Why OpenSSL would not present it, such as for a short key. Empty if it would.
   std::string why_unusable(const Certificate& certificate);
@@ -45,6 +50,7 @@ class Context : Pinned {
  private:
   const TicketKeys& tickets_;
   Credentials credentials_;
+  std::string protocols_ = "\x02h2\x08http/1.1\x08http/1.0";  // In the wire format of ALPN.
   Owned<SSL_CTX> native_;
 };
 

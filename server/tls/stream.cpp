@@ -72,12 +72,7 @@ Stream::Stream(Context& context, const http::HostTable& hosts)
 }
 
 const http::Site& Stream::site() const {
-  return site_named(SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name));
-}
-
-const http::Site& Stream::site_named(const char* name) const {
-  const http::Site* site = hosts_->find(name != nullptr ? name : "");
-  return site != nullptr ? *site : hosts_->first();
+  return hosts_->find_or_first(server_name());
 }
 
 void Stream::introduce(Waker& waker, const IpAddress& client) {
@@ -103,8 +98,7 @@ int Stream::choose_certificate(SSL* connection, void* /*data*/) try {
   const Context::Credentials& credentials = stream.context_.credentials();
   const config::Site& site = stream.site().config;
   Hello& hello = stream.opening_->hello;
-  const char* name = SSL_get_servername(connection, TLSEXT_NAMETYPE_host_name);
-  hello.name = name != nullptr ? name : "";
+  hello.name = stream.server_name();
   if (hello.wait.waiting()) return later;
   const Certificate* certificate = credentials.certificate(site, hello);
   if (certificate == nullptr) return hello.wait.waiting() ? later : 0;
@@ -123,8 +117,9 @@ int Stream::judge_ticket(SSL* connection, SSL_SESSION* session, const unsigned c
                          std::size_t /*key_name_size*/, int status, void* /*data*/) {
   const auto& stream = *static_cast<const Stream*>(SSL_get_app_data(connection));
   const bool is_open = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+  const char* name = is_open ? SSL_SESSION_get0_hostname(session) : nullptr;
   const bool may_resume =
-      is_open && !stream.site_named(SSL_SESSION_get0_hostname(session)).config.client_ca;
+      is_open && !stream.hosts_->find_or_first(name != nullptr ? name : "").config.client_ca;
   return may_resume ? SSL_TICKET_RETURN_USE_RENEW : SSL_TICKET_RETURN_IGNORE_RENEW;
 }
 
@@ -188,8 +183,9 @@ void Stream::close(std::string& wire) {
   if (SSL_shutdown(native_.get()) < 0) ERR_clear_error();
 }
 
-bool Stream::has_server_name() const {
-  return SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name) != nullptr;
+std::string_view Stream::server_name() const {
+  const char* name = SSL_get_servername(native_.get(), TLSEXT_NAMETYPE_host_name);
+  return name != nullptr ? name : "";
 }
 
 std::string_view Stream::protocol() const {

@@ -42,7 +42,9 @@ class Stream : Pinned {
   /// The site that the client named, or else the first. Its certificate is presented.
   const http::Site& site() const;
   bool is_established() const { return is_established_; }
-  bool has_server_name() const;
+  /// Empty if the client sent none.
+  std::string_view server_name() const;
+  SSL* native() const { return native_.get(); }
   /// Such as "TLSv1.3". The text is static.
   std::string_view version() const { return SSL_get_version(native_.get()); }
   bool asked_for_certificate() const;
@@ -71,7 +73,6 @@ class Stream : Pinned {
   };
 
   void pause(Decrypted& result);
-  const http::Site& site_named(const char* name) const;
   static const BIO_METHOD* bio_method();
 
   const Context& context_;

@@ -9,7 +9,8 @@ CompiledConfig::CompiledConfig(ipc::Configuration configuration)
                                      std::move(configuration.resolved))),
       endpoints(config, configuration.bindings, configuration.site_slots),
       memory(configuration.memory),
-      acme_thumbprint(std::move(configuration.acme_thumbprint)) {
+      acme_thumbprint(std::move(configuration.acme_thumbprint)),
+      quic_key(std::move(configuration.quic_key)) {
   for (const config::Site& site : config.sites) {
     if (!site.uses_acme()) continue;
     if (site.has_tenant_certificates()) tenant_sites.push_back(&site);

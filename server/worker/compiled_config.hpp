@@ -19,6 +19,7 @@ struct CompiledConfig : Pinned {
   const net::Endpoints endpoints;
   const ipc::MemoryPlan memory;
   const std::string acme_thumbprint;
+  const std::string quic_key;
   std::set<std::string, std::less<>> acme_hosts;
   std::vector<const config::Site*> tenant_sites;  // Those whose folders get certificates.
   /// Keeps the credentials that the config names, after a later config has dropped them.

@@ -36,7 +36,8 @@ using files::OpenHowTable;
 constexpr std::string_view harmless_calls =
     // Descriptors that we have.
     "accept4 close epoll_create1 epoll_ctl epoll_pwait epoll_wait eventfd2 getpeername getsockname "
-    "getsockopt lseek _llseek poll ppoll ppoll_time64 pread64 preadv2 read recv recvfrom recvmsg "
+    "getsockopt lseek _llseek poll ppoll ppoll_time64 pread64 preadv2 read recv recvfrom recvmmsg "
+    "recvmsg "
     "send sendfile sendfile64 sendmsg sendto signalfd4 write writev "
     // Looking at files.
     "access faccessat faccessat2 inotify_add_watch inotify_init1 inotify_rm_watch "

@@ -27,6 +27,19 @@ std::string_view reason_for_refusal(int status) {
   }
 }
 
+/// RFC 7838. The port is the one that the client asked, which a mapping may have made another than
+/// ours.
+void announce_http3(const http::Exchange& exchange, const net::Client& client,
+                    http::Response& response) {
+  if (!client.tls || client.endpoint->address.is_unix() || exchange.request.version == "HTTP/3.0")
+    return;
+  const std::string_view host = exchange.request.host;
+  const std::size_t colon = host.rfind(':');
+  const std::uint64_t port =
+      colon == host.npos ? 443 : parse_number(host.substr(colon + 1)).value_or(443);
+  response.add_field("Alt-Svc", fmt::format(R"(h3=":{}")", port));
+}
+
 }  // namespace
 
 Service::Service(EventLoop& loop, Resources resources)
@@ -105,6 +118,8 @@ http::Response* Service::respond(http::Exchange& exchange, const Client& client,
   http::Response* response = decide(exchange, client);
   if (response != nullptr) {
     exchange.status = response->status;
+    if (context.site != nullptr && context.site->config.has_http3)
+      announce_http3(exchange, client, *response);
     context.wait = {};
     if (response->relay == nullptr) context.relay.reset();
   }

@@ -13,6 +13,7 @@
 #include "server/ipc/messages.hpp"
 #include "server/net/acceptor.hpp"
 #include "server/observe/error_log.hpp"
+#include "server/quic/connections.hpp"
 #include "server/worker/reloader.hpp"
 #include "server/worker/sandbox.hpp"
 #include "server/worker/service.hpp"
@@ -83,6 +84,7 @@ class Worker : Pinned {
   net::Connections connections_;
   net::Overload overload_;
   net::Acceptor acceptor_;
+  quic::Connections quic_;
   Reloader reloader_;
   std::optional<Watch> channel_watch_;
   Timer drain_deadline_;
@@ -108,9 +110,10 @@ Worker::Worker(Setup setup)
       connections_(loop_, service_, service_.tls(), service_.memory(), stats_),
       overload_(loop_, connections_, service_.memory()),
       acceptor_(loop_, connections_, overload_, std::move(setup.inboxes)),
+      quic_(loop_, service_, service_.tls(), service_.memory(), stats_, overload_),
       reloader_(loop_, [this](const ipc::Message& answer) { tell(answer); }),
       drain_deadline_(loop_.timers(), [this] {
-        log::warn("drain_timeout has passed; closing {} connections", connections_.size());
+        log::warn("drain_timeout has passed; closing {} connections", overload_.connection_count());
         loop_.stop();
       }) {
   service_.update_credentials(setup.credentials);
@@ -129,12 +132,16 @@ void Worker::apply(Reloader::Prepared next, LogFiles logs) {
   const auto has_tls = [](const config::Site& site) { return site.tls.has_value(); };
   if (std::ranges::any_of(service_.config().sites, has_tls)) service_.tls().native();
   use_logs(std::move(logs));
+  const std::size_t listener_count = next.listeners.size();
+  quic_.use({next.compiled, &next.compiled->endpoints}, limits, next.compiled->quic_key,
+            next.listeners);
+  const std::size_t udp_count = listener_count - next.listeners.size();
   acceptor_.take_queued_elsewhere(next.listeners);
   connections_.use({next.compiled, &next.compiled->endpoints}, limits);
   acceptor_.use(std::move(next.listeners));
   const std::size_t log_count = config::logs_of(service_.config()).size();
   overload_.set_max_connections(
-      max_connections(limits, free_descriptors(acceptor_.socket_count(), log_count)));
+      max_connections(limits, free_descriptors(acceptor_.socket_count() + udp_count, log_count)));
   return_free_memory();
 }
 
@@ -153,22 +160,26 @@ void Worker::run(const std::string& confinement) {
     status = 1;
   }
   stats_.turns.set(ipc::WorkerStats::exiting);
-  connections_.close_all(status == 0 ? ipc::CloseReason::drain_timeout
-                                     : ipc::CloseReason::system_error);
+  const auto reason =
+      status == 0 ? ipc::CloseReason::drain_timeout : ipc::CloseReason::system_error;
+  connections_.close_all(reason);
+  quic_.close_all(reason);
   service_.access_log().close();
   error_log_.close();
   ::_exit(status);
 }
 
 void Worker::after_poll() {
+  quic_.receive();
   connections_.run_batch();
+  quic_.run_batch();
   if (service_.take_descriptor_shortage()) overload_.free_descriptors();
   overload_.keep_to_memory_budget();
-  stats_.open_connections.set(connections_.size());
+  stats_.open_connections.set(overload_.connection_count());
   stats_.turns.set(loop_.turn_number());
   stats_[ipc::Total::lost_log_lines].add(error_log_.take_lost_count());
   service_.publish_stats();
-  if (draining_ && connections_.size() == 0) loop_.stop();
+  if (draining_ && overload_.connection_count() == 0) loop_.stop();
 }
 
 void Worker::read_messages() {
@@ -188,6 +199,7 @@ void Worker::handle(Received received) {
   switch (const ipc::Message& message = received.message; message.kind) {
     case Kind::serve:
       service_.connect_backends();
+      quic_.start();
       return acceptor_.start();
     case Kind::credentials: {
       ipc::Credentials changed;
@@ -225,6 +237,7 @@ void Worker::retire(const ipc::Message& message, std::vector<UniqueFd> inboxes) 
   std::vector<SocketAddress> still_served;
   for (const std::string& text : message.items) still_served.push_back(resolve_address(text).at(0));
   connections_.hand_over(std::move(inboxes), std::move(still_served));
+  quic_.drain(true);
   start_draining(true);
   tell({Kind::retired});
   service_.free_caches();
@@ -234,6 +247,7 @@ void Worker::stop() {
   service_.set_why_unready("stopping");
   service_.acme().stop_waiting();
   connections_.wind_down();
+  quic_.drain(false);
   start_draining(false);
 }
 

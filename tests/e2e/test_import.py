@@ -331,6 +331,12 @@ def test_a_location_that_proxies_has_the_internal_error_page(baton, root):
     assert server.get("/api/a").body == b"sorry"
 
 
+def test_quic_is_http3(baton):
+    result = run(baton, """server { listen 443 ssl; listen 443 quic reuseport; root /a;
+        ssl_certificate /c.pem; ssl_certificate_key /k.pem; add_header Alt-Svc 'h3=":443"'; }""")
+    assert result.config["site"][0]["http3"] and "headers" not in result.config["site"][0]
+
+
 def test_fancyindex_is_a_listing(baton):
     result = run(baton, "server { root /a; fancyindex on; fancyindex_exact_size off; }")
     assert result.config["site"][0]["listing"]

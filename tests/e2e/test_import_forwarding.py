@@ -8,7 +8,7 @@ from harness.nginx import Pair, plant
 from harness.passwords import entry, login
 from harness.system import write
 
-PATHS = ["/", "/app.js", "/missing", "/api/", "/api/a/b?c=1&d", "/api/a%20b", 
+PATHS = ["/", "/app.js", "/missing", "/api/", "/api/a/b?c=1&d", "/api/a%20b",
          "/api/app.js", "/api/static/app.js", "/v1/a", "/ws"]
 USUAL = """proxy_set_header Host $host; proxy_redirect off;
     proxy_set_header X-Real-IP $remote_addr; proxy_set_header X-Forwarded-Proto $scheme;
@@ -34,7 +34,8 @@ SERVERS = {
         location ~ ^/v1/(.*)$ { proxy_pass http://app/$1$is_args$args; }
         location /ws { proxy_pass http://app$request_uri; }""",
     "files first": f"""
-        location / {{ try_files $uri $uri/ @app; }} location @app {{ proxy_pass http://app; {USUAL} }}
+        location / {{ try_files $uri $uri/ @app; }}
+        location @app {{ proxy_pass http://app; {USUAL} }}
         location /v1/ {{ if (!-f $request_filename) {{ proxy_pass http://app; break; }} }}
         location /api/static/ {{ }}""",
     "files beside a backend for all else": """
@@ -58,7 +59,8 @@ def pair_for(baton, echo, body):
     write(baton.folder / "users", entry("bob", "pw"))
     return Pair(baton, f"""upstream app {{ server @BACKEND max_fails=0; keepalive 4; }}
         map $http_upgrade $connection_upgrade {{ default upgrade; '' close; }}
-        server {{ listen @PORT; server_name a.test; root @DIR/one; proxy_http_version 1.1; {body} }}""".replace(
+        server {{ listen @PORT; server_name a.test; root @DIR/one;
+                  proxy_http_version 1.1; {body} }}""".replace(
             "@BACKEND", echo.url.removeprefix("http://")))
 
 
@@ -95,11 +97,12 @@ def test_the_backend_is_asked_as_by_nginx(baton, echo, body):
     "location /api/ { proxy_pass http://app; limit_except GET { deny all; } }",
     "location /api/ { proxy_pass http://app; auth_request /check; }",
     "location /api/ { proxy_pass http://app; try_files $uri =404; }",
-    "if ($request_method !~ ^(GET|HEAD)$) { return 405; } location /api/ { proxy_pass http://app; }",
+    "if ($request_method !~ ^(GET|HEAD)$) { return 405; } location / { proxy_pass http://app; }",
     """location /api/ { if ($request_method = POST) { return 403; } rewrite ^ /in last; }
        location /in { internal; proxy_pass http://app; }""",
     "location /api/ { rewrite ^ /in?role=guest last; } location /in { proxy_pass http://app; }",
-    "location /api/ { try_files $uri @a; } location @a { allow ::2; deny all; proxy_pass http://app; }",
+    """location /api/ { try_files $uri @a; }
+       location @a { allow ::2; deny all; proxy_pass http://app; }""",
     "location /api/ { proxy_pass http://two; } } upstream two { server @BACKEND; server @BACKEND;"])
 def test_what_is_beyond_forwarding_reaches_no_backend(baton, echo, body):
     pair = pair_for(baton, echo, body)
@@ -111,7 +114,8 @@ def test_what_is_beyond_forwarding_reaches_no_backend(baton, echo, body):
 
 def test_limits_and_headers_that_keep_something_back(baton, echo):
     pair = pair_for(baton, echo, """client_max_body_size 1k; location / { proxy_pass http://app;
-        proxy_read_timeout 2m; proxy_hide_header X-Powered-By; proxy_set_header X-Id $request_id; }""")
+        proxy_read_timeout 2m; proxy_hide_header X-Powered-By;
+        proxy_set_header X-Id $request_id; }""")
     for line in 'proxy_timeout = "120s"', 'max_body = "1KiB"', 'X-Powered-By = ""', "$request_id":
         assert line in pair.result.stdout
     assert "x-id" not in json.loads(pair.server.get("/", {"X-Id": "forged"}).body)["headers"]

@@ -85,7 +85,8 @@ def test_an_app_with_its_api(cook, backend, folder):
 
 
 def test_every_recipe_is_tested():
-    assert set(RECIPES) == set(re.findall(r'cook\("(.+)"\)$', Path(__file__).read_text(), re.M))
+    used = re.findall(r'(?:cook\(|RECIPES\[)"(.+?)"[)\]]', Path(__file__).read_text())
+    assert set(RECIPES) == set(used)
 
 
 def test_single_page_app(cook, folder):

@@ -283,7 +283,7 @@ void check_http2(std::string_view input) {
   if (input.empty()) return;
   const std::size_t choice = static_cast<unsigned char>(input.front());
   const config::Limits limits{.header_size = 1024, .header_timeout = 10s, .send_timeout = 60s};
-  http2::StreamPool pool;
+  StreamPool pool;
   Echo echo;
   echo.socket_room = choice % 3 == 0 ? 5000 : SIZE_MAX;
   echo.is_full_at_times = choice % 5 < 2;

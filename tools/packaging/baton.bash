@@ -15,7 +15,7 @@ _baton() {
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
           -p --port --cors --clean-urls --rule-files --strict --proxy
-          --hidden -q --quiet --auth --tls --cert --key --domain
+          --hidden -q --quiet --auth --tls --http3 --cert --key --domain
           --email --deploy --immutable --mutable --keep --keep-assets --rollback --releases
           --import-nginx --version --help -c -t -T -s")
       fi

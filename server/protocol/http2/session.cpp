@@ -9,10 +9,6 @@ using State = Stream::State;
 
 // A client that does not read its replies gets to ask for no more.
 constexpr std::size_t max_unsent_output = 64 * 1024;
-// Somewhat more than header_size gets a 431. Far more is an attack through HPACK, which would cost
-// too much even to skip.
-constexpr std::size_t max_head_excess_factor = 4;
-constexpr std::size_t field_overhead = 32;
 constexpr std::string_view goaway_ping = "goodbye.";
 // It tells Chromium itself from a proxy that passes on its headers.
 constexpr std::int64_t window_of_chromium = 6 * 1024 * 1024;
@@ -27,7 +23,11 @@ void skip_old_priority(std::string_view& payload, std::uint32_t stream_id) {
 }  // namespace
 
 Session::Session(Handler& handler, const config::Limits& limits, StreamPool& pool)
-    : handler_(handler), limits_(limits), streams_(handler, limits, pool, output_, flood_guard_) {
+    : handler_(handler),
+      limits_(limits),
+      framing_(handler, output_),
+      streams_(handler, limits, pool, framing_, flood_guard_) {
+  streams_.set_connection_window(default_window);
   append_settings(output_,
                   {{Setting::max_concurrent_streams, max_streams},
                    {Setting::max_header_list_size, static_cast<std::uint32_t>(limits.header_size)},
@@ -45,6 +45,8 @@ void Session::receive(std::string_view bytes, TimePoint now) {
     while (const std::optional<Frame> frame = reader_.next(bytes)) handle(*frame);
   } catch (const ConnectionError& error) {
     fail(error);
+  } catch (const Flood& flood) {
+    fail({ErrorCode::enhance_your_calm, flood.detail, CloseReason::flood});
   }
 }
 
@@ -91,9 +93,16 @@ Stream* Session::stream_of(const Frame& frame) const {
   return streams_.find(frame.stream_id);
 }
 
+void Session::reset(std::uint32_t id, ErrorCode code, CloseReason reason, std::string_view detail) {
+  handler_.report_close(Closed::stream, reason, detail);
+  Stream* stream = streams_.find(id);
+  framing_.reset(id, stream, code);
+  if (stream != nullptr) streams_.close(*stream);
+}
+
 /// A stream error (§5.4.2).
 void Session::reject(std::uint32_t stream_id, ErrorCode code, std::string_view detail) {
-  streams_.reset(stream_id, code, CloseReason::protocol_error, detail);
+  reset(stream_id, code, CloseReason::protocol_error, detail);
   flood_guard_.charge_wasted_stream();
 }
 
@@ -104,7 +113,7 @@ void Session::on_headers(const Frame& frame) {
   require(id % 2 == 1, "a client's streams have odd numbers");
   if (id > last_seen_id_) {
     open_stream(id);
-  } else if (streams_.find(id) == nullptr && !streams_.may_have_frames_in_flight(id)) {
+  } else if (streams_.find(id) == nullptr && !framing_.may_have_frames_in_flight(id)) {
     throw ConnectionError{
         id == last_seen_id_ ? ErrorCode::stream_closed : ErrorCode::protocol_error,
         "a stream's number is used again, or out of order"};
@@ -116,12 +125,12 @@ void Session::on_headers(const Frame& frame) {
 
 void Session::open_stream(std::uint32_t id) {
   last_seen_id_ = id;
-  if (phase_ == Phase::finishing) return streams_.ignore(id);
+  if (phase_ == Phase::finishing) return framing_.ignore(id);
   if (streams_.open_count() >= max_streams) {
-    return streams_.reset(id, ErrorCode::refused_stream, CloseReason::too_many_streams, {});
+    return reset(id, ErrorCode::refused_stream, CloseReason::too_many_streams, {});
   }
   last_accepted_id_ = id;
-  streams_.open(id, now_);
+  streams_.open(id, now_).window = initial_window_;
 }
 
 void Session::decode(std::string_view fragment, bool is_last) {
@@ -133,8 +142,7 @@ void Session::decode(std::string_view fragment, bool is_last) {
     block.decoded_size += field->name.size() + field->value.size() + field_overhead;
     block.has_pseudo_header = block.has_pseudo_header || field->name.starts_with(':');
     if (block.decoded_size > max_head_excess_factor * limits_.header_size) {
-      throw ConnectionError{ErrorCode::enhance_your_calm, "a head is far past limits.header_size",
-                            CloseReason::flood};
+      throw Flood{"a head is far past limits.header_size"};
     }
     if (is_head && block.decoded_size <= limits_.header_size) {
       stream->head.add(field->name, field->value);
@@ -146,30 +154,20 @@ void Session::decode(std::string_view fragment, bool is_last) {
 }
 
 void Session::end_head(Stream& stream, const FieldBlock& block) {
-  const bool is_too_large = block.decoded_size > limits_.header_size;
-  if (const std::string_view fault = stream.head.fault(); !is_too_large && !fault.empty()) {
-    return reject(stream.id, ErrorCode::protocol_error, fault);
-  }
-  stream.refusal = stream.head.fill(stream.exchange.request);
-  stream.exchange.request.body_size = stream.head.content_length();
-  if (is_too_large) stream.refusal = stream.exchange.request.target.empty() ? 414 : 431;
-  if (stream.refusal != 0) {
-    handler_.report_close(Closed::stream, CloseReason::bad_request,
-                          http::reason_phrase(stream.refusal));
-  }
-  stream.priority =
-      early_update_.stream_id == stream.id ? early_update_.priority : stream.head.priority();
-  stream.state = State::ready;
-  stream.since = now_;
+  stream.exchange.request.version = "HTTP/2.0";
+  stream.exchange.request.reply_format = http::FieldFormat::hpack;
+  const std::string_view fault = streams_.end_head(stream, block.decoded_size, now_);
+  if (!fault.empty()) return reject(id_of(stream), ErrorCode::protocol_error, fault);
   if (block.ends_stream) end_request(stream);
 }
 
 void Session::end_trailers(Stream& stream, const FieldBlock& block) {
   if (stream.request_ended) {
-    return reject(stream.id, ErrorCode::stream_closed, "fields come after the end of a request");
+    return reject(id_of(stream), ErrorCode::stream_closed,
+                  "fields come after the end of a request");
   }
   if (!block.ends_stream || block.has_pseudo_header) {
-    return reject(stream.id, ErrorCode::protocol_error, "the trailers are malformed");
+    return reject(id_of(stream), ErrorCode::protocol_error, "the trailers are malformed");
   }
   end_request(stream);
 }
@@ -182,37 +180,24 @@ void Session::on_data(const Frame& frame) {
   if (!frame.payload.empty()) {
     append_window_update(output_, 0, static_cast<std::uint32_t>(frame.payload.size()));
   }
-  if (stream == nullptr && streams_.may_have_frames_in_flight(frame.stream_id)) return;
+  if (stream == nullptr && framing_.may_have_frames_in_flight(frame.stream_id)) return;
   if (stream == nullptr || stream->request_ended) {
     return reject(frame.stream_id, ErrorCode::stream_closed, "data comes after a request's end");
   }
-  stream->bytes_received += bytes.size();
-  if (stream->bytes_received > stream->head.content_length().value_or(UINT64_MAX)) {
-    return reject(stream->id, ErrorCode::protocol_error, "a body is longer than it says");
-  }
-  if (stream->state == State::ready || stream->relay() != nullptr) {
-    stream->upload_window -= static_cast<std::int64_t>(frame.payload.size());
-    if (stream->upload_window < 0)
-      return reject(stream->id, ErrorCode::flow_control_error, "data overflows its window");
-    stream->upload += bytes;
-    if (!bytes.empty() && stream->relay() != nullptr) flood_guard_.note_upload_frame();
-  }
+  const std::string_view fault = streams_.receive_body(*stream, bytes, frame.payload.size());
+  if (!fault.empty()) return reject(frame.stream_id, ErrorCode::protocol_error, fault);
+  if (stream->upload_window < 0)
+    return reject(frame.stream_id, ErrorCode::flow_control_error, "data overflows its window");
   if (frame.has(flag::end_stream)) end_request(*stream);
 }
 
 void Session::end_request(Stream& stream) {
-  if (stream.head.content_length().value_or(stream.bytes_received) != stream.bytes_received) {
-    return reject(stream.id, ErrorCode::protocol_error, "a body is not as long as it says");
-  }
-  streams_.end_request(stream);
+  const std::string_view fault = streams_.end_request(stream);
+  if (!fault.empty()) reject(id_of(stream), ErrorCode::protocol_error, fault);
 }
 
 void Session::on_reset(const Frame& frame) {
-  Stream* stream = stream_of(frame);
-  if (stream == nullptr) return;
-  const bool was_answered = stream->state != State::ready;
-  streams_.close(*stream);
-  if (!was_answered) flood_guard_.charge_cancellation();
+  if (Stream* stream = stream_of(frame)) streams_.cancel(*stream);
 }
 
 void Session::on_settings(const Frame& frame) {
@@ -232,9 +217,9 @@ void Session::on_settings(const Frame& frame) {
 void Session::apply_setting(Setting setting, std::uint32_t value) {
   switch (setting) {
     case Setting::header_table_size:
-      return streams_.note_header_table_setting();
+      return framing_.note_header_table_setting();
     case Setting::initial_window_size:
-      return streams_.set_initial_window(value);
+      return set_initial_window(value);
     case Setting::frame_size:
       return require(value >= max_frame_size && value < 1U << 24, "a frame size is out of range");
     case Setting::enable_push:
@@ -243,6 +228,17 @@ void Session::apply_setting(Setting setting, std::uint32_t value) {
     default:
       return;
   }
+}
+
+/// §6.9.2.
+void Session::set_initial_window(std::int64_t size) {
+  require(size <= max_window, "the initial window is too large", ErrorCode::flow_control_error);
+  for (const auto& stream : streams_.all()) {
+    if (stream->state == State::closed) continue;
+    streams_.set_window(*stream, stream->window + size - initial_window_);
+    require(stream->window <= max_window, "a window overflows", ErrorCode::flow_control_error);
+  }
+  initial_window_ = size;
 }
 
 void Session::on_ping(const Frame& frame) {
@@ -258,24 +254,27 @@ void Session::on_window_update(const Frame& frame) {
   const std::uint32_t increment = take_31_bits(payload);
   require(increment != 0, "a window is widened by 0");
   flood_guard_.charge_window_update(increment);
-  if (frame.stream_id == 0) return streams_.widen_connection_window(increment);
+  if (frame.stream_id == 0) {
+    streams_.set_connection_window(streams_.connection_window() + increment);
+    return require(streams_.connection_window() <= max_window, "a window overflows",
+                   ErrorCode::flow_control_error);
+  }
   Stream* stream = stream_of(frame);
   if (stream == nullptr) return;
   stream->window += increment;
   if (stream->window > max_window) {
-    reject(stream->id, ErrorCode::flow_control_error, "a window overflows");
+    reject(frame.stream_id, ErrorCode::flow_control_error, "a window overflows");
   }
 }
 
-/// RFC 9218 §7.1. Of the updates that come before their requests, the latest is kept (§7).
+/// RFC 9218 §7.1.
 void Session::on_priority_update(const Frame& frame) {
   std::string_view payload = frame.payload;
   const std::uint32_t id = take_31_bits(payload);
   require(id % 2 == 1, "a priority is for a stream that no client can open");
   Priority priority;
   priority.read(payload);
-  if (id > last_seen_id_) early_update_ = {id, priority};
-  if (Stream* stream = streams_.find(id)) stream->priority = priority;
+  if (id > last_seen_id_ || streams_.find(id) != nullptr) streams_.prioritise(id, priority);
 }
 
 void Session::answer(const Turn& turn) {
@@ -296,7 +295,7 @@ void Session::answer(const Turn& turn) {
 void Session::wind_down(const Turn& turn) {
   if (phase_ == Phase::finishing) return;
   goaway_deadline_ = std::min(goaway_deadline_, turn.now + turn.grace);
-  if (streams_.initial_window() == window_of_chromium) {
+  if (initial_window_ == window_of_chromium) {
     const bool is_time = streams_.open_count() == 0 || turn.now >= goaway_deadline_;
     if (is_time) go_away(ErrorCode::no_error, Phase::finishing);
   } else if (phase_ < Phase::goaway_announced) {

@@ -3,7 +3,8 @@
 #include <optional>
 
 #include "server/protocol/http2/field_decoder.hpp"
-#include "server/protocol/http2/streams.hpp"
+#include "server/protocol/http2/framing.hpp"
+#include "server/protocol/multiplex/streams.hpp"
 
 namespace baton::protocol::http2 {
 
@@ -46,11 +47,6 @@ class Session final : public protocol::Session {
     bool has_pseudo_header = false;
   };
 
-  struct PriorityUpdate {
-    std::uint32_t stream_id = 0;
-    Priority priority;
-  };
-
   void handle(const Frame& frame);
   void on_headers(const Frame& frame);
   void open_stream(std::uint32_t id);
@@ -62,11 +58,13 @@ class Session final : public protocol::Session {
   void on_reset(const Frame& frame);
   void on_settings(const Frame& frame);
   void apply_setting(Setting setting, std::uint32_t value);
+  void set_initial_window(std::int64_t size);
   void on_ping(const Frame& frame);
   void on_window_update(const Frame& frame);
   void on_priority_update(const Frame& frame);
 
   Stream* stream_of(const Frame& frame) const;
+  void reset(std::uint32_t id, ErrorCode code, CloseReason reason, std::string_view detail);
   void reject(std::uint32_t stream_id, ErrorCode code, std::string_view detail);
   void wind_down(const Turn& turn);
   void go_away(ErrorCode code, Phase next);
@@ -77,6 +75,7 @@ class Session final : public protocol::Session {
   FrameReader reader_;
   FieldDecoder decoder_;
   FloodGuard flood_guard_;
+  Framing framing_;
   Streams streams_;
 
   Phase phase_ = Phase::awaiting_settings;
@@ -84,7 +83,7 @@ class Session final : public protocol::Session {
   std::uint32_t last_seen_id_ = 0;
   std::uint32_t last_accepted_id_ = 0;
   std::optional<FieldBlock> block_;
-  PriorityUpdate early_update_;
+  std::int64_t initial_window_ = default_window;
   TimePoint now_;
   TimePoint goaway_deadline_ = TimePoint::max();
 };

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "server/net/connections.hpp"
+#include "server/net/overload.hpp"
 #include "tests/unit/support.hpp"
 
 namespace baton::net {
@@ -126,7 +127,7 @@ class Model {
     if (choice == 0) client_.reset();
     if (choice == 1) ::shutdown(client_.get(), SHUT_WR);
     if (choice == 2) workers_.back().wind_down();
-    if (choice == 3) workers_.back().evict({Resource::connections, 1});
+    if (choice == 3) Overload(loop_, workers_.back(), memory_).evict({Resource::connections, 1});
     if (choice == 4) unsent_ += "\x01\r\n\r\n";
     if (choice == 5) application_.is_blocked = is_stuck_ = true;
     if (choice > 5) fake_now += std::chrono::seconds(random_.below(70));

@@ -1,4 +1,4 @@
-#include "server/protocol/http2/streams.hpp"
+#include "server/protocol/multiplex/streams.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,19 +6,19 @@
 
 #include "core/invariant.hpp"
 
-namespace baton::protocol::http2 {
+namespace baton::protocol {
 namespace {
 
 using State = Stream::State;
+using Fault = Framing::Fault;
 
 // Streams of one urgency go in order. One that is not incremental keeps its place for this long.
 constexpr std::uint64_t bytes_per_place = 256 * 1024;
 // A reply that has sent this much is probably a download, which no page is waiting for.
 constexpr std::uint64_t long_reply = 1024 * 1024;
 
-// For each request that is forwarded. At 100 ms from the client, that is 2.5 MB a second.
-constexpr std::int64_t full_upload_window = 256 * 1024;
-constexpr std::uint32_t uploads_at_full_speed = 4;
+// About what a frame adds to the bytes of a body.
+constexpr std::size_t frame_overhead = 9;
 
 // curl drops a reply if the reset that ends its upload comes in the same read.
 constexpr Duration time_to_read_reply = 200ms;
@@ -50,21 +50,26 @@ bool is_waiting_for_turn(const Stream& stream) {
 
 }  // namespace
 
-Streams::Streams(Handler& handler, const config::Limits& limits, StreamPool& pool,
-                 OutputQueue& output, FloodGuard& flood_guard)
-    : handler_(handler), limits_(limits), pool_(pool), output_(output), flood_guard_(flood_guard) {}
+Streams::Streams(Handler& handler, const config::Limits& limits, StreamPool& pool, Framing& framing,
+                 FloodGuard& flood_guard)
+    : handler_(handler),
+      limits_(limits),
+      pool_(pool),
+      framing_(framing),
+      flood_guard_(flood_guard) {}
 
-Stream& Streams::open(std::uint32_t id, TimePoint now) {
-  invariant(streams_.empty() || streams_.back()->id < id, "streams are kept in order of their ids");
-  Stream& stream = *streams_.emplace_back(pool_.take());
+Stream& Streams::open(std::uint64_t id, TimePoint now) {
+  // Over QUIC a request can overtake another.
+  auto place = streams_.end();
+  while (place != streams_.begin() && place[-1]->id > id) --place;
+  Stream& stream = **streams_.insert(place, pool_.take());
   stream.id = id;
   stream.since = now;
-  stream.window = initial_window_;
   ++open_count_;
   return stream;
 }
 
-Stream* Streams::find(std::uint32_t id) const {
+Stream* Streams::find(std::uint64_t id) const {
   const auto found = std::partition_point(streams_.begin(), streams_.end(),
                                           [&](const auto& stream) { return stream->id < id; });
   const bool is_open =
@@ -72,10 +77,58 @@ Stream* Streams::find(std::uint32_t id) const {
   return is_open ? found->get() : nullptr;
 }
 
-void Streams::end_request(Stream& stream) {
+std::string_view Streams::end_head(Stream& stream, std::size_t size, TimePoint now) {
+  const bool is_too_large = size > limits_.header_size;
+  if (const std::string_view fault = stream.head.fault(); !is_too_large && !fault.empty())
+    return fault;
+  stream.refusal = stream.head.fill(stream.exchange.request);
+  stream.exchange.request.body_size = stream.head.content_length();
+  if (is_too_large) stream.refusal = stream.exchange.request.target.empty() ? 414 : 431;
+  if (stream.refusal != 0) {
+    handler_.report_close(Closed::stream, CloseReason::bad_request,
+                          http::reason_phrase(stream.refusal));
+  }
+  stream.priority =
+      early_priority_.first == stream.id ? early_priority_.second : stream.head.priority();
+  stream.state = State::ready;
+  stream.since = now;
+  return {};
+}
+
+std::string_view Streams::receive_body(Stream& stream, std::string_view bytes, std::size_t cost) {
+  stream.bytes_received += bytes.size();
+  if (stream.bytes_received > stream.head.content_length().value_or(UINT64_MAX))
+    return "a body is longer than it says";
+  if (stream.state != State::ready && stream.relay() == nullptr) return {};
+  stream.upload_window -= static_cast<std::int64_t>(cost);
+  stream.upload += bytes;
+  if (!bytes.empty() && stream.relay() != nullptr) flood_guard_.note_upload_frame();
+  return {};
+}
+
+std::string_view Streams::end_request(Stream& stream) {
+  if (stream.head.content_length().value_or(stream.bytes_received) != stream.bytes_received) {
+    return "a body is not as long as it says";
+  }
   stream.request_ended = true;
   stream.exchange.request.body_size = stream.bytes_received;
   if (stream.state == State::replied) close(stream);
+  return {};
+}
+
+void Streams::prioritise(std::uint64_t id, Priority priority) {
+  Stream* stream = find(id);
+  if (stream == nullptr || stream->state == State::head) {
+    early_priority_ = {id, priority};
+  } else {
+    stream->priority = priority;
+  }
+}
+
+void Streams::cancel(Stream& stream) {
+  const bool was_answered = stream.state != State::ready;
+  close(stream);
+  if (!was_answered) flood_guard_.charge_cancellation();
 }
 
 void Streams::close(Stream& stream) {
@@ -87,28 +140,15 @@ void Streams::close(Stream& stream) {
   --open_count_;
 }
 
-void Streams::reset(std::uint32_t id, ErrorCode code, CloseReason reason, std::string_view detail) {
-  handler_.report_close(Closed::stream, reason, detail);
-  append_reset(output_, id, code);
-  Stream* stream = find(id);
-  if (stream == nullptr || !stream->request_ended) ignore(id);
-  if (stream != nullptr) close(*stream);
+void Streams::reset(Stream& stream, Fault fault, CloseReason reason) {
+  handler_.report_close(Closed::stream, reason, stream.exchange.request.target);
+  framing_.queue_reset(stream, fault);
+  close(stream);
 }
 
-void Streams::set_initial_window(std::int64_t size) {
-  require(size <= max_window, "the initial window is too large", ErrorCode::flow_control_error);
-  for (const auto& stream : streams_) {
-    if (stream->state == State::closed) continue;
-    if (is_waiting_for_turn(*stream)) stream->since = std::max(stream->since, last_data_);
-    stream->window += size - initial_window_;
-    require(stream->window <= max_window, "a window overflows", ErrorCode::flow_control_error);
-  }
-  initial_window_ = size;
-}
-
-void Streams::widen_connection_window(std::uint32_t increment) {
-  window_ += increment;
-  require(window_ <= max_window, "a window overflows", ErrorCode::flow_control_error);
+void Streams::set_window(Stream& stream, std::int64_t size) const {
+  if (is_waiting_for_turn(stream)) stream.since = std::max(stream.since, last_data_);
+  stream.window = size;
 }
 
 void Streams::answer(TimePoint now) {
@@ -138,11 +178,8 @@ void Streams::respond(Stream& stream) {
 }
 
 void Streams::start_forwarding(Stream& stream) {
-  if (!stream.request_ended && !std::exchange(has_widened_upload_window_, true)) {
-    append_window_update(output_, 0, uploads_at_full_speed * full_upload_window);
-  }
   if (!stream.request_ended && !stream.exchange.request.field("expect").empty()) {
-    append_headers(output_, stream.id, start_of_head(100), {}, false);
+    framing_.queue_head(stream, 100, {}, false);
   }
   upload(stream);
 }
@@ -154,7 +191,7 @@ void Streams::upload(Stream& stream) {
   stream.upload.clear();
   const std::int64_t owed = full_upload_window - stream.upload_window;
   if (stream.request_ended || owed < full_upload_window / 4) return;
-  append_window_update(output_, stream.id, static_cast<std::uint32_t>(owed));
+  framing_.widen_upload(stream, static_cast<std::uint32_t>(owed));
   stream.upload_window = full_upload_window;
 }
 
@@ -167,35 +204,17 @@ void Streams::follow_backend(Stream& stream) {
                  : stream.relay() != nullptr && !stream.exchange.context.wait.waiting();
   if (!is_sending || stream.relay() == nullptr) return;
   if (const auto failure = stream.body.failure()) {
-    reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
+    reset(stream, Fault::of_server, *failure);
   } else if (stream.body.ends_after(0)) {
-    append_frame(output_, FrameType::data, flag::end_stream, stream.id, {});
-    stream.body.clear();
+    framing_.queue_data(stream, 0, now_);
     note_queued(stream, 0);
   }
 }
 
-std::string Streams::start_of_head(int status) {
-  // We never use the dynamic table, so its size can be 0 whatever the client allows, but a change
-  // of that limit has to be answered (RFC 7541 §4.2).
-  constexpr char table_size_0 = '\x20';
-  constexpr char status_200 = '\x88';
-  std::string start;
-  if (std::exchange(owes_table_size_, false)) start += table_size_0;
-  if (status == 200) {
-    start += status_200;
-  } else {
-    http::append_field(start, http::FieldFormat::hpack, ":status", std::to_string(status));
-  }
-  return start;
-}
-
 void Streams::queue_head(Stream& stream, http::Response& response) {
-  invariant(response.format == http::FieldFormat::hpack, "HTTP/2 replies have HPACK fields");
   stream.body.start(response, handler_);
   stream.state = State::sending;
-  append_headers(output_, stream.id, start_of_head(response.status), response.fields,
-                 stream.body.is_over());
+  framing_.queue_head(stream, response.status, response.fields, stream.body.is_over());
   note_queued(stream, 0);
 }
 
@@ -207,17 +226,17 @@ std::uint64_t Streams::sendable(const Stream& stream) const {
 void Streams::queue_bodies() {
   std::array<Stream*, max_streams> heap;  // NOLINT(*-member-init): only the filled part is read.
   auto* end = heap.begin();
-  std::uint64_t wanted = output_.size();
+  std::uint64_t wanted = 0;
   for (const auto& stream : streams_) {
     if (sendable(*stream) == 0) continue;
-    wanted += frame_header_size + sendable(*stream);
+    wanted += frame_overhead + sendable(*stream);
     *end++ = stream.get();
   }
-  const std::size_t room =
-      end != heap.begin() ? handler_.room(std::min<std::uint64_t>(wanted, max_batch_bytes)) : 0;
+  std::size_t room = end != heap.begin() ? framing_.room(wanted) : 0;
+  const std::size_t frame_size = framing_.frame_size();
   std::make_heap(heap.begin(), end, goes_later);
-  while (end != heap.begin() && output_.size() < room) {
-    const bool is_shared_turn = owed_to_waiting_ >= max_frame_size;
+  while (end != heap.begin() && room > 0) {
+    const bool is_shared_turn = owed_to_waiting_ >= frame_size;
     if (is_shared_turn) {
       std::iter_swap(longest_waiting({heap.begin(), end}), end - 1);
       std::make_heap(heap.begin(), --end, goes_later);
@@ -225,7 +244,8 @@ void Streams::queue_bodies() {
       std::pop_heap(heap.begin(), end--, goes_later);
     }
     Stream& stream = **end;
-    const std::size_t size = queue_frame(stream, room - output_.size());
+    const std::size_t size = queue_frame(stream, room);
+    if (size > 0) room -= std::min(room, frame_overhead + size);
     if (is_shared_turn) owed_to_waiting_ -= size;
     if (!is_shared_turn && end != heap.begin()) owed_to_waiting_ += share_for_others(stream, size);
     if (size > 0 && sendable(stream) > 0) std::push_heap(heap.begin(), ++end, goes_later);
@@ -238,17 +258,15 @@ std::size_t Streams::queue_frame(Stream& stream, std::size_t room) {
   Body& body = stream.body;
   const bool had_its_bytes = body.stall() != Body::Stall::disk;
   const std::size_t size = std::min<std::uint64_t>(
-      body.available(std::min<std::uint64_t>(sendable(stream), room), now_), max_frame_size);
-  const FrameHeader header(FrameType::data, body.ends_after(size) ? flag::end_stream : 0, stream.id,
-                           size);
-  if (size > 0 && body.queue(output_, header.bytes(), size, now_)) {
+      body.available(std::min<std::uint64_t>(sendable(stream), room), now_), framing_.frame_size());
+  if (size > 0 && framing_.queue_data(stream, size, now_)) {
     last_data_ = now_;
     note_queued(stream, size);
     return size;
   }
   if (had_its_bytes && body.stall() == Body::Stall::disk) stream.since = now_;
   if (const auto failure = body.failure()) {
-    reset(stream.id, ErrorCode::internal_error, *failure, stream.exchange.request.target);
+    reset(stream, Fault::of_server, *failure);
   }
   return 0;
 }
@@ -257,7 +275,7 @@ void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
   window_ -= static_cast<std::int64_t>(body_bytes);
   stream.window -= static_cast<std::int64_t>(body_bytes);
   stream.bytes_queued += body_bytes;
-  stream.output_end = output_.appended();
+  stream.output_end = framing_.queued_position();
   stream.last_frame_number = ++frame_count_;
   const bool has_used_place =
       stream.priority.is_incremental || stream.bytes_queued % bytes_per_place < body_bytes;
@@ -274,6 +292,8 @@ void Streams::note_queued(Stream& stream, std::size_t body_bytes) {
 TimePoint Streams::deadline_of(const Stream& stream) const {
   if (stream.awaits_backend) return TimePoint::max();
   switch (stream.state) {
+    case State::head:
+      return stream.since + limits_.header_timeout;
     case State::ready:
       return stream.since + limits_.send_timeout;
     case State::sending:
@@ -283,7 +303,7 @@ TimePoint Streams::deadline_of(const Stream& stream) const {
       return stream.since + limits_.send_timeout;
     case State::replied:
       // We give no more window for a request's body, so a client that has used it up is stuck.
-      if (stream.bytes_received >= default_window) return stream.since + time_to_read_reply;
+      if (stream.bytes_received >= first_upload_window) return stream.since + time_to_read_reply;
       return stream.since + limits_.header_timeout;
     default:
       return TimePoint::max();
@@ -302,23 +322,26 @@ TimePoint Streams::next_deadline() const {
 }
 
 void Streams::time_out(Stream& stream) {
-  const std::string_view target = stream.exchange.request.target;
-  if (stream.state == State::ready) {
-    handler_.report_close(Closed::stream, CloseReason::server_timeout, target);
+  if (stream.state == State::head) {
+    reset(stream, Fault::of_client, CloseReason::header_timeout);
+  } else if (stream.state == State::ready) {
+    handler_.report_close(Closed::stream, CloseReason::server_timeout,
+                          stream.exchange.request.target);
     queue_head(stream, handler_.refuse(stream.exchange, 503));
     has_more_ = true;
   } else if (stream.state == State::replied) {
-    reset(stream.id, ErrorCode::no_error, CloseReason::request_body, target);  // §8.1.
+    reset(stream, Fault::none, CloseReason::request_body);  // RFC 9113 §8.1.
   } else if (stream.body.stall() == Body::Stall::disk) {
-    reset(stream.id, ErrorCode::internal_error, CloseReason::server_timeout, target);
+    reset(stream, Fault::of_server, CloseReason::server_timeout);
   } else {
-    reset(stream.id, ErrorCode::cancel, CloseReason::send_timeout, target);
+    reset(stream, Fault::of_client, CloseReason::send_timeout);
   }
 }
 
 bool Streams::report_sent() {
+  const std::uint64_t sent = framing_.sent_position();
   for (auto& stream : streams_) {
-    if (stream->state == State::closed && stream->output_end <= output_.sent()) {
+    if (stream->state == State::closed && stream->output_end <= sent) {
       finish(std::move(stream));
     }
   }
@@ -329,7 +352,8 @@ bool Streams::report_sent() {
 void Streams::finish(std::unique_ptr<Stream> stream) {
   if (stream->exchange.status != 0) {
     // Frames of several streams mingle, so after an abort this is a lower bound.
-    const std::uint64_t unsent = stream->output_end - std::min(stream->output_end, output_.sent());
+    const std::uint64_t unsent =
+        stream->output_end - std::min(stream->output_end, framing_.sent_position());
     handler_.finish(stream->exchange,
                     stream->bytes_queued - std::min(stream->bytes_queued, unsent));
   }
@@ -362,4 +386,4 @@ Holdings Streams::holdings() const {
   return all;
 }
 
-}  // namespace baton::protocol::http2
+}  // namespace baton::protocol

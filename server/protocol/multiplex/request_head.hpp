@@ -8,7 +8,7 @@
 
 #include "server/http/request.hpp"
 
-namespace baton::protocol::http2 {
+namespace baton::protocol {
 
 /// RFC 9218 §4.
 struct Priority {
@@ -19,7 +19,14 @@ struct Priority {
   void read(std::string_view value);
 };
 
-/// Checks the fields of one request (RFC 9113 §8.2 and §8.3), and keeps them.
+/// What a field counts for besides its name and value (RFC 9113 §6.5.2).
+constexpr std::size_t field_overhead = 32;
+/// Somewhat more than header_size gets a 431. Far more is an attack through compression, which
+/// would cost too much even to skip.
+constexpr std::size_t max_head_excess_factor = 4;
+
+/// Checks the fields of one request, and keeps them. HTTP/2 (RFC 9113 §8.2 and §8.3) and HTTP/3
+/// (RFC 9114 §4.2 and §4.3) have the same rules.
 class RequestHead {
  public:
   void add(std::string_view name, std::string_view value);
@@ -61,4 +68,4 @@ class RequestHead {
   bool is_connect_ = false;
 };
 
-}  // namespace baton::protocol::http2
+}  // namespace baton::protocol

@@ -1,11 +1,11 @@
-#include "server/protocol/http2/request_head.hpp"
+#include "server/protocol/multiplex/request_head.hpp"
 
 #include <nghttp2/nghttp2.h>
 
 #include "core/text.hpp"
 #include "server/http/target.hpp"
 
-namespace baton::protocol::http2 {
+namespace baton::protocol {
 namespace {
 
 bool passes(int (*check)(const std::uint8_t*, std::size_t), std::string_view text) {
@@ -104,8 +104,6 @@ std::string_view RequestHead::fault() const {
 }
 
 int RequestHead::fill(http::Request& request) const {
-  request.version = "HTTP/2.0";
-  request.reply_format = http::FieldFormat::hpack;
   request.field_lines = other_lines_;
   std::string_view authority;
   const char* next = text_.data();
@@ -141,4 +139,4 @@ std::size_t RequestHead::memory_size() const {
   return text_.capacity() + other_lines_.capacity() + kept_.capacity() * sizeof(Kept);
 }
 
-}  // namespace baton::protocol::http2
+}  // namespace baton::protocol

@@ -4,10 +4,16 @@
 #include <vector>
 
 #include "server/protocol/body.hpp"
-#include "server/protocol/http2/frames.hpp"
-#include "server/protocol/http2/request_head.hpp"
+#include "server/protocol/multiplex/request_head.hpp"
 
-namespace baton::protocol::http2 {
+namespace baton::protocol {
+
+constexpr std::uint32_t max_streams = 128;
+/// How much of a request's body a client may send unasked. It is the default of HTTP/2.
+constexpr std::int64_t first_upload_window = 65535;
+/// For each request that is forwarded. At 100 ms from the client, that is 2.5 MB a second.
+constexpr std::int64_t full_upload_window = 256 * 1024;
+constexpr std::uint32_t connection_upload_window = 4 * full_upload_window;
 
 /// Where a stream stands. It has no buffers, so a stream that is used again starts it afresh.
 struct StreamProgress {
@@ -19,7 +25,7 @@ struct StreamProgress {
     closed,   // It stays until its last bytes have left the output.
   };
 
-  std::uint32_t id = 0;
+  std::uint64_t id = 0;
   State state = State::head;
   bool request_ended = false;
   bool upload_ended = false;    // Whether the relay has been told that the request has.
@@ -28,10 +34,10 @@ struct StreamProgress {
   int refusal = 0;  // A status, if the request is refused.
   TimePoint since;  // Of its state, or of its last progress.
   std::int64_t window = 0;
-  std::int64_t upload_window = default_window;  // What the client may still send.
+  std::int64_t upload_window = first_upload_window;  // What the client may still send.
   std::uint64_t last_frame_number = 0;
-  std::uint64_t place =
-      0;  // In the queue of its urgency: the number of the frame that put it there.
+  /// In the queue of its urgency: the number of the frame that put it there.
+  std::uint64_t place = 0;
   std::uint64_t bytes_received = 0;
   std::uint64_t bytes_queued = 0;
   std::uint64_t output_end = 0;  // The position in the output after its last frame so far.
@@ -76,4 +82,4 @@ class StreamPool {
   std::vector<std::unique_ptr<Stream>> spares_;
 };
 
-}  // namespace baton::protocol::http2
+}  // namespace baton::protocol

@@ -2,15 +2,20 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <string_view>
 
 #include "core/clock.hpp"
-#include "server/protocol/http2/frames.hpp"
 
-namespace baton::protocol::http2 {
+namespace baton::protocol {
+
+/// Thrown for a client that costs far more than its requests need. It ends the connection.
+struct Flood {
+  std::string_view detail = "too many frames";  // A literal.
+};
 
 /// Floods of every kind meet one account. Each frame from the client costs, and a stream that is
 /// opened for nothing costs more. Replies and time earn, so an honest client never runs out.
-/// The charges throw ConnectionError once the account is overdrawn.
+/// The charges throw Flood once the account is overdrawn.
 class FloodGuard {
  public:
   /// A read has cost more than a cancelled request does, so each one pays for one of those.
@@ -35,7 +40,7 @@ class FloodGuard {
   void charge_cancellation() {
     cancellations_paid_until_ = std::max(cancellations_paid_until_, now_) + time_per_cancellation;
     if (cancellations_paid_until_ - now_ > cancellation_burst * time_per_cancellation)
-      throw flood();
+      throw Flood();
     earn(2 * frame_cost);
   }
   /// For a stream that the client's fault makes us reset.
@@ -55,14 +60,10 @@ class FloodGuard {
   static constexpr Duration time_per_cancellation = 1ms;
   static constexpr std::int64_t cancellation_burst = 1500;
 
-  static ConnectionError flood() {
-    return {ErrorCode::enhance_your_calm, "too many frames", ipc::CloseReason::flood};
-  }
-
   void earn(std::int64_t amount) { credit_ = std::min(credit_ + amount, max_credit); }
   void spend(std::int64_t amount) {
     credit_ -= amount;
-    if (credit_ < 0) throw flood();
+    if (credit_ < 0) throw Flood();
   }
 
   std::int64_t credit_ = max_credit;
@@ -72,4 +73,4 @@ class FloodGuard {
   TimePoint cancellations_paid_until_;
 };
 
-}  // namespace baton::protocol::http2
+}  // namespace baton::protocol
