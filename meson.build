@@ -61,6 +61,7 @@ install_man('tools/packaging/baton.1')
 install_data('tools/packaging/baton.bash', rename: 'baton',
   install_dir: get_option('datadir') / 'bash-completion/completions')
 
+subdir('tools/http3')
 if get_option('tests')
   subdir('tests')
 endif

@@ -1,0 +1,12 @@
+# GnuTLS makes this client independent of the server's cryptography. Nothing else links it.
+client_libraries = []
+foreach name : ['libngtcp2', 'libngtcp2_crypto_gnutls', 'libnghttp3', 'gnutls']
+  client_libraries += dependency(name, required: false, disabler: true)
+endforeach
+
+executable('http3-client', 'bridge.cpp', 'connection.cpp', 'load.cpp', 'main.cpp',
+  include_directories: top,
+  dependencies: client_libraries,
+  build_by_default: false,
+  override_options: ['unity=off'],
+)
