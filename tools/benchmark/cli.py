@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from rig import http3
+
 from . import chart, report
 from .configs import Site
 from .console import BenchError, Skipped, progress
@@ -19,13 +21,13 @@ from .network import use_congestion_control
 from .plan import Plan
 from .processes import run
 from .roots import Roots, scratch_folder
-from .rows import BASELINE, FLOOR, ONE_SITE, PEERS, ROWS, THREADED_NGINX, Row
+from .rows import BASELINE, CADDY, FLOOR, ONE_SITE, PEERS, ROWS, THREADED_NGINX, Row
 from .scenarios import SCENARIOS
-from .servers import BATON, Server, all_servers, entrants
+from .servers import BATON, Server, all_servers, entrants, speaks_http3
 
 PACKAGE = Path(__file__).resolve().parent
 TOOLS = PACKAGE.parent
-KINDS = (BATON, ONE_SITE, *PEERS, THREADED_NGINX, FLOOR)
+KINDS = (BATON, ONE_SITE, *PEERS, CADDY, THREADED_NGINX, FLOOR)
 EVERY_ROW = (*ROWS, *(scenario.row for scenario in SCENARIOS))
 
 
@@ -38,7 +40,9 @@ def positive(text: str) -> int:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tools/bench", description="Measure baton beside nginx, H2O and lighttpd: one worker "
-        "on one core, load from another, over loopback.")
+        "on one core, load from another, over loopback.",
+        epilog="The HTTP/3 rows run beside nginx and Caddy, if those are there and speak it. "
+        "$BENCH_NGINX and $BENCH_CADDY name other binaries than the ones on the PATH.")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="rows and scenarios to run (default: all)")
     add("--servers", type=lambda text: text.split(","), default=KINDS, metavar="A,B",
@@ -128,18 +132,26 @@ def attempt(row: Row, failed: list[str]) -> Iterator[None]:
         failed.append(row.name)
 
 
+def plan_for(row: Row, plan: Plan) -> Plan:
+    if not row.http3:
+        return plan
+    return replace(plan, servers=list(filter(speaks_http3, entrants(plan.servers, row))))
+
+
 def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | None) -> None:
     report.print_preamble(plan)
     scenarios = {scenario.row.name: scenario for scenario in SCENARIOS}
     row_results, scenario_results = [], {}
     failed: list[str] = []
-    for row in (row for row in rows if entrants(plan.servers, row)):
+    for row in rows:
+        if not entrants((own := plan_for(row, plan)).servers, row):
+            continue
         with attempt(row, failed):
             if row.name in scenarios:
-                scenario_results[row.name] = scenarios[row.name].measure(row, plan)
+                scenario_results[row.name] = scenarios[row.name].measure(row, own)
                 report.print_scenario(row, scenario_results[row.name])
             else:
-                row_results.append(measure_row(row, plan))
+                row_results.append(measure_row(row, own))
                 report.print_row(row_results[-1])
     report.print_against_baseline(row_results)
     if json:
@@ -152,6 +164,8 @@ def measure_all(rows: Sequence[Row], plan: Plan, json: Path | None, svg: Path | 
 
 def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
     batons = [path.resolve() for path in arguments.baton or set_up_and_build(arguments.servers)]
+    if any(row.http3 for row in rows):
+        http3.program()  # It builds faster on all cores.
     server_core = claim_machine()
     congestion = use_congestion_control(arguments.congestion)
     with scratch_folder() as folder:

@@ -42,7 +42,9 @@ class Site:
     @property
     def connection_limit(self) -> int:
         # nginx starts closing idle connections when under a sixteenth of its slots are free.
-        return max(1024, self.row.connections * 11 // 10)
+        # Over HTTP/3 it needs a slot for each stream too, control streams included.
+        slots = self.row.connections * (1 + 6 + self.row.streams if self.row.http3 else 1)
+        return max(4096 if self.row.http3 else 1024, slots * 11 // 10)
 
 
 def lines(*parts: str | bool) -> str:
@@ -87,6 +89,7 @@ def baton(site: Site) -> str:
         f'{"listen_tls" if row.tls else "listen"} = ["{HOST}:{site.port}"]',
         row.tls and f'certificate = "{site.certificate}"',
         row.tls and f'key = "{site.key}"',
+        row.http3 and "http3 = true",
         row.forwarded and f'proxy = "http://{HOST}:{row.backend_port}"',
         *map(baton_route, range(row.routes)),
         *map(baton_redirect, range(row.redirects)),
@@ -114,10 +117,11 @@ NGINX_PROXY = """    location / {
 
 def nginx_with(site: Site, connections: int, settings: str, options: str = "") -> str:
     row = site.row
-    options += " ssl" * row.tls + " http2" * bool(row.streams)
+    options += " ssl" * row.tls + " http2" * bool(row.streams and not row.http3)
     return lines(
         "daemon off;",
         f"worker_processes {row.workers};",
+        "error_log stderr;",
         f"pid {site.folder}/nginx.pid;",
         f"events {{ worker_connections {connections}; }}",
         "http {",
@@ -133,6 +137,7 @@ def nginx_with(site: Site, connections: int, settings: str, options: str = "") -
         "  server {",
         row.forwarded and NGINX_PROXY,
         f"    listen {HOST}:{site.port}{options};",
+        row.http3 and f"    listen {HOST}:{site.port} quic reuseport rcvbuf=4m sndbuf=4m;",
         f"    root {site.root};",
         row.tls and "    ssl_protocols TLSv1.2 TLSv1.3;",
         row.tls and f"    ssl_certificate {site.certificate};",
@@ -163,6 +168,7 @@ def nginx_tuned(site: Site) -> str:
         "open_file_cache max=12000 inactive=1h;",
         "open_file_cache_valid 1h;",
         "keepalive_requests 1000000000;",
+        row.http3 and "quic_gso on;",
         row.sendfile and "sendfile on;",
         row.sendfile and "sendfile_max_chunk 512k;",
         not row.sendfile and "output_buffers 2 128k;",
@@ -171,6 +177,23 @@ def nginx_tuned(site: Site) -> str:
         f"access_log {site.access_log} combined buffer=64k flush=1s;" if row.access_log
         else "access_log off;",
     ), " reuseport" * (row.workers > 1))
+
+
+def caddy(site: Site) -> str:
+    return lines(
+        "{",
+        "\tadmin off",
+        "\tpersist_config off",
+        "\tauto_https off",
+        f"\tstorage file_system {site.folder}",
+        "}",
+        f"https://:{site.port} {{",
+        f"\tbind {HOST}",
+        f"\ttls {site.certificate} {site.key}",
+        f"\troot * {site.root}",
+        "\tfile_server",
+        "}",
+    )
 
 
 def h2o(site: Site) -> str:

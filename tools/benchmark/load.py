@@ -1,4 +1,4 @@
-"""Sending load with wrk or h2load, and reading their results."""
+"""Sending load with wrk, h2load or http3-client, and reading their results."""
 
 import json
 import re
@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from rig import http3
 
 from . import tls
 from .configs import Site
@@ -26,6 +28,8 @@ class Load:
 
 
 def send_load(site: Site, paths: Sequence[str], seconds: int) -> Load:
+    if site.row.http3:
+        return http3_load(site, paths, seconds)
     if site.row.full_handshakes:
         return full_handshakes(site, paths, seconds)
     if site.row.streams:
@@ -97,3 +101,18 @@ def h2load_p99_ms(log: Path) -> float | None:
     with log.open("rb") as lines:
         times = sorted(int(line.split()[2]) for line in lines)
     return times[len(times) * 99 // 100] / 1000 if times else None
+
+
+def http3_arguments(site: Site, paths: Sequence[str]) -> list[str]:
+    """The files of a row are all of one size."""
+    row = site.row
+    manner = ["--reconnect"] if row.full_handshakes else [f"--header={h}" for h in row.headers]
+    return [f"--connections={row.connections}", f"--streams={row.streams}", *manner,
+            f"--length={(site.root / paths[0][1:]).stat().st_size}", *paths]
+
+
+def http3_load(site: Site, paths: Sequence[str], seconds: int) -> Load:
+    command = http3.load_command(site.port, f"--seconds={seconds}", *http3_arguments(site, paths))
+    counts = http3.counts_in(run(command, timeout=seconds + GRACE_SECONDS))
+    return Load(counts.succeeded, counts.succeeded / counts.microseconds * 1e6,
+                counts.p99_microseconds / 1000, counts.failures)

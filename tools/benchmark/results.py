@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from .rows import BASELINE, PEERS, Row
+from .rows import BASELINE, CADDY, PEERS, Row
 
 Figures = dict[str, float | None]  # of a scenario, by column heading
 
@@ -61,7 +61,7 @@ class RowResult:
 
     @property
     def best_peer(self) -> ServerResult | None:
-        peers = [server for server in self.servers if server.kind in PEERS]
+        peers = [server for server in self.servers if server.kind in (*PEERS, CADDY)]
         if not peers:
             return None
         return max(peers, key=lambda peer: peer.ratio_to(self.servers[0]).median)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from . import files
 
 PEERS = ("nginx", "nginx-tuned", "h2o", "lighttpd")
+CADDY = "caddy"
+HTTP3_PEERS = ("nginx-tuned", CADDY)
 FLOOR = "canned"
 THREADED_NGINX = "nginx-threads"
 BASELINE = "baseline"  # another build of baton, which enters wherever baton does
@@ -36,7 +38,8 @@ class Row:
     files: files.FileSet
     connections: int = 64
     pipeline: int = 1
-    streams: int = 0  # per connection; any number selects HTTP/2
+    streams: int = 0  # per connection; any number selects HTTP/2, unless `http3` is set
+    http3: bool = False
     headers: tuple[str, ...] = ()
     tls: bool = False
     key: str = "ec"  # of the certificate: P-256, or as in "rsa:4096"
@@ -54,6 +57,7 @@ class Row:
     regexes: int = 0  # for baton
     rivals: tuple[str, ...] = PEERS
     # Not where the kernel sends on for a paused server, or where connecting takes much of a run.
+    # Nor with QUIC, which would take a pause for a long round trip.
     sliced: bool = True
     charted: bool = True
 
@@ -100,6 +104,16 @@ ROWS = (
         tls=True, connections=32, streams=32, rivals=UNCAPPED_PEERS),
     Row("h2-medium", "HTTP/2, 100 KiB, 32 connections of 8 streams", files.MEDIUM,
         tls=True, connections=32, streams=8, rivals=UNCAPPED_PEERS),
+
+    # HTTP/3
+    Row("h3-small", "HTTP/3, 1 KiB, 32 connections of 32 streams", files.SMALL,
+        tls=True, http3=True, connections=32, streams=32, rivals=HTTP3_PEERS, sliced=False),
+    Row("h3-medium", "HTTP/3, 100 KiB, 32 connections of 8 streams", files.MEDIUM,
+        tls=True, http3=True, connections=32, streams=8, rivals=HTTP3_PEERS, sliced=False),
+    Row("h3-large", "HTTP/3, 10 MiB, 8 connections", files.LARGE,
+        tls=True, http3=True, connections=8, streams=1, rivals=HTTP3_PEERS, sliced=False),
+    Row("h3-handshake", "HTTP/3, a full handshake per request", files.SMALL, headers=CLOSE,
+        tls=True, http3=True, connections=32, streams=1, rivals=HTTP3_PEERS, sliced=False),
 
     # Forwarding
     Row("proxy", "Forwarded, 1 KiB", files.SMALL, forwarded=True, rivals=("nginx-tuned",)),

@@ -8,14 +8,16 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
+from rig.http3 import load as http3_load
+
 from . import (automatic, cold_heads, deploys, downloads, fairness, files, hostile, http2,
-               http2_reloads, many_sites, processes, restart, slow_disk, tenants)
+               http2_reloads, http3, many_sites, processes, restart, slow_disk, tenants)
 from .configs import Site
 from .console import BenchError
-from .load import send_load
+from .load import http3_arguments, send_load
 from .plan import Plan
 from .results import Figures
-from .rows import Row
+from .rows import HTTP3_PEERS, Row
 from .servers import Running
 from .verify import check_reply, check_site, connect
 
@@ -23,6 +25,7 @@ IDLE_CONNECTIONS = 10_000
 IDLE_TLS_CONNECTIONS = 2000
 RELOADS = 20
 RELOAD_GAP_SECONDS = 0.25
+ACKNOWLEDGEMENT_SECONDS = 0.5
 MIB = 1024 * 1024
 
 Measurement = Callable[[Row, Plan], dict[str, Figures]]  # by the name of a line
@@ -70,6 +73,16 @@ def idle_http2_connections(site: Site, contents: files.Contents) -> Iterator[Non
 
 
 @contextmanager
+def idle_http3_connections(site: Site, contents: files.Contents) -> Iterator[None]:
+    with http3_load(site.port, "--idle", *http3_arguments(site, list(contents))) as counts:
+        # The server holds the last replies until they are acknowledged.
+        time.sleep(ACKNOWLEDGEMENT_SECONDS)
+        yield
+    if counts.failed or counts.connections != site.row.connections:
+        raise BenchError(f"not all connections were kept alive: {counts}")
+
+
+@contextmanager
 def idle_http1_connections(site: Site, contents: files.Contents) -> Iterator[None]:
     with idle_connections(site, contents) as connections:
         ask_all(connections, site, contents)
@@ -82,7 +95,8 @@ def measure_idle(running: Running, contents: files.Contents) -> Figures:
     pids = running.pids()
     before = processes.memory_bytes(pids, *own)
     row = running.site.row
-    idle = idle_http2_connections if row.streams else idle_http1_connections
+    idle = (idle_http3_connections if row.http3 else
+            idle_http2_connections if row.streams else idle_http1_connections)
     with idle(running.site, contents):
         after = processes.memory_bytes(pids, *own)
         return {"bytes/connection": round((after - before) / row.connections),
@@ -146,6 +160,9 @@ SCENARIOS = (
     Scenario(Row("idle-h2", f"Memory with {IDLE_TLS_CONNECTIONS:,} idle HTTP/2 connections",
                  files.SMALL, connections=IDLE_TLS_CONNECTIONS, tls=True, streams=1,
                  rivals=("nginx-tuned",)), on_each_server(measure_idle)),
+    Scenario(Row("idle-h3", f"Memory with {IDLE_TLS_CONNECTIONS:,} idle HTTP/3 connections",
+                 files.SMALL, connections=IDLE_TLS_CONNECTIONS, tls=True, http3=True, streams=1,
+                 rivals=HTTP3_PEERS), on_each_server(measure_idle)),
     Scenario(Row("handover", f"A reload with {IDLE_CONNECTIONS:,} idle connections", files.SMALL,
                  connections=IDLE_CONNECTIONS, rivals=()), on_each_server(measure_handover)),
     Scenario(Row("reload", f"{RELOADS} reloads under 64 busy connections", files.SMALL,
@@ -153,6 +170,8 @@ SCENARIOS = (
     Scenario(Row("spread", "600 connections over 4 workers", files.SMALL, connections=600,
                  workers=4, rivals=("nginx", "nginx-tuned")), on_each_server(measure_spread)),
     Scenario(http2_reloads.ROW, http2_reloads.measure),
+    Scenario(http3.CHANGES, on_each_server(http3.measure_changes)),
+    Scenario(http3.LOSSY, http3.measure_lossy),
     Scenario(restart.ROW, restart.measure),
     Scenario(deploys.VISITOR, deploys.measure_visitor),
     Scenario(deploys.SIZES, deploys.measure_sizes),

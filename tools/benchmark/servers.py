@@ -1,6 +1,8 @@
 """The servers under test, and starting and stopping them."""
 
+import functools
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,13 +16,15 @@ from rig.without import without
 
 from . import configs, processes, tls
 from .configs import HOST, Site
-from .console import BenchError
+from .console import BenchError, progress
 from .roots import scratch_folder
-from .rows import BASELINE, FLOOR, ONE_SITE, THREADED_NGINX, Row
+from .rows import BASELINE, CADDY, FLOOR, ONE_SITE, THREADED_NGINX, Row
 
 BATON = "baton"
 START_SECONDS = 60
 STOP_SECONDS = 5
+NGINX = os.environ.get("BENCH_NGINX", "nginx")
+CADDY_PROGRAM = os.environ.get("BENCH_CADDY", "caddy")
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,41 @@ def all_servers(batons: Sequence[Path], baseline: Path | None, canned: Path) -> 
         *([Server(BASELINE, BASELINE, (str(baseline), "-c"), configs.baton)] if baseline else []),
         *(Server(ONE_SITE, ONE_SITE, (str(path), "-c"), configs.baton_one_site, version_flag=None)
           for path in batons[:1]),
-        Server("nginx", "nginx", ("nginx", "-c"), configs.nginx_packaged),
-        Server("nginx-tuned", "nginx-tuned", ("nginx", "-c"), configs.nginx_tuned,
+        Server("nginx", "nginx", (NGINX, "-c"), configs.nginx_packaged),
+        Server("nginx-tuned", "nginx-tuned", (NGINX, "-c"), configs.nginx_tuned,
                gets_gzip_copies=True),
-        Server(THREADED_NGINX, THREADED_NGINX, ("nginx", "-c"), configs.nginx_threaded),
+        Server(THREADED_NGINX, THREADED_NGINX, (NGINX, "-c"), configs.nginx_threaded),
         Server("h2o", "h2o", ("h2o", "-c"), configs.h2o, gets_gzip_copies=True),
         Server("lighttpd", "lighttpd", ("lighttpd", "-D", "-f"), configs.lighttpd,
                gets_gzip_copies=True),
+        *([Server(CADDY, CADDY, (CADDY_PROGRAM, "run", "--adapter=caddyfile", "--config"),
+                  configs.caddy, "version")] if shutil.which(CADDY_PROGRAM) else []),
         Server(FLOOR, FLOOR, (str(canned),), configs.canned, version_flag=None),
     ]
+
+
+@functools.cache
+def speaks_http3(server: Server) -> bool:
+    """Debian 12's nginx does not, and nor does an old baton."""
+    if server.kind == CADDY:
+        return True
+    flag, sign = ("--help", "--http3") if server.kind in (BATON, BASELINE) else ("-V", "http_v3")
+    if not (speaks := sign in output_of(server, flag)):
+        progress(f"{server.name} has no HTTP/3, so it is left out of those rows")
+    return speaks
 
 
 def entrants(servers: Sequence[Server], row: Row) -> list[Server]:
     return [server for server in servers if server.kind in (BATON, BASELINE, *row.rivals)]
 
 
+def output_of(server: Server, flag: str) -> str:
+    return subprocess.run([processes.find_program(server.command[0]), flag], text=True, timeout=10,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+
+
 def version(server: Server) -> str:
-    if server.version_flag is None:
-        return ""
-    done = subprocess.run([processes.find_program(server.command[0]), server.version_flag],
-                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=10)
-    return done.stdout.partition("\n")[0]
+    return output_of(server, server.version_flag).partition("\n")[0] if server.version_flag else ""
 
 
 @dataclass(frozen=True)

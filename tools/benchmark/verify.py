@@ -7,6 +7,8 @@ import socket
 import ssl
 from contextlib import closing
 
+from rig import http3
+
 from . import tls
 from .configs import HOST, Site
 from .console import BenchError
@@ -72,11 +74,24 @@ def check_http2_reply(site: Site, path: str, file: bytes) -> int:
     return len(file)
 
 
+def check_http3_reply(site: Site, path: str, file: bytes) -> int:
+    body = bytearray()
+    with closing(http3.Client(site.port, timeout=TIMEOUT_SECONDS)) as client:
+        client.open_control_stream()
+        client.ask(path)
+        while (event := client.next_event()).kind not in ("end", "reset"):
+            body += event.payload if event.kind == "data" else b""
+    if body != file:
+        raise BenchError(f"{path} differs from the file")
+    return len(file)
+
+
 def check_site(site: Site, contents: Contents) -> float:
     """Fetches every file, or an even sample. Returns the mean size of the bodies as sent."""
     sample = list(contents.items())[::math.ceil(len(contents) / MOST_FILES_CHECKED)]
     if site.row.streams:
-        sizes = [check_http2_reply(site, path, file) for path, file in sample]
+        check = check_http3_reply if site.row.http3 else check_http2_reply
+        sizes = [check(site, path, file) for path, file in sample]
     else:
         with closing(connect(site)) as connection:
             sizes = [check_reply(connection, site, path, file) for path, file in sample]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from .client import Client, Habits, Target
 from .http1 import Http1Client
 from .http2 import Http2Client
+from .http3 import Http3Client
 from .server import Server
 from .site import Site
 from .tally import Tally
@@ -30,7 +31,8 @@ def make_clients(server: Server, tally: Tally) -> list[Client]:
     multiplexed = Target("HTTP/2", secure.port, server.certificate, "h2")
     return [*(Http1Client(target, habits, tally)
               for target in (plain, secure) for habits in HABITS),
-            *(Http2Client(multiplexed, habits, tally) for habits in HABITS)]
+            *(Http2Client(multiplexed, habits, tally) for habits in HABITS),
+            *(Http3Client(Target("HTTP/3", secure.port), habits, tally) for habits in HABITS)]
 
 
 def deploy(site: Site, tally: Tally) -> None:

@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from rig import http3
+
 from .crowd import crowd
 from .server import Server
 from .site import Site
@@ -36,6 +38,7 @@ def report(tally: Tally, trends: list[Trend]) -> None:
 
 
 def soak(binary: Path, seconds: float, kills_workers: bool) -> bool:
+    http3.program()  # Builds it, if need be, before the clock starts.
     with ExitStack() as stack:
         folder = Path(stack.enter_context(TemporaryDirectory(prefix="baton-soak-")))
         site = Site(folder)

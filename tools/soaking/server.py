@@ -54,6 +54,7 @@ class Server:
             listen_tls = "{HOST}:0"
             certificate = "{self.certificate}"
             key = "key.pem"
+            http3 = true
             """)
 
     def log(self) -> str:

@@ -62,3 +62,10 @@ class Tally:
             self.count("requests lost with their killed worker")
         else:
             self.count(FAILED, detail)
+
+    def broke_over_quic(self, opened: float, detail: str) -> None:
+        """No socket shows which worker has a QUIC connection, so any kill in its life counts."""
+        if any(kill.at >= opened for kill in self.kills):
+            self.count("HTTP/3 requests lost after a worker was killed")
+        else:
+            self.count(FAILED, detail)
