@@ -49,7 +49,7 @@ def pytest_configure(config):
 def is_redundant(item):
     """How files are opened does not depend on the protocol, so one will do for an old kernel.
 
-    The sanitizers are slow, and see both HTTP/1 and TLS in the other two protocols.
+    The sanitizers are slow, and see both HTTP/1 and TLS in the other protocols.
     """
     params = item.callspec.params if hasattr(item, "callspec") else {}
     if SANITIZED and params.get("protocol") == "https":
@@ -152,7 +152,8 @@ def protocol(request):
 def client_for(protocol, baton):
     """Starts a server with the given settings, and returns a client of it for each protocol."""
     def start(**settings):
-        server = (baton.serve if protocol == "http1" else baton.serve_tls)(**settings)
+        server = (baton.serve(**settings) if protocol == "http1" else
+                  baton.serve_tls(http3=protocol == "http3" or None, **settings))
         client = server.client(protocol)
         client.server = server
         return client

@@ -86,7 +86,7 @@ def test_a_replaced_password_file_is_not_served_through_a_linked_root(client_for
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("protocol", ["http1", "http2"])
+@pytest.mark.parametrize("protocol", ["http1", "http2", "http3"])
 def test_a_password_edit_applies_by_itself_and_alone(client_for, baton, users):
     client = client_for(site={"auth": AUTH})
     assert client.get("/f.txt", ANN).status == 200

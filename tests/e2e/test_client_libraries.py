@@ -5,6 +5,7 @@ import hashlib
 
 import pytest
 
+from harness.server import TCP_CLIENTS
 from harness.system import MIB, noise, wait_for, write
 
 pytestmark = pytest.mark.slow
@@ -16,6 +17,7 @@ def sha256(content):
 
 @pytest.mark.parametrize("pause", ["0", "2"], ids=["fast", "slow"])
 @pytest.mark.parametrize("language", ["go", "node", "java"])
+@pytest.mark.parametrize("protocol", TCP_CLIENTS)
 def test_fetch_resume_and_revalidate(baton, root, clients, language, protocol, pause):
     content = noise(8 * MIB)
     write(root / "big.bin", content)

@@ -17,7 +17,7 @@ COOKIE = {"Set-Cookie": "session=secret"}
 TOKENS = "/.well-known/acme-challenge"
 
 
-@pytest.fixture(params=["http1", "http2"])
+@pytest.fixture(params=["http1", "http2", "http3"])
 def protocol(request):
     return request.param
 

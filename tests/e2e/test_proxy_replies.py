@@ -132,10 +132,11 @@ def test_only_an_idempotent_request_on_a_kept_connection_is_repeated(
     assert not backend.has_caller()
 
 
-@pytest.mark.parametrize("protocol", ["http1", "http2"])
+@pytest.mark.parametrize("protocol", ["http1", "http2", "http3"])
 def test_a_client_that_leaves_cancels_its_request_and_is_logged(baton, backend, protocol):
-    server = baton.serve_tls(site={"proxy": backend.url})
-    connection = server.connect() if protocol == "http1" else server.connect_http2()
+    server = baton.serve_tls(http3=True, site={"proxy": backend.url})
+    connection = {"http1": server.connect, "http2": server.connect_http2,
+                  "http3": server.connect_http3}[protocol]()
     stream = connection.send(request("/a")) if protocol == "http1" else connection.start("/a")
     call = backend.take_request()
     connection.cancel(stream) if stream else connection.close()

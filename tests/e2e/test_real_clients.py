@@ -11,6 +11,7 @@ import pytest
 
 from harness.browser import chromium, report
 from harness.certificates import issue
+from harness.server import TCP_CLIENTS
 from harness.system import DEADLINE, MIB, needs, noise, relink, replace, write
 
 PYTHON_DOCS = Path("/usr/share/doc/python3/html")
@@ -135,16 +136,18 @@ def test_chromium_resumes_revalidates_and_runs_a_replaced_month_old_script(baton
     write(root / "big.bin", content)
     write(root / "index.html", page)
     write(root / "main.js", script % 1 + FIRST_RELEASE, time.time() - MONTH)
-    server = baton.serve_tls()
+    server = baton.serve_tls(http3=protocol == "http3")
     # Chromium caches nothing from a server whose certificate it merely puts up with.
     flags = [f"--ignore-certificate-errors-spki-list={issue().key_hash}",
-             *(["--disable-http2"] if protocol == "https" else [])]
+             *(["--disable-http2"] if protocol == "https" else []),
+             *([f"--origin-to-force-quic-on=127.0.0.1:{server.tls_port}"]
+               if protocol == "http3" else [])]
     with chromium(server, (server.url if protocol == "http1" else server.tls_url)("/"), flags):
         assert report(server, "/downloaded") == ",".join(map(str, hashlib.sha256(content).digest()))
         replace(root / "main.js", script % 2)
         write(root / "next.html", page)
         assert report(server, "/ran/next.html") == "2"
-    version = "2.0" if protocol == "http2" else "1.1"
+    version = {"http2": "2.0", "http3": "3.0"}.get(protocol, "1.1")
     assert f'GET /big.bin HTTP/{version}" 206' in server.stdout()
     assert f'GET /f.txt HTTP/{version}" 304' in server.stdout()
 
@@ -171,6 +174,7 @@ def test_h2load_gets_every_reply(baton):
 
 @needs("curl")
 @pytest.mark.parametrize("pace", [[], ["--limit-rate", "40M"]], ids=["fast", "slow"])
+@pytest.mark.parametrize("protocol", TCP_CLIENTS)
 def test_curl_fetches_resumes_and_revalidates(baton, folder, root, big, protocol, pace):
     os.utime(root / "big.bin", (1e9, 1e9))  # The date of a new file validates nothing.
     server = baton.serve_tls()

@@ -12,7 +12,7 @@ from .system import DEADLINE, IS_ROOT, wait_for
 @contextlib.contextmanager
 def chromium(server, url, flags=("--ignore-certificate-errors",)):
     command = [
-        "chromium", "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
+        "chromium", "--headless", "--disable-gpu", "--no-first-run",
         "--disable-background-networking", "--disable-component-update", "--disable-sync",
         "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
         *flags, *(["--no-sandbox"] if IS_ROOT else []),

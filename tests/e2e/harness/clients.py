@@ -12,6 +12,7 @@ repeat          Java only. Prints "started" after the first request, goes on unt
 
 import contextlib
 import fcntl
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -22,6 +23,7 @@ import pytest
 from .system import DEADLINE
 
 SOURCES = Path(__file__).resolve().parents[1] / "clients"
+GO_PACKAGES = Path("/usr/share/gocode")
 TOOLS = {"go": "go", "node": "node", "java": "javac"}
 # These halve the time that the JVM takes to start.
 JAVA = ["java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -33,11 +35,11 @@ class Clients:
     def __init__(self, folder):
         self._folder = folder
 
-    def _build(self, product, command):
+    def _build(self, product, command, env=None):
         with open(self._folder / f"{product}.lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if not (self._folder / product).exists():
-                subprocess.run(command, cwd=self._folder, check=True)
+                subprocess.run(command, cwd=self._folder, env=env, check=True)
 
     def _program(self, language):
         if not shutil.which(TOOLS[language]):
@@ -49,6 +51,19 @@ class Clients:
             self._build("Client.class", ["javac", "-d", ".", SOURCES / "Client.java"])
             return [*JAVA, "-cp", self._folder, "Client"]
         return ["node", SOURCES / "client.mjs"]
+
+    def quic_go(self):
+        """The command for clients/quic.go. Debian 12 has the library under older names."""
+        owners = [path.parent.name for path in GO_PACKAGES.glob("src/github.com/*/quic-go")]
+        if not owners or not shutil.which("go"):
+            pytest.skip("needs go and quic-go")
+        source = self._folder / f"quic-{os.getpid()}.go"
+        source.write_text((SOURCES / "quic.go").read_text().replace(
+            "github.com/quic-go/", f"github.com/{max(owners)}/").replace(
+            "http3.Transport", "http3.Transport" if "quic-go" in owners else "http3.RoundTripper"))
+        self._build("quic-client", ["go", "build", "-o", "quic-client", source],
+                    {**os.environ, "GO111MODULE": "off", "GOPATH": GO_PACKAGES})
+        return [self._folder / "quic-client"]
 
     def _command(self, language, command, server, protocol, path):
         url = (server.url if protocol == "http1" else server.tls_url)(path)

@@ -9,7 +9,7 @@ import subprocess
 from collections import namedtuple
 from pathlib import Path
 
-from . import http2, tls, wire
+from . import http2, http3, tls, wire
 from .certificates import issue
 from .config import merge, to_toml
 from .system import (CALLER, DEADLINE, alive, children, command_line, free_port, replace, wait_for,
@@ -19,7 +19,8 @@ SANITIZER_REPORT = re.compile(r"(Address|Leak|Thread|UndefinedBehavior)Sanitizer
 LISTENING = re.compile(r"^baton: listening on (\S+)\n", re.MULTILINE)
 WORKER_DEATH = re.compile(r"worker (\d+) died")
 
-CLIENTS = {"http1": wire.Http1Client, "https": tls.HttpsClient, "http2": http2.Http2Client}
+TCP_CLIENTS = {"http1": wire.Http1Client, "https": tls.HttpsClient, "http2": http2.Http2Client}
+CLIENTS = {**TCP_CLIENTS, "http3": http3.Http3Client}
 
 Worker = namedtuple("Worker", "pid generation state connections")
 Status = namedtuple("Status", "fields workers")
@@ -105,10 +106,11 @@ class Baton:
         server.config, server.settings = config, settings
         return server
 
-    def serve_tls(self, raw=None, *, site=None, **settings):
+    def serve_tls(self, raw=None, *, site=None, http3=None, **settings):
         """Like `serve`, but every site also listens on `tls_port`, with a default certificate."""
         port = free_port()
-        secure = {"listen_tls": [f"127.0.0.1:{port}"], **issue().save(self.folder / "tls")}
+        secure = {"listen_tls": [f"127.0.0.1:{port}"], "http3": http3,
+                  **issue().save(self.folder / "tls")}
         if raw is not None:
             raw = raw.replace("[[site]]\n", "[[site]]\n" + to_toml(secure))
         elif isinstance(site, list):
@@ -192,6 +194,9 @@ class Server:
         """With a `port`, it speaks h2c there."""
         options = {**options, "is_plain": True} if port else options
         return self._keep(http2.Connection(port or self.tls_port, name, **options))
+
+    def connect_http3(self, name="localhost", **options):
+        return self._keep(http3.Connection(self.tls_port, name, **options))
 
     def client(self, protocol="http1"):
         return self._keep(CLIENTS[protocol](self.port if protocol == "http1" else self.tls_port))
