@@ -61,6 +61,8 @@ class EventLoop : Pinned {
   TimerQueue& timers() { return timers_; }
   /// The time at the start of the current turn.
   TimePoint now() const { return timers_.now(); }
+  /// For what must be finer than a turn, such as the time of a round trip.
+  TimePoint read_clock() const { return clock_(); }
   /// Counts from 1.
   std::uint64_t turn_number() const { return turn_number_; }
   /// How long the next turn would wait, in milliseconds; -1 is without limit.

@@ -31,7 +31,8 @@ Connection::Connection(const Dependencies& worker, std::shared_ptr<Socket> socke
       client_{opening.path.remote.plain().ip, std::move(endpoint)},
       // The client goes on using the ID that it has chosen until it hears from us.
       ids_{make_id(socket_->lane()), std::string(text_of(opening.header.dcid))},
-      transport_(*this, worker.tokens, opening, ids_.front(), worker.limits, steady_now()),
+      transport_(*this, worker.tokens, opening, ids_.front(), worker.limits,
+                 worker.loop.read_clock()),
       handshake_(
           std::make_unique<Handshake>(transport_.native(), worker.tls, client_.endpoint->hosts)),
       last_progress_(worker.loop.now()),
@@ -156,7 +157,7 @@ bool Connection::receive(const Path& path, std::string_view datagram) {
   // Only the client's address may change (RFC 9000 §9).
   if (path.local != transport_.local()) return true;
   bool is_taken = true;
-  attempt([&] { is_taken = transport_.receive(path, datagram, steady_now()); });
+  attempt([&] { is_taken = transport_.receive(path, datagram, worker_.loop.read_clock()); });
   if (!is_taken) {
     closure_ = Closure();
     for (const std::string& id : std::exchange(ids_, {})) worker_.by_id.erase(id);
@@ -183,7 +184,7 @@ void Connection::take_turn() {
   if (now >= deadline) throw of_http3(ErrorCode::no_error, reason);
 
   const bool must_wait = socket_->is_full();
-  const bool has_more = !must_wait && transport_.send(*socket_, steady_now());
+  const bool has_more = !must_wait && transport_.send(*socket_, worker_.loop.read_clock());
   const bool wants_room =
       session_ && session_->has_more() && transport_.streams().next() == nullptr && room(1) > 0;
   if ((has_more || (wants_room && !must_wait)) && !std::exchange(is_in_run_queue_, true))
@@ -219,7 +220,7 @@ void Connection::wind_down(Duration grace) {
 
 void Connection::close(Closure closure) {
   if (closure.reason) report_close(ipc::Closed::connection, *closure.reason, closure.detail);
-  transport_.send_close(*socket_, closure, steady_now());
+  transport_.send_close(*socket_, closure, worker_.loop.read_clock());
 }
 
 void Connection::close(CloseReason reason) {
