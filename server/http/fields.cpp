@@ -1,6 +1,7 @@
 #include "server/http/fields.hpp"
 
 #include <array>
+#include <utility>
 
 #include "core/text.hpp"
 
@@ -31,10 +32,35 @@ constexpr auto static_names = std::to_array<StaticName>({
     {"link", 45},
     {"location", 46},
     {"retry-after", 53},
+    {"set-cookie", 55},
     {"strict-transport-security", 56},
     {"vary", 59},
     {"www-authenticate", 61},
 });
+
+constexpr auto names_by_index = [] {
+  std::array<std::string_view, static_names.back().index + 1> names;
+  for (const StaticName& entry : static_names) names.at(entry.index) = entry.name;
+  return names;
+}();
+
+std::size_t take_integer(std::string_view& bytes, int prefix_bits) {
+  const auto take_byte = [&] {
+    return static_cast<std::uint8_t>(std::exchange(bytes, bytes.substr(1)).front());
+  };
+  std::size_t value = take_byte();
+  if (value < (std::size_t{1} << prefix_bits) - 1) return value;
+  for (int shift = 0;; shift += 7) {
+    const std::size_t byte = take_byte();
+    value += (byte & 127) << shift;
+    if (byte < 128) return value;
+  }
+}
+
+std::string_view take_string(std::string_view& bytes) {
+  const std::size_t size = take_integer(bytes, 7);
+  return std::exchange(bytes, bytes.substr(size)).substr(0, size);
+}
 
 std::size_t static_index(std::string_view name) {
   for (const StaticName& entry : static_names) {
@@ -69,8 +95,19 @@ void append_prefixed_integer(std::string& out, std::uint8_t high_bits, int prefi
 
 void append_field(std::string& out, FieldFormat format, std::string_view name,
                   std::string_view value) {
-  if (format == FieldFormat::hpack) return append_literal(out, name, value);
+  if (format == FieldFormat::packed) return append_literal(out, name, value);
   out.append(name).append(": ").append(value).append("\r\n");
+}
+
+PackedField take_packed_field(std::string_view& bytes) {
+  PackedField field{.bytes = bytes};
+  field.name_index = take_integer(bytes, 4);
+  field.strings = bytes;
+  field.name = field.name_index != 0 ? names_by_index.at(field.name_index) : take_string(bytes);
+  field.value = take_string(bytes);
+  field.bytes.remove_suffix(bytes.size());
+  field.strings.remove_suffix(bytes.size());
+  return field;
 }
 
 FieldBlock& FieldBlock::add(std::string_view name, std::string_view value) {
@@ -78,11 +115,11 @@ FieldBlock& FieldBlock::add(std::string_view name, std::string_view value) {
   return *this;
 }
 
-void FieldBlock::encode_hpack() const {
+void FieldBlock::pack() const {
   for (std::string_view lines = text_; !lines.empty();) {
     std::string_view line = take_line(lines);
     const std::string_view name = take_until(line, ':');
-    append_literal(hpack_, name, line.substr(1));
+    append_literal(packed_, name, line.substr(1));
   }
 }
 

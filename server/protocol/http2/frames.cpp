@@ -165,20 +165,19 @@ void append_goaway(OutputQueue& output, std::uint32_t last_stream_id, ErrorCode 
   append_frame(output, FrameType::goaway, 0, 0, payload);
 }
 
-void append_headers(OutputQueue& output, std::uint32_t stream_id, std::string_view start,
-                    std::string_view rest, bool ends_stream) {
+void append_headers(OutputQueue& output, std::uint32_t stream_id, std::string_view block,
+                    bool ends_stream) {
   FrameType type = FrameType::headers;
   std::uint8_t flags = ends_stream ? flag::end_stream : 0;
   do {
-    const std::string_view part = rest.substr(0, max_frame_size - start.size());
-    rest.remove_prefix(part.size());
-    if (rest.empty()) flags |= flag::end_headers;
-    output.append(FrameHeader(type, flags, stream_id, start.size() + part.size()).bytes());
-    output.append(std::exchange(start, {}));
+    const std::string_view part = block.substr(0, max_frame_size);
+    block.remove_prefix(part.size());
+    if (block.empty()) flags |= flag::end_headers;
+    output.append(FrameHeader(type, flags, stream_id, part.size()).bytes());
     output.append(part);
     type = FrameType::continuation;
     flags = 0;
-  } while (!rest.empty());
+  } while (!block.empty());
 }
 
 }  // namespace baton::protocol::http2

@@ -128,8 +128,8 @@ void append_settings(OutputQueue& output,
 void append_reset(OutputQueue& output, std::uint32_t stream_id, ErrorCode code);
 void append_window_update(OutputQueue& output, std::uint32_t stream_id, std::uint32_t increment);
 void append_goaway(OutputQueue& output, std::uint32_t last_stream_id, ErrorCode code);
-/// HEADERS, and CONTINUATION if need be, for the field block `start` + `rest`.
-void append_headers(OutputQueue& output, std::uint32_t stream_id, std::string_view start,
-                    std::string_view rest, bool ends_stream);
+/// HEADERS, and CONTINUATION if need be, for a field block.
+void append_headers(OutputQueue& output, std::uint32_t stream_id, std::string_view block,
+                    bool ends_stream);
 
 }  // namespace baton::protocol::http2

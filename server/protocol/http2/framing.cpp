@@ -7,18 +7,10 @@
 namespace baton::protocol::http2 {
 
 void Framing::queue_head(const Stream& stream, int status, std::string_view fields, bool is_last) {
-  // We never use the dynamic table, so its size can be 0 whatever the client allows, but a change
-  // of that limit has to be answered (RFC 7541 §4.2).
-  constexpr char table_size_0 = '\x20';
-  constexpr char status_200 = '\x88';
-  std::string start;
-  if (std::exchange(owes_table_size_, false)) start += table_size_0;
-  if (status == 200) {
-    start += status_200;
-  } else {
-    http::append_field(start, http::FieldFormat::hpack, ":status", std::to_string(status));
-  }
-  append_headers(output_, id_of(stream), start, fields, is_last);
+  static thread_local std::string block;
+  block.clear();
+  encoder_.encode(status, fields, block);
+  append_headers(output_, id_of(stream), block, is_last);
 }
 
 bool Framing::queue_data(Stream& stream, std::size_t size, TimePoint now) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/protocol/http2/field_encoder.hpp"
 #include "server/protocol/http2/frames.hpp"
 #include "server/protocol/multiplex/framing.hpp"
 
@@ -25,13 +26,13 @@ class Framing final : public protocol::Framing {
   /// Whether the client may have sent frames on `id` before it learnt of our reset (§5.1).
   bool may_have_frames_in_flight(std::uint32_t id) const { return id <= last_cut_off_; }
   void ignore(std::uint32_t id) { last_cut_off_ = std::max(last_cut_off_, id); }
-  void note_header_table_setting() { owes_table_size_ = true; }
+  void limit_header_table(std::uint32_t size) { encoder_.limit_table(size); }
 
  private:
   Handler& handler_;
   OutputQueue& output_;
+  FieldEncoder encoder_;
   std::uint32_t last_cut_off_ = 0;
-  bool owes_table_size_ = false;
   bool has_widened_upload_window_ = false;
 };
 

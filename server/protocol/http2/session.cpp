@@ -155,7 +155,6 @@ void Session::decode(std::string_view fragment, bool is_last) {
 
 void Session::end_head(Stream& stream, const FieldBlock& block) {
   stream.exchange.request.version = "HTTP/2.0";
-  stream.exchange.request.reply_format = http::FieldFormat::hpack;
   const std::string_view fault = streams_.end_head(stream, block.decoded_size, now_);
   if (!fault.empty()) return reject(id_of(stream), ErrorCode::protocol_error, fault);
   if (block.ends_stream) end_request(stream);
@@ -217,7 +216,7 @@ void Session::on_settings(const Frame& frame) {
 void Session::apply_setting(Setting setting, std::uint32_t value) {
   switch (setting) {
     case Setting::header_table_size:
-      return framing_.note_header_table_setting();
+      return framing_.limit_header_table(value);
     case Setting::initial_window_size:
       return set_initial_window(value);
     case Setting::frame_size:

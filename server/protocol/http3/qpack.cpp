@@ -5,7 +5,6 @@
 #include <new>
 #include <utility>
 
-#include "core/text.hpp"
 #include "server/http/fields.hpp"
 #include "server/protocol/http3/frames.hpp"
 
@@ -41,12 +40,11 @@ constexpr auto static_fields = std::to_array<StaticField>({
 
 void encode_field(std::string_view name, std::string_view value, std::string& out) {
   using http::append_prefixed_integer;
-  const auto* known = std::ranges::find_if(static_fields, [&](const StaticField& each) {
-    return equals_ignoring_case(name, each.name);
-  });
+  const auto* known = std::ranges::find_if(
+      static_fields, [&](const StaticField& each) { return name == each.name; });
   if (known == static_fields.end()) {
     append_prefixed_integer(out, 0x20, 3, name.size());  // §4.5.6.
-    out += lower_case(name);
+    out += name;
   } else if (value == known->value) {
     return append_prefixed_integer(out, 0xc0, 6, known->index);  // §4.5.2.
   } else {
@@ -72,13 +70,12 @@ class FieldText {
 
 }  // namespace
 
-void encode_fields(int status, std::string_view lines, std::string& out) {
+void encode_fields(int status, std::string_view fields, std::string& out) {
   out.append(2, '\0');  // No entry of a dynamic table is needed (§4.5.1).
   encode_field(":status", std::to_string(status), out);
-  while (!lines.empty()) {
-    std::string_view line = take_line(lines);
-    const std::string_view name = take_until(line, ':');
-    encode_field(name, trim(line), out);
+  while (!fields.empty()) {
+    const http::PackedField field = http::take_packed_field(fields);
+    encode_field(field.name, field.value, out);
   }
 }
 

@@ -11,8 +11,8 @@
 // for them, and a lost packet holds up no other stream's head.
 namespace baton::protocol::http3 {
 
-/// Appends the section for a reply whose fields are `lines` of HTTP/1.
-void encode_fields(int status, std::string_view lines, std::string& out);
+/// Appends the section for a reply whose fields are in http::FieldFormat::packed.
+void encode_fields(int status, std::string_view fields, std::string& out);
 
 /// One of these serves all connections.
 class FieldDecoder {

@@ -104,6 +104,7 @@ std::string_view RequestHead::fault() const {
 }
 
 int RequestHead::fill(http::Request& request) const {
+  request.reply_format = http::FieldFormat::packed;
   request.field_lines = other_lines_;
   std::string_view authority;
   const char* next = text_.data();

@@ -95,7 +95,7 @@ class Link : public Handler {
   }
   http::Response& refuse(Exchange& exchange, int status) override {
     exchange.status = status;
-    return response_ = {.status = status, .format = http::FieldFormat::hpack};
+    return response_ = {.status = status, .format = http::FieldFormat::packed};
   }
   void finish(const Exchange& /*exchange*/, std::uint64_t /*body_bytes_sent*/) override {}
   std::unique_ptr<http::BodySource> open_body(const Piece& /*piece*/) override {
