@@ -61,6 +61,12 @@ UniqueFd open_without_links(int folder, const char* path, OpenFlags flags) {
                                         : walk_without_links(folder, path, static_cast<int>(flags));
 }
 
+/// Takes the last name off `folder`. Returns false if `rest` then leads to another release.
+bool climb(std::string& folder, std::string_view rest) {
+  if (!folder.empty()) folder.resize(folder.rfind('/'));
+  return !http::names_deploy_folder(folder.substr(folder.rfind('/') + 1)) || rest.starts_with("..");
+}
+
 /// Follows the links of a path one by one, which realpath() does not show. Of those that lead into
 /// a folder of --deploy, only a target is followed, so no link reaches old releases or stored data.
 /// For a path that ends outside the root, it gives the path through the last link that lies inside.
@@ -75,9 +81,7 @@ Resolved trace_links(const std::string& root, const std::string& path) {
     const std::string name(take_until(rest, '/'));
     if (name.empty() || name == ".") continue;
     if (name == "..") {
-      if (!at.empty()) at.resize(at.rfind('/'));
-      const bool is_among_releases = http::names_deploy_folder(at.substr(at.rfind('/') + 1));
-      if (is_among_releases && !rest.starts_with("..")) return {{Error::Kind::not_servable}};
+      if (!climb(at, rest)) return {{Error::Kind::not_servable}};
       continue;
     }
     std::error_code is_no_link;
