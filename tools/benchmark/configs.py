@@ -169,6 +169,8 @@ def nginx_tuned(site: Site) -> str:
         "open_file_cache_valid 1h;",
         "keepalive_requests 1000000000;",
         row.http3 and "quic_gso on;",
+        # The default of 64 KiB is all that a stream may have in flight.
+        row.http3 and "http3_stream_buffer_size 1m;",
         row.sendfile and "sendfile on;",
         row.sendfile and "sendfile_max_chunk 512k;",
         not row.sendfile and "output_buffers 2 128k;",
