@@ -58,8 +58,13 @@ if get_option('b_sanitize') == 'thread'
 endif
 
 if get_option('fuzz')
-  executable('fuzzer', 'fuzz/main.cpp', fuzz_targets, dependencies: nginx,
-    link_args: '-fsanitize=fuzzer')
+  executable('fuzzer', 'fuzz/main.cpp', 'fuzz/quic.cpp', '../tools/http3/connection.cpp',
+    fuzz_targets,
+    dependencies: [nginx, client_libraries],
+    link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=ngtcp2_crypto_encrypt_cb',
+      '-Wl,--wrap=ngtcp2_crypto_hp_mask_cb'],
+    override_options: ['unity=off'],
+  )
 endif
 
 python = import('python').find_installation('/usr/bin/python3', modules: ['pytest', 'xdist'],

@@ -75,7 +75,7 @@ Stems read_stems(const std::string& release_folder) {
 
 void write_stems(const std::string& release_folder, const Stems& stems) {
   std::string text;
-  for (const auto& [path, stem] : stems) text += path + '\0' + stem + '\0';
+  for (const auto& [path, stem] : stems) text.append(path).append(1, '\0').append(stem) += '\0';
   replace_file(in_data_of(release_folder, "files"), text);
 }
 

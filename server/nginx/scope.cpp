@@ -114,6 +114,13 @@ bool is_known(const Directive& directive, const Directive& block) {
   return true;
 }
 
+void report_handler(const Directive& handler, Report& report) {
+  if (handler.name == "proxy_pass") return;
+  report.stop(handler, handler.name == "stub_status"
+                           ? "baton has metrics on an address of their own, under [status]"
+                           : "baton runs no scripts, and forwards only over HTTP");
+}
+
 /// False if no file may be served where the directive applies.
 bool report_other(const Directive& directive, Report& report) {
   if (is_tuning(directive)) return true;
@@ -155,11 +162,7 @@ Scope Scope::enter(const Directive& block, Report& report) const {
       list->push_back(&child);
       if (child.name == "alias") scope.alias_location = &block;
     } else if (is_among(child.name, handlers)) {
-      if (child.name != "proxy_pass") {
-        report.stop(child, child.name == "stub_status"
-                               ? "baton has metrics on an address of their own, under [status]"
-                               : "baton runs no scripts, and forwards only over HTTP");
-      }
+      report_handler(child, report);
       scope.handler = &child;
     } else if (!report_other(child, report)) {
       scope.obstacle = &child;

@@ -192,6 +192,14 @@ std::set<std::string> names_in(const Node& keys) {
   return names;
 }
 
+/// Whether a key, named as by names_in(), can change what the route does.
+bool matters_to(const Route& route, const std::string& name) {
+  if (is_among(name, file_keys)) return route.outcome == Outcome::files;
+  if (is_among(name, backend_keys)) return route.backend.has_value();
+  if (is_among(name, "bandwidth proxy")) return route.has_content();
+  return route.outcome != Outcome::refusal || name != ":cache-control";
+}
+
 class Writer {
  public:
   Writer(const Routes& routes, const Context& context) : routes_(routes), context_(context) {
@@ -284,10 +292,7 @@ class Writer {
     // In baton `deny` lists add up, but in nginx a location's list stands alone.
     const bool has_list = names.contains("deny") && !route.access.deny.empty();
     const auto would_show = [&](const std::string& name) {
-      if (route.outcome != Outcome::files && is_among(name, file_keys)) return false;
-      if (!route.has_content() && is_among(name, "bandwidth proxy")) return false;
-      if (!route.backend && is_among(name, backend_keys)) return false;
-      if (route.outcome == Outcome::refusal && name == ":cache-control") return false;
+      if (!matters_to(route, name)) return false;
       if (name == "overlay") return !inherits_overlays;
       return !names.contains(name) || (name == "deny" && has_list);
     };

@@ -1,3 +1,4 @@
+#include <dlfcn.h>
 #include <netdb.h>
 
 #include <cstdint>
@@ -12,7 +13,8 @@ namespace {
 baton::fuzz::Target choose_target() {
   const char* name = std::getenv("BATON_FUZZ_TARGET");
   for (const auto& targets : {baton::fuzz::forwarding_targets(), baton::fuzz::nginx_targets(),
-                              baton::fuzz::parser_targets(), baton::fuzz::session_targets()}) {
+                              baton::fuzz::parser_targets(), baton::fuzz::quic_targets(),
+                              baton::fuzz::session_targets()}) {
     for (const baton::fuzz::Target& target : targets) {
       if (name == nullptr || target.name != name) continue;
       for (std::size_t i = 0; i < target.seeds.size(); ++i) {
@@ -29,8 +31,12 @@ baton::fuzz::Target chosen;
 }  // namespace
 
 /// Host names in a mutated config must not reach a resolver.
-extern "C" int getaddrinfo(const char*, const char*, const addrinfo*, addrinfo**) {
-  return EAI_NONAME;
+extern "C" int getaddrinfo(const char* name, const char* service, const addrinfo* req,
+                           addrinfo** pai) {
+  addrinfo numeric = req != nullptr ? *req : addrinfo{};
+  numeric.ai_flags |= AI_NUMERICHOST | AI_NUMERICSERV;
+  return reinterpret_cast<decltype(&getaddrinfo)>(::dlsym(RTLD_NEXT, "getaddrinfo"))(name, service,
+                                                                                     &numeric, pai);
 }
 
 extern "C" int LLVMFuzzerInitialize(int* /*argc*/, char*** /*argv*/) {

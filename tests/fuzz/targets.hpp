@@ -18,6 +18,8 @@ struct Target {
 std::vector<Target> forwarding_targets();
 std::vector<Target> nginx_targets();
 std::vector<Target> parser_targets();
+/// Only for libFuzzer, since it needs the client of tools/http3.
+std::vector<Target> quic_targets();
 std::vector<Target> session_targets();
 
 inline void require(bool holds, const char* property) {
