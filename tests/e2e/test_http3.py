@@ -262,6 +262,13 @@ def test_a_connection_follows_its_client_to_another_address(baton, content, how)
     wait_for(lambda: connection.get("/f.txt").status == 403, "the guard to see the new address")
 
 
+def test_a_client_may_migrate_many_times(server):
+    connection = server.connect_http3()
+    for number in range(2, 22):
+        assert connection.get("/f.txt").status == 200
+        connection.command("migrate", payload=b"127.0.0.%d" % number)
+
+
 @pytest.mark.parametrize("wildcard", ["0.0.0.0", ""])
 def test_replies_leave_from_the_address_that_was_asked(baton, folder, wildcard):
     """The client's socket is connected, so it would get nothing from another."""
