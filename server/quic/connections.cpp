@@ -10,6 +10,8 @@ namespace {
 
 // With more handshakes than this that could be forged, each client first has to prove its address.
 constexpr std::size_t max_unproven = 128;
+// Until then a browser may be between the requests of one page.
+constexpr Duration min_idle_to_shed = 1s;
 
 bool is_udp(const UniqueFd& socket) {
   int type = 0;
@@ -116,9 +118,32 @@ void Connections::dispatch(const std::shared_ptr<Socket>& socket, const Path& pa
   }
 }
 
+/// Idle connections and handshakes can be done without, so they keep to half of the budget. They
+/// would otherwise leave no room for compression, or for the replies of others.
+std::size_t Connections::excess_memory() const {
+  const std::size_t used = shared_.memory.used();
+  return used - std::min(used, shared_.memory.limit() / 2);
+}
+
+void Connections::shed_idle() {
+  const std::size_t excess = excess_memory();
+  if (excess == 0 || shared_.loop.now() < next_shedding_) return;
+  next_shedding_ = shared_.loop.now() + net::min_idle_to_evict;
+  std::vector<net::Candidate> candidates;
+  add_candidates(candidates);
+  for (net::Candidate& each : candidates) {
+    if (each.activity != net::Candidate::Activity::idle || each.without_progress < min_idle_to_shed)
+      each.memory = 0;
+  }
+  std::vector<std::size_t> victims =
+      net::choose_victims({net::Resource::memory, excess}, candidates);
+  std::ranges::sort(victims, std::greater());
+  evict(victims, ipc::CloseReason::memory_limit);
+}
+
 /// Only a client that has proved its address may cost another its connection.
 bool Connections::is_under_pressure() const {
-  return unproven_count_ >= max_unproven || overload_.is_full() || !shared_.memory.has_room_for(0);
+  return unproven_count_ >= max_unproven || overload_.is_full() || excess_memory() > 0;
 }
 
 void Connections::admit(const std::shared_ptr<Socket>& socket, const Path& path,
@@ -153,6 +178,7 @@ void Connections::run_batch() {
   for (Connection* connection : batch) {
     if (!connection->serve()) erase(*connection);
   }
+  shed_idle();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   std::erase_if(old_sockets_, [](const auto& socket) { return socket.use_count() == 1; });
 }

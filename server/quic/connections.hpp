@@ -40,6 +40,8 @@ class Connections final : Pinned, public net::ConnectionSet {
   void receive_from(const std::shared_ptr<Socket>& socket);
   void dispatch(const std::shared_ptr<Socket>& socket, const Path& path, std::string_view datagram);
   void admit(const std::shared_ptr<Socket>& socket, const Path& path, std::string_view datagram);
+  std::size_t excess_memory() const;
+  void shed_idle();
   bool is_under_pressure() const;
   /// Null unless HTTP/3 is served there.
   std::shared_ptr<const net::Endpoint> endpoint_at(const Socket& socket,
@@ -64,6 +66,7 @@ class Connections final : Pinned, public net::ConnectionSet {
       old_sockets_;  // Each stays for as long as it has connections.
   std::vector<std::unique_ptr<Connection>> table_;
   std::optional<TimePoint> admits_until_;  // Set while draining.
+  TimePoint next_shedding_;
   bool has_tls_ = false;
   bool is_started_ = false;
 };

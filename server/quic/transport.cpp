@@ -36,6 +36,8 @@ ngtcp2_transport_params parameters_for(const Opening& opening, const config::Lim
   parameters.initial_max_stream_data_bidi_remote = protocol::first_upload_window;
   parameters.initial_max_stream_data_uni = protocol::first_upload_window;
   parameters.initial_max_data = protocol::connection_upload_window;
+  // A client that moves often has several IDs in use, or about to be retired.
+  parameters.active_connection_id_limit = 7;
   // This is only for a client that has gone, so the connection's own limits come first.
   parameters.max_idle_timeout = nanoseconds_in(
       std::max({limits.idle_timeout, limits.send_timeout, limits.header_timeout}) + ping_interval);

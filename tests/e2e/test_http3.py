@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import signal
 import socket
 import subprocess
 
@@ -477,3 +478,39 @@ def test_a_timeout_is_told_logged_and_counted(baton, content, reason, what, act)
         connection.until(lambda: stream.reset)
     server.wait_for_error(f"closed a {what} of 127.0.0.1 ({reason}): ")
     assert metrics(server)[f'baton_closed_{what}s_total{{reason="{reason}"}}'] == 1
+
+
+def test_a_client_that_guesses_the_wrong_group_is_asked_again(server, folder):
+    subprocess.run(["gtlsclient", "--quiet", "--exit-on-all-streams-close", "--download=.",
+                    "--groups=-GROUP-ALL:+GROUP-FFDHE2048:+GROUP-FFDHE3072:+GROUP-X25519",
+                    "127.0.0.1", str(server.tls_port), server.tls_url("/f.txt")],
+                   cwd=folder, check=True, timeout=DEADLINE)
+    assert (folder / "f.txt").read_text() == "first"
+
+
+def test_a_stop_lets_downloads_finish_while_other_workers_exit(baton, content):
+    server = baton.serve_tls(http3=True, workers=4)
+    connections = [server.connect_http3(window=KIB) for _ in range(6)]
+    streams = [begin_download(connection) for connection in connections]
+    server.signal(signal.SIGTERM)
+    for connection, stream in zip(connections, streams):
+        assert arrives_as(connection, stream, content)
+        connection.until_closed()
+    assert server.wait() == 0
+    assert udp_port_is_free(server.tls_port)
+
+
+def test_a_udp_port_that_is_taken_is_named(baton, root, udp):
+    address = f"127.0.0.1:{udp.getsockname()[1]}"
+    result = baton.run(root, "--user", baton.user, "--tls", "--http3", "--listen", address)
+    assert result.returncode == 1 and f"cannot listen on UDP {address}" in result.stderr
+
+
+def test_idle_connections_leave_room_for_other_work(baton):
+    server = baton.serve_tls(http3=True, workers=1, limits={"buffer_memory": "2MiB"})
+    idle = [server.connect_http3() for _ in range(10)]
+    assert all(connection.get("/f.txt").status == 200 for connection in idle)
+    busy = server.connect_http3()
+    wait_for(lambda: busy.get("/f.txt") and "(memory_limit)" in server.stderr(), "an eviction")
+    assert idle[0].until_closed() == ("application", http3.NO_ERROR)
+    assert busy.get("/f.txt").status == 200

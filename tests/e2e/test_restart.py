@@ -11,6 +11,7 @@ import socket
 import pytest
 
 from benchmark.service_manager import RESTART_SIGNAL, STOP_SIGNAL, ServiceManager
+from harness import http3
 from harness.load import wrk
 from harness.server import no_leak_check
 from harness.system import alive, free_port, needs, refuses, wait_for
@@ -24,9 +25,10 @@ class Service:
         self.port = free_port()
         self.server = None
 
-    def start(self, listen=None, root=None, **settings):
+    def start(self, listen=None, root=None, site=(), **settings):
         config = self.baton.configure(
-            site={"listen": listen or [f"127.0.0.1:{self.port}"], "root": root or self.baton.root},
+            site={"listen": listen or [f"127.0.0.1:{self.port}"], "root": root or self.baton.root,
+                  **dict(site)},
             **settings)
         prefix = self.manager.command_prefix()
         self.server = self.baton.spawn("-c", config, prefix=prefix, pass_fds=[*self.manager.stored],
@@ -62,6 +64,26 @@ def test_downloads_finish_through_restarts_and_then_their_workers_exit(service, 
     wait_for(lambda: not any(map(alive, workers)), "the old workers to exit")
     # Every socket that was ever bound must have a worker.
     assert {server.get("/f.txt").body for _ in range(50)} == {b"second"}
+
+
+def test_http3_downloads_go_on_through_restarts(service, big):
+    port = free_port()
+    site = {"listen_tls": [f"127.0.0.1:{port}"], "certificate": "self-signed", "http3": True}
+    service.start(site=site, workers=2)
+    with contextlib.ExitStack() as stack:
+        downloads = []
+        for count in (3, 1, 2):
+            for _ in range(3):
+                connection = stack.enter_context(
+                    contextlib.closing(http3.Connection(port, window=1024)))
+                stream = connection.start("/big.bin")
+                connection.until(lambda: stream.body)
+                downloads.append((connection, stream))
+            service.restart(site=site, workers=count)
+        for connection, stream in downloads:
+            connection.grant(100_000, stream)
+            connection.until(lambda: len(stream.body) > 100_000)
+            assert big.startswith(bytes(stream.body))
 
 
 @needs("wrk")
