@@ -78,6 +78,19 @@ http::Found Store::find(const http::Lookup& lookup, Wait& wait) {
   return load_or_park(std::move(request), std::move(check), wait);
 }
 
+Kind Store::probe(const config::Root& root, Wait& wait) {
+  const Key<Loaded> job{"probe " + root.path};
+  if (const auto awaited = wait.result(job)) return awaited->found.kind;
+  LoadRequest request{.root = root, .policy = policy_};
+  const Loaded loaded = try_load(file_system_, request);
+  if (loaded.error.kind != Error::Kind::would_block) return loaded.found.kind;
+  auto work = [&file_system = file_system_, request = std::move(request)] {
+    return std::make_shared<Loaded>(load(file_system, request));
+  };
+  disks_.reads.run(job, wait, std::move(work), {}, disk_of(root, ""));
+  return Kind::not_yet;
+}
+
 /// Whether a load under that policy would have found the same under the present one.
 bool Store::obeys_policy(const Snapshot& snapshot, std::string_view path,
                          std::uint64_t policy_number) const {

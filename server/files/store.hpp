@@ -20,8 +20,12 @@ class Store : Pinned {
   Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks& disks,
         FileCache& cache, Policy policy, std::size_t max_open_files);
 
-  /// As http::Backend::find.
+  /// As http::Backend::find. It counts as the turn's check, so the turn's requests must all have
+  /// been read.
   http::Found find(const http::Lookup& lookup, Wait& wait);
+  /// What the root itself is. This neither uses the cache nor counts as a check, so it may be
+  /// called at any point in a turn.
+  http::Found::Kind probe(const config::Root& root, Wait& wait);
 
   /// From now on no answer goes by the old policy, even for a request that is parked. Files that
   /// it does not affect stay cached, and if only the content of secrets has changed, jobs go on.

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "config/acme.hpp"
+#include "core/escape.hpp"
 #include "server/http/site.hpp"
 #include "server/tls/keys.hpp"
 
@@ -50,15 +51,39 @@ const tls::Certificate* AcmeCertificates::choose(const config::Site& site, tls::
   if (!site.hosts.empty()) {
     if (const tls::Certificate* known = of_hosts(site, name)) return known;
     const config::Host* host = matching_host(site, name);
-    return host != nullptr ? wait_for(host->name, hello) : nullptr;
+    return host != nullptr ? wait_or_refuse(host->name, hello) : nullptr;
   }
-  if (!is_tenant(site, name, hello.wait)) {
-    hello.refusal = "the name has no folder";
-    return nullptr;
+  if (name.empty()) return refuse(hello, "the client sent no name");
+  if (!config::is_tenant_name(name)) {
+    return refuse(hello,
+                  "a tenant's name must be a domain name of up to 245 characters, without _");
+  }
+  const Kind folder = find_folder(site, name, hello.wait);
+  if (folder == Kind::not_yet) return nullptr;
+  if (folder != Kind::folder) {
+    const bool is_absent = folder == Kind::missing || folder == Kind::file;
+    return refuse(hello, is_absent ? "the name has no folder" : "the name's folder cannot be read");
   }
   const auto* cached = tenants_.find(name);
   const bool is_good = cached != nullptr && (*cached)->not_after() > std::time(nullptr);
-  return is_good ? cached->get() : wait_for(name, hello);
+  return is_good ? cached->get() : wait_or_refuse(name, hello);
+}
+
+const tls::Certificate* AcmeCertificates::wait_or_refuse(const std::string& host,
+                                                         tls::Hello& hello) {
+  const tls::Certificate* found = wait_for(host, hello);
+  if (found != nullptr || hello.wait.waiting()) return found;
+  return refuse(hello, "the name has no certificate yet");
+}
+
+/// The text lasts until the end of the turn, by when the connection has logged it.
+const tls::Certificate* AcmeCertificates::refuse(tls::Hello& hello, std::string_view reason) {
+  if (std::exchange(turn_of_refusals_, loop_.turn_number()) != loop_.turn_number())
+    refusals_.clear();
+  std::string& text = refusals_.emplace_back(reason);
+  if (!hello.name.empty()) append_message_escaped(text += ": ", hello.name, SIZE_MAX);
+  hello.refusal = text;
+  return nullptr;
 }
 
 /// A name without a certificate of its own may be covered by the site's wildcard. A client that
@@ -86,9 +111,12 @@ const tls::Certificate* AcmeCertificates::of_hosts(const config::Site& site,
 }
 
 bool AcmeCertificates::is_tenant(const config::Site& site, std::string_view host, Wait& wait) {
-  if (!config::is_tenant_name(host)) return false;
-  const config::Root root{config::with_host(site.tenant_root(), host)};
-  return files_.find({root, ""}, wait).kind == http::Found::Kind::folder;
+  return config::is_tenant_name(host) && find_folder(site, host, wait) == Kind::folder;
+}
+
+http::Found::Kind AcmeCertificates::find_folder(const config::Site& site, std::string_view host,
+                                                Wait& wait) {
+  return files_.probe({config::with_host(site.tenant_root(), host)}, wait);
 }
 
 /// If a balancer redirects port 80 to HTTPS, the CA itself needs a handshake, and takes any

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <memory>
 #include <string>
@@ -37,6 +38,7 @@ class AcmeCertificates : Pinned {
   void set_capacity(std::size_t bytes) { tenants_.set_capacity(bytes); }
 
  private:
+  using Kind = http::Found::Kind;
   using Stage = ipc::CertificateNews::Stage;
 
   /// A name whose certificate is being waited for, or ordered.
@@ -52,6 +54,9 @@ class AcmeCertificates : Pinned {
     bool came_during_order = false;
   };
 
+  Kind find_folder(const config::Site& site, std::string_view host, Wait& wait);
+  const tls::Certificate* refuse(tls::Hello& hello, std::string_view reason);
+  const tls::Certificate* wait_or_refuse(const std::string& host, tls::Hello& hello);
   const tls::Certificate* wait_for(const std::string& host, tls::Hello& hello);
   const tls::Certificate* stand_in();
   void tell_master(ipc::Message::Kind kind, std::string_view host) const;
@@ -65,6 +70,8 @@ class AcmeCertificates : Pinned {
   std::map<std::string, std::shared_ptr<Pending>, std::less<>> pending_;
   Timer reminder_;
   std::shared_ptr<const tls::Certificate> stand_in_;
+  std::list<std::string> refusals_;
+  std::uint64_t turn_of_refusals_ = 0;
   bool is_stopping_ = false;
 };
 

@@ -80,7 +80,8 @@ def test_a_name_without_a_folder_orders_nothing_and_is_shown_nothing(baton, pebb
     for name in (None, "bob.test", "left.test", "file.test", "shared", "_.ann.test", "-x.test",
                  "x.ann.test", "ann.test/", "x/ann.test", "a" * 60 + ".test"):
         assert not presented(server, name), name
-    server.wait_for_error("the name has no folder")
+    for refusal in ("sent no name", "the name has no folder: bob.test", "without _: _.ann.test"):
+        server.wait_for_error(refusal)
     answers = [server.get("/.well-known/acme-challenge/t", {"Host": name}).status
                for name in ("ann.test", "bob.test")]
     assert answers == [200, 404]
@@ -108,6 +109,40 @@ def test_stored_tenants_are_renewed_unasked_unless_their_folder_is_gone(baton, p
                                 ["expired.test", "broken.test"]))
         assert presented(server, "www.bob.test") == shared.der
         assert pebble.count(ORDER) == 3
+
+
+def test_a_shared_certificate_outlives_the_folder_of_its_first_name(baton, pebble, sites):
+    shared = store(pebble, "gone.test", "ann.test")
+    add_tenant(sites, "ann.test")
+    server = serve_tenants(baton, pebble)
+    wait_for(pebble.stored("certificates/ann.test.pem").exists, "the survey")
+    assert presented(server, "ann.test") == shared.der
+
+
+@pytest.mark.parametrize("verb", ["reload", "renew"])
+def test_a_deleted_certificate_is_dropped_and_ordered_for_a_visitor(baton, pebble, sites, verb):
+    add_tenant(sites, "ann.test")
+    leaked = store(pebble, "ann.test")
+    with only_programs(lego="echo get directory") as variables:
+        server = serve_tenants(baton, pebble, launch={"env": variables})
+        assert presented(server, "ann.test") == leaked.der
+        pebble.stored("certificates/ann.test.pem").unlink()
+        server.must(verb)
+        wait_for(lambda: not presented(server, "ann.test"), "the worker to drop it")
+        server.wait_for_error("the next try is with the first visitor after")
+    server.wait_for_error("the name has no certificate yet: ann.test")
+    assert "visitor" in server.status().fields["certificate ann.test"]
+
+
+def test_after_a_start_a_stalled_order_holds_up_no_other(baton, pebble, sites):
+    with socket.create_server(("127.0.0.1", 0)) as silent_ca:
+        pebble.settings["directory"] = f"https://127.0.0.1:{silent_ca.getsockname()[1]}/dir"
+        for name in ("ann.test", "bob.test"):
+            add_tenant(sites, name)
+            store(pebble, name, years=(2000, time.gmtime().tm_year + 2))
+        server = serve_tenants(baton, pebble)
+        wait_for(lambda: server.stderr().count("ordering a certificate") == 2, "both orders")
+        assert "no certificate for" not in server.stderr()
 
 
 def test_no_handshake_waits_for_a_renewal(baton, pebble, sites):

@@ -14,6 +14,8 @@ using Stage = ipc::CertificateNews::Stage;
 
 // Each takes up to 30 MiB. Enough that a few names that hang leave room for the others.
 constexpr std::size_t max_orders_at_once = 8;
+// So that a CA that stalls on one connection holds up no other name for long.
+constexpr std::time_t max_seconds_alone = 10;
 constexpr Duration order_poll_interval = 50ms;
 // Certificates go by the wall clock, which can jump, so no timer is set further ahead.
 constexpr std::time_t max_sleep_seconds = 60;
@@ -28,7 +30,7 @@ std::time_t now() {
 }
 
 /// A name and its wildcard have their DNS challenges in one record, so they take turns.
-std::string twin_of(const std::string& host) {
+std::string sharer_of_dns_record(const std::string& host) {
   return host.starts_with('*') ? host.substr(2) : "*." + host;
 }
 
@@ -82,6 +84,8 @@ void Manager::use(const config::Config& config, std::optional<Storage> storage,
 /// Goes on where the last master left off.
 void Manager::take_up_storage() {
   const Storage& storage = storage_.value();
+  account_is_known_ = account_is_known_ || storage.has_any_certificate();
+  drop_deleted_certificates();
   allowance_.whole_at = storage.read_attempts(allowance_name).next;
   for (const std::string& host : storage.ordered_hosts()) find_or_admit(host);
   for (auto& [host, name] : names_) {
@@ -149,6 +153,7 @@ void Manager::note_challenge(const std::string& host) {
 }
 
 std::size_t Manager::retry_failed() {
+  drop_deleted_certificates();
   std::size_t count = 0;
   for (auto& [host, name] : names_) {
     if (name.attempts.error.empty()) continue;
@@ -161,7 +166,7 @@ std::size_t Manager::retry_failed() {
 }
 
 /// Those that a handshake waits for go first, in turn, and then those that have failed least. Until
-/// the CA has accepted the account there is one order at a time, so that the account is made once.
+/// the CA has accepted the account, an order gets a head start, so that the account is made once.
 void Manager::schedule() {
   std::time_t wake = now() + max_sleep_seconds;
   std::multimap<std::pair<TimePoint, std::uint64_t>, std::string> due;
@@ -176,9 +181,13 @@ void Manager::schedule() {
   }
   schedule_timer_.start(std::chrono::seconds(std::max<std::time_t>(wake - now(), 1)));
   for (const auto& [rank, host] : due) {
-    if (running_.size() >= (account_is_known_ ? max_orders_at_once : 1)) return;
+    if (running_.size() >= max_orders_at_once) return;
+    if (!account_is_known_ && !running_.empty() && now() < alone_until_) {
+      return schedule_timer_.start(1s);
+    }
     // The orders before it may have used up the allowance.
-    if (running_.contains(twin_of(host)) || due_time(names_.at(host)) > now()) continue;
+    if (running_.contains(sharer_of_dns_record(host)) || due_time(names_.at(host)) > now())
+      continue;
     forget_those_gone({host});
     if (names_.contains(host)) place(host);
   }
@@ -208,6 +217,7 @@ void Manager::place(const std::string& host) {
     return listener_.tell_workers(news_of(host, name));
   }
   log::info("ordering a certificate for {}{}", host, by_dns ? ", by DNS" : "");
+  if (running_.empty()) alone_until_ = now() + max_seconds_alone;
   running_.emplace(host, Running{order, by_dns ? Stage::validating : Stage::ordering});
   listener_.tell_workers(news_of(host, name));
   if (!order_timer_.running()) order_timer_.start(order_poll_interval);
@@ -282,8 +292,8 @@ void Manager::record_failure(const std::string& host, Name& name, const Order::O
   if (name.is_second_challenge) attempts.next = now();
   if (!name.is_second_challenge) name.awaited_since.reset();
   remember(host, attempts);
-  log::error("no certificate for {}: {}; the next try is on {}", host, outcome.error,
-             http::format_date(attempts.next));
+  log::error("no certificate for {}: {}; the next try is {}", host, outcome.error,
+             describe_next_try(name));
   schedule_timer_.start(1s);
 }
 
@@ -301,6 +311,13 @@ std::time_t Manager::next_try(const Name& name, bool placed_order) {
                      .count();
 }
 
+std::string Manager::describe_next_try(const Name& name) const {
+  const std::time_t due = due_time(name);
+  if (due != never) return "on " + http::format_date(std::max(due, now()));
+  if (name.attempts.next <= now()) return "with the next visitor";
+  return "with the first visitor after " + http::format_date(name.attempts.next);
+}
+
 Manager::State Manager::state_of(const std::string& host, const Name& name) const {
   const Lifetime lifetime = lifetime_of(name);
   const Attempts& attempts = name.attempts;
@@ -310,8 +327,7 @@ Manager::State Manager::state_of(const std::string& host, const Name& name) cons
       attempts};
   if (!attempts.error.empty()) {
     state.word = "failing";
-    state.sentence += fmt::format(
-        "; next try on {}; {}", http::format_date(std::max(attempts.next, now())), attempts.error);
+    state.sentence += fmt::format("; next try {}; {}", describe_next_try(name), attempts.error);
   } else if (renewal_time(lifetime) <= now()) {
     state.word = "ordering";
     if (const std::time_t due = due_time(name); due > now() && !running_.contains(host)) {

@@ -43,7 +43,8 @@ class Manager : Pinned {
   std::optional<ipc::CertificateNews> ask(const std::string& host);
   /// A worker has had a challenge for `host` over plain HTTP.
   void note_challenge(const std::string& host);
-  /// Cuts short the wait after every failure. Returns how many there were.
+  /// Cuts short the wait after every failure, and returns how many there were. Like use(), it
+  /// also takes notice of tenants' certificates that have been deleted.
   std::size_t retry_failed();
   /// Of the tenants, only those that are not valid have one of their own.
   std::vector<State> states() const;
@@ -58,6 +59,7 @@ class Manager : Pinned {
     // For a tenant.
     Lifetime stored;
     std::size_t checked_hash = 0;  // Of the text that was last tried as a certificate.
+    bool workers_may_hold_it = false;
   };
 
   struct Running {
@@ -78,6 +80,7 @@ class Manager : Pinned {
   std::time_t due_time(const Name& name) const;
   bool has_choice_of_challenge(const std::string& host) const;
   ipc::CertificateNews news_of(const std::string& host, Name& name);
+  std::string describe_next_try(const Name& name) const;
   State state_of(const std::string& host, const Name& name) const;
 
   // These are in tenants.cpp.
@@ -85,6 +88,8 @@ class Manager : Pinned {
   Name& admit(const std::string& host);
   Name* find_or_admit(const std::string& host);
   std::string read_for_workers(const std::string& host, Name& name);
+  Lifetime share_stored(const std::string& host) const;
+  void drop_deleted_certificates();
   void survey_tenants();
   void forget_those_gone(std::set<std::string> hosts);
 
@@ -104,6 +109,7 @@ class Manager : Pinned {
   std::string last_in_rotation_;
   Allowance allowance_;
   bool account_is_known_ = false;
+  std::time_t alone_until_ = 0;  // The end of the running order's head start.
   std::minstd_rand random_{std::random_device()()};
 };
 

@@ -82,6 +82,15 @@ std::set<std::string> Storage::stored_hosts() const {
   return hosts;
 }
 
+bool Storage::has_certificate(const std::string& host) const {
+  return ::access((path_of("certificates", host) + ".pem").c_str(), F_OK) == 0;
+}
+
+bool Storage::has_any_certificate() const {
+  std::error_code error;
+  return !std::filesystem::is_empty(folder_ + "/certificates", error) && !error;
+}
+
 std::string Storage::read_certificate(const std::string& host) const try {
   return read_file(path_of("certificates", host) + ".pem", max_stored_size);
 } catch (const std::runtime_error&) {

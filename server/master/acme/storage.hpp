@@ -28,6 +28,10 @@ class Storage {
   /// Of the account key, which is made if it is missing. Throws if the key cannot be used.
   std::string thumbprint() const;
 
+  bool has_certificate(const std::string& host) const;
+  /// If so, the CA has accepted an account from this folder.
+  bool has_any_certificate() const;
+
   // The calls that write throw if they fail. Those that read give nothing then.
   std::string read_certificate(const std::string& host) const;
   void write_certificate(const std::string& host, std::string_view chain_and_key) const;

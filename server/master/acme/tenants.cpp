@@ -41,9 +41,15 @@ Manager::Name* Manager::find_or_admit(const std::string& host) {
 
 Manager::Name& Manager::admit(const std::string& host) {
   Name& name = names_[host] = {.attempts = storage_.value().read_attempts(host)};
+  name.stored = share_stored(host);
+  if (due_time(name) <= std::time(nullptr) + 60) schedule_timer_.start(0s);
+  return name;
+}
+
+/// A certificate that release 0.2.0 ordered for a whole site serves each of its names until it is
+/// due. Returns the lifetime of the one stored for `host`.
+Lifetime Manager::share_stored(const std::string& host) const {
   const tls::Certificate leaf = tls::Certificate::leaf_of(storage_.value().read_certificate(host));
-  name.stored = {leaf.not_before(), leaf.not_after()};
-  // One that release 0.2.0 ordered for a whole site serves each of its names until it is due.
   for (const std::string& other : leaf.names()) {
     if (other == host || !config::is_tenant_name(other)) continue;
     try {
@@ -54,8 +60,7 @@ Manager::Name& Manager::admit(const std::string& host) {
       log::warn("{}", error.what());
     }
   }
-  if (due_time(name) <= std::time(nullptr) + 60) schedule_timer_.start(0s);
-  return name;
+  return {leaf.not_before(), leaf.not_after()};
 }
 
 /// Returns the stored chain and key, or nothing if they cannot be served. A name in one site's
@@ -70,7 +75,22 @@ std::string Manager::read_for_workers(const std::string& host, Name& name) {
     const tls::Certificate leaf = tls::Certificate::leaf_of(is_usable ? chain_and_key : "");
     name.stored = {leaf.not_before(), leaf.not_after()};
   }
-  return name.stored.not_after != 0 ? chain_and_key : "";
+  if (name.stored.not_after == 0) return {};
+  name.workers_may_hold_it = true;
+  return chain_and_key;
+}
+
+/// This is how a leaked key is replaced. The name's next visitor starts the order.
+void Manager::drop_deleted_certificates() {
+  for (auto& [host, name] : names_) {
+    const bool had_one = name.workers_may_hold_it || name.stored.not_after != 0;
+    if (!had_one || storage_.value().has_certificate(host)) continue;
+    log::info("the certificate for {} has been deleted, and is no longer used", host);
+    name.stored = {};
+    name.checked_hash = 0;
+    name.workers_may_hold_it = false;
+    listener_.tell_workers({host, ipc::CertificateNews::Stage::gone});
+  }
 }
 
 /// Their files stay. The workers are told, so that they ask again if a folder comes back.
@@ -97,8 +117,13 @@ void Manager::survey_tenants() {
   while (!unsurveyed_->empty() && hosts.size() < hosts_per_survey) {
     hosts.insert(unsurveyed_->extract(unsurveyed_->begin()));
   }
-  for (const std::string& host : with_folders(hosts)) {
-    if (!names_.contains(host)) admit(host);
+  const std::set<std::string> present = with_folders(hosts);
+  for (const std::string& host : hosts) {
+    if (present.contains(host) && !names_.contains(host)) {
+      admit(host);
+    } else if (!names_.contains(host) || names_.at(host).files) {
+      share_stored(host);
+    }
   }
   survey_timer_.start_at(steady_now() + survey_pause);
 }
