@@ -14,18 +14,17 @@
 #include <map>
 #include <memory>
 #include <new>
+#include <stdexcept>
 
 namespace baton::files {
 namespace {
 
 using http::Coding;
 
-// Larger files get quicker settings.
-constexpr std::size_t max_size_for_high_levels = 256 * 1024;
 // Browsers refuse a window of over 8 MiB (RFC 9659 §3).
 constexpr int max_zstd_window_log = 23;
 // These keep the window within that limit.
-constexpr std::array zstd_levels{6, 12, 19};
+constexpr std::array zstd_levels{1, 6, 19};
 constexpr std::size_t max_working_memory = 16 * 1024 * 1024;
 constexpr std::size_t buffer_size = 64 * 1024;
 
@@ -73,10 +72,10 @@ std::size_t compress_brotli(std::string_view in, std::string& out, Effort effort
   BrotliEncoderState* encoder =
       BrotliEncoderCreateInstance(BrotliMemory::allocate, BrotliMemory::free, &memory);
   BrotliEncoderSetParameter(encoder, BROTLI_PARAM_QUALITY,
-                            static_cast<std::uint32_t>(level_for(effort, {5, 7, 11})));
+                            static_cast<std::uint32_t>(level_for(effort, {1, 5, 11})));
   // The window only needs to span the file, and the encoder's memory follows it.
   BrotliEncoderSetParameter(encoder, BROTLI_PARAM_LGWIN,
-                            static_cast<std::uint32_t>(level_for(effort, {22, 18, 24})));
+                            static_cast<std::uint32_t>(level_for(effort, {18, 22, 24})));
   BrotliEncoderSetParameter(encoder, BROTLI_PARAM_SIZE_HINT, static_cast<std::uint32_t>(in.size()));
   std::size_t in_left = in.size();
   std::size_t out_left = out.size();
@@ -92,16 +91,31 @@ bool is_zstd_error(std::size_t result) {
   return ZSTD_isError(result) != 0;
 }
 
+// A thread keeps the contexts for quick forms, which are small, and saves setting them up anew.
+
 std::size_t compress_zstd(std::string_view in, std::string& out, Effort effort) {
-  const std::size_t size =
-      ZSTD_compress(out.data(), out.size(), in.data(), in.size(), level_for(effort, zstd_levels));
+  if (effort != Effort::quick) {
+    const std::size_t size =
+        ZSTD_compress(out.data(), out.size(), in.data(), in.size(), level_for(effort, zstd_levels));
+    return is_zstd_error(size) ? 0 : size;
+  }
+  thread_local const auto kept = own(ZSTD_createCCtx(), ZSTD_freeCCtx);
+  const std::size_t size = ZSTD_compressCCtx(kept.get(), out.data(), out.size(), in.data(),
+                                             in.size(), zstd_levels.front());
   return is_zstd_error(size) ? 0 : size;
 }
 
 std::size_t compress_gzip(std::string_view in, std::string& out, Effort effort) {
-  const auto gzip =
-      own(libdeflate_alloc_compressor(level_for(effort, {7, 9, 12})), libdeflate_free_compressor);
-  return libdeflate_gzip_compress(gzip.get(), in.data(), in.size(), out.data(), out.size());
+  const auto make = [effort] {
+    return own(libdeflate_alloc_compressor(level_for(effort, {1, 7, 12})),
+               libdeflate_free_compressor);
+  };
+  const auto run = [&](const auto& gzip) {
+    return libdeflate_gzip_compress(gzip.get(), in.data(), in.size(), out.data(), out.size());
+  };
+  if (effort != Effort::quick) return run(make());
+  thread_local const auto kept = make();
+  return run(kept);
 }
 
 /// What one call of a decoder did.
@@ -173,6 +187,12 @@ Decoder gzip_decoder() {
   };
 }
 
+Decoder decoder_for(Coding coding) {
+  return coding == Coding::brotli ? brotli_decoder()
+         : coding == Coding::zstd ? zstd_decoder()
+                                  : gzip_decoder();
+}
+
 /// Takes `bytes` from the front of a stream, of which `rest` has been read already.
 bool consume(std::string_view bytes, std::string_view& rest, const ByteSource& source) {
   while (!bytes.empty()) {
@@ -196,9 +216,13 @@ std::string compress(Coding coding, std::string_view bytes, Effort effort) {
   return out;
 }
 
-std::string compress(Coding coding, std::string_view bytes) {
-  return compress(coding, bytes,
-                  bytes.size() <= max_size_for_high_levels ? Effort::high : Effort::low);
+std::string decompress(Coding coding, std::string_view bytes, std::size_t size) {
+  std::string out(size, '\0');
+  const DecoderStep step = decoder_for(coding)(bytes, out);
+  if (step.state != DecoderStep::State::finished || step.produced != size) {
+    throw std::runtime_error("a compressed form does not decompress");
+  }
+  return out;
 }
 
 std::string compress_with_dictionary(std::string_view bytes, std::string_view dictionary,
@@ -219,14 +243,14 @@ std::string compress_with_dictionary(std::string_view bytes, std::string_view di
   return out;
 }
 
-std::size_t memory_to_compress(std::size_t size) {
-  return 2 * size + std::min(16 * size, max_working_memory);
+std::size_t memory_to_compress(std::size_t size, Effort effort) {
+  if (effort == Effort::quick) return 2 * size + std::min(2 * size, max_working_memory / 8);
+  if (effort == Effort::low) return 2 * size + std::min(16 * size, max_working_memory);
+  return 12 * size + std::min(64 * size, max_working_memory);
 }
 
 bool decompresses_to(Coding coding, const ByteSource& compressed, const ByteSource& expected) {
-  const Decoder decode = coding == Coding::brotli ? brotli_decoder()
-                         : coding == Coding::zstd ? zstd_decoder()
-                                                  : gzip_decoder();
+  const Decoder decode = decoder_for(coding);
   std::string out(buffer_size, '\0');
   std::string_view in;
   std::string_view unmatched;

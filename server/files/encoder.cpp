@@ -10,13 +10,15 @@ using http::File;
 using http::Found;
 using Kind = Found::Kind;
 
-// Small and large files have a thread each, so that a small one never waits for a large one.
+// The best form costs hundreds of times the quick one, so a few requests do not earn it.
+constexpr std::uint8_t requests_for_best_form = 4;
 constexpr std::uint64_t max_small_size = 512 * 1024;
 constexpr std::size_t encoder_input_size = 64 * 1024;
 // A precompressed file that appears later need not be noticed at once: the original is still right.
 constexpr Duration precompressed_recheck = 10s;
 // A log would be compressed again after each line.
 constexpr std::time_t seconds_until_grown = 60;
+constexpr std::string_view no_room = "buffer_memory is short";
 
 struct Derived {
   Found found{Kind::unavailable};
@@ -53,7 +55,6 @@ class FileStream {
   Error error_;
 };
 
-/// Its tag is a hash of its own bytes, which another version of the library may not reproduce.
 Found compress_file(FileSystem& file_system, const File& original, Coding coding,
                     const MemoryBudget& memory) {
   std::string_view bytes = original.content->bytes;
@@ -66,10 +67,10 @@ Found compress_file(FileSystem& file_system, const File& original, Coding coding
     }
     bytes = from_disk;
   }
-  std::string compressed = compress(coding, bytes);
+  std::string compressed = compress(coding, bytes, Effort::quick);
   if (compressed.empty()) return {};
-  return {Kind::file, make_derived_file(std::move(compressed), memory, original.media_type,
-                                        original.modified, coding)};
+  return {Kind::file,
+          make_derived_file(std::move(compressed), memory, original.media_type, 0, coding)};
 }
 
 /// For a match the kind is `file`, but there is no file: only the verdict is to be cached.
@@ -82,43 +83,89 @@ Found compare(FileSystem& file_system, const File& original, const File& precomp
   return {matches ? Kind::file : Kind::missing};
 }
 
-bool may_take_long(const File& file) {
-  return file.size > max_small_size || (file.content->facts && file.content->facts->is_remote);
+/// A group has one thread. So no file waits behind a much larger one, or for another's disk.
+std::uint64_t group_of(const File& file) {
+  if (!file.content->facts) return 0;
+  const std::uint64_t size_class = file.size <= max_small_size    ? 1
+                                   : file.size <= max_hashed_size ? 2
+                                                                  : 3;
+  return file.content->facts->disk * 4 + size_class;
+}
+
+/// The result is cached under a hash of the content.
+bool is_worth_compressing(const File& file) {
+  if (file.is_growing && std::time(nullptr) - file.changed < seconds_until_grown) return false;
+  return file.size >= min_size_to_compress && file.size <= max_hashed_size;
 }
 
 }  // namespace
 
-Encoder::Encoder(EventLoop& loop, Store& store, FileCache& cache, Duration max_wait)
+Encoder::Encoder(EventLoop& loop, Store& store, FileCache& cache)
     : loop_(loop),
       store_(store),
       cache_(cache),
-      max_wait_(max_wait),
-      jobs_(loop, {.threads = 2, .is_background = true}, 1) {}
+      jobs_(loop, {.threads = 32, .is_background = true}, 1),
+      refiner_(cache.memory()) {}
 
 Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
-                      std::span<const Coding> accepted, Wait& wait) {
-  for (const Coding coding : accepted) {
+                      const http::AcceptedCodings& accepted, Wait& wait) {
+  for (const Coding coding : accepted.best_first()) {
     TimePoint& absent_until = original->no_precompressed_until[static_cast<std::size_t>(coding)];
     if (absent_until > loop_.now() || lookup.path.ends_with('/')) continue;
     Found precompressed = find_precompressed(lookup, original, coding, wait);
-    if (precompressed.kind != Kind::missing) return precompressed;
+    if (precompressed.file || precompressed.kind == Kind::not_yet) return precompressed;
     absent_until = loop_.now() + precompressed_recheck;
   }
   if (!is_worth_compressing(*original)) return {};
-  const Coding coding = accepted.front();
+  Found found = find_or_make(lookup, original, accepted, wait);
+  if (found.reason == no_room) {
+    shortage_reports_.write(
+        log::Level::warn, loop_.now(),
+        fmt::format("{}{} is sent uncompressed: {}", lookup.root.path, lookup.path, no_room));
+  }
+  return found;
+}
+
+Found Encoder::find_or_make(const http::Lookup& lookup, const FilePointer& original,
+                            const http::AcceptedCodings& accepted, Wait& wait) {
+  refiner_.collect([this](const Refiner::Task& task) { take_best_form(task); });
+  const Coding wanted = accepted.best_first().front();
+  make_key(lookup, *original, extension_of(wanted));
+  if (const Found* best = cache_.find_derived(key_)) return *best;
+  const Coding coding = accepted.quickest;
   make_key(lookup, *original, name_of(coding));
-  return derive(
-      *original, memory_to_compress(original->size), wait,
-      [&file_system = store_.file_system(), original, coding](const MemoryBudget& memory) {
-        return compress_file(file_system, *original, coding, memory);
-      });
+  Found quick =
+      derive(*original, memory_to_compress(original->size, Effort::quick), wait,
+             [&file_system = store_.file_system(), original, coding](const MemoryBudget& memory) {
+               return compress_file(file_system, *original, coding, memory);
+             });
+  if (quick.file) note_demand(lookup, *original, quick.file, wanted);
+  return quick;
+}
+
+/// The count is in the quick form, so a file that was evicted has to earn its best form anew.
+void Encoder::note_demand(const http::Lookup& lookup, const File& original,
+                          const FilePointer& quick, Coding wanted) {
+  std::uint8_t& requests = quick->requests_wanting[static_cast<std::size_t>(wanted)];
+  if (requests == requests_for_best_form || ++requests < requests_for_best_form) return;
+  make_key(lookup, original, extension_of(wanted));
+  if (!refiner_.add({key_, quick, original.size, wanted}, loop_.now())) --requests;
+}
+
+void Encoder::take_best_form(const Refiner::Task& task) {
+  if (!task.best) return;
+  ++compressions_;
+  cache_.put_derived(task.key, {Kind::file, task.best});
+  if (const FilePointer quick = task.quick.lock()) {
+    quick->requests_wanting[static_cast<std::size_t>(task.coding)] = 0;
+  }
 }
 
 Found Encoder::find_precompressed(const http::Lookup& lookup, const FilePointer& original,
                                   Coding coding, Wait& wait) {
   path_.assign(lookup.path).append(extension_of(coding));
   Found found = store_.find({lookup.root, path_, original->media_type, coding}, wait);
-  if (found.kind == Kind::not_yet && wait.wait_at_most(max_wait_, loop_.timers())) return found;
+  if (found.kind == Kind::not_yet) return found;
   // In whole seconds, because some compressors copy only those.
   if (found.kind != Kind::file || found.file->written < original->written) return {};
   // Times prove little after a copy, a checkout or a rollback. The bytes do.
@@ -142,33 +189,26 @@ Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
       });
 }
 
-/// The result is cached under a hash of the content. What the cache could not keep would be
-/// compressed again for each request.
-bool Encoder::is_worth_compressing(const File& file) const {
-  if (file.is_growing && std::time(nullptr) - file.changed < seconds_until_grown) return false;
-  return file.size >= min_size_to_compress &&
-         file.size <= std::min<std::uint64_t>(max_hashed_size, cache_.capacity() / 4);
-}
-
 void Encoder::make_key(const http::Lookup& lookup, const File& original, std::string_view suffix) {
   key_.assign(original.tag).append(suffix).append(original.media_type);
-  append_number(key_, static_cast<std::uint64_t>(original.modified));
   key_.append(lookup.root.path).append(lookup.path);
 }
 
 /// The result for key_: from the cache, or else from `work`. It is `unavailable` if there is no
-/// time or memory for that.
+/// memory for that.
 template <class Work>
 Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wait, Work work) {
   if (const Found* cached = cache_.find_derived(key_)) return *cached;
   const Key<Derived> job{key_};
   if (const auto awaited = wait.result(job)) return awaited->found;
-  if (!cache_.memory().has_room_for(memory_needed)) return {Kind::unavailable};
+  if (!cache_.memory().has_room_for(memory_needed)) return {Kind::unavailable, nullptr, no_room};
   jobs_.run(
       job, wait,
       [work = std::move(work), memory = cache_.memory(), memory_needed] {
         // Other work may have taken the room while this was queued.
-        if (!memory.has_room_for(memory_needed)) return std::make_shared<Derived>();
+        if (!memory.has_room_for(memory_needed)) {
+          return std::make_shared<Derived>(Derived{{Kind::unavailable, nullptr, no_room}});
+        }
         const MemoryBudget::Charge charge = memory.charge(memory_needed);
         return std::make_shared<Derived>(Derived{work(memory)});
       },
@@ -176,8 +216,8 @@ Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wai
         if (derived.found.file) ++compressions_;
         if (derived.found.kind != Kind::unavailable) cache_.put_derived(key, derived.found);
       },
-      may_take_long(original) ? 1 : 0, original.size);
-  return {wait.wait_at_most(max_wait_, loop_.timers()) ? Kind::not_yet : Kind::unavailable};
+      group_of(original), original.size);
+  return {Kind::not_yet};
 }
 
 }  // namespace baton::files

@@ -1,23 +1,22 @@
 #pragma once
 
+#include "server/files/refiner.hpp"
 #include "server/files/store.hpp"
 
 namespace baton::files {
 
 /// Finds or makes the compressed forms of files. What it makes is cached under the original's tag,
-/// so each version is compressed once, and no result can outlive its version's use.
+/// so no result can outlive its version's use.
 ///
-/// Compression is optional, so a request waits only briefly for it, and is then sent the file as
-/// it is. Work that has begun by then goes on, for the next request.
+/// A request waits for a quick form, which is cheap enough to make at any miss rate. One that stays
+/// in demand is replaced with the best form, which nobody waits for.
 class Encoder : Pinned {
  public:
-  static constexpr Duration default_max_wait = 50ms;
-
-  Encoder(EventLoop& loop, Store& store, FileCache& cache, Duration max_wait = default_max_wait);
+  Encoder(EventLoop& loop, Store& store, FileCache& cache);
 
   /// As http::Backend::encode.
   http::Found encode(const http::Lookup& lookup, const FilePointer& original,
-                     std::span<const http::Coding> accepted, Wait& wait);
+                     const http::AcceptedCodings& accepted, Wait& wait);
 
   std::uint64_t compressions() const { return compressions_; }
 
@@ -26,7 +25,11 @@ class Encoder : Pinned {
                                  http::Coding coding, Wait& wait);
   http::Found verify(const http::Lookup& lookup, const FilePointer& original,
                      const FilePointer& precompressed, Wait& wait);
-  bool is_worth_compressing(const http::File& file) const;
+  http::Found find_or_make(const http::Lookup& lookup, const FilePointer& original,
+                           const http::AcceptedCodings& accepted, Wait& wait);
+  void note_demand(const http::Lookup& lookup, const http::File& original, const FilePointer& quick,
+                   http::Coding wanted);
+  void take_best_form(const Refiner::Task& task);
   void make_key(const http::Lookup& lookup, const http::File& original, std::string_view suffix);
   template <class Work>
   http::Found derive(const http::File& original, std::size_t memory_needed, Wait& wait, Work work);
@@ -34,8 +37,9 @@ class Encoder : Pinned {
   EventLoop& loop_;
   Store& store_;
   FileCache& cache_;
-  Duration max_wait_;
   SharedJobs jobs_;
+  Refiner refiner_;
+  log::Throttle shortage_reports_;
   std::string key_;
   std::string path_;
   std::uint64_t compressions_ = 0;

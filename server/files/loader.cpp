@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "server/files/compress.hpp"
 #include "server/files/freshness.hpp"
 #include "server/http/deploy_paths.hpp"
 
@@ -35,6 +36,13 @@ std::string describe(const FileVersion& version) {
   if (version.modified.nanoseconds != 0) return text;
   return text + fmt::format(" {} {}.{}", version.inode, version.changed.seconds,
                             version.changed.nanoseconds);
+}
+
+/// By the first bytes, as in the WHATWG's MIME Sniffing §7.1: text has no other control characters.
+bool looks_like_text(std::string_view bytes) {
+  return std::ranges::none_of(bytes.substr(0, end_size), [](char c) {
+    return static_cast<unsigned char>(c) < ' ' && !contains("\t\n\f\r\x1B", c);
+  });
 }
 
 /// One attempt to load one path.
@@ -208,6 +216,10 @@ class Loader {
     file.is_read_only = is_read_only_;
     file.is_precompressed = request_.coding != http::Coding::identity;
     file.build_fields();
+    if (request_.is_type_unknown && !file.compressible && file.size >= min_size_to_compress) {
+      const Content& content = *file.content;
+      file.compressible = looks_like_text(content.facts ? content.facts->head : content.bytes);
+    }
   }
 
   bool claims_utf8() const {

@@ -16,6 +16,7 @@ struct LoadRequest {
   std::string path;
   std::shared_ptr<const Policy> policy;
   std::string media_type;
+  bool is_type_unknown = false;  // Its content then decides whether it is compressed.
   http::Coding coding{};
   /// Larger files stay on disk.
   std::uint64_t max_size_in_memory = 0;

@@ -175,6 +175,7 @@ LoadRequest Store::request_for(const http::Lookup& lookup, const CachedFile* cac
           .path = std::string(lookup.path),
           .policy = policy_,
           .media_type = std::string(type_for(lookup, policy_->media_types)),
+          .is_type_unknown = !policy_->media_types.knows(lookup.path),
           .coding = lookup.coding,
           .max_size_in_memory = std::max(most, lookup.read_up_to),
           .max_local_size_in_memory = std::max(

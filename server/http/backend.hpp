@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -81,7 +80,7 @@ class Backend {
   /// `original`, which `lookup` found, in one of the codings. With any result but `file` and
   /// `not_yet`, it is to be sent as it is.
   virtual Found encode(const Lookup& lookup, const std::shared_ptr<const File>& original,
-                       std::span<const Coding> accepted, Wait& wait) = 0;
+                       const AcceptedCodings& accepted, Wait& wait) = 0;
   /// Readies a request for the backend of `rules`, which is to be asked for `target`.
   virtual std::unique_ptr<Relay> forward(const Inquiry& inquiry, const Rules& rules,
                                          std::string_view target) = 0;

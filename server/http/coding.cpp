@@ -61,6 +61,9 @@ AcceptedCodings accepted_codings(std::string_view accept_encoding) {
     }
     accepted.storage[place] = coding;
   }
+  for (const Coding coding : {Coding::brotli, Coding::gzip, Coding::zstd}) {
+    if (weight(coding) == weight(accepted.storage.front())) accepted.quickest = coding;
+  }
   return accepted;
 }
 

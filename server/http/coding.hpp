@@ -33,6 +33,7 @@ constexpr std::string_view extension_of(Coding coding) {
 struct AcceptedCodings {
   std::array<Coding, codings.size()> storage{};
   std::size_t count = 0;
+  Coding quickest{};  // Of those with the highest weight, the one that is cheapest to make.
 
   std::span<const Coding> best_first() const { return std::span(storage).first(count); }
 };

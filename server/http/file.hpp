@@ -22,8 +22,9 @@ struct File {
   std::string media_type;
   Coding coding = Coding::identity;
 
-  FieldBlock validators;  // ETag and Last-Modified.
-  FieldBlock fields;      // Those of a 200, the validators included.
+  // A compressed form has the validators of its original: see stand_for().
+  mutable FieldBlock validators;  // ETag and Last-Modified.
+  FieldBlock fields;              // The other fields of a 200.
   bool compressible = false;
 
   /// If a link or another spelling led here: the file's own path below the root, whose guards apply
@@ -39,10 +40,20 @@ struct File {
   mutable std::array<TimePoint, codings.size() + 1> no_precompressed_until{};
   /// The same for the forms that a release stores. In the place of `identity` is its record.
   mutable std::array<std::time_t, codings.size() + 1> no_release_data_until{};
+  /// In a quick form: for each coding, the requests that would have liked the best form in it.
+  mutable std::array<std::uint8_t, codings.size() + 1> requests_wanting{};
+  /// The tag and the date that `validators` were made from.
+  mutable std::pair<std::string, std::time_t> validated;
 
   /// Call this once the members above `validators` are set.
   void build_fields();
+  /// Makes `validators` those of a form of `original`. For the loop's thread only.
+  void stand_for(const File& original) const;
 };
+
+/// The tag of every form in `coding` of the content that has the strong `tag`: W/"hash-br". It is
+/// weak, because those forms differ in their bytes (RFC 9110 §8.8.1).
+std::string tag_of_form(std::string_view tag, Coding coding);
 
 /// What a path leads to.
 struct Found {

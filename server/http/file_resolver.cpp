@@ -4,6 +4,7 @@
 
 #include "config/media_types.hpp"
 #include "server/http/deploy_paths.hpp"
+#include "server/http/file_reply.hpp"
 #include "server/http/listing.hpp"
 #include "server/http/locations.hpp"
 
@@ -294,8 +295,10 @@ Resolution FileResolver::choose_form(Found found, const Lookup& lookup, const Ca
   // The conditions that the gate has just looked at belong in Vary too.
   const Rules& final_rules =
       inquiry_.site().has_conditions ? inquiry_.reply_rules(candidate.shown_as, file) : rules;
-  return {Resolution::Kind::file, std::move((better.file ? better : found).file), &final_rules,
-          is_gzipped};
+  Resolution chosen{Resolution::Kind::file, std::move((better.file ? better : found).file),
+                    &final_rules, is_gzipped};
+  if (chosen.file->coding != Coding::identity) chosen.original = std::move(found.file);
+  return chosen;
 }
 
 /// Only a format that the client names counts, since every browser also sends "image/*".
@@ -327,15 +330,17 @@ Found FileResolver::find_variant(const Lookup& lookup, const Candidate& candidat
   return {};
 }
 
-/// A range is always of the file as it is: a slice of a compressed stream is of use to nobody.
 Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
                                  const Candidate& candidate, std::string_view file) {
   const Request& request = *inquiry_.request;
-  if (request.accept_encoding.empty() || was_sent(request.range)) return {};
+  if (request.accept_encoding.empty()) return {};
+  // A 304 replaces the Vary of a stored delta.
+  vary_.available_dictionary = request.if_none_match.find("-dcz\"") != std::string_view::npos;
+  if (!has_use_for_form(request, *original.file)) return {};
   const AcceptedCodings accepted = accepted_codings(request.accept_encoding);
   Found found = release_.find_form(lookup, *original.file, accepted.best_first());
   if (found.kind == Found::Kind::missing && accepted.count > 0) {
-    found = backend_.encode(lookup, original.file, accepted.best_first(), inquiry_.context->wait);
+    found = backend_.encode(lookup, original.file, accepted, inquiry_.context->wait);
   }
   if (!found.file || !found.file->is_precompressed) return found;
   vary_.available_dictionary = found.file->coding == Coding::delta;

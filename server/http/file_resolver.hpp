@@ -30,7 +30,8 @@ struct Resolution {
   bool is_svgz = false;                 // Whether the file needs gzip declared as its coding.
   Error error = {404, "no such file"};  // Also for `missing`.
   bool is_immutable = false;  // Whether the path that was asked for will never have other content.
-  std::string_view dictionary;  // As in Asset.
+  std::string_view dictionary;           // As in Asset.
+  std::shared_ptr<const File> original;  // If `file` is a compressed form.
 };
 
 /// Chooses the file for the request in hand, in the best format and coding. The request's own path,

@@ -62,7 +62,8 @@ void ReplyWriter::begin(const Request& request, std::time_t now) {
 }
 
 Response& ReplyWriter::file(const Resolution& resolution, Vary vary) {
-  reply_with_file(*request_, *resolution.file, now_, response_);
+  const File& original = resolution.original ? *resolution.original : *resolution.file;
+  reply_with_file(*request_, original, *resolution.file, now_, response_);
   if (response_.status >= 400) return response_;
   const ConfiguredFields& fields =
       add_site_fields(resolution.rules, resolution.file->media_type, vary);

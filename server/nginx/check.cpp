@@ -206,7 +206,7 @@ class TrialServer final : http::Backend {
   Found list(const http::Lookup&, const http::FolderView&, Wait&) override { return {}; }
   http::FoundRules find_rules(const config::Root&, Wait&) override { return {}; }
   Found encode(const http::Lookup&, const std::shared_ptr<const http::File>&,
-               std::span<const http::Coding>, Wait&) override {
+               const http::AcceptedCodings&, Wait&) override {
     return {};
   }
   std::unique_ptr<http::Relay> forward(const http::Inquiry&, const http::Rules&,

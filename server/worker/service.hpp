@@ -79,7 +79,7 @@ class Service final : Pinned, public net::Application, http::Backend {
     return rules_.find(root, wait);
   }
   http::Found encode(const http::Lookup& lookup, const std::shared_ptr<const http::File>& original,
-                     std::span<const http::Coding> accepted, Wait& wait) override {
+                     const http::AcceptedCodings& accepted, Wait& wait) override {
     return encoder_.encode(lookup, original, accepted, wait);
   }
   std::unique_ptr<http::Relay> forward(const http::Inquiry& inquiry, const http::Rules& rules,

@@ -53,33 +53,42 @@ def send_all(server, requests):
 @measures_memory
 def test_heads_of_large_cold_files_leave_no_backlog(baton, root):
     link_all(write(root / "data.json", text(10 * MIB)), (f"{n}.json" for n in range(40)))
-    write(root / "style.css", text(20 * KIB))
     server = baton.serve(status=status_listener())
     flood = send_all(server, [request(f"/{n}.json", BROTLI, "HEAD") for n in range(40)])
     heads = [connection.read_head() for connection in flood]
     assert {head.status for head in heads} == {200}
-    assert sum("content-encoding" in head.headers for head in heads) < 5
+    assert all("content-encoding" in head.headers for head in heads)
     server.close_clients()
-    get_encoded(server, "/style.css", BROTLI)
     worker = server.worker()
     wait_for(lambda: len(threads(worker)) <= 3, "all but the loop and the logs to exit")
-    assert metrics(server)["baton_compressions_total"] < 10
-    assert peak_memory(worker) < 100 * MIB
+    assert metrics(server)["baton_compressions_total"] == 40
+    assert peak_memory(worker) < 150 * MIB
 
 
-def test_nobody_waits_for_a_compression_that_hangs(baton, folder, root):
+def test_a_compression_that_hangs_holds_up_none_on_another_disk(baton, folder, root):
     with SlowDisk(folder / "disk").mounted() as disk:
         write(disk.files / "a.json", text(MIB))
-        write(root / "style.css", text(20 * KIB))
+        write(root / "style.css", text(MIB))
         server = baton.serve(site={"route": [{"path": "/slow/**", "root": disk.root}]})
         connection = server.connect()
         assert connection.request("HEAD", "/slow/a.json").status == 200
         with disk.stalled():
-            head = connection.request("HEAD", "/slow/a.json", BROTLI)
-            assert (head.status, head.headers["content-length"]) == (200, str(MIB))
+            connection.send(request("/slow/a.json", BROTLI, "HEAD"))
             disk.wait_for_readers()
             get_encoded(server, "/style.css", BROTLI)
-        get_encoded(server, "/slow/a.json", BROTLI)
+        assert connection.read_head().headers["content-encoding"] == "br"
+
+
+def test_an_exit_does_not_wait_for_a_best_form(server, root):
+    write(root / "data.json", text(4 * MIB))
+    connection = server.connect()
+    for _ in range(4):
+        connection.request("HEAD", "/data.json", BROTLI)
+    worker = server.worker()
+    wait_for(lambda: any(os.getpriority(os.PRIO_PROCESS, int(thread.name)) == 19
+                         for thread in Path(f"/proc/{worker}/task").iterdir()), "the idle thread")
+    server.close_clients()
+    server.quit()
 
 
 def test_a_growing_log_is_neither_hashed_nor_compressed_again(baton, root):

@@ -1,6 +1,7 @@
 """Content codings, made by baton or found beside the file."""
 
 import gzip
+import json
 import os
 
 import brotli
@@ -33,33 +34,101 @@ def style(root):
     return write(root / "a.css", TEXT, 1000)
 
 
-def test_each_coding_has_its_own_tag(client):
+def test_the_tag_of_any_form_validates_without_that_form_being_made(baton):
+    server = baton.serve(status=status_listener())
     tags = {}
     for coding in ("identity", *CODINGS):
-        accept = {"Accept-Encoding": coding}
-        response = (client.get("/a.css", accept) if coding == "identity"
-                    else get_encoded(client, "/a.css", accept))
+        response = server.get("/a.css", {"Accept-Encoding": coding})
         assert response.headers.get("content-encoding", "identity") == coding
         assert response.headers["content-type"].startswith("text/css")
-        assert decoded(response) == TEXT
-        head = client.request("HEAD", "/a.css", accept)
-        assert head.headers["content-length"] == str(len(response.body))
-        for other in tags.values():
-            assert client.get("/a.css", {**accept, "If-None-Match": other}).status == 200
-        tag = tags[coding] = response.headers["etag"]
-        again = client.get("/a.css", {**accept, "If-None-Match": tag})
-        assert (again.status, again.headers["etag"]) == (304, tag)
-        assert response.headers["vary"] == again.headers["vary"] == "Accept-Encoding"
+        assert (decoded(response), response.headers["vary"]) == (TEXT, "Accept-Encoding")
+        tags[coding] = response.headers["etag"]
+        assert tags[coding].startswith("W/") == (coding != "identity")
+    assert len(set(tags.values())) == len(tags)
+
+    server = baton.serve(status=status_listener())
+    for coding, tag in tags.items():
+        for accept in (coding, "gzip, br, zstd", "identity"):
+            again = server.get("/a.css", {"Accept-Encoding": accept, "If-None-Match": tag})
+            assert (again.status, again.headers["vary"]) == (304, "Accept-Encoding")
+            # A cache must not be told to use a stored coding that this request does not take.
+            assert (again.headers["etag"] == tag) == (coding in ("identity", *accept.split(", ")))
+    several = {**GZIP, "If-None-Match": ", ".join(tags[name] for name in ("br", "gzip", "zstd"))}
+    assert server.get("/a.css", several).headers["etag"] == tags["gzip"]
+    assert metrics(server)["baton_compressions_total"] == 0
 
 
-def test_negotiation(client):
-    for coding in CODINGS:
-        get_encoded(client, "/a.css", {"Accept-Encoding": coding})
-    expected = {"br;q=0": None, "not-br": None, "gzip, deflate, br": "br", "": None, "*": "br",
-                "gzip, zstd": "zstd", "br;q=0, *": "zstd", "br;q=0.5, GZIP": "gzip",
-                "gzip;q=0.5, identity": None, "br ; q=0.000, gzip": "gzip"}
-    assert {accept: client.get("/a.css", {"Accept-Encoding": accept}).headers.get(
-        "content-encoding") for accept in expected} == expected
+def test_no_form_s_tag_outlives_its_content(client, style):
+    tag = client.get("/a.css", GZIP).headers["etag"]
+    for almost in (tag.replace("gzip", "other"), tag.replace("-", ""), tag[:-1], 'W/"', "W/"):
+        assert client.get("/a.css", {**GZIP, "If-None-Match": almost}).status == 200
+    write(style, OTHER, 1000)
+    assert decoded(client.get("/a.css", {**GZIP, "If-None-Match": tag})) == OTHER
+
+
+def test_if_match_takes_only_the_strong_tag_and_gets_those_bytes(client):
+    strong, weak = (client.get("/a.css", accept).headers["etag"] for accept in ({}, GZIP))
+    assert client.get("/a.css", {**GZIP, "If-Match": strong}).body == TEXT
+    assert client.get("/a.css", {**GZIP, "If-Match": weak}).status == 412
+
+
+def test_a_precompressed_file_has_the_validators_of_its_original(baton, root):
+    made = baton.serve().get("/a.css", GZIP)
+    packed = write(root / "a.css.gz", gzip.compress(TEXT), 2000).read_bytes()
+    server = baton.serve()
+    found = server.get("/a.css", GZIP)
+    assert found.body == packed
+    assert all(found.headers[name] == made.headers[name] for name in ("etag", "last-modified"))
+    again = server.get("/a.css", {**GZIP, "If-Modified-Since": made.headers["last-modified"]})
+    assert (again.status, again.headers["etag"]) == (304, made.headers["etag"])
+
+
+@pytest.mark.parametrize("accept, coding", [
+    ("br;q=0", None), ("not-br", None), ("", None), ("gzip;q=0.5, identity", None),
+    ("gzip, deflate, br", "gzip"), ("*", "zstd"), ("gzip, br, zstd", "zstd"), ("br", "br"),
+    ("zstd;q=0, *", "gzip"), ("zstd;q=0.5, GZIP", "gzip"), ("br, gzip;q=0.9", "br"),
+    ("zstd ; q=0.000, gzip", "gzip")])
+def test_a_first_request_gets_the_quickest_coding_that_it_likes_best(server, accept, coding):
+    response = server.get("/a.css", {"Accept-Encoding": accept})
+    assert (response.headers.get("content-encoding"), decoded(response)) == (coding, TEXT)
+
+
+@pytest.mark.parametrize("accept, coding", [("gzip, br, zstd", "br"), ("gzip, zstd", "zstd"),
+                                            ("gzip", "gzip")])
+def test_a_file_in_demand_gets_its_best_form(server, style, accept, coding):
+    def get():
+        return server.get("/a.css", {"Accept-Encoding": accept})
+
+    # On text as regular as TEXT, the top levels gain nothing, and the quick form stays.
+    for content in (json.__doc__.encode(), pytest.raises.__doc__.encode()):
+        write(style, content, 1000)
+        quick = get()
+        best = wait_for(lambda: (got := get()).body != quick.body and got, "the best form")
+        assert decoded(quick) == decoded(best) == content
+        assert best.headers["content-encoding"] == coding
+        assert len(best.body) < len(quick.body)
+        assert coding != "br" or len(best.body) <= len(brotli.compress(content))
+
+
+def test_a_cold_file_is_compressed_at_once_even_with_little_memory(baton, root):
+    server = baton.serve(limits={"cache_size": "1MiB", "buffer_memory": "16MiB"})
+    for name, size in (("script.js", 700 * KIB), ("bundle.js", 1900 * KIB)):
+        content = write(root / name, noise(size // 2).hex()).read_bytes()
+        response = server.get("/" + name, {"Accept-Encoding": "gzip, br, zstd"})
+        assert (response.headers["content-encoding"], decoded(response)) == ("zstd", content)
+    write(root / "huge.js", b"x" * 8 * MIB)
+    assert "content-encoding" not in server.get("/huge.js", GZIP).headers
+    server.wait_for_error("huge.js is sent uncompressed: buffer_memory is short")
+
+
+def test_a_file_of_an_unknown_type_is_compressed_if_it_is_text(server, root):
+    files = {"map.topojson": TEXT, "feeds.opml": TEXT * 20, "data.unheard-of": b"\0" + TEXT}
+    for name, content in files.items():
+        write(root / name, content)
+        response = server.get("/" + name, GZIP)
+        assert decoded(response) == content
+        assert ("content-encoding" in response.headers) == ("vary" in response.headers) == (
+            b"\0" not in content), name
 
 
 def test_a_range_is_of_the_file_as_it_is(client):
@@ -74,9 +143,8 @@ def test_a_range_is_of_the_file_as_it_is(client):
 
 def test_what_goes_out_as_it_is(client_for, root):
     files = {"tiny.txt": b"a" * 255, "noise.txt": noise(4 * KIB), "a.png": TEXT, "off.css": TEXT,
-             "huge.txt": b"a" * (MIB + 1)}
-    client = client_for(limits={"cache_size": "4MiB"},
-                        site={"route": [{"path": "/off.css", "compress": False}]})
+             "huge.txt": b"a" * (16 * MIB + 1)}
+    client = client_for(site={"route": [{"path": "/off.css", "compress": False}]})
     for name, content in files.items():
         write(root / name, content)
         assert client.get("/" + name, GZIP).body == content, name
@@ -93,7 +161,8 @@ def test_a_version_is_compressed_once(baton, style, repeats):
                 connection.send(request("/a.css", GZIP))
             assert all([decoded(c.read_response()) == content for c in crowd])
             assert decoded(get_encoded(server, "/a.css", GZIP)) == content
-        assert metrics(server)["baton_compressions_total"] == count
+        # Once quickly, and perhaps by now once more for its best form.
+        assert count <= metrics(server)["baton_compressions_total"] <= 2 * count
 
 
 def test_a_file_that_keeps_changing_is_still_answered(server, style):
@@ -171,9 +240,7 @@ def test_a_precompressed_file_of_any_size_is_used_only_if_it_matches(server, roo
     def coding_of(path):
         return connection.request("HEAD", path, accept).headers.get("content-encoding")
 
-    # Large files are checked one at a time, so the stale one's verdict comes first.
     assert coding_of("/stale.js") is None
-    wait_for(lambda: coding_of("/good.js"), "the good file to be verified")
     assert connection.get("/good.js", accept).body == packed
     assert coding_of("/stale.js") is None
 

@@ -11,7 +11,7 @@ from http.client import HTTPConnection
 from rig.http3 import load as http3_load
 
 from . import (automatic, cold_heads, deploys, downloads, fairness, files, hostile, http2,
-               http2_reloads, http3, many_sites, processes, restart, slow_disk, tenants)
+               http2_reloads, http3, many_sites, processes, restart, slow_disk, tenants, visits)
 from .configs import Site
 from .console import BenchError
 from .load import http3_arguments, send_load
@@ -184,6 +184,8 @@ SCENARIOS = (
     *(Scenario(row, tenants.measure) for row in tenants.ROWS),
     Scenario(automatic.NEW, automatic.measure_new),
     Scenario(automatic.STORED, automatic.measure_stored),
+    Scenario(visits.FIRST_VISIT, visits.measure_first_visit),
+    Scenario(visits.TEXT_SITE, visits.measure_text_site),
     Scenario(slow_disk.ROW, slow_disk.measure),
     Scenario(hostile.ROW, hostile.measure),
 )

@@ -53,7 +53,7 @@ struct Worker {
   void send_for_encoded(const std::string& path, http::Coding coding, Kind expected) {
     send([=, this](Wait& wait) {
       http::Found found = store.find({root, path}, wait);
-      if (found.file) found = encoder.encode({root, path}, found.file, {&coding, 1}, wait);
+      if (found.file) found = encoder.encode({root, path}, found.file, {{coding}, 1, coding}, wait);
       if (found.kind == Kind::not_yet) return false;
       CHECK(found.kind == expected);
       return true;
@@ -92,7 +92,7 @@ struct Worker {
   ChangeQueue no_events;
   WatchTree watches{loop, no_events};
   Store store{loop, file_system, watches, disks, cache, {}, 4};
-  Encoder encoder{loop, store, cache, 1min};
+  Encoder encoder{loop, store, cache};
   Lister lister{loop, file_system, disks, store, cache};
   access::Passwords passwords{loop};
   std::list<Request> requests;
@@ -124,7 +124,48 @@ TEST_CASE_FIXTURE(Worker, "all kinds of background work go on while the config i
   finish();
   loop.run();
   cache.set_capacity(0);
-  CHECK(memory.used() == 0);
+  // What the refiner has made counts until a request collects it.
+  const auto is_free = [&] {
+    send_for_encoded("/0.txt", http::Coding::gzip, Kind::file);
+    finish();
+    loop.run();
+    return memory.used() == 0;
+  };
+  for (const TimePoint end = steady_now() + 1min; !is_free();) REQUIRE(steady_now() < end);
+}
+
+TEST_CASE_FIXTURE(Worker, "the refiner keeps to its ration, which time refills") {
+  Refiner refiner(memory);
+  const TimePoint start = steady_now();
+  const auto count_taken = [&](TimePoint now) {
+    int count = 0;
+    while (refiner.add({.original_size = 1 << 20}, now)) ++count;
+    return count;
+  };
+  CHECK(count_taken(start) == 8);
+  CHECK(count_taken(start) == 0);
+  CHECK(count_taken(start + 100s) == 4);
+  CHECK(count_taken(start + 24h) == 8);
+}
+
+TEST_CASE_FIXTURE(Worker, "a probe early in a turn does not count as that turn's check") {
+  const config::Root tenant{folder.path + "/late"};
+  const auto ask = [&](Kind expected, const auto& question) {
+    Request& request = requests.emplace_back();
+    request.wait = Wait(request, loop.turn_number());
+    request.try_answer = [=](Wait& wait) {
+      const Kind kind = question(wait);
+      CHECK((kind == expected || kind == Kind::not_yet));
+      return kind != Kind::not_yet;
+    };
+    finish();
+  };
+  loop.run_without_waiting();
+  // The second finds all that it needs in the kernel's cache, and so stays within its turn.
+  for (int i = 0; i < 2; ++i)
+    ask(Kind::missing, [&](Wait& wait) { return store.probe(tenant, wait); });
+  folder.write("late/a", "");
+  ask(Kind::folder, [&](Wait& wait) { return store.find({tenant, ""}, wait).kind; });
 }
 
 TEST_CASE_FIXTURE(Worker, "work that does not fit the budget is left out, and done when it does") {

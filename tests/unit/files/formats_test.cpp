@@ -44,7 +44,9 @@ TEST_CASE("a compressed stream matches just its original, however the bytes are 
   for (int i = 0; text.size() < 128 * 1024; ++i) text += std::to_string(i * i);
   text.resize(128 * 1024);  // The decoder's buffer is then full just as the stream ends.
   for (const http::Coding coding : http::codings) {
-    const std::string packed = compress(coding, text);
+    const std::string packed = compress(coding, text, Effort::quick);
+    CHECK(decompress(coding, packed, text.size()) == text);
+    CHECK_THROWS(decompress(coding, packed, text.size() - 1));
     for (const std::size_t size : std::array<std::size_t, 3>{7, 4096, 1 << 20}) {
       const auto matches = [&](const std::string& compressed, const std::string& expected) {
         return decompresses_to(coding, in_parts(compressed, size), in_parts(expected, size));

@@ -35,7 +35,7 @@ struct Fixture : Backend {
   // This site's settings and these requests never lead here.
   Found list(const Lookup&, const FolderView&, Wait&) override { throw std::logic_error("list"); }
   FoundRules find_rules(const config::Root&, Wait&) override { throw std::logic_error("rules"); }
-  Found encode(const Lookup&, const std::shared_ptr<const File>&, std::span<const Coding>,
+  Found encode(const Lookup&, const std::shared_ptr<const File>&, const AcceptedCodings&,
                Wait&) override {
     throw std::logic_error("encode");
   }
