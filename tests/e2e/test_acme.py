@@ -109,7 +109,7 @@ def test_with_the_ca_down_it_serves_what_it_has_stored_and_recovers(baton, pebbl
     write(folder / "certificates" / "a.test.pem", due.certificate + due.key)
     server = serve(baton, pebble, "a.test", "b.test", "waiting.test")
     assert presented(server, "a.test") == due.der and not presented(server, "b.test")
-    server.wait_for_error("the site has no certificate yet")
+    server.wait_for_error("the name has no certificate yet")
     server.wait_for_error("the CA cannot be reached")
     assert "01 Jan 2090 00:00:00 GMT; an old error" in server.status().fields[
         "certificate waiting.test"]
