@@ -1,8 +1,10 @@
 """The files that the servers serve."""
 
 import gzip
+import os
 import random
 from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from .console import BenchError
@@ -12,6 +14,7 @@ FileSet = Callable[[], Contents]
 
 PYTHON_DOCS = Path("/usr/share/doc/python3/html/library")
 PAGE_COUNT = 100
+DATE = "Wed, 01 Jan 2025 00:00:00 GMT"  # of every file
 
 
 def random_files(count: int, size: int) -> FileSet:
@@ -36,6 +39,15 @@ def html_pages() -> Contents:
     return {f"/{page.name}": page.read_bytes() for page in pages}
 
 
+def small_site() -> Contents:
+    """The password of the user "a" is "b", under the cheapest hash that both servers take."""
+    return {"/a.bin": bytes(1024), "/index.html": bytes(1024),
+            "/_redirects": b"/old/* /new/:splat 301\n",
+            "/.users": b"a:{SHA}6dcfXufJLW3J6S/9rRe4vUlBj5g=\n",
+            **{f"/list/file-{number}.txt": b"" for number in range(100)}}
+
+
+SITE = small_site
 SMALL = random_files(1, 1024)
 MEDIUM = random_files(1, 100 * 1024)
 LARGE = random_files(1, 10 * 1024 * 1024)
@@ -49,10 +61,12 @@ PAGES = html_pages
 
 
 def write_root(root: Path, contents: Contents) -> Path:
+    date = parsedate_to_datetime(DATE).timestamp()
     for folder in {path.rpartition("/")[0] for path in contents}:
         (root / folder.lstrip("/")).mkdir(parents=True, exist_ok=True)
     for path, body in contents.items():
         (root / path.lstrip("/")).write_bytes(body)
+        os.utime(root / path.lstrip("/"), (date, date))
     return root
 
 

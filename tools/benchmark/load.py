@@ -54,6 +54,8 @@ def wrk(site: Site, paths: Sequence[str], seconds: int) -> Load:
                   "-s", str(WRK_SCRIPT), *header_flags(site), site.url + paths[0].split()[0],
                   "--", str(path_list), str(row.pipeline)], timeout=seconds + GRACE_SECONDS)
     result = json.loads(output.splitlines()[-1])
+    if row.status >= 400:  # wrk counts these as errors.
+        result["errors"]["status"] -= result["requests"]
     # wrk times whole batches, then corrects for stalls as if each were a single request.
     p99_ms = result["p99"] / 1000 if row.pipeline == 1 else None
     return Load(result["requests"], result["requests"] / result["microseconds"] * 1e6, p99_ms,
@@ -85,9 +87,13 @@ def h2load(site: Site, paths: Sequence[str], length_flag: str, timeout: int) -> 
     for expected in (f"Cipher: {tls.CIPHER}", f"Temp Key: {tls.GROUP}", f"protocol: {protocol}"):
         if expected not in output:
             raise BenchError(f"h2load did not report '{expected}'\n{output}")
-    errors = {kind: int(h2load_figure(output, kind)) for kind in ("failed", "3xx", "4xx", "5xx")}
-    return Load(int(h2load_figure(output, "succeeded")), h2load_figure(output, "req/s"),
-                h2load_p99_ms(log), occurred(errors))
+    errors = {kind: int(h2load_figure(output, kind))
+              for kind in ("errored", "timeout", "2xx", "3xx", "4xx", "5xx")}
+    del errors[f"{row.status // 100}xx"]
+    requests = int(h2load_figure(output, "done"))
+    # h2load's own rate leaves out replies with an error status.
+    rate = requests / int(length_flag[2:]) if row.status >= 400 else h2load_figure(output, "req/s")
+    return Load(requests, rate, h2load_p99_ms(log), occurred(errors))
 
 
 def h2load_figure(output: str, label: str) -> float:

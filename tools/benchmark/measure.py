@@ -106,7 +106,7 @@ def run_rounds(field: list[Running], paths: Sequence[str], plan: Plan) -> dict[s
 
 def measure_row(row: Row, plan: Plan) -> RowResult:
     progress(f"{row.name}: starting, checking and warming up")
-    contents = row.files()
+    contents = {row.target: b""} if row.target else row.files()
     with ExitStack() as stack:
         field = start_all(stack, row, plan)
         for running in field:

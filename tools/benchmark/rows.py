@@ -1,6 +1,6 @@
 """The workloads. To add one, add an entry to ROWS."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from . import files
 
@@ -55,6 +55,10 @@ class Row:
     routes: int = 0  # for baton
     redirects: int = 0  # for baton
     regexes: int = 0  # for baton
+    target: str = ""  # what to ask for in place of the files; only its status is checked
+    status: int = 200
+    for_baton: str = ""  # more settings of the site, in which ROOT stands for its root
+    for_nginx: str = ""
     rivals: tuple[str, ...] = PEERS
     # Not where the kernel sends on for a paused server, or where connecting takes much of a run.
     # Nor with QUIC, which would take a pause for a long round trip.
@@ -65,6 +69,32 @@ class Row:
     def full_handshakes(self) -> bool:
         return self.tls and self.headers == CLOSE
 
+
+def reply_row(name: str, title: str, target: str, status: int = 200, header: str = "",
+              for_baton: str = "", for_nginx: str = "") -> Row:
+    return Row(name, title, files.SITE, target=target, status=status, charted=False,
+               headers=(header,) if header else (), for_baton=for_baton, for_nginx=for_nginx,
+               rivals=("nginx-tuned",) if for_nginx else UNCAPPED_PEERS)
+
+
+REPLY_ROWS = (
+    reply_row("304", "Not modified", "/a.bin", 304, f"If-Modified-Since: {files.DATE}"),
+    reply_row("range", "100 bytes of a file", "/a.bin", 206, "Range: bytes=100-199"),
+    reply_row("404", "A missing file", "/missing", 404, "", "",
+              "open_file_cache_errors on; log_not_found off;"),
+    reply_row("redirect", "A redirect", "/old/a", 301, "",
+              '[[site.route]]\npath = "/old/**"\nredirect = "/new/{rest}"\nstatus = 301',
+              "rewrite ^/old/(.*)$ /new/$1 permanent;"),
+    reply_row("rule-file", "A redirect from _redirects", "/old/a", 301, "", "rule_files = true",
+              "rewrite ^/old/(.*)$ /new/$1 permanent;"),
+    reply_row("password", "1 KiB behind a password", "/a.bin", 200, "Authorization: Basic YTpi",
+              'auth = { users = "ROOT/.users" }',
+              "auth_basic a; auth_basic_user_file ROOT/.users;"),
+    reply_row("listing", "A listing of 100 files", "/list/", 200, "", "listing = true",
+              "autoindex on;"),
+    reply_row("spa", "An app's page for a missing path", "/a/b", 200, "Accept: text/html",
+              "spa = true", "open_file_cache_errors on; try_files $uri /index.html;"),
+)
 
 ROWS = (
     Row("small", "1 KiB, 64 keep-alive connections", files.SMALL, rivals=(*PEERS, FLOOR)),
@@ -121,4 +151,9 @@ ROWS = (
         charted=False),
     Row("proxy-h2", "Forwarded from HTTP/2, 1 KiB, 8 connections of 8 streams", files.SMALL,
         forwarded=True, tls=True, connections=8, streams=8, rivals=("nginx-tuned",), charted=False),
+
+    # Other kinds of reply
+    *REPLY_ROWS,
+    *(replace(row, name=f"h2-{row.name}", title=f"HTTP/2: {row.title}", tls=True, connections=32,
+              streams=8) for row in REPLY_ROWS),
 )

@@ -61,9 +61,10 @@ def check_reply(connection: http.client.HTTPConnection, site: Site, path: str, f
         body = reply.read()
     except http.client.HTTPException as problem:
         raise BenchError(f"{path}: {problem!r}") from problem
-    if reply.status != 200:
+    if reply.status != site.row.status:
         raise BenchError(f"{path} got status {reply.status}")
-    if decode(body, reply.getheader("Content-Encoding", "identity")) != file:
+    encoding = reply.getheader("Content-Encoding", "identity")
+    if not site.row.target and decode(body, encoding) != file:
         raise BenchError(f"{path} differs from the file")
     return len(body)
 
@@ -89,7 +90,7 @@ def check_http3_reply(site: Site, path: str, file: bytes) -> int:
 def check_site(site: Site, contents: Contents) -> float:
     """Fetches every file, or an even sample. Returns the mean size of the bodies as sent."""
     sample = list(contents.items())[::math.ceil(len(contents) / MOST_FILES_CHECKED)]
-    if site.row.streams:
+    if site.row.streams and not site.row.target:
         check = check_http3_reply if site.row.http3 else check_http2_reply
         sizes = [check(site, path, file) for path, file in sample]
     else:
