@@ -23,6 +23,7 @@ PAGE = "/library/functions.html"
 VISITORS = 50  # for each run of h2load, which would resume a session if it reconnected
 PAGE_SIZE = 60_000
 WARM_UP_SECONDS = 4
+IDLE_MICROSECONDS = 2000  # of CPU in a second
 
 FIRST_VISIT = Row("first-visit", "A first visit over HTTP/2: a Sphinx page and its files",
                   files.SMALL, tls=True, streams=100, headers=BROWSER, compressed=True,
@@ -69,6 +70,14 @@ def cpu_microseconds(running: Running) -> float:
     return sum(map(processes.cpu_nanoseconds, running.pids())) / 1000
 
 
+def wait_until_idle(running: Running) -> None:
+    """baton makes the best forms of files in demand when it has nothing else to do."""
+    before = 0.0
+    while (used := cpu_microseconds(running)) - before > IDLE_MICROSECONDS:
+        before = used
+        time.sleep(1)
+
+
 def visit(running: Running, paths: Sequence[str], seconds: float) -> tuple[int, int]:
     """The number of visits, and the bytes of HTTP/2 that each took at the end."""
     site, visits, size = running.site, 0, 0
@@ -87,7 +96,8 @@ def visit(running: Running, paths: Sequence[str], seconds: float) -> tuple[int, 
 def measure_first_visit(row: Row, plan: Plan) -> dict[str, Figures]:
     """baton gets the plain files. The peers get copies made ahead; Debian's nginx sends no .br."""
     def measure(running: Running) -> Figures:
-        visit(running, list(contents), WARM_UP_SECONDS)
+        visit(running, list(contents), 1)
+        wait_until_idle(running)
         bodies = sum(checked_size(running, *file) for file in contents.items())
         before = cpu_microseconds(running)
         visits, size = visit(running, list(contents), plan.rounds * plan.seconds)
