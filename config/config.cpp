@@ -7,6 +7,12 @@
 
 namespace baton::config {
 
+bool Site::has_http3_at(const SocketAddress& address) const {
+  return has_http3 && std::ranges::any_of(listen, [&](const Listen& each) {
+           return each.purpose == Purpose::https && std::ranges::count(each.addresses, address) > 0;
+         });
+}
+
 bool Route::diverts_some() const {
   return diverts() && std::any_of(conditions.begin(), conditions.end(), [](const auto& condition) {
            return !lower_case(condition.name).starts_with("accept");

@@ -226,6 +226,7 @@ struct Site {
 
   /// For metrics and messages.
   std::string name() const { return hosts.empty() ? "default" : hosts.front().name; }
+  bool has_http3_at(const SocketAddress& address) const;
   bool uses_acme() const { return tls && tls->certificate.origin == SecretFile::Origin::acme; }
   /// Whether every name that has a folder gets a certificate.
   bool has_tenant_certificates() const { return uses_acme() && hosts.empty(); }

@@ -157,12 +157,8 @@ std::vector<SocketAddress> read_proxy_protocol(Table& top, const Config& config)
            });
   };
   const auto has_http3 = [&](const SocketAddress& address) {
-    const auto has_it = [&](const Listen& listen) {
-      return listen.purpose == Purpose::https && std::ranges::count(listen.addresses, address) > 0;
-    };
-    return std::ranges::any_of(config.sites, [&](const Site& site) {
-      return site.has_http3 && std::ranges::any_of(site.listen, has_it);
-    });
+    return std::ranges::any_of(config.sites,
+                               [&](const Site& site) { return site.has_http3_at(address); });
   };
   std::vector<SocketAddress> all;
   top.list("proxy_protocol", [&](Node& node) {

@@ -10,18 +10,31 @@ namespace baton::ipc {
 namespace {
 
 /// In the order of Message::Kind. The names are the protocol, and the numbers are not.
-constexpr auto kind_names = std::to_array<std::string_view>({"serve",         "credentials",
-                                                             "prepare",       "switch",
-                                                             "discard",       "retire",
-                                                             "stop",          "reopen",
-                                                             "readiness",     "ping",
-                                                             "restart",       "certificate",
-                                                             "ready",         "failed",
-                                                             "prepared",      "cannot prepare",
-                                                             "switched",      "retired",
-                                                             "reopened",      "wants connector",
-                                                             "wants metrics", "wants certificate",
-                                                             "challenged",    "wants to leave"});
+constexpr auto kind_names = std::to_array<std::string_view>({"serve",
+                                                             "credentials",
+                                                             "prepare",
+                                                             "switch",
+                                                             "discard",
+                                                             "retire",
+                                                             "stop",
+                                                             "reopen",
+                                                             "readiness",
+                                                             "ping",
+                                                             "restart",
+                                                             "certificate",
+                                                             "udp sockets",
+                                                             "ready",
+                                                             "failed",
+                                                             "prepared",
+                                                             "cannot prepare",
+                                                             "switched",
+                                                             "retired",
+                                                             "reopened",
+                                                             "wants connector",
+                                                             "wants metrics",
+                                                             "wants certificate",
+                                                             "challenged",
+                                                             "wants to leave"});
 static_assert(kind_names.size() == static_cast<std::size_t>(Message::Kind::wants_to_leave) + 1);
 
 // A packet starts with two characters: "<" if it begins a message, and ">" if it ends one.

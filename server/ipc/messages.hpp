@@ -33,6 +33,8 @@ struct Message {
     ping,         // Only makes an idle loop turn.
     restart,      // When the channel closes, another master's workers have taken over.
     certificate,  // Text: CertificateNews.
+    udp_sockets,  // Descriptors: all those for HTTP/3, of which some have had to wait for their
+                  // port.
     // To the master.
     ready,           // Text: how it is confined.
     failed,          // Text: the cause.

@@ -20,6 +20,7 @@ constexpr std::string_view change_under_way = "change";
 // The master waits this long for each line that it logs. So, unless the log has stalled, a line is
 // in the file before `-s` gets its answer, and before a fork or an exec.
 constexpr Duration log_patience = 200ms;
+constexpr Duration udp_retry_interval = 200ms;
 constexpr std::size_t max_announced_bytes = 1024 * 1024;
 
 void log_lines(std::string_view text) {
@@ -48,6 +49,7 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
             {[this](const std::string& path) { apply_credentials({path}); },
              [this](const ipc::CertificateNews& news) { workers_.send_to_all(as_message(news)); }}),
       ticket_rotation_(loop.timers(), [this] { rotate_ticket_keys(); }),
+      udp_retry_(loop.timers(), [this] { retry_udp(); }),
       history_{.started = loop.now()} {
   error_log_.use({.error = "stderr", .level = log::Level::info}, share(duplicate(STDERR_FILENO)));
   workers.start_connector = [this](Child& child, int channel) {
@@ -149,6 +151,11 @@ void Changes::prepare() {
     ::sd_notify(0, fmt::format("RELOADING=1\nMONOTONIC_USEC={}", now.count()).c_str());
   }
   Generation& next = pending_.emplace(current_.prepare_next(load()));
+  for (const SocketAddress& address : next.quic.waiting()) {
+    next.warnings.push_back(
+        fmt::format("UDP {} is in use, perhaps by old workers; HTTP/3 starts there once it is free",
+                    address.text()));
+  }
   next.open_acme_storage();
   if (next.acme_storage) acme::share_certificates(next.config, *next.acme_storage, credentials_);
   // Before the start there is no worker to tell, and no log to write to.
@@ -207,6 +214,7 @@ void Changes::announce(const std::vector<std::string>& known) {
 void Changes::adopt_current() {
   error_log_.use(current_.config.log, current_.logs["error"]);
   rotate_ticket_keys();
+  udp_retry_.start(udp_retry_interval);
   credential_watch_.watch(credentials_.versions());
   root_watch_.watch(current_.config, current_.user, current_.root_faults);
   publish_credentials();
@@ -214,6 +222,18 @@ void Changes::adopt_current() {
 
 void Changes::rotate_ticket_keys() {
   ticket_rotation_.start_at(current_.ticket_keys().rotate_if_due(loop_.now()));
+}
+
+void Changes::retry_udp() try {
+  if (current_.quic.waiting().empty()) return;
+  udp_retry_.start(udp_retry_interval);
+  const std::vector<std::string> known = current_.announcements();
+  if (pending_ || trial_ || !current_.quic.bind_waiting()) return;
+  workers_.send_udp_sockets(current_);
+  announce(known);
+} catch (const std::runtime_error& error) {
+  udp_retry_.cancel();
+  log::error("{}", error.what());
 }
 
 void Changes::succeed() {

@@ -64,6 +64,7 @@ class Changes : Pinned {
   std::vector<std::string> apply_credentials(const std::set<std::string>& paths);
   Credentials::News publish_credentials();
   void rotate_ticket_keys();
+  void retry_udp();
 
   EventLoop& loop_;
   const Invocation& invocation_;
@@ -79,6 +80,7 @@ class Changes : Pinned {
   RootWatch root_watch_;
   acme::Manager acme_;
   Timer ticket_rotation_;
+  Timer udp_retry_;
 
   Generation current_;
   std::optional<Generation> pending_;

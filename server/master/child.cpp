@@ -14,6 +14,7 @@
 #include "core/text.hpp"
 #include "server/ipc/exec.hpp"
 #include "server/proxy/connector.hpp"
+#include "server/quic/peers.hpp"
 #include "server/worker/setup.hpp"
 
 namespace baton::master {
@@ -78,6 +79,7 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
   stats_ = SharedMemory(sizeof(ipc::WorkerStats));
   site_stats_ =
       SharedMemory((std::ranges::max(configuration.site_slots) + 1) * sizeof(ipc::SiteStats));
+  quic_peers_ = SharedMemory(sizeof(quic::PeerTable));
   auto [ours, theirs] = make_channel();
   channel_ = std::move(ours);
   watch_channel();
@@ -94,6 +96,7 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
                       .user = generation.user,
                       .stats = std::move(stats_),
                       .site_stats = std::move(site_stats_),
+                      .quic_peers = std::move(quic_peers_),
                       .channel = std::move(theirs)};
   try {
     take_descriptors(generation, slot, udp_sockets, setup);
@@ -135,6 +138,8 @@ void Child::describe(Record& record) {
   }
   record.list("route log", of_routes);
   for (const std::string& target : of_routes) logs[target] = target;
+  if (record.is_reading() ? record.has("quic peers") : static_cast<bool>(quic_peers_))
+    record.field("quic peers", quic_peers_);
   if (record.has("lifeline")) record.field("lifeline", lifeline_);
   if (record.is_reading() && channel_) watch_channel();
 }

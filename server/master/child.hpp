@@ -36,6 +36,8 @@ class Child : Pinned {
   const UniqueFd& lifeline() const { return lifeline_; }
   const ipc::WorkerStats& stats() const { return stats_.as<ipc::WorkerStats>().front(); }
   std::span<const ipc::SiteStats> site_stats() const { return site_stats_.as<ipc::SiteStats>(); }
+  /// Empty if the worker runs a binary without HTTP/3.
+  const SharedMemory& quic_peers() const { return quic_peers_; }
   /// Makes room for the counters of `slot_count` sites. The worker maps the result anew.
   SharedFd widen_site_stats(std::size_t slot_count);
 
@@ -59,6 +61,7 @@ class Child : Pinned {
   EventLoop& loop_;
   SharedMemory stats_;
   SharedMemory site_stats_;
+  SharedMemory quic_peers_;
   pid_t pid_ = 0;
   UniqueFd channel_;
   UniqueFd lifeline_;   // We keep a copy, because the unit may have no store.

@@ -158,8 +158,7 @@ void Master::reap_children() {
     if (changes_.is_trial(pid)) {
       changes_.conclude_trial(status);
     } else {
-      workers_.on_exit(pid, status);
-      workers_.steer(changes_.current());
+      workers_.on_exit(pid, status, changes_.current());
     }
     settle();
   }

@@ -14,10 +14,23 @@
 #include "core/resources.hpp"
 #include "server/master/fd_store.hpp"
 #include "server/master/sockets.hpp"
-#include "server/quic/ids.hpp"
+#include "server/quic/peers.hpp"
 
 namespace baton::master {
 namespace {
+
+std::vector<SocketAddress> http3_addresses(const config::Config& config,
+                                           const std::vector<ipc::Binding>& bindings) {
+  std::vector<SocketAddress> addresses;
+  for (const ipc::Binding& binding : bindings) {
+    if (binding.purpose != config::Purpose::https || binding.bound.is_unix()) continue;
+    const auto wants_it = [&](const config::Site& site) {
+      return site.has_http3_at(binding.configured);
+    };
+    if (std::ranges::any_of(config.sites, wants_it)) addresses.push_back(binding.bound);
+  }
+  return addresses;
+}
 
 /// 0 if the lane is free.
 pid_t owner_of(const SharedFd& socket) {
@@ -77,35 +90,43 @@ void QuicSockets::inherit(std::map<std::string, UniqueFd> stored) {
 
 QuicSockets QuicSockets::plan(const config::Config& config,
                               const std::vector<ipc::Binding>& bindings) const {
+  const std::vector<SocketAddress> wanted = http3_addresses(config, bindings);
   QuicSockets next;
-  for (const config::Site& site : config.sites) {
-    if (!site.has_http3) continue;
-    for (const ipc::Binding& binding : bindings) {
-      const auto names_it = [&](const config::Listen& listen) {
-        return listen.purpose == binding.purpose &&
-               std::ranges::count(listen.addresses, binding.configured) > 0;
-      };
-      if (binding.purpose == config::Purpose::https && !binding.bound.is_unix() &&
-          std::ranges::any_of(site.listen, names_it)) {
-        next.add(binding.bound, *this);
-      }
-    }
+  for (const SocketAddress& address : wanted) {
+    const auto covers_it = [&](const SocketAddress& other) {
+      return other != address && other.covers(address);
+    };
+    if (std::ranges::any_of(wanted, covers_it)) continue;
+    const std::shared_ptr<Group> kept = find(address);
+    kept ? next.groups_.push_back(kept) : next.waiting_.push_back(address);
   }
-  next.key_ = !key_.empty() || next.empty()
+  next.bind_waiting();
+  next.key_ = !key_.empty() || wanted.empty()
                   ? key_
                   : fmt::format("{:016x}{:016x}", random_number(), random_number());
   return next;
 }
 
-void QuicSockets::add(const SocketAddress& address, const QuicSockets& previous) {
-  if (find(address)) return;
-  if (const auto kept = previous.find(address)) return groups_.push_back(kept);
-  const auto overlaps = [&](const auto& group) {
-    return group->address.covers(address) || address.covers(group->address);
-  };
-  if (std::ranges::none_of(groups_, overlaps) && std::ranges::none_of(previous.groups_, overlaps))
-    claim_udp(address);
-  groups_.push_back(std::make_shared<Group>(Group{address, {share(bind_udp_socket(address))}}));
+bool QuicSockets::bind_waiting() {
+  return std::erase_if(waiting_, [&](const SocketAddress& address) {
+           if (!is_free_for_udp(address)) return false;
+           groups_.push_back(
+               std::make_shared<Group>(Group{address, {share(bind_udp_socket(address))}}));
+           return true;
+         }) > 0;
+}
+
+void QuicSockets::reset_peers(EventLoop& loop, const SharedMemory& peers) const try {
+  quic::Tokens tokens;
+  tokens.use(key_);
+  for (const auto& group : groups_) {
+    std::vector<UniqueFd> any_lane;
+    any_lane.push_back(duplicate(group->sockets.front()->get()));
+    quic::Socket socket(loop, std::move(any_lane));
+    if (peers) quic::reset_peers(peers, socket, tokens);
+  }
+} catch (const std::runtime_error& error) {
+  log::error("cannot tell the clients of HTTP/3 that their worker has died: {}", error.what());
 }
 
 std::shared_ptr<QuicSockets::Group> QuicSockets::find(const SocketAddress& address) const {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "core/event_loop.hpp"
 #include "server/ipc/configuration.hpp"
 
 namespace baton::master {
@@ -25,7 +26,8 @@ class QuicSockets {
  public:
   /// Takes over what systemd has held for the last master: sockets, by the names that it gave them.
   void inherit(std::map<std::string, UniqueFd> stored);
-  /// Those of these that `config` still needs, and newly bound ones.
+  /// Those of these that `config` still needs, and newly bound ones. An address whose port is in
+  /// use has to wait, since old workers keep a port until their last reply has ended.
   QuicSockets plan(const config::Config& config, const std::vector<ipc::Binding>& bindings) const;
   /// Has systemd close the sockets that `next` does not have.
   void forget_all_but(const QuicSockets& next) const;
@@ -37,6 +39,12 @@ class QuicSockets {
   /// Call this when a worker has come or gone, or has begun or ceased to serve.
   void steer(const std::set<pid_t>& serving) const;
 
+  /// Tells the clients of a worker that has died. `peers` is its quic::PeerTable.
+  void reset_peers(EventLoop& loop, const SharedMemory& peers) const;
+
+  /// Binds the addresses that have been waiting, if it now can. Returns whether there were any.
+  bool bind_waiting();
+  const std::vector<SocketAddress>& waiting() const { return waiting_; }
   bool empty() const { return groups_.empty(); }
   /// The secret for tokens. It stays the same through reloads and upgrades.
   const std::string& key() const { return key_; }
@@ -53,10 +61,10 @@ class QuicSockets {
     void describe(Record& record) { record.field("address", address).list("socket", sockets); }
   };
 
-  void add(const SocketAddress& address, const QuicSockets& previous);
   std::shared_ptr<Group> find(const SocketAddress& address) const;
 
   std::vector<std::shared_ptr<Group>> groups_;  // Generations share those that they have in common.
+  std::vector<SocketAddress> waiting_;
   std::string key_;
 };
 

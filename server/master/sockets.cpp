@@ -81,8 +81,8 @@ void start_listening(int socket, const SocketAddress& address) {
   if (::listen(socket, backlog) != 0) fail(address, errno);
 }
 
-void claim_udp(const SocketAddress& address) {
-  if (!try_bind(address, false, SOCK_DGRAM)) fail(address, errno, "UDP ");
+bool is_free_for_udp(const SocketAddress& address) {
+  return try_bind(address, false, SOCK_DGRAM) || errno != EADDRINUSE;
 }
 
 UniqueFd bind_udp_socket(const SocketAddress& address) {

@@ -29,7 +29,7 @@ UniqueFd bind_socket(const SocketAddress& address);
 void start_listening(int socket, const SocketAddress& address);
 
 // The same two for UDP. Such a socket gets packets from the moment that it is bound.
-void claim_udp(const SocketAddress& address);
+bool is_free_for_udp(const SocketAddress& address);
 UniqueFd bind_udp_socket(const SocketAddress& address);
 
 /// Sets the options that accepted connections inherit.

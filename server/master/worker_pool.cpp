@@ -122,6 +122,15 @@ void WorkerPool::retire(WorkerId id, const Generation& generation) {
   children_.at(id)->send(message, std::move(inboxes));
 }
 
+void WorkerPool::send_udp_sockets(const Generation& current) {
+  for (const auto& [id, worker] : supervisor_.workers()) {
+    if (worker.state > State::serving || !children_.contains(id)) continue;
+    Child& child = *children_.at(id);
+    child.send({Message::Kind::udp_sockets}, current.quic.sockets_for(child.pid()));
+  }
+  steer(current);
+}
+
 void WorkerPool::steer(const Generation& generation) const {
   if (generation.quic.empty()) return;
   std::set<pid_t> serving;
@@ -209,13 +218,14 @@ void WorkerPool::set_has_lost_all_roots(bool has_lost_all) {
   for (const auto& [id, child] : children_) child->send(readiness());
 }
 
-void WorkerPool::on_exit(pid_t pid, int status) {
+void WorkerPool::on_exit(pid_t pid, int status, const Generation& current) {
   const auto found = std::find_if(children_.begin(), children_.end(),
                                   [&](const auto& entry) { return entry.second->pid() == pid; });
   if (found == children_.end()) return;
   const WorkerId id = found->first;
   const std::string failure = found->second->last_words();
   metrics_.add_totals(found->second->stats(), found->second->site_stats());
+  if (status != 0) current.quic.reset_peers(loop_, found->second->quic_peers());
   children_.erase(found);
 
   const State state = supervisor_.workers().at(id).state;
@@ -230,6 +240,7 @@ void WorkerPool::on_exit(pid_t pid, int status) {
   const Supervisor::Worker& worker = supervisor_.workers().at(id);
   if (worker.owns_slot && worker.generation == supervisor_.generation()) ++metrics_.worker_restarts;
   supervisor_.worker_exited(id, cause, loop_.now());
+  steer(current);
 }
 
 void WorkerPool::reopen_logs(const std::function<SharedFd(const std::string&)>& open) {

@@ -23,12 +23,15 @@ class WorkerPool : Pinned {
   /// Points a worker at its successors in `generation`.
   void retire(WorkerId id, const Generation& generation);
   void kill(WorkerId id);
+  /// For when the generation that is served has got more of them.
+  void send_udp_sockets(const Generation& current);
   /// Has the packets of QUIC follow the workers as they are now.
   void steer(const Generation& generation) const;
   /// Lets the workers serve on after we exit, until the next master is ready.
   void leave_for_restart();
-  /// For any process that has ended; one that is no worker is ignored.
-  void on_exit(pid_t pid, int status);
+  /// For any process that has ended; one that is no worker is ignored. `current` is the generation
+  /// that is served.
+  void on_exit(pid_t pid, int status, const Generation& current);
 
   /// Gives each worker its log files afresh. `open` returns null for a file that it cannot open.
   void reopen_logs(const std::function<SharedFd(const std::string& path)>& open);

@@ -58,7 +58,7 @@ void PacketAccount::earn(std::int64_t amount) {
 
 void PacketAccount::charge(std::uint64_t packets, TimePoint now) {
   if (now - credited_at_ >= 1s) {
-    earn(packets_per_second);
+    earn(packets_per_second * ((now - credited_at_) / 1s));
     credited_at_ = now;
   }
   credit_ -= static_cast<std::int64_t>(packets);

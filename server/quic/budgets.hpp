@@ -31,6 +31,8 @@ class LibraryMemory : Pinned {
 /// direction, and so does time. So an honest client never runs out.
 class PacketAccount {
  public:
+  explicit PacketAccount(TimePoint now) : credited_at_(now) {}
+
   void note_useful_packet() { earn(2); }
   /// Throws Flood once the account is overdrawn.
   void charge(std::uint64_t packets, TimePoint now);

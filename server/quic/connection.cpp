@@ -13,10 +13,10 @@ constexpr std::size_t memory_of_keys = 8 * 1024;
 constexpr std::size_t memory_of_handshake = 64 * 1024;
 // So much may wait behind what the path takes now, so that frames are not tiny.
 constexpr std::size_t queued_ahead = 32 * 1024;
-// The unacknowledged bytes of one connection: 1.3 Gbit/s at 100 ms, and 20 Mbit/s if memory is
+// The unacknowledged bytes of one connection: 1.3 Gbit/s at 100 ms, and 5 Mbit/s if memory is
 // short.
 constexpr std::size_t max_outstanding = 16 * 1024 * 1024;
-constexpr std::size_t least_outstanding = 256 * 1024;
+constexpr std::size_t least_outstanding = 64 * 1024;
 
 Closure of_http3(ErrorCode code, std::optional<CloseReason> reason, std::string_view detail = {}) {
   return {Closure::Frame::of_application, static_cast<std::uint64_t>(code), reason, detail};
@@ -36,6 +36,7 @@ Connection::Connection(const Dependencies& worker, std::shared_ptr<Socket> socke
       handshake_(
           std::make_unique<Handshake>(transport_.native(), worker.tls, client_.endpoint->hosts)),
       last_progress_(worker.loop.now()),
+      peer_(worker.peers),
       timer_(worker.loop.timers(), [this] { wake(); }),
       charge_(worker.memory.charge(memory_of_handshake)),
       is_unproven_(!opening.original_id) {
@@ -153,15 +154,16 @@ void Connection::receive(QuicStream& stream, std::string_view bytes, bool is_las
   session_.value().receive(stream, bytes, is_last, worker_.loop.now());
 }
 
-bool Connection::receive(const Path& path, std::string_view datagram) {
+bool Connection::receive(const Path& path, std::string_view id, std::string_view datagram) {
   // Only the client's address may change (RFC 9000 §9).
   if (path.local != transport_.local()) return true;
   bool is_taken = true;
   attempt([&] { is_taken = transport_.receive(path, datagram, worker_.loop.read_clock()); });
   if (!is_taken) {
     closure_ = Closure();
-    for (const std::string& id : std::exchange(ids_, {})) worker_.by_id.erase(id);
+    for (const std::string& each : std::exchange(ids_, {})) worker_.by_id.erase(each);
   }
+  if (session_ && path.remote == transport_.remote()) peer_.set(path, id);
   wake();
   return is_taken;
 }
@@ -179,9 +181,11 @@ void Connection::take_turn() {
   const bool has_answered = session_ && session_->answer(now);
   const bool has_finished = was_busy && !session_->has_open_streams();
   if (transport_.take_progress() || has_answered || has_finished) last_progress_ = now;
-  if (session_ && session_->is_over()) throw of_http3(ErrorCode::no_error, std::nullopt);
   const auto [deadline, reason] = limit();
-  if (now >= deadline) throw of_http3(ErrorCode::no_error, reason);
+  if (now >= deadline) {
+    throw of_http3(ErrorCode::no_error,
+                   reason == CloseReason::draining ? std::nullopt : std::optional(reason));
+  }
 
   const bool must_wait = socket_->is_full();
   const bool has_more = !must_wait && transport_.send(*socket_, worker_.loop.read_clock());
@@ -204,6 +208,8 @@ std::pair<TimePoint, CloseReason> Connection::limit() const {
     return {
         last_progress_ + std::min(limits.header_timeout, grace_.value_or(limits.header_timeout)),
         CloseReason::header_timeout};
+  // curl fails a download that it has acknowledged, but not yet read, when its connection closes.
+  if (session_->is_over()) return {last_progress_ + grace_.value(), CloseReason::draining};
   const bool is_sending = transport_.streams().has_requests();
   // Each open stream has limits of its own.
   if (session_->has_open_streams()) return {TimePoint::max(), CloseReason::send_timeout};

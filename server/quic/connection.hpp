@@ -10,6 +10,7 @@
 #include "server/observe/close_log.hpp"
 #include "server/protocol/http3/session.hpp"
 #include "server/quic/handshake.hpp"
+#include "server/quic/peers.hpp"
 #include "server/quic/transport.hpp"
 
 namespace baton::quic {
@@ -32,6 +33,7 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
     tls::Context& tls;
     const Tokens& tokens;
     ConnectionsById& by_id;
+    Peers& peers;
     protocol::http3::Workspace& http3;
     std::size_t& unproven_count;  // Of the handshakes whose client may have forged its address.
   };
@@ -45,7 +47,7 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
   void use(std::shared_ptr<const net::Endpoint> endpoint);
 
   /// Returns false if the client has to be sent a Retry, in which case this closes.
-  bool receive(const Path& path, std::string_view datagram);
+  bool receive(const Path& path, std::string_view id, std::string_view datagram);
   /// Whether its next step is the costly part of a handshake.
   bool is_handshaking() const { return !closure_ && handshake_ && handshake_->can_proceed(); }
   void shake_hands();
@@ -101,6 +103,7 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
   std::optional<Closure> closure_;
   std::optional<Duration> grace_;  // Set once it winds down.
   TimePoint last_progress_;
+  Peers::Entry peer_;
   Timer timer_;
   MemoryBudget::Charge charge_;
   bool is_unproven_;

@@ -23,14 +23,15 @@ bool is_udp(const UniqueFd& socket) {
 
 Connections::Connections(EventLoop& loop, net::Application& application, const tls::Context& tls,
                          const MemoryBudget& memory, ipc::WorkerStats& stats,
-                         net::Overload& overload)
+                         net::Overload& overload, SharedMemory peers)
     : stats_(stats),
       overload_(overload),
       run_queue_(loop),
       close_log_(stats),
       tls_(tls.tickets(), tls.credentials()),
-      shared_{loop, application, limits_, memory, run_queue_,     close_log_,
-              tls_, tokens_,     by_id_,  http3_, unproven_count_} {
+      peers_(std::move(peers)),
+      shared_{loop, application, limits_, memory, run_queue_, close_log_,
+              tls_, tokens_,     by_id_,  peers_, http3_,     unproven_count_} {
   overload.add(*this);
 }
 
@@ -39,12 +40,16 @@ void Connections::use(std::shared_ptr<const net::Endpoints> endpoints, const con
   endpoints_ = std::move(endpoints);
   limits_ = limits;
   tokens_.use(std::move(key));
+  use(sockets);
+}
+
+void Connections::use(std::vector<UniqueFd>& sockets) {
   std::map<std::string, std::vector<UniqueFd>> groups;
   for (UniqueFd& socket : sockets) {
     if (is_udp(socket)) groups[local_address(socket.get()).text()].push_back(std::move(socket));
   }
   std::erase_if(sockets, [](const UniqueFd& socket) { return !socket; });
-  if (!groups.empty() && !std::exchange(has_tls_, true)) Handshake::adapt(tls_);
+  if (!groups.empty() && !std::exchange(has_adapted_tls_, true)) Handshake::adapt(tls_);
 
   for (std::shared_ptr<Socket>& socket : std::exchange(sockets_, {})) {
     (groups.erase(socket->address().text()) > 0 ? sockets_ : old_sockets_)
@@ -110,7 +115,7 @@ void Connections::dispatch(const std::shared_ptr<Socket>& socket, const Path& pa
   }
   const std::string_view id = text_of(ids.dcid, ids.dcidlen);
   if (const auto found = by_id_.find(id); found != by_id_.end()) {
-    found->second->receive(path, datagram);
+    found->second->receive(path, id, datagram);
   } else if (has_long_header) {
     admit(socket, path, datagram);
   } else {
@@ -165,7 +170,7 @@ void Connections::admit(const std::shared_ptr<Socket>& socket, const Path& path,
   Connection& connection = *table_.emplace_back(
       std::make_unique<Connection>(shared_, socket, opening, std::move(endpoint)));
   connection.index = table_.size() - 1;
-  if (!connection.receive(path, datagram))
+  if (!connection.receive(path, text_of(opening.header.dcid), datagram))
     return send_retry(*socket, path, opening.header, tokens_, now);
   stats_[ipc::Total::connections].add();
   if (admits_until_) connection.wind_down(net::reconnect_grace);

@@ -15,13 +15,16 @@ class Connections final : Pinned, public net::ConnectionSet {
  public:
   /// All of these must outlive this. `tls` is the context for TCP, which lends its credentials.
   Connections(EventLoop& loop, net::Application& application, const tls::Context& tls,
-              const MemoryBudget& memory, ipc::WorkerStats& stats, net::Overload& overload);
+              const MemoryBudget& memory, ipc::WorkerStats& stats, net::Overload& overload,
+              SharedMemory peers);
   ~Connections() { clear(); }
 
   /// Takes the UDP sockets out of what the master has sent, and leaves the listeners of TCP.
   /// A connection at an address that is no longer served winds down under the config that it has.
   void use(std::shared_ptr<const net::Endpoints> endpoints, const config::Limits& limits,
            std::string key, std::vector<UniqueFd>& sockets);
+  /// The same with the config that it has, once a port has become free.
+  void use(std::vector<UniqueFd>& sockets);
   void start();
 
   // The two steps of a turn. All requests are read before any is answered, as over TCP.
@@ -58,6 +61,7 @@ class Connections final : Pinned, public net::ConnectionSet {
   tls::Context tls_;
   Tokens tokens_;
   ConnectionsById by_id_;
+  Peers peers_;
   protocol::http3::Workspace http3_;
   std::size_t unproven_count_ = 0;
   const Connection::Dependencies shared_;
@@ -67,7 +71,7 @@ class Connections final : Pinned, public net::ConnectionSet {
   std::vector<std::unique_ptr<Connection>> table_;
   std::optional<TimePoint> admits_until_;  // Set while draining.
   TimePoint next_shedding_;
-  bool has_tls_ = false;
+  bool has_adapted_tls_ = false;
   bool is_started_ = false;
 };
 

@@ -134,7 +134,7 @@ void Transport::add_stream_callbacks(ngtcp2_callbacks& callbacks) {
                                           std::uint64_t size, void* data, void* own) {
     return on_stream(data, own, [&](Transport& self, QuicStream& stream) {
       stream.output.note_acknowledged(size);
-      self.has_progress_ = true;
+      self.has_progress_ = self.has_progress_ || stream.is_request();
     });
   };
   callbacks.extend_max_stream_data = [](ngtcp2_conn*, std::int64_t, std::uint64_t, void* data,
@@ -157,7 +157,7 @@ void Transport::add_stream_callbacks(ngtcp2_callbacks& callbacks) {
 
 Transport::Transport(Owner& owner, const Tokens& tokens, const Opening& opening,
                      std::string_view id, const config::Limits& limits, TimePoint now)
-    : owner_(owner), tokens_(tokens), local_(opening.path.local) {
+    : owner_(owner), tokens_(tokens), local_(opening.path.local), account_(now) {
   static const ngtcp2_callbacks callbacks = make_callbacks();
   const ngtcp2_settings settings = settings_for(opening, now);
   ngtcp2_transport_params parameters = parameters_for(opening, limits);
@@ -195,9 +195,9 @@ bool Transport::send(Socket& socket, TimePoint now) {
     keeps_alive_ = !keeps_alive_;
     ngtcp2_conn_set_keep_alive_timeout(native(), keeps_alive_ ? nanoseconds_in(ping_interval) : 0);
   }
-  is_midway_ = true;
+  is_writing_packet_ = true;
   const bool has_more = Sender(native(), streams_, account_, socket).run(local_, now);
-  is_midway_ = false;
+  is_writing_packet_ = false;
   // Until a round trip has been measured, the pace would be that for a third of a second.
   if (ngtcp2_conn_get_handshake_completed(native()) != 0)
     ngtcp2_conn_update_pkt_tx_time(native(), timestamp(now));
@@ -206,7 +206,7 @@ bool Transport::send(Socket& socket, TimePoint now) {
 
 /// No state is kept afterwards. If this packet is lost, the client's next one gets a reset.
 void Transport::send_close(Socket& socket, const Closure& closure, TimePoint now) {
-  if (closure.frame == Closure::Frame::none || is_midway_) return;
+  if (closure.frame == Closure::Frame::none || is_writing_packet_) return;
   CloseFrame frame{};
   const auto set =
       closure.frame == Closure::Frame::of_transport ? set_transport_error : set_application_error;

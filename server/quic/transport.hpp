@@ -51,6 +51,7 @@ class Transport final : Pinned, public protocol::http3::Quic {
   protocol::http3::QuicStreams& streams() { return streams_; }
   const protocol::http3::QuicStreams& streams() const { return streams_; }
   const Address& local() const { return local_; }
+  Address remote() const { return Address::of(ngtcp2_conn_get_path(native())->remote); }
 
   /// Returns false if the client has to be sent a Retry, after which this is of no more use.
   bool receive(const Path& path, std::string_view datagram, TimePoint now);
@@ -99,7 +100,7 @@ class Transport final : Pinned, public protocol::http3::Quic {
   std::unique_ptr<ngtcp2_conn, Free> native_;
   std::exception_ptr failure_;
   bool has_progress_ = false;
-  bool is_midway_ = false;  // Through a packet, in which case ngtcp2 takes no other call.
+  bool is_writing_packet_ = false;  // If that fails, ngtcp2 takes no other call.
   bool keeps_alive_ = false;
 };
 

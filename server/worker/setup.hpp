@@ -28,6 +28,7 @@ struct Setup {
   SharedMemory site_stats;
   SharedMemory rates;
   SharedMemory ticket_keys;
+  SharedMemory quic_peers;
 
   UniqueFd channel;
   std::vector<UniqueFd> listeners;
@@ -38,6 +39,7 @@ struct Setup {
     record.field("configuration", configuration).list("credential", credentials);
     record.optional("user", user).field("stats", stats).field("site stats", site_stats);
     record.field("rates", rates).field("ticket keys", ticket_keys).field("channel", channel);
+    record.field("quic peers", quic_peers);
     record.list("listener", listeners).list("inbox", inboxes).entries("log", logs, "name", "file");
   }
 };

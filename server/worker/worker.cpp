@@ -110,7 +110,8 @@ Worker::Worker(Setup setup)
       connections_(loop_, service_, service_.tls(), service_.memory(), stats_),
       overload_(loop_, connections_, service_.memory()),
       acceptor_(loop_, connections_, overload_, std::move(setup.inboxes)),
-      quic_(loop_, service_, service_.tls(), service_.memory(), stats_, overload_),
+      quic_(loop_, service_, service_.tls(), service_.memory(), stats_, overload_,
+            std::move(setup.quic_peers)),
       reloader_(loop_, [this](const ipc::Message& answer) { tell(answer); }),
       drain_deadline_(loop_.timers(), [this] {
         log::warn("drain_timeout has passed; closing {} connections", overload_.connection_count());
@@ -208,6 +209,8 @@ void Worker::handle(Received received) {
     }
     case Kind::certificate:
       return service_.acme().update(Record::read<ipc::CertificateNews>(message.text));
+    case Kind::udp_sockets:
+      return quic_.use(received.fds);
     case Kind::prepare:
       return reloader_.prepare(std::move(received));
     case Kind::switch_over:

@@ -244,8 +244,9 @@ def test_new_workers_lose_no_request_and_no_slow_download(baton, content, verb, 
 def test_the_client_of_a_killed_worker_gets_a_stateless_reset(server):
     connection = server.connect_http3()
     assert connection.get("/f.txt").status == 200
+    # Meanwhile the first has sent its last acknowledgement, so it has to be told unasked.
+    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(5))
     server.kill_worker(server.worker())
-    connection.start("/f.txt")
     assert connection.until_closed() == ("stateless reset", 0)
     assert server.connect_http3().get("/f.txt").status == 200
 
@@ -500,10 +501,43 @@ def test_a_stop_lets_downloads_finish_while_other_workers_exit(baton, content):
     assert udp_port_is_free(server.tls_port)
 
 
-def test_a_udp_port_that_is_taken_is_named(baton, root, udp):
-    address = f"127.0.0.1:{udp.getsockname()[1]}"
-    result = baton.run(root, "--user", baton.user, "--tls", "--http3", "--listen", address)
-    assert result.returncode == 1 and f"cannot listen on UDP {address}" in result.stderr
+def test_it_starts_once_its_port_is_free(baton, root, udp):
+    port = udp.getsockname()[1]
+    server = baton.serve(site={"listen": [], "listen_tls": [f"127.0.0.1:{port}"], "http3": True,
+                               "certificate": "self-signed"})
+    server.tls_port = port
+    server.wait_for_error(f"UDP 127.0.0.1:{port} is in use")
+    assert server.client("https").get("/f.txt").status == 200
+    udp.close()
+    server.wait_for_error("HTTP/3 on UDP")
+    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
+
+
+@pytest.mark.parametrize("first, second", [("0.0.0.0", "127.0.0.1"), ("127.0.0.1", "0.0.0.0")])
+def test_a_download_survives_a_change_of_its_address_and_back(baton, content, first, second):
+    def site(host):
+        return {"listen": [], "listen_tls": [f"{host}:{port}"], "http3": True,
+                "certificate": "self-signed"}
+
+    port = free_port()
+    server = baton.serve(site=site(first), workers=3)
+    server.tls_port = port
+    connections = [server.connect_http3(window=KIB) for _ in range(4)]
+    streams = [begin_download(connection) for connection in connections]
+    for host in second, first:
+        baton.configure(site=site(host), workers=3)
+        assert "is in use" in server.must("reload").stdout
+    for connection, stream in zip(connections, streams):
+        assert arrives_as(connection, stream, content)
+        connection.close()
+    wait_for(lambda: server.stderr().count("HTTP/3 on UDP") == 2, "the port to be bound again")
+    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
+
+
+def test_many_uploads_are_no_flood(baton, echo):
+    connection = baton.serve_tls(http3=True, site={"proxy": echo.url}).connect_http3()
+    for _ in range(150):
+        assert connection.request("POST", "/", body=bytes(60 * KIB)).status == 200
 
 
 def test_idle_connections_leave_room_for_other_work(baton):

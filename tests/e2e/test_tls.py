@@ -203,6 +203,7 @@ def test_redirect_to_https(baton, root, folder):
 def test_the_manual_leads_from_the_first_certificate_to_https(baton, root, folder, protocol):
     port = free_port()
     text = (Path(__file__).parents[2] / "docs" / "https.md").read_text().split("## With certbot")[1]
+    text = text.split("\n## ")[0]
     for theirs, ours in (('":80"', '"127.0.0.1:0"'), ('":443"', f'"127.0.0.1:{port}"'),
                          ("/var/www/example", root), ("/etc/letsencrypt", folder)):
         text = text.replace(theirs, str(ours))

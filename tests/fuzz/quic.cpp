@@ -157,7 +157,8 @@ class QuicServer {
   SizedReplies application_;
   NoTcp tcp_;
   net::Overload overload_{loop_, tcp_, memory_};
-  quic::Connections connections_{loop_, application_, tls_, memory_, stats_, overload_};
+  quic::Connections connections_{
+      loop_, application_, tls_, memory_, stats_, overload_, SharedMemory(sizeof(quic::PeerTable))};
 };
 
 struct SilentClient final : client::Connection {

@@ -6,6 +6,7 @@ namespace baton::protocol::http3 {
 namespace {
 
 constexpr std::uint64_t highest_request_id = (1ULL << 62) - 4;
+constexpr Duration longest_wait_for_lull = 400ms;
 
 std::int64_t less_unsent(std::uint64_t window, std::size_t unsent) {
   return static_cast<std::int64_t>(window) - static_cast<std::int64_t>(unsent);
@@ -49,11 +50,13 @@ void Session::open(QuicStream& from) {
     return framing_.reset(from.id, ErrorCode::request_rejected);
   next_id_ = std::max(next_id_, from.id + 4);
   ++accepted_count_;
+  if (phase_ == Phase::awaiting_lull) await_lull();
   streams_.open(from.id, now_);
 }
 
 void Session::handle(QuicStream& from, const Frame& frame) {
-  flood_guard_.charge_frame();
+  // A body comes in a part for each packet, and its window bounds it.
+  if (frame.type != FrameType::data || frame.payload.empty()) flood_guard_.charge_frame();
   const bool is_of_message = frame.type == FrameType::headers || frame.type == FrameType::data;
   const bool is_of_control = frame.type == FrameType::settings || frame.type == FrameType::goaway ||
                              frame.type == FrameType::cancel_push ||
@@ -132,9 +135,9 @@ void Session::note_close(const QuicStream& from) {
 
 bool Session::answer(TimePoint now) {
   now_ = now;
-  update_windows();
-  streams_.answer(now);
   if (phase_ != Phase::open) follow_goaway();
+  update_windows();
+  streams_.answer(now, phase_ == Phase::awaiting_lull);
   return streams_.report_sent();
 }
 
@@ -152,14 +155,28 @@ void Session::wind_down(Duration grace, TimePoint now) {
   grace_ = grace;
   if (phase_ != Phase::finished) goaway_deadline_ = std::min(goaway_deadline_, now + grace);
   if (phase_ != Phase::open) return;
-  phase_ = Phase::goaway_announced;
-  control_.go_away(highest_request_id);
+  phase_ = Phase::awaiting_lull;
+  now_ = now;
+  latest_lull_ = now + longest_wait_for_lull;
+  await_lull();
+}
+
+/// Chromium fails a request that it is about to send when a GOAWAY comes. A page mostly makes a
+/// request because it has just had a reply, so the GOAWAY waits until none has had one for a
+/// moment.
+void Session::await_lull() {
+  goaway_deadline_ = std::min(now_ + 2 * quic_.probe_timeout(), latest_lull_);
 }
 
 /// A client acknowledges a packet before it has acted on it, so requests may still follow for a
 /// moment.
 void Session::follow_goaway() {
-  if (phase_ == Phase::goaway_announced) {
+  if (phase_ == Phase::awaiting_lull) {
+    if (now_ < goaway_deadline_) return;
+    phase_ = Phase::goaway_announced;
+    goaway_deadline_ = now_ + grace_;
+    control_.go_away(highest_request_id);
+  } else if (phase_ == Phase::goaway_announced) {
     if (control_.is_delivered())
       goaway_deadline_ = std::min(goaway_deadline_, now_ + 2 * quic_.probe_timeout());
     if (now_ < goaway_deadline_) return;

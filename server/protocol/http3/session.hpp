@@ -50,6 +50,7 @@ class Session : Pinned {
   /// The steps of a graceful end (§5.2).
   enum class Phase : std::uint8_t {
     open,
+    awaiting_lull,     // New requests are held, so that the client stops making more.
     goaway_announced,  // A GOAWAY that refuses no stream is on its way.
     finishing,         // The second GOAWAY has named the first stream that is refused.
     finished,          // It has arrived, and so have all the requests before that stream.
@@ -64,6 +65,7 @@ class Session : Pinned {
   std::size_t decode(std::string_view section, RequestHead* head);
   void reject(Stream& stream, ErrorCode code, std::string_view detail);
   void update_windows();
+  void await_lull();
   void follow_goaway();
 
   Handler& handler_;
@@ -81,6 +83,7 @@ class Session : Pinned {
   std::uint64_t accepted_count_ = 0;
   TimePoint now_;
   Duration grace_{};
+  TimePoint latest_lull_;
   TimePoint goaway_deadline_ = TimePoint::max();
 };
 

@@ -151,11 +151,11 @@ void Streams::set_window(Stream& stream, std::int64_t size) const {
   stream.window = size;
 }
 
-void Streams::answer(TimePoint now) {
+void Streams::answer(TimePoint now, bool holds) {
   now_ = now;
   for (const auto& stream : streams_) {
     if (stream->relay() != nullptr) upload(*stream);
-    if (stream->state == State::ready && !stream->exchange.is_waiting()) respond(*stream);
+    if (!holds && stream->state == State::ready && !stream->exchange.is_waiting()) respond(*stream);
   }
   queue_bodies();
   for (const auto& stream : streams_) {

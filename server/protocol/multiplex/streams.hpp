@@ -44,8 +44,8 @@ class Streams : Pinned {
   void set_connection_window(std::int64_t size) { window_ = size; }
   std::int64_t connection_window() const { return window_; }
 
-  /// Queues one turn's share of replies.
-  void answer(TimePoint now);
+  /// Queues one turn's share of replies. If it `holds`, it begins none.
+  void answer(TimePoint now, bool holds = false);
   /// Whether it would have queued more, had there been room.
   bool has_more() const { return has_more_; }
   TimePoint next_deadline() const;
