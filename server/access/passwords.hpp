@@ -2,7 +2,7 @@
 
 #include "core/cache.hpp"
 #include "core/shared_jobs.hpp"
-#include "server/http/backend.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::access {
 

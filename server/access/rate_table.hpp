@@ -17,7 +17,7 @@ class RateTable {
   static SharedMemory make_memory();
   explicit RateTable(const SharedMemory& memory) : places_(memory.as<Place>()) {}
 
-  /// As http::Backend::charge. An IPv6 /64 is one client.
+  /// As http::Services::charge. An IPv6 /64 is one client.
   Duration charge(std::uint64_t rule_id, const config::Rate& rate, const IpAddress& client,
                   TimePoint now);
 

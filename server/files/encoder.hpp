@@ -14,7 +14,7 @@ class Encoder : Pinned {
  public:
   Encoder(EventLoop& loop, Store& store, FileCache& cache);
 
-  /// As http::Backend::encode.
+  /// As http::Services::encode.
   http::Found encode(const http::Lookup& lookup, const FilePointer& original,
                      const http::AcceptedCodings& accepted, Wait& wait);
 

@@ -7,7 +7,7 @@
 #include "core/cache.hpp"
 #include "core/memory_budget.hpp"
 #include "server/files/freshness.hpp"
-#include "server/http/backend.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::files {
 

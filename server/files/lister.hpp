@@ -14,7 +14,7 @@ class Lister : Pinned {
   /// Jobs use `file_system`, so it must outlive this and `disks`.
   Lister(EventLoop& loop, FileSystem& file_system, Disks& disks, Store& store, FileCache& cache);
 
-  /// As http::Backend::list.
+  /// As http::Services::list.
   http::Found list(const http::Lookup& lookup, const http::FolderView& view, Wait& wait);
 
  private:

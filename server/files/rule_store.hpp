@@ -12,7 +12,7 @@ class RuleStore : Pinned {
  public:
   RuleStore(EventLoop& loop, Store& store, FileCache& cache);
 
-  /// As http::Backend::find_rules.
+  /// As http::Services::find_rules.
   http::FoundRules find(const config::Root& root, Wait& wait);
 
  private:

@@ -8,7 +8,7 @@
 #include "server/files/loader.hpp"
 #include "server/files/open_files.hpp"
 #include "server/files/pause.hpp"
-#include "server/http/backend.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::files {
 
@@ -20,7 +20,7 @@ class Store : Pinned {
   Store(EventLoop& loop, FileSystem& file_system, WatchTree& watches, Disks& disks,
         FileCache& cache, Policy policy, std::size_t max_open_files);
 
-  /// As http::Backend::find. It counts as the turn's check, so the turn's requests must all have
+  /// As http::Services::find. It counts as the turn's check, so the turn's requests must all have
   /// been read.
   http::Found find(const http::Lookup& lookup, Wait& wait);
   /// What the root itself is. This neither uses the cache nor counts as a check, so it may be

@@ -32,7 +32,7 @@ struct RequestContext {
   const Site* tls_site = nullptr;  // Whose certificate the connection has. Null without TLS.
   bool sent_sni = true;            // Whether the client named a site in its TLS handshake.
   bool was_asked_for_certificate = false;
-  tls::ClientCertificate* certificate = nullptr;  // Only the backend looks inside.
+  tls::ClientCertificate* certificate = nullptr;  // Only the worker looks inside.
   bool forwarded_https = false;  // Whether a trusted proxy says that the client used HTTPS.
   bool peer_is_trusted = false;  // Whether it is among trusted_proxies.
   Wait wait;

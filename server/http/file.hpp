@@ -36,7 +36,7 @@ struct File {
   bool is_read_only = false;      // For everyone, as the files of a release are.
   std::time_t written = 0;        // Its mtime, which `modified` may differ from.
   std::time_t changed = 0;        // Its ctime.
-  /// For each coding, until when the backend need not look for a precompressed file again.
+  /// For each coding, until when the encoder need not look for a precompressed file again.
   mutable std::array<TimePoint, codings.size() + 1> no_precompressed_until{};
   /// The same for the forms that a release stores. In the place of `identity` is its record.
   mutable std::array<std::time_t, codings.size() + 1> no_release_data_until{};

@@ -192,7 +192,7 @@ std::string_view FileResolver::way_to(bool is_fixed) {
 
 Found FileResolver::find(const Lookup& lookup) {
   RequestContext& context = *inquiry_.context;
-  Found found = backend_.find(lookup, context.wait);
+  Found found = services_.find(lookup, context.wait);
   if (context.trace != nullptr) {
     const std::string_view outcome =
         found.kind == Found::Kind::folder ? "a folder" : without_file(found).error.reason;
@@ -248,7 +248,7 @@ Resolution FileResolver::try_listing(const Candidate& candidate) {
   const Lookup lookup{*inquiry_.root_of(candidate.rules, root_),
                       candidate.rules.in_root(candidate.path)};
   if (inquiry_.site().has_rule_files && is_for_host(lookup.path)) return {};
-  Found found = backend_.list(lookup, listing_view(inquiry_), inquiry_.context->wait);
+  Found found = services_.list(lookup, listing_view(inquiry_), inquiry_.context->wait);
   if (found.kind == Found::Kind::missing) return {};
   vary_.accept = true;
   return admit(std::move(found), lookup, candidate, candidate.path, candidate.rules);
@@ -340,7 +340,7 @@ Found FileResolver::find_encoded(const Found& original, const Lookup& lookup,
   const AcceptedCodings accepted = accepted_codings(request.accept_encoding);
   Found found = release_.find_form(lookup, *original.file, accepted.best_first());
   if (found.kind == Found::Kind::missing && accepted.count > 0) {
-    found = backend_.encode(lookup, original.file, accepted, inquiry_.context->wait);
+    found = services_.encode(lookup, original.file, accepted, inquiry_.context->wait);
   }
   if (!found.file || !found.file->is_precompressed) return found;
   vary_.available_dictionary = found.file->coding == Coding::delta;

@@ -39,8 +39,8 @@ struct Resolution {
 /// The first that exists goes through the gate.
 class FileResolver {
  public:
-  FileResolver(Backend& backend, Inquiry& inquiry, Gate& gate)
-      : backend_(backend), inquiry_(inquiry), gate_(gate), release_(backend, inquiry) {}
+  FileResolver(Services& services, Inquiry& inquiry, Gate& gate)
+      : services_(services), inquiry_(inquiry), gate_(gate), release_(services, inquiry) {}
 
   void begin() { vary_ = {}; }
 
@@ -89,7 +89,7 @@ class FileResolver {
               bool is_error_page = false);
   Visit visit_of(const Found& found, const Candidate& candidate, std::string_view file);
 
-  Backend& backend_;
+  Services& services_;
   Inquiry& inquiry_;
   Gate& gate_;
   ReleaseFiles release_;

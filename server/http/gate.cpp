@@ -17,8 +17,8 @@ bool guards_well_known(const config::Route* route) {
 
 }  // namespace
 
-Gate::Gate(Backend& backend, Inquiry& inquiry)
-    : backend_(backend),
+Gate::Gate(Services& services, Inquiry& inquiry)
+    : services_(services),
       inquiry_(inquiry),
       finder_(inquiry, [this](std::string_view path) { return exists(path); }) {}
 
@@ -32,7 +32,7 @@ void Gate::begin() {
 
 Verdict Gate::admit_client() {
   if (!inquiry_.site().config.client_ca) return Verdict::passed;
-  const ClientCheck client = backend_.check_client(*inquiry_.context);
+  const ClientCheck client = services_.check_client(*inquiry_.context);
   if (client.refusal != 0) return refuse({client.refusal, client.reason});
   inquiry_.context->user = client.subject;
   return Verdict::passed;
@@ -50,7 +50,7 @@ bool Gate::exists(std::string_view path) {
   const Rules& rules = inquiry_.rules(path);
   const config::Root* root = inquiry_.root_of(rules, buffer);
   if (root == nullptr || is_parked_) return false;
-  const Found found = backend_.find({*root, rules.in_root(path)}, inquiry_.context->wait);
+  const Found found = services_.find({*root, rules.in_root(path)}, inquiry_.context->wait);
   is_parked_ = found.kind == Found::Kind::not_yet;
   return found.kind != Found::Kind::missing;
 }
@@ -64,7 +64,7 @@ void Gate::find_tenant(const Guards& guards) {
   const Rules& rules = inquiry_.router.own_rules(inquiry_.site());
   config::Root buffer;
   if (rules.tenant_folder.empty() || inquiry_.root_of(rules, buffer) == nullptr) return;
-  const Found::Kind kind = backend_.find({buffer, ""}, inquiry_.context->wait).kind;
+  const Found::Kind kind = services_.find({buffer, ""}, inquiry_.context->wait).kind;
   is_parked_ = kind == Found::Kind::not_yet;
   if (kind == Found::Kind::folder) tenant_id_ = StringHash()(inquiry_.origin.host);
 }
@@ -159,8 +159,9 @@ Verdict Gate::test(const Guard& guard) {
 Verdict Gate::test_password(const Guard& guard) {
   const config::Auth* auth = guard.route != nullptr ? &*guard.route->auth : nullptr;
   const std::string_view authorization = inquiry_.request->authorization;
-  const Login login = backend_.log_in(auth != nullptr ? backend_.users(*auth->users) : *guard.users,
-                                      authorization, inquiry_.context->wait);
+  const Login login =
+      services_.log_in(auth != nullptr ? services_.users(*auth->users) : *guard.users,
+                       authorization, inquiry_.context->wait);
   if (login.kind == Login::Kind::not_yet) return Verdict::parked;
   if (login.kind == Login::Kind::denied) {
     return refuse({401, was_sent(authorization) ? "wrong user or password" : "no password",
@@ -179,7 +180,7 @@ Duration Gate::count(const config::Route& rate) {
   for (const auto& [counted, hold_off] : counted_rates_) {
     if (counted == id) return hold_off;
   }
-  return counted_rates_.emplace_back(id, backend_.charge(id, *rate.rate, inquiry_.context->client))
+  return counted_rates_.emplace_back(id, services_.charge(id, *rate.rate, inquiry_.context->client))
       .second;
 }
 

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "server/http/backend.hpp"
 #include "server/http/guard_finder.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::http {
 
@@ -27,7 +27,7 @@ class Gate : Pinned {
     parked,
   };
 
-  Gate(Backend& backend, Inquiry& inquiry);
+  Gate(Services& services, Inquiry& inquiry);
 
   void begin();
   /// Leaves in the context what the next try of a parked request must not do again.
@@ -62,7 +62,7 @@ class Gate : Pinned {
   Verdict refuse(const Error& error, Verdict verdict = Verdict::refused);
   void waive_for_page(const Guards& guards, const Guard& refusing);
 
-  Backend& backend_;
+  Services& services_;
   Inquiry& inquiry_;
   GuardFinder finder_;
   Guards passed_;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/http/backend.hpp"
 #include "server/http/inquiry.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::http {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/backend.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::http {
 

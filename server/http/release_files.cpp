@@ -76,12 +76,12 @@ Found ReleaseFiles::find(const Lookup& lookup, const File& original, std::string
                          Coding coding) {
   make_data_stem(original.real_path.empty() ? lookup.path : original.real_path, original.size,
                  original.tag, path_);
-  Found found = backend_.find({.root = lookup.root,
-                               .path = path_ += ending,
-                               .media_type = original.media_type,
-                               .coding = coding,
-                               .read_up_to = coding == Coding::identity ? max_record_size : 0},
-                              inquiry_.context->wait);
+  Found found = services_.find({.root = lookup.root,
+                                .path = path_ += ending,
+                                .media_type = original.media_type,
+                                .coding = coding,
+                                .read_up_to = coding == Coding::identity ? max_record_size : 0},
+                               inquiry_.context->wait);
   // A link in its place could lead to a guarded file. Outside the root, its own path is all we
   // know.
   const bool is_link =

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "server/http/backend.hpp"
 #include "server/http/inquiry.hpp"
+#include "server/http/services.hpp"
 
 namespace baton::http {
 
@@ -22,7 +22,7 @@ struct Asset {
 /// The files of a release are read-only. No other file is asked about, so other sites pay nothing.
 class ReleaseFiles {
  public:
-  ReleaseFiles(Backend& backend, Inquiry& inquiry) : backend_(backend), inquiry_(inquiry) {}
+  ReleaseFiles(Services& services, Inquiry& inquiry) : services_(services), inquiry_(inquiry) {}
 
   /// Gives `file` if `original` is immutable, and then sets `asset` until the next call.
   Found::Kind find_asset(const Lookup& lookup, const File& original, Asset& asset);
@@ -36,7 +36,7 @@ class ReleaseFiles {
                            Coding coding);
   Found find(const Lookup& lookup, const File& original, std::string_view ending, Coding coding);
 
-  Backend& backend_;
+  Services& services_;
   Inquiry& inquiry_;
   std::shared_ptr<const File> record_;
   std::string path_;  // A buffer.

@@ -56,7 +56,7 @@ Response* Responder::decide() {
 
 Response* Responder::prove_challenge() {
   std::string proof =
-      backend_.key_authorization(inquiry_.origin.host, inquiry_.last_segment(), *inquiry_.context);
+      services_.key_authorization(inquiry_.origin.host, inquiry_.last_segment(), *inquiry_.context);
   if (proof.empty() || has_token_file() || inquiry_.context->wait.waiting()) return nullptr;
   inquiry_.context->site = nullptr;
   inquiry_.context->reason = "ACME challenge";
@@ -69,7 +69,7 @@ bool Responder::has_token_file() {
   const Rules& rules = inquiry_.rules(inquiry_.target.path);
   const config::Root* root = inquiry_.root_of(rules, root_);
   return root != nullptr &&
-         backend_
+         services_
              .find({*root, rules.in_root(inquiry_.target.path), rules.media_type},
                    inquiry_.context->wait)
              .file;
@@ -80,7 +80,7 @@ bool Responder::is_misdirected() {
   const RequestContext& context = *inquiry_.context;
   const Site* certified = context.sent_sni ? context.tls_site : nullptr;
   return certified != nullptr && certified != context.site &&
-         !backend_.certificate_covers(*certified, inquiry_.origin.host);
+         !services_.certificate_covers(*certified, inquiry_.origin.host);
 }
 
 /// A site that has no certificate yet can show a token only over plain HTTP.
@@ -136,7 +136,7 @@ Found::Kind Responder::load_rule_files() {
   if (!inquiry_.site().has_rule_files) return Found::Kind::missing;
   const config::Root* root = inquiry_.root_of(inquiry_.router.own_rules(inquiry_.site()), root_);
   if (root == nullptr) return Found::Kind::missing;
-  FoundRules found = backend_.find_rules(*root, inquiry_.context->wait);
+  FoundRules found = services_.find_rules(*root, inquiry_.context->wait);
   inquiry_.deployed = std::move(found.files);
   return found.kind;
 }
@@ -247,7 +247,7 @@ Response* Responder::forward() {
   }
   const std::string target = forwarded_target(inquiry_, *rules_);
   if (target.empty()) return fail({400, "malformed path"});
-  inquiry_.context->relay = backend_.forward(inquiry_, *rules_, target);
+  inquiry_.context->relay = services_.forward(inquiry_, *rules_, target);
   return nullptr;
 }
 

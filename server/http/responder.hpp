@@ -13,7 +13,7 @@ namespace baton::http {
 /// knows no protocol version, and makes no system call. A response is valid until the next call.
 class Responder : Pinned {
  public:
-  explicit Responder(Backend& backend) : backend_(backend) {}
+  explicit Responder(Services& services) : services_(services) {}
 
   /// Null if the context was parked. Then the same call is to be made again when it is woken.
   Response* respond(Request& request, const HostTable& hosts, std::time_t now,
@@ -50,11 +50,11 @@ class Responder : Pinned {
   Response* fail(const Error& error, const Found& own_page = {});
   Response* fail_outside_site(const Error& error);
 
-  Backend& backend_;
+  Services& services_;
   Inquiry inquiry_;
   const Rules* rules_ = nullptr;  // Of the inquiry's target.
-  Gate gate_{backend_, inquiry_};
-  FileResolver files_{backend_, inquiry_, gate_};
+  Gate gate_{services_, inquiry_};
+  FileResolver files_{services_, inquiry_, gate_};
   config::Root root_;  // A buffer.
   ReplyWriter writer_{gate_};
 };

@@ -169,7 +169,7 @@ class Journey {
 };
 
 /// baton, serving one site that has no passwords, addresses or rates.
-class TrialServer final : http::Backend {
+class TrialServer final : http::Services {
  public:
   explicit TrialServer(const std::string& text)
       : config_(config::parse({.folder = "/", .text = text})) {

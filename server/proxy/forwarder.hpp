@@ -22,7 +22,7 @@ class Forwarder : Pinned {
   /// Gets a new connector if these are not the backends that it has. Open connections stay.
   void use(std::vector<std::string> backends);
 
-  /// As http::Backend::forward. This must outlive the result.
+  /// As http::Services::forward. This must outlive the result.
   std::unique_ptr<http::Relay> forward(const http::Inquiry& inquiry, const http::Rules& rules,
                                        std::string_view target);
 

@@ -24,7 +24,7 @@
 namespace baton::worker {
 
 /// Answers and accounts for the requests of all of a worker's connections.
-class Service final : Pinned, public net::Application, http::Backend {
+class Service final : Pinned, public net::Application, http::Services {
  public:
   using Client = net::Client;
 

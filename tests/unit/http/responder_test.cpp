@@ -14,7 +14,7 @@ using Fields = std::vector<std::pair<std::string, std::string>>;
 
 constexpr std::time_t modified = 1'700'000'000;
 
-struct Fixture : Backend {
+struct Fixture : Services {
   Fixture() { add("/f.txt", "0123456789"); }
   virtual ~Fixture() = default;
 

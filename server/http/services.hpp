@@ -72,7 +72,7 @@ struct ClientCheck {
 
 /// Everything that a response needs from the outside world.
 /// A call that takes a Wait may park it and answer `not_yet`.
-class Backend {
+class Services {
  public:
   virtual Found find(const Lookup& lookup, Wait& wait) = 0;
   virtual Found list(const Lookup& lookup, const FolderView& view, Wait& wait) = 0;
@@ -99,7 +99,7 @@ class Backend {
                           const IpAddress& client) = 0;
 
  protected:
-  ~Backend() = default;
+  ~Services() = default;
 };
 
 }  // namespace baton::http
