@@ -196,11 +196,16 @@ server_library = static_library('server',
   'worker/compiled_config.cpp',
   'worker/keyring.cpp',
   'worker/reloader.cpp',
-  'worker/sandbox.cpp',
   'worker/service.cpp',
   'worker/worker.cpp',
   implicit_include_directories: false,
   cpp_pch: '../core/pch/common.hpp',
   dependencies: [config, llhttp, server_deps],
 )
-server = declare_dependency(link_with: server_library, dependencies: [config, llhttp])
+# It stays out of the server's one unit, so that tools/train can link another in its place.
+sandbox_library = static_library('sandbox', 'worker/sandbox.cpp',
+  implicit_include_directories: false,
+  dependencies: [config, server_deps],
+)
+server = declare_dependency(link_with: [server_library, sandbox_library],
+  dependencies: [config, llhttp])
