@@ -47,19 +47,28 @@ def pytest_configure(config):
 
 
 def is_redundant(item):
-    """How files are opened does not depend on the protocol, so one will do for an old kernel.
-
-    The sanitizers are slow, and see both HTTP/1 and TLS in the other protocols.
-    """
+    """How files are opened does not depend on the protocol, so one will do for an old kernel."""
     params = item.callspec.params if hasattr(item, "callspec") else {}
-    if SANITIZED and params.get("protocol") == "https":
-        return True
     return params.get("any_kernel") == "old kernel" and params.get("protocol", "http1") != "http1"
+
+
+def over_one_protocol_each(items):
+    """The sanitizers are slow, so the protocols take turns at the tests that they share."""
+    variants = {}
+    for item in items:
+        params = item.callspec.params if hasattr(item, "callspec") else {}
+        name = item.nodeid
+        if isinstance(params.get("protocol"), str):
+            name = name.replace(params["protocol"], "")
+        variants.setdefault(name, []).append(item)
+    return [same[turn % len(same)] for turn, same in enumerate(variants.values())]
 
 
 def pytest_collection_modifyitems(items):
     """Spreads the slow tests over the early part of the run: xdist deals tests out in runs."""
     items[:] = [item for item in items if not is_redundant(item)]
+    if SANITIZED:
+        items[:] = over_one_protocol_each(items)
     slow = [item for item in items if item.get_closest_marker("slow")]
     items[:] = [item for item in items if item not in slow]
     step = len(items) // (2 * len(slow) + 1) + 1
