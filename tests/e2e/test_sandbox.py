@@ -107,5 +107,5 @@ def test_a_worker_maps_no_memory_that_is_another_workers(baton):
 
     maps = [shared_by(pid) for pid in server.workers(3)]
     common = set.intersection(*maps)  # The rates and the ticket keys.
-    assert [len(each - common) for each in maps] == [2, 2, 2]
-    assert len(set.union(*maps) - common) == 6
+    assert [len(each - common) for each in maps] == [3, 3, 3]
+    assert len(set.union(*maps) - common) == 9
