@@ -170,7 +170,7 @@ def benchmark(rows: Sequence[Row], arguments: argparse.Namespace) -> None:
     congestion = use_congestion_control(arguments.congestion)
     with scratch_folder() as folder:
         canned = folder / FLOOR
-        if FLOOR in arguments.servers and any(FLOOR in row.rivals for row in rows):
+        if FLOOR in arguments.servers and any(FLOOR in row.rivals or row.forwarded for row in rows):
             run(["g++", "-std=c++20", "-O2", "-o", str(canned), str(PACKAGE / "canned.cpp")])
         baseline = arguments.baseline and arguments.baseline.resolve(strict=True)
         servers = chosen_servers(arguments.servers, batons, baseline, canned)
