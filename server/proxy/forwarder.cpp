@@ -1,5 +1,7 @@
 #include "server/proxy/forwarder.hpp"
 
+#include <malloc.h>
+
 #include "core/channel.hpp"
 #include "core/text.hpp"
 
@@ -7,6 +9,13 @@ namespace baton::proxy {
 namespace {
 
 constexpr Duration pause_before_restart = 200ms;
+
+/// Relays' buffers come and go with each turn of the loop. If the heap gave their pages back every
+/// time, faulting them in again would cost as much as the rest of forwarding a 100 KiB reply.
+void keep_freed_buffers_in_heap() {
+  ::mallopt(M_TRIM_THRESHOLD, 32 << 20);
+  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
+}
 
 }  // namespace
 
@@ -24,8 +33,10 @@ void Forwarder::use(std::vector<std::string> backends) {
 
 std::unique_ptr<http::Relay> Forwarder::forward(const http::Inquiry& inquiry,
                                                 const http::Rules& rules, std::string_view target) {
-  if (!workspace_.read_buffer)
+  if (!workspace_.read_buffer) {
     workspace_.read_buffer = std::make_unique<std::array<char, relay_buffer_size>>();
+    keep_freed_buffers_in_heap();
+  }
   const std::string& name = rules.proxy->backend;
   auto pool = pools_.find(name);
   if (pool == pools_.end()) {
