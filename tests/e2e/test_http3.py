@@ -42,7 +42,7 @@ def udp():
     with socket.socket(type=socket.SOCK_DGRAM) as made:
         made.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB)
         made.settimeout(DEADLINE)
-        made.bind(("127.0.0.1", 0))
+        made.bind(("127.0.0.1", free_port()))  # One test listens on its TCP twin.
         yield made
 
 
