@@ -82,7 +82,7 @@ def test_others_are_served_while_a_download_waits(serve, disk, connect):
     content = write(disk.files / "huge", noise(HUGE_SIZE)).read_bytes()
     server = serve()
     assert_others_are_served(server)
-    download = ask(getattr(server, connect)(receive_buffer=64 * KIB), "/slow/huge")
+    download = ask(getattr(server, connect)(receive_buffer=256 * KIB), "/slow/huge")
     assert download.read_head().status == 200
     body = bytearray()
 
