@@ -104,6 +104,7 @@ const http::Response& await_response(EventLoop& loop, worker::Service& service,
     if (exchange.context.relay && !std::exchange(is_sent, true))
       exchange.context.relay->send({}, true);
     while (!std::exchange(alarm.has_rung, false)) loop.run_once();
+    if (exchange.context.relay) exchange.context.relay->receive();
   }
 }
 
@@ -156,7 +157,6 @@ std::string explain(const master::LoadedConfig& loaded, const ipc::Credentials& 
   const Url parts = parse_url(url);
   const std::string head = make_head(parts, fields);
   const ipc::Configuration configuration = configuration_of(config, parts.purpose);
-  const auto compiled = std::make_shared<worker::CompiledConfig>(configuration);
   const ActingAs worker(loaded.user);  // The threads that the service starts inherit this.
   ipc::WorkerStats stats{};
   std::jthread connector;
@@ -164,7 +164,8 @@ std::string explain(const master::LoadedConfig& loaded, const ipc::Credentials& 
     connector =
         std::jthread(proxy::serve_as_connector, std::move(channel), config::backends_of(config));
   };
-  EventLoop loop;
+  EventLoop loop;  // It must outlive the backends, which the compiled config holds.
+  const auto compiled = std::make_shared<worker::CompiledConfig>(configuration);
   worker::Service service(loop, {.stats = stats,
                                  .rates = access::RateTable::make_memory(),
                                  .ticket_keys = SharedMemory(sizeof(tls::TicketKeys)),

@@ -53,7 +53,7 @@ Changes::Changes(EventLoop& loop, const Invocation& invocation, Supervisor& supe
       history_{.started = loop.now()} {
   error_log_.use({.error = "stderr", .level = log::Level::info}, share(duplicate(STDERR_FILENO)));
   workers.start_connector = [this](Child& child, int channel) {
-    child.start_connector(current_, channel);
+    child.start_connector(current_, supervisor_.generation(), channel);
   };
   workers.describe_health = [this] {
     return render_health(current_.config, credentials_, root_watch_.faults(), acme_.states());

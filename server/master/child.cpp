@@ -112,10 +112,12 @@ void Child::start(const Generation& generation, std::size_t slot, ipc::Configura
   ::_exit(1);
 }
 
-/// A connector exits when its channel closes, so nobody has to stop it. The kill is there so that a
-/// worker that has been taken over cannot fill the machine with them.
-void Child::start_connector(const Generation& generation, int channel) {
-  if (connector_) ::syscall(SYS_pidfd_send_signal, connector_.get(), SIGKILL, nullptr, 0);
+/// A connector exits when its channel closes, so nobody has to stop it. But a worker gets only one
+/// for each generation, so that one that has been taken over cannot fill the machine with them.
+void Child::start_connector(const Generation& generation, std::uint64_t number, int channel) {
+  if (std::exchange(connector_generation_, number) == number && connector_) {
+    ::syscall(SYS_pidfd_send_signal, connector_.get(), SIGKILL, nullptr, 0);
+  }
   const pid_t pid = ::fork();
   if (pid < 0) return log::error("cannot start a connector: {}", error_text(errno));
   if (pid > 0) return connector_.reset(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));

@@ -26,9 +26,9 @@ class Child : Pinned {
   void start(const Generation& generation, std::size_t slot, ipc::Configuration configuration,
              ipc::Credentials credentials);
   void describe(Record& record);
-  /// Replaces the worker's connector. If that fails, the worker sees its channel close, and asks
-  /// again.
-  void start_connector(const Generation& generation, int channel);
+  /// Starts a connector for the generation with this number. If that fails, the worker sees its
+  /// channel close, and asks again.
+  void start_connector(const Generation& generation, std::uint64_t number, int channel);
 
   pid_t pid() const { return pid_; }
   int channel() const { return channel_.get(); }
@@ -65,7 +65,8 @@ class Child : Pinned {
   pid_t pid_ = 0;
   UniqueFd channel_;
   UniqueFd lifeline_;   // We keep a copy, because the unit may have no store.
-  UniqueFd connector_;  // A pidfd.
+  UniqueFd connector_;  // A pidfd of the newest.
+  std::uint64_t connector_generation_ = 0;
   OnMessage on_message_;
   std::optional<Watch> watch_;
   ipc::MessageReader reader_;

@@ -80,7 +80,7 @@ void Body::advance(std::uint64_t count, TimePoint now) {
 }
 
 std::size_t Body::pinned_size() const {
-  std::size_t size = 0;
+  std::size_t size = relay_ != nullptr ? share_of_charge(relay_->reply_owner()) : 0;
   for (const Piece& piece : pieces_) size += share_of_charge(piece.content);
   return size;
 }

@@ -85,7 +85,12 @@ bool Body::queue(Output& output, std::string_view prefix, std::size_t count, Tim
   if (relay_ != nullptr) {
     const bool is_last = ends_after(count);
     if (!prefix.empty()) output.append(prefix);
-    if (count > 0) output.append(relay_->reply().substr(0, count));
+    const std::string_view bytes = relay_->reply().substr(0, count);
+    if (const auto& owner = relay_->reply_owner()) {
+      output.append(owner, static_cast<std::size_t>(bytes.data() - owner->bytes.data()), count);
+    } else if (count > 0) {
+      output.append(bytes);
+    }
     pacer_.spend(count, now);
     is_last ? clear() : relay_->consume(count);
     return true;

@@ -20,10 +20,10 @@ bool is_event_stream(const http::Relay::Head& head) {
 
 }  // namespace
 
-BackendRelay::BackendRelay(RelayWorkspace& workspace, Pool& pool, Waker& client, OutgoingHead head,
-                           const http::Rules& rules)
+BackendRelay::BackendRelay(RelayWorkspace& workspace, std::shared_ptr<Pool> pool, Waker& client,
+                           OutgoingHead head, const http::Rules& rules)
     : workspace_(workspace),
-      pool_(pool),
+      pool_(std::move(pool)),
       client_(client),
       timeout_(rules.proxy_timeout),
       body_allowance_(rules.max_body),
@@ -44,12 +44,12 @@ void BackendRelay::send(std::string_view bytes, bool is_last) {
   if (is_chunk) request_.bytes += "\r\n";
   if (is_last && request_.is_chunked) request_.bytes += "0\r\n\r\n";
   request_ended_ = is_last;
-  can_repeat_ = can_repeat_ && request_.bytes.size() <= relay_buffer_size;
+  can_repeat_ = can_repeat_ && request_.bytes.size() <= upload_buffer_size;
   // A tunnel that the client has left must not stay for ever.
   if (is_last && is_tunnel()) may_be_silent_ = false;
   if (!bytes.empty() || is_last) note_progress();
   if (connection_) flush();
-  if (!std::exchange(has_started_, true)) pool_.lend(*this, can_repeat_ && is_last);
+  if (!std::exchange(has_started_, true)) pool_->lend(*this, can_repeat_ && is_last);
 }
 
 void BackendRelay::use_connection(std::unique_ptr<BackendConnection> connection) {
@@ -71,7 +71,6 @@ void BackendRelay::fail_to_connect(std::string_view cause) {
 
 void BackendRelay::on_event() {
   flush();
-  read();
   client_.wake();
 }
 
@@ -84,18 +83,17 @@ void BackendRelay::flush() {
     if (count > 0) note_progress();
     socket.watch();
   }
-  if (!can_repeat_ && (unsent().empty() || sent_ >= relay_buffer_size))
+  if (!can_repeat_ && (unsent().empty() || sent_ >= upload_buffer_size))
     request_.bytes.erase(0, std::exchange(sent_, 0));
   if (is_tunnel() && request_ended_ && unsent().empty()) socket.shut_down();
 }
 
-void BackendRelay::read() {
-  while (connection_ && connection_->socket.may_have_input() &&
-         reply().size() < relay_buffer_size / 2) {
+void BackendRelay::receive() {
+  while (connection_ && connection_->socket.may_have_input() && reply_.empty()) {
+    const std::shared_ptr<SharedBytes>& buffer = workspace_.buffers.take();
     errno = 0;
-    const std::string_view bytes = connection_->socket.receive(*workspace_.read_buffer);
-    if (!bytes.empty()) {
-      take(bytes);
+    if (const std::size_t size = connection_->socket.receive(buffer->bytes).size()) {
+      take(buffer, size);
     } else if (connection_->socket.input_ended()) {
       // A reset is reported only once, and a write may have met it first.
       return on_close(errno == 0 && (is_tunnel() || unsent().empty()));
@@ -103,11 +101,22 @@ void BackendRelay::read() {
   }
 }
 
-void BackendRelay::take(std::string_view bytes) {
+/// A few bytes, such as an event, must not tie up a whole buffer until the client has them.
+void BackendRelay::keep(std::string_view body, const std::shared_ptr<SharedBytes>& buffer) {
+  if (body.size() < ReadBuffers::size / 4) {
+    reply_ = copy_ = body;
+  } else {
+    reply_ = body;
+    owner_ = buffer;
+  }
+}
+
+void BackendRelay::take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size) {
   can_repeat_ = false;
   const bool had_head = head() != nullptr;
-  reply_.erase(0, std::exchange(consumed_, 0));
-  if (const std::string_view fault = parser_.read(bytes, reply_); !fault.empty()) {
+  const auto [body, fault] = parser_.read(std::span(buffer->bytes).first(size));
+  keep(body, buffer);
+  if (!fault.empty()) {
     return blame_backend(ipc::Total::bad_backend_replies,
                          {502, "backend's reply is malformed", std::string(fault)});
   }
@@ -122,7 +131,7 @@ void BackendRelay::take(std::string_view bytes) {
   timer_.cancel();
   std::unique_ptr<BackendConnection> connection = std::move(connection_);
   if (parser_.keeps_connection() && request_ended_ && unsent().empty() && !request_.asks_to_close) {
-    pool_.put_back(std::move(connection));
+    pool_->put_back(std::move(connection));
   }
 }
 
@@ -131,8 +140,8 @@ void BackendRelay::on_close(bool is_orderly) {
   connection_.reset();
   if (was_stale && std::exchange(can_repeat_, false)) {
     sent_ = 0;
-    pool_.close_idle_connections();  // They have been idle for longer still.
-    return pool_.lend(*this, false);
+    pool_->close_idle_connections();  // They have been idle for longer still.
+    return pool_->lend(*this, false);
   }
   if (is_orderly) parser_.end_input();
   if (has_ended()) return timer_.cancel();
@@ -142,10 +151,12 @@ void BackendRelay::on_close(bool is_orderly) {
 }
 
 void BackendRelay::consume(std::size_t count) {
-  consumed_ += count;
+  reply_.remove_prefix(count);
+  if (reply_.empty()) owner_.reset();
   if (is_over()) return;
   note_progress();
-  read();
+  // No event will tell again of what the socket already has.
+  if (reply_.empty() && connection_ && connection_->socket.may_have_input()) client_.wake();
 }
 
 void BackendRelay::note_progress() {
@@ -165,20 +176,20 @@ void BackendRelay::blame_backend(ipc::Total count, Failure failure) {
   workspace_.stats[count].add();
   workspace_.reports.write(
       log::Level::error, workspace_.loop.now(),
-      fmt::format("{}: {}: {}", pool_.backend(), failure.reason, failure.cause));
+      fmt::format("{}: {}: {}", pool_->backend(), failure.reason, failure.cause));
   fail(std::move(failure));
 }
 
 void BackendRelay::fail(Failure failure) {
   failure_ = std::move(failure);
-  pool_.cancel(*this);
+  pool_->cancel(*this);
   connection_.reset();
   timer_.cancel();
   client_.wake();
 }
 
 std::size_t BackendRelay::memory_size() const {
-  return sizeof *this + request_.bytes.capacity() + reply_.capacity() + parser_.memory_size();
+  return sizeof *this + request_.bytes.capacity() + copy_.capacity() + parser_.memory_size();
 }
 
 }  // namespace baton::proxy

@@ -114,7 +114,7 @@ class Connector : Pinned {
          packet = {}) {
       const auto found = destinations_.find(packet.bytes);
       if (found == destinations_.end()) {
-        answer(packet.bytes, {}, "the config no longer names it");
+        answer(packet.bytes, {}, "the config does not name it");
       } else if (Destination& to = found->second;
                  !to.addresses.empty() && loop_.now() - to.resolved_at < max_age_of_addresses) {
         connect(to);

@@ -1,92 +1,91 @@
 #include "server/proxy/forwarder.hpp"
 
-#include <malloc.h>
-
-#include "core/channel.hpp"
-#include "core/text.hpp"
+#include "core/invariant.hpp"
 
 namespace baton::proxy {
 namespace {
 
 constexpr Duration pause_before_restart = 200ms;
 
-/// Relays' buffers come and go with each turn of the loop. If the heap gave their pages back every
-/// time, faulting them in again would cost as much as the rest of forwarding a 100 KiB reply.
-void keep_freed_buffers_in_heap() {
-  ::mallopt(M_TRIM_THRESHOLD, 32 << 20);
-  ::mallopt(M_MMAP_THRESHOLD, 1 << 20);
-}
-
 }  // namespace
 
-Forwarder::Forwarder(EventLoop& loop, ipc::WorkerStats& stats, StartConnector start_connector)
-    : workspace_{loop, stats},
+Forwarder::Forwarder(EventLoop& loop, ipc::WorkerStats& stats, const MemoryBudget& memory,
+                     StartConnector start_connector)
+    : workspace_{loop, stats, ReadBuffers(memory)},
       start_connector_(std::move(start_connector)),
-      restart_(loop.timers(), [this] { open_channel(); }) {}
+      restart_(loop.timers(), [this] { connect(); }) {}
 
-void Forwarder::use(std::vector<std::string> backends) {
-  if (backends == backends_) return;
-  backends_ = std::move(backends);
-  close_channel();
-  if (!backends_.empty()) open_channel();
+std::vector<std::shared_ptr<const void>> Forwarder::hold(const std::vector<std::string>& names) {
+  std::erase_if(backends_, [](const auto& each) { return each.second.expired(); });
+  std::vector<std::shared_ptr<const void>> held;
+  for (const std::string& name : names) {
+    std::shared_ptr<Backend> backend = find(name);
+    if (!backend) backends_[name] = backend = std::make_shared<Backend>(workspace_.loop, name);
+    held.push_back(std::move(backend));
+  }
+  if (std::exchange(current_, names) != names) has_connector_ = false;
+  return held;
+}
+
+std::shared_ptr<Forwarder::Backend> Forwarder::find(std::string_view name) const {
+  const auto found = backends_.find(name);
+  return found != backends_.end() ? found->second.lock() : nullptr;
 }
 
 std::unique_ptr<http::Relay> Forwarder::forward(const http::Inquiry& inquiry,
                                                 const http::Rules& rules, std::string_view target) {
-  if (!workspace_.read_buffer) {
-    workspace_.read_buffer = std::make_unique<std::array<char, relay_buffer_size>>();
-    keep_freed_buffers_in_heap();
-  }
-  const std::string& name = rules.proxy->backend;
-  auto pool = pools_.find(name);
-  if (pool == pools_.end()) {
-    const auto order = [this, name] {
-      return channel_ && send_packet(channel_.get(), name) == Transfer::done;
-    };
-    pool = pools_.try_emplace(name, workspace_.loop, name, order).first;
-  }
-  return std::make_unique<BackendRelay>(workspace_, pool->second, inquiry.context->wait.waker(),
+  const std::shared_ptr<Backend> backend = find(rules.proxy->backend);
+  invariant(backend != nullptr, "a compiled config holds every backend that it names");
+  return std::make_unique<BackendRelay>(workspace_, std::shared_ptr<Pool>(backend, &backend->pool),
+                                        inquiry.context->wait.waker(),
                                         make_outgoing_head(inquiry, rules, target), rules);
 }
 
-void Forwarder::open_channel() try {
-  auto [ours, theirs] = make_channel();
-  channel_ = std::move(ours);
-  watch_.emplace(workspace_.loop, channel_.get(), [this] { read_answers(); });
-  start_connector_(std::move(theirs));
-  for (auto& [name, pool] : pools_) pool.place_orders();
+void Forwarder::connect() try {
+  if (!has_connector_ && !current_.empty()) open_channel();
 } catch (const std::runtime_error& error) {
   workspace_.reports.write(log::Level::error, workspace_.loop.now(),
                            std::string("cannot get a connector: ") + error.what());
-  close_channel();
   restart_.start(pause_before_restart);
 }
 
-void Forwarder::close_channel() {
-  restart_.cancel();
-  watch_.reset();
-  if (channel_) workspace_.loop.close_later(std::move(channel_));
-  for (auto& [name, pool] : pools_) pool.forget_orders();
+void Forwarder::open_channel() {
+  auto [ours, theirs] = make_channel();
+  const auto channel = std::make_shared<ConnectorChannel>(
+      workspace_.loop, std::move(ours),
+      [this](const auto& from, auto answer) { deliver(from, std::move(answer)); },
+      [this](const auto& closed) { replace(closed); });
+  start_connector_(std::move(theirs));
+  has_connector_ = true;
+  for (const std::string& name : current_) {
+    const std::shared_ptr<Backend> backend = find(name);
+    backend->channel = channel;
+    backend->pool.forget_orders();
+    backend->pool.place_orders();
+  }
 }
 
-void Forwarder::read_answers() {
-  Transfer result{};
-  for (Packet packet; (result = receive_packet(channel_.get(), packet)) == Transfer::done;
-       packet = {}) {
-    std::string_view cause = packet.bytes;
-    const auto pool = pools_.find(take_until(cause, '\n'));
-    if (pool == pools_.end()) continue;
-    is_short_of_descriptors_ = is_short_of_descriptors_ || packet.lost_fds;
-    pool->second.deliver(packet.fds.empty() ? UniqueFd() : std::move(packet.fds.front()),
-                         packet.lost_fds ? "no descriptor is free; see `ulimit -n`" : cause);
+void Forwarder::deliver(const ConnectorChannel& from, ConnectorChannel::Answer answer) {
+  is_short_of_descriptors_ = is_short_of_descriptors_ || answer.lacks_descriptor;
+  const std::shared_ptr<Backend> backend = find(answer.backend);
+  // A backend that has moved to a newer connector has placed its orders again.
+  if (backend && backend->channel.get() == &from) {
+    backend->pool.deliver(std::move(answer.socket), answer.cause);
+    backend->pool.place_orders();
   }
-  if (result == Transfer::closed) {
-    workspace_.reports.write(log::Level::warn, workspace_.loop.now(),
-                             "the connector is gone; asking for another");
-    close_channel();
-    return restart_.start(pause_before_restart);
+  if (!from.was_full()) return;
+  for (const auto& [name, each] : backends_) {
+    if (const auto other = each.lock()) other->pool.place_orders();
   }
-  for (auto& [name, pool] : pools_) pool.place_orders();
+}
+
+/// Only the current config can get a connector. A request for a backend of an older one times out.
+void Forwarder::replace(const ConnectorChannel& closed) {
+  if (current_.empty() || find(current_.front())->channel.get() != &closed) return;
+  workspace_.reports.write(log::Level::warn, workspace_.loop.now(),
+                           "the connector is gone; asking for another");
+  has_connector_ = false;
+  restart_.start(pause_before_restart);
 }
 
 }  // namespace baton::proxy

@@ -2,25 +2,31 @@
 
 #include <functional>
 #include <map>
-#include <optional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "server/proxy/backend_relay.hpp"
+#include "server/proxy/connector_channel.hpp"
 
 namespace baton::proxy {
 
-/// A worker's way to its backends: a pool for each, and the channel to its connector.
-/// Without backends it has no connector, and no buffer.
+/// A worker's way to its backends. Without backends it has no connector, and no buffer.
+///
+/// A request finishes under the config that it began with. So each config holds its backends, and
+/// one that a reload has removed keeps its pool and its connector until that config goes.
 class Forwarder : Pinned {
  public:
-  /// Has somebody run a connector on the other end of this channel.
+  /// Has somebody run a connector for the current config on the other end of this channel.
   using StartConnector = std::function<void(UniqueFd)>;
 
-  Forwarder(EventLoop& loop, ipc::WorkerStats& stats, StartConnector start_connector);
+  Forwarder(EventLoop& loop, ipc::WorkerStats& stats, const MemoryBudget& memory,
+            StartConnector start_connector);
 
-  /// Gets a new connector if these are not the backends that it has. Open connections stay.
-  void use(std::vector<std::string> backends);
+  /// Makes these the current backends. Each stays usable for as long as the result is held.
+  std::vector<std::shared_ptr<const void>> hold(const std::vector<std::string>& names);
+  /// Gets a new connector if the current backends are not those of the last one.
+  void connect();
 
   /// As http::Services::forward. This must outlive the result.
   std::unique_ptr<http::Relay> forward(const http::Inquiry& inquiry, const http::Rules& rules,
@@ -30,17 +36,24 @@ class Forwarder : Pinned {
   bool take_shortage() { return std::exchange(is_short_of_descriptors_, false); }
 
  private:
+  struct Backend {
+    Backend(EventLoop& loop, const std::string& name)
+        : pool(loop, name, [this] { return channel && channel->order(pool.backend()); }) {}
+
+    std::shared_ptr<ConnectorChannel> channel;
+    Pool pool;
+  };
+
   void open_channel();
-  void close_channel();
-  void read_answers();
+  std::shared_ptr<Backend> find(std::string_view name) const;
+  void deliver(const ConnectorChannel& from, ConnectorChannel::Answer answer);
+  void replace(const ConnectorChannel& closed);
 
   RelayWorkspace workspace_;
   StartConnector start_connector_;
-  std::vector<std::string> backends_;
-  /// Relays refer to these, so one stays even when a reload has removed its backend.
-  std::map<std::string, Pool, std::less<>> pools_;
-  UniqueFd channel_;
-  std::optional<Watch> watch_;
+  std::map<std::string, std::weak_ptr<Backend>, std::less<>> backends_;
+  std::vector<std::string> current_;
+  bool has_connector_ = false;  // For the current backends.
   Timer restart_;
   bool is_short_of_descriptors_ = false;
 };

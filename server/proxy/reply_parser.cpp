@@ -1,6 +1,7 @@
 #include "server/proxy/reply_parser.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/text.hpp"
 #include "server/proxy/fields.hpp"
@@ -9,6 +10,7 @@ namespace baton::proxy {
 namespace {
 
 constexpr std::size_t max_reply_head_size = 128 * 1024;
+constexpr std::size_t usual_head_size = 512;
 
 // What llhttp's callback for the end of a head returns.
 constexpr int expect_body = 0;
@@ -34,7 +36,7 @@ llhttp_settings_t ReplyParser::make_settings() {
   };
   settings.on_headers_complete = [](llhttp_t* parser) { return parser_of(parser).end_head(); };
   settings.on_body = [](llhttp_t* parser, const char* at, std::size_t size) {
-    parser_of(parser).body_->append(at, size);
+    parser_of(parser).add_to_body(at, size);
     return 0;
   };
   settings.on_message_complete = [](llhttp_t* parser) { return parser_of(parser).end_message(); };
@@ -48,20 +50,35 @@ ReplyParser::ReplyParser(bool is_for_head, bool may_switch)
   parser_.data = this;
 }
 
-std::string_view ReplyParser::read(std::string_view bytes, std::string& body) {
-  has_begun_ = true;
-  if (has_head_ && head_.is_tunnel()) return body += bytes, "";
-  body_ = &body;
-  const llhttp_errno_t result = llhttp_execute(&parser_, bytes.data(), bytes.size());
+ReplyParser::Result ReplyParser::read(std::span<char> bytes) {
+  if (!std::exchange(has_begun_, true)) lines_.reserve(usual_head_size);
+  const std::string_view input(bytes.data(), bytes.size());
+  if (has_head_ && head_.is_tunnel()) return {input};
+  body_ = {};
+  const llhttp_errno_t result = llhttp_execute(&parser_, input.data(), input.size());
   // Interim replies and reason phrases are not kept, but must come to an end too.
-  if (!has_head_) head_size_ += bytes.size();
-  if (std::max(head_size_, lines_.size()) > max_reply_head_size) return "its head is over 128 KiB";
-  if (result == HPE_OK) return {};
-  if (result != HPE_PAUSED) return fault_.empty() ? llhttp_get_error_reason(&parser_) : fault_;
-  const std::string_view rest(llhttp_get_error_pos(&parser_), bytes.end());
-  if (head_.is_tunnel()) body += rest;
+  if (!has_head_) head_size_ += input.size();
+  if (std::max(head_size_, lines_.size()) > max_reply_head_size) {
+    return {.fault = "its head is over 128 KiB"};
+  }
+  const std::string_view body(body_.data(), body_.size());
+  if (result == HPE_OK) return {body};
+  if (result != HPE_PAUSED) {
+    return {body, fault_.empty() ? llhttp_get_error_reason(&parser_) : fault_};
+  }
+  const std::string_view rest(llhttp_get_error_pos(&parser_), input.end());
   if (!rest.empty()) keeps_connection_ = false;
-  return {};
+  return {head_.is_tunnel() ? rest : body};
+}
+
+/// llhttp never looks back, so the bytes that it has passed may be overwritten.
+void ReplyParser::add_to_body(const char* at, std::size_t size) {
+  if (body_.empty()) {
+    body_ = {const_cast<char*>(at), size};
+    return;
+  }
+  std::memmove(body_.data() + body_.size(), at, size);
+  body_ = {body_.data(), body_.size() + size};
 }
 
 void ReplyParser::end_input() {

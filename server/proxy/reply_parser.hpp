@@ -2,6 +2,7 @@
 
 #include <llhttp.h>
 
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,8 +15,13 @@ class ReplyParser : Pinned {
  public:
   ReplyParser(bool is_for_head, bool may_switch);
 
-  /// Appends the body's part of `bytes` to `body`. Returns what is wrong with them, or empty.
-  std::string_view read(std::string_view bytes, std::string& body);
+  struct Result {
+    std::string_view body;
+    std::string_view fault;  // What is wrong with the reply, or empty.
+  };
+
+  /// Moves the body's parts of `bytes` together, over the framing between them.
+  Result read(std::span<char> bytes);
   /// For a connection that the backend has closed in good order, which may end the body.
   void end_input();
 
@@ -30,14 +36,15 @@ class ReplyParser : Pinned {
  private:
   static llhttp_settings_t make_settings();
   int add_to_head(std::string_view text);
+  void add_to_body(const char* at, std::size_t size);
   int end_head();
   int end_message();
   std::string_view keep_end_to_end_fields();
 
   llhttp_t parser_{};
   http::Relay::Head head_;
-  std::string lines_;  // Each as "name:value" and a line feed.
-  std::string* body_ = nullptr;
+  std::string lines_;          // Each as "name:value" and a line feed.
+  std::span<char> body_;       // Within the bytes of one read().
   std::size_t head_size_ = 0;  // With the interim ones.
   std::string_view fault_;
   bool is_for_head_;

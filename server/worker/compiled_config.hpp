@@ -22,8 +22,9 @@ struct CompiledConfig : Pinned {
   const std::string quic_key;
   std::set<std::string, std::less<>> acme_hosts;
   std::vector<const config::Site*> tenant_sites;  // Those whose folders get certificates.
-  /// Keeps the credentials that the config names, after a later config has dropped them.
+  // These keep what the config names, after a later config has dropped it.
   std::vector<std::shared_ptr<const void>> credentials;
+  std::vector<std::shared_ptr<const void>> backends;
 };
 
 }  // namespace baton::worker

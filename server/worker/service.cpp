@@ -67,6 +67,7 @@ Service::Service(EventLoop& loop, Resources resources)
 
 void Service::use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory site_stats) {
   compiled->credentials = keyring_.hold_only(compiled->config);
+  compiled->backends = forwarder_.hold(config::backends_of(compiled->config));
   responder_.reset_routes(compiled->memory.cache / 16);
   compiled_ = compiled;
   site_stats_ = std::move(site_stats);

@@ -45,7 +45,7 @@ class Service final : Pinned, public net::Application, http::Services {
   void use(const std::shared_ptr<CompiledConfig>& compiled, SharedMemory site_stats);
   const config::Config& config() const { return compiled_->config; }
   /// Call this once the master too has made the config current, since it starts the connector.
-  void connect_backends() { forwarder_.use(config::backends_of(config())); }
+  void connect_backends() { forwarder_.connect(); }
   void update_credentials(const ipc::Credentials& changed);
 
   http::Response* respond(http::Exchange& exchange, const Client& client, Waker& waker) override;
@@ -131,7 +131,7 @@ class Service final : Pinned, public net::Application, http::Services {
   files::Lister lister_;
   files::RuleStore rules_;
   access::Passwords passwords_;
-  proxy::Forwarder forwarder_{loop_, resources_.stats, resources_.start_connector};
+  proxy::Forwarder forwarder_{loop_, resources_.stats, memory_, resources_.start_connector};
   http::Responder responder_;
   observe::StatusPages status_pages_;
   observe::AccessLog access_log_{loop_, resources_.stats[ipc::Total::lost_log_lines]};

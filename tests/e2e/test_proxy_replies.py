@@ -1,6 +1,7 @@
 """What comes back from a backend: streams, tunnels, failures, and the connections to it."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -261,6 +262,46 @@ def test_a_connector_has_no_privileges_comes_back_and_goes_with_its_backends(unp
     [connector] = server.connectors()
     server.reload(site={"proxy": None})
     wait_for(lambda: not alive(connector), "the connector to exit")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chunks_of_any_size_arrive_whole_and_in_order(client_for, backend, seed):
+    client = client_for(site={"proxy": backend.url})
+    sizes = random.Random(seed).choices([1, 100, 5000, 40 * KIB, 200 * KIB], k=40)
+    parts = [noise(size, number) for number, size in enumerate(sizes)]
+    wire = CHUNKED + b"".join(map(chunk, [*parts, b""]))
+    assert answered_with(client, backend, wire).body == b"".join(parts)
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+@pytest.mark.parametrize("awaits", ["its first connection", "a repeat"])
+def test_a_request_reaches_a_backend_that_a_reload_has_removed(baton, backend, echo, awaits,
+                                                               is_replaced):
+    def site(url):
+        return {"route": [{"path": "/api/**", "proxy": url or False}]}
+
+    server = baton.serve(site=site(backend.url))
+    [connector] = wait_for(server.connectors, "a connector")
+    client = server.connect()
+    if awaits == "a repeat":
+        client.send(request("/api/first"))
+        kept = backend.take_request()
+        kept.send(reply())
+        assert client.read_response().status == 200
+    os.kill(connector, signal.SIGSTOP)
+    try:
+        client.send(request("/api/second"))
+        assert server.get("/f.txt").status == 200  # So the worker has read the request above.
+        server.reload(site=site(is_replaced and echo.url))
+    finally:
+        os.kill(connector, signal.SIGCONT)
+    assert server.get("/api/third").status == (200 if is_replaced else 404)
+    if awaits == "a repeat":
+        assert kept.read_request().target == "/api/second"
+        kept.socket.close()
+    backend.take_request().send(reply(b"from the old one"))
+    assert client.read_response().body == b"from the old one"
+    wait_for(lambda: not alive(connector), "the old connector to exit")
 
 
 @pytest.mark.slow

@@ -15,7 +15,10 @@ std::string outcome_of_reply(std::string_view input, std::size_t step) {
   proxy::ReplyParser parser(false, true);
   std::string body;
   for (; !input.empty() && !parser.has_ended(); input.remove_prefix(std::min(step, input.size()))) {
-    if (!parser.read(input.substr(0, step), body).empty()) return "malformed";
+    std::string bytes(input.substr(0, step));
+    const auto [part, fault] = parser.read(bytes);
+    if (!fault.empty()) return "malformed";
+    body += part;
   }
   parser.end_input();
   if (!parser.has_ended()) return "cut short";

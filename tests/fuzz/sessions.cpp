@@ -76,8 +76,10 @@ class FakeRelay final : public http::Relay {
     head_ = {.status = 200, .length = body_.size(), .has_body = true};
     wakes_ = true;
   }
+  void receive() override {}
   const Head* head() const override { return head_ ? &*head_ : nullptr; }
   std::string_view reply() const override { return body_; }
+  const std::shared_ptr<const SharedBytes>& reply_owner() const override { return no_owner_; }
   void consume(std::size_t count) override { body_.erase(0, count); }
   bool has_ended() const override { return true; }
   const Failure* failure() const override { return nullptr; }
@@ -87,6 +89,7 @@ class FakeRelay final : public http::Relay {
   std::optional<std::uint64_t> announced_;
   bool& wakes_;
   std::optional<Head> head_;
+  std::shared_ptr<const SharedBytes> no_owner_;
   std::string body_;
 };
 

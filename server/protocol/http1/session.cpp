@@ -46,6 +46,7 @@ void Session::answer(const Turn& turn) {
   turn_ = turn;
   if (relay() != nullptr) upload();
   if (closing_ == Ending::abort) return;
+  if (relay() != nullptr) relay()->receive();
   // This may be the turn for which the disk woke us, and it will not do so again.
   if (!output_.empty()) return body_.forget_disk_stall();
   if (is_parked() && !slots_.back().exchange.is_waiting()) respond();

@@ -154,7 +154,10 @@ void Streams::set_window(Stream& stream, std::int64_t size) const {
 void Streams::answer(TimePoint now, bool holds) {
   now_ = now;
   for (const auto& stream : streams_) {
-    if (stream->relay() != nullptr) upload(*stream);
+    if (stream->relay() != nullptr) {
+      upload(*stream);
+      stream->relay()->receive();
+    }
     if (!holds && stream->state == State::ready && !stream->exchange.is_waiting()) respond(*stream);
   }
   queue_bodies();
