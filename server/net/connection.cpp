@@ -21,8 +21,7 @@ constexpr std::size_t max_backlog_for_input = protocol::max_batch_bytes;
 }  // namespace
 
 Connection::Connection(const Dependencies& worker, UniqueFd socket, Client client)
-    : worker_(worker),
-      client_(std::move(client)),
+    : ConnectionBase(worker, std::move(client)),
       socket_(worker.loop, std::move(socket), *this),
       preface_(std::make_unique<Preface>(client_.endpoint->expects_proxy_header)),
       transport_(worker.transports.open_plain(socket_)),
@@ -39,7 +38,7 @@ Connection::Connection(const Dependencies& worker, UniqueFd socket, Client clien
 }
 
 Connection::~Connection() {
-  if (is_in_run_queue_) worker_.run_queue.remove(*this);
+  leave_run_queue();
   if (session_ && session_->abandon(undelivered())) socket_.reset_on_close();
 }
 
@@ -66,34 +65,6 @@ void Connection::use(std::shared_ptr<const Endpoint> endpoint) {
   }
   client_.endpoint = std::move(endpoint);
   if (!timeouts_.watches_delivery()) set_timer();  // The limits may have changed.
-}
-
-void Connection::wake() {
-  if (!std::exchange(is_in_run_queue_, true)) worker_.run_queue.add(*this);
-}
-
-void Connection::ask_for_another_turn() {
-  if (!std::exchange(is_in_run_queue_, true)) worker_.run_queue.add_unfinished(*this);
-}
-
-http::Response* Connection::respond(http::Exchange& exchange) {
-  return worker_.application.respond(exchange, client_, *this);
-}
-
-http::Response& Connection::refuse(http::Exchange& exchange, int status) {
-  return worker_.application.refuse(exchange, client_, status);
-}
-
-void Connection::finish(const http::Exchange& exchange, std::uint64_t body_bytes_sent) {
-  worker_.application.finish(exchange, client_, body_bytes_sent);
-}
-
-std::unique_ptr<http::BodySource> Connection::open_body(const Piece& piece) {
-  return worker_.application.open_body(piece, client_, *this);
-}
-
-void Connection::report_close(Closed what, CloseReason reason, std::string_view detail) {
-  worker_.close_log.add(what, reason, client_.address, detail, worker_.loop.now());
 }
 
 bool Connection::wants_input() const {
@@ -180,7 +151,7 @@ void Connection::release_session() {
 }
 
 Connection::Outcome Connection::serve() {
-  is_in_run_queue_ = false;
+  begin_turn();
   if (session_ && !socket_.is_broken()) {
     session_->answer({.now = worker_.loop.now(),
                       .mode = mode_,
@@ -307,7 +278,7 @@ Candidate Connection::as_candidate() const {
   const protocol::Holdings held = session_ ? session_->holdings() : protocol::Holdings();
   Activity activity = timeouts_.is_busy() ? Activity::sending : Activity::idle;
   // An idle one that is in the run queue may have a request that we have not yet read.
-  if (held.waits_for_server || (activity == Activity::idle && is_in_run_queue_)) {
+  if (held.waits_for_server || (activity == Activity::idle && is_in_run_queue())) {
     activity = Activity::waiting;
   }
   return {activity, std::chrono::floor<Duration>(worker_.loop.now() - timeouts_.since()),

@@ -26,7 +26,7 @@ Connections::Connections(EventLoop& loop, Application& application, tls::Context
       transports_(loop, tls, memory),
       sessions_(limits_),
       close_log_(stats),
-      shared_{loop, application, limits_, memory, run_queue_, transports_, sessions_, close_log_},
+      shared_{{loop, application, limits_, memory, run_queue_, close_log_}, transports_, sessions_},
       handover_(loop, [this](ipc::HandedOver handed_over) {
         wind_down();
         adopt(std::move(handed_over));
@@ -51,22 +51,7 @@ std::shared_ptr<const Endpoint> Connections::endpoint_of(int socket) const {
 }
 
 Connection& Connections::insert(UniqueFd socket, Client client) {
-  Connection& connection = *table_.emplace_back(
-      std::make_unique<Connection>(shared_, std::move(socket), std::move(client)));
-  connection.index = static_cast<std::uint32_t>(table_.size() - 1);
-  return connection;
-}
-
-void Connections::erase(Connection& connection) {
-  table_.back()->index = connection.index;
-  std::swap(table_[connection.index], table_.back());
-  table_.pop_back();
-}
-
-void Connections::clear() {
-  // Each would otherwise search the run queue for itself.
-  run_queue_.clear();
-  table_.clear();
+  return table_.insert(std::make_unique<Connection>(shared_, std::move(socket), std::move(client)));
 }
 
 void Connections::add(UniqueFd socket, Client client) {
@@ -108,7 +93,7 @@ void Connections::serve(Connection& connection) {
   Connection::Outcome outcome = Connection::Outcome::closed;
   guarded(connection, [&] { outcome = connection.serve(); });
   if (outcome == Connection::Outcome::can_be_handed_over) handover_.add(connection.hand_over());
-  if (outcome != Connection::Outcome::open) erase(connection);
+  if (outcome != Connection::Outcome::open) table_.erase(connection);
 }
 
 void Connections::add_candidates(std::vector<Candidate>& candidates) const {
@@ -117,9 +102,9 @@ void Connections::add_candidates(std::vector<Candidate>& candidates) const {
 
 void Connections::evict(std::span<const std::size_t> places, CloseReason reason) {
   for (const std::size_t place : places) {
-    table_[place]->report_close(ipc::Closed::connection, reason, {});
+    table_[place].report_close(ipc::Closed::connection, reason, {});
     stats_[ipc::Total::evictions].add();
-    erase(*table_[place]);
+    table_.erase(table_[place]);
   }
 }
 
@@ -156,7 +141,7 @@ void Connections::apply_drain(Connection& connection) {
 void Connections::close_all(CloseReason reason) {
   for (const auto& connection : table_)
     connection->report_close(ipc::Closed::connection, reason, {});
-  clear();
+  table_.clear();
 }
 
 }  // namespace baton::net

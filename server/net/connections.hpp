@@ -6,6 +6,7 @@
 
 #include "server/net/connection.hpp"
 #include "server/net/connection_set.hpp"
+#include "server/net/connection_table.hpp"
 
 namespace baton::net {
 
@@ -15,7 +16,6 @@ class Connections final : Pinned, public ConnectionSet {
   /// All of these must outlive this.
   Connections(EventLoop& loop, Application& application, tls::Context& tls,
               const MemoryBudget& memory, ipc::WorkerStats& stats);
-  ~Connections() { clear(); }
 
   /// Gives every connection another config for its next request. One whose address is no longer
   /// served, or has another purpose, winds down under the config that it has.
@@ -42,8 +42,6 @@ class Connections final : Pinned, public ConnectionSet {
 
  private:
   Connection& insert(UniqueFd socket, Client client);
-  void erase(Connection& connection);
-  void clear();
   void serve(Connection& connection);
   void drain(std::vector<SocketAddress> still_served);
   void apply_drain(Connection& connection);
@@ -55,8 +53,8 @@ class Connections final : Pinned, public ConnectionSet {
   Transports transports_;
   protocol::Sessions sessions_;
   observe::CloseLog close_log_;
-  const Connection::Dependencies shared_;
-  std::vector<std::unique_ptr<Connection>> table_;
+  const Dependencies shared_;
+  ConnectionTable<Connection> table_{run_queue_};
   ipc::HandoverSender handover_;
   std::optional<std::vector<SocketAddress>> still_served_;  // Set while draining.
   bool is_stopping_ = false;

@@ -26,9 +26,8 @@ Closure of_http3(ErrorCode code, std::optional<CloseReason> reason, std::string_
 
 Connection::Connection(const Dependencies& worker, std::shared_ptr<Socket> socket,
                        const Opening& opening, std::shared_ptr<const net::Endpoint> endpoint)
-    : worker_(worker),
+    : ConnectionBase(worker, {opening.path.remote.plain().ip, std::move(endpoint)}),
       socket_(std::move(socket)),
-      client_{opening.path.remote.plain().ip, std::move(endpoint)},
       // The client goes on using the ID that it has chosen until it hears from us.
       ids_{make_id(socket_->lane()), std::string(text_of(opening.header.dcid))},
       transport_(*this, worker.tokens, opening, ids_.front(), worker.limits,
@@ -47,7 +46,7 @@ Connection::Connection(const Dependencies& worker, std::shared_ptr<Socket> socke
 }
 
 Connection::~Connection() {
-  if (is_in_run_queue_) worker_.run_queue.remove(*this);
+  leave_run_queue();
   for (const std::string& id : ids_) worker_.by_id.erase(id);
   worker_.unproven_count -= is_unproven_ ? 1 : 0;
 }
@@ -74,30 +73,6 @@ void Connection::use(std::shared_ptr<const net::Endpoint> endpoint) {
   if (client_.tls) client_.tls->site = &endpoint->hosts.find_or_first(server_name_);
   client_.endpoint = std::move(endpoint);
   wake();  // The limits may have changed.
-}
-
-void Connection::wake() {
-  if (!std::exchange(is_in_run_queue_, true)) worker_.run_queue.add(*this);
-}
-
-http::Response* Connection::respond(http::Exchange& exchange) {
-  return worker_.application.respond(exchange, client_, *this);
-}
-
-http::Response& Connection::refuse(http::Exchange& exchange, int status) {
-  return worker_.application.refuse(exchange, client_, status);
-}
-
-void Connection::finish(const http::Exchange& exchange, std::uint64_t body_bytes_sent) {
-  worker_.application.finish(exchange, client_, body_bytes_sent);
-}
-
-std::unique_ptr<http::BodySource> Connection::open_body(const Piece& piece) {
-  return worker_.application.open_body(piece, client_, *this);
-}
-
-void Connection::report_close(ipc::Closed what, CloseReason reason, std::string_view detail) {
-  worker_.close_log.add(what, reason, client_.address, detail, worker_.loop.now());
 }
 
 std::size_t Connection::room(std::size_t wanted) {
@@ -169,7 +144,7 @@ bool Connection::receive(const Path& path, std::string_view id, std::string_view
 }
 
 bool Connection::serve() {
-  is_in_run_queue_ = false;
+  begin_turn();
   attempt([this] { take_turn(); });
   if (closure_) close(*closure_);
   return !closure_;
@@ -191,8 +166,7 @@ void Connection::take_turn() {
   const bool has_more = !must_wait && transport_.send(*socket_, worker_.loop.read_clock());
   const bool wants_room =
       session_ && session_->has_more() && transport_.streams().next() == nullptr && room(1) > 0;
-  if ((has_more || (wants_room && !must_wait)) && !std::exchange(is_in_run_queue_, true))
-    worker_.run_queue.add_unfinished(*this);
+  if (has_more || (wants_room && !must_wait)) ask_for_another_turn();
   charge_.resize(transport_.checked_memory_size() + memory_of_keys +
                  (session_ ? session_->memory_size() : memory_of_handshake));
   timer_.start_at(must_wait ? now + 1ms

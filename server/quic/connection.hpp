@@ -4,10 +4,8 @@
 #include <unordered_map>
 
 #include "core/text.hpp"
-#include "server/net/application.hpp"
+#include "server/net/connection_base.hpp"
 #include "server/net/eviction.hpp"
-#include "server/net/run_queue.hpp"
-#include "server/observe/close_log.hpp"
 #include "server/protocol/http3/session.hpp"
 #include "server/quic/handshake.hpp"
 #include "server/quic/peers.hpp"
@@ -18,26 +16,19 @@ namespace baton::quic {
 class Connection;
 using ConnectionsById = std::unordered_map<std::string, Connection*, StringHash, std::equal_to<>>;
 
+struct Dependencies : net::WorkerParts<Connection> {
+  tls::Context& tls;
+  const Tokens& tokens;
+  ConnectionsById& by_id;
+  Peers& peers;
+  protocol::http3::Workspace& http3;
+  std::size_t& unproven_count;  // Of the handshakes whose client may have forged its address.
+};
+
 /// One client: a QUIC transport, with first a handshake and then an HTTP/3 session over it.
 /// Packets and timers put it in the run queue, and serve() answers in its turn.
-class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
+class Connection final : public net::ConnectionBase<Connection, Dependencies>, Transport::Owner {
  public:
-  /// The parts of the worker that a connection calls on. They must outlive it.
-  struct Dependencies {
-    EventLoop& loop;
-    net::Application& application;
-    const config::Limits& limits;
-    const MemoryBudget& memory;
-    net::RunQueue<Connection>& run_queue;
-    observe::CloseLog& close_log;
-    tls::Context& tls;
-    const Tokens& tokens;
-    ConnectionsById& by_id;
-    Peers& peers;
-    protocol::http3::Workspace& http3;
-    std::size_t& unproven_count;  // Of the handshakes whose client may have forged its address.
-  };
-
   Connection(const Dependencies& worker, std::shared_ptr<Socket> socket, const Opening& opening,
              std::shared_ptr<const net::Endpoint> endpoint);
   /// Cuts short whatever is under way.
@@ -63,18 +54,9 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
   const Socket& socket() const { return *socket_; }
   SocketAddress local_address() const { return transport_.local().plain(); }
 
-  /// Its place in its owner's table.
-  std::size_t index = 0;
-
  private:
-  void wake() override;
-  http::Response* respond(http::Exchange& exchange) override;
-  http::Response& refuse(http::Exchange& exchange, int status) override;
-  void finish(const http::Exchange& exchange, std::uint64_t body_bytes_sent) override;
-  std::unique_ptr<http::BodySource> open_body(const Piece& piece) override;
   std::size_t room(std::size_t wanted) override;
   bool sends_in_place() const override { return false; }
-  void report_close(ipc::Closed what, ipc::CloseReason reason, std::string_view detail) override;
 
   std::string add_id() override;
   void remove_id(std::string_view id) override;
@@ -92,9 +74,7 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
   /// When it is closed for want of progress, and why.
   std::pair<TimePoint, ipc::CloseReason> limit() const;
 
-  const Dependencies& worker_;
   std::shared_ptr<Socket> socket_;
-  net::Client client_;
   std::string server_name_;
   std::vector<std::string> ids_;
   Transport transport_;
@@ -107,7 +87,6 @@ class Connection final : Pinned, Waker, protocol::Handler, Transport::Owner {
   Timer timer_;
   MemoryBudget::Charge charge_;
   bool is_unproven_;
-  bool is_in_run_queue_ = false;
 };
 
 }  // namespace baton::quic

@@ -30,8 +30,13 @@ Connections::Connections(EventLoop& loop, net::Application& application, const t
       close_log_(stats),
       tls_(tls.tickets(), tls.credentials()),
       peers_(std::move(peers)),
-      shared_{loop, application, limits_, memory, run_queue_, close_log_,
-              tls_, tokens_,     by_id_,  peers_, http3_,     unproven_count_} {
+      shared_{{loop, application, limits_, memory, run_queue_, close_log_},
+              tls_,
+              tokens_,
+              by_id_,
+              peers_,
+              http3_,
+              unproven_count_} {
   overload.add(*this);
 }
 
@@ -167,9 +172,8 @@ void Connections::admit(const std::shared_ptr<Socket>& socket, const Path& path,
   // The client sends its packet again, and so waits as it would in the queue of a listener.
   if (!overload_.make_room()) return;
 
-  Connection& connection = *table_.emplace_back(
-      std::make_unique<Connection>(shared_, socket, opening, std::move(endpoint)));
-  connection.index = table_.size() - 1;
+  Connection& connection =
+      table_.insert(std::make_unique<Connection>(shared_, socket, opening, std::move(endpoint)));
   if (!connection.receive(path, text_of(opening.header.dcid), datagram))
     return send_retry(*socket, path, opening.header, tokens_, now);
   stats_[ipc::Total::connections].add();
@@ -177,26 +181,15 @@ void Connections::admit(const std::shared_ptr<Socket>& socket, const Path& path,
 }
 
 void Connections::run_batch() {
-  if (table_.empty()) return;
+  if (table_.size() == 0) return;
   std::vector<Connection*>& batch =
       run_queue_.take_batch([](Connection&) {}, [](Connection& each) { each.shake_hands(); });
   for (Connection* connection : batch) {
-    if (!connection->serve()) erase(*connection);
+    if (!connection->serve()) table_.erase(*connection);
   }
   shed_idle();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
   std::erase_if(old_sockets_, [](const auto& socket) { return socket.use_count() == 1; });
-}
-
-void Connections::erase(Connection& connection) {
-  table_.back()->index = connection.index;
-  std::swap(table_[connection.index], table_.back());
-  table_.pop_back();
-}
-
-void Connections::clear() {
-  run_queue_.clear();
-  table_.clear();
 }
 
 void Connections::drain(bool has_successors) {
@@ -215,7 +208,7 @@ void Connections::drain(bool has_successors) {
 
 void Connections::close_all(ipc::CloseReason reason) {
   for (const auto& connection : table_) connection->close(reason);
-  clear();
+  table_.clear();
 }
 
 void Connections::add_candidates(std::vector<net::Candidate>& candidates) const {
@@ -224,9 +217,9 @@ void Connections::add_candidates(std::vector<net::Candidate>& candidates) const 
 
 void Connections::evict(std::span<const std::size_t> places, ipc::CloseReason reason) {
   for (const std::size_t place : places) {
-    table_[place]->close(reason);
+    table_[place].close(reason);
     stats_[ipc::Total::evictions].add();
-    erase(*table_[place]);
+    table_.erase(table_[place]);
   }
 }
 

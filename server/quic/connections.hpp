@@ -4,9 +4,19 @@
 #include <optional>
 #include <vector>
 
+#include "server/net/connection_table.hpp"
 #include "server/net/overload.hpp"
 #include "server/quic/connection.hpp"
 
+// The way of a packet:
+// 1. The kernel picks a worker's socket by the connection ID, as master/quic_sockets has told it.
+// 2. `connections` finds the packet's connection, opens one, or has `stateless` send a Retry or a
+//    reset.
+// 3. `transport` gives it to ngtcp2. `handshake` runs the same tls::Stream as TCP does, and
+//    `protection` turns its secrets into packet keys. `budgets` has the limits that ngtcp2 lacks.
+// 4. protocol/http3 reads the frames, and protocol/multiplex answers as it does for HTTP/2.
+// 5. The reply stays in its stream's send buffer until it is acknowledged. `sender` makes the
+//    packets.
 namespace baton::quic {
 
 /// Owns a worker's UDP sockets and QUIC connections. It takes each packet to its connection, admits
@@ -17,7 +27,6 @@ class Connections final : Pinned, public net::ConnectionSet {
   Connections(EventLoop& loop, net::Application& application, const tls::Context& tls,
               const MemoryBudget& memory, ipc::WorkerStats& stats, net::Overload& overload,
               SharedMemory peers);
-  ~Connections() { clear(); }
 
   /// Takes the UDP sockets out of what the master has sent, and leaves the listeners of TCP.
   /// A connection at an address that is no longer served winds down under the config that it has.
@@ -49,8 +58,6 @@ class Connections final : Pinned, public net::ConnectionSet {
   /// Null unless HTTP/3 is served there.
   std::shared_ptr<const net::Endpoint> endpoint_at(const Socket& socket,
                                                    const SocketAddress& local) const;
-  void erase(Connection& connection);
-  void clear();
 
   std::shared_ptr<const net::Endpoints> endpoints_;
   config::Limits limits_;
@@ -64,11 +71,11 @@ class Connections final : Pinned, public net::ConnectionSet {
   Peers peers_;
   protocol::http3::Workspace http3_;
   std::size_t unproven_count_ = 0;
-  const Connection::Dependencies shared_;
+  const Dependencies shared_;
   std::vector<std::shared_ptr<Socket>> sockets_;
   std::vector<std::shared_ptr<Socket>>
       old_sockets_;  // Each stays for as long as it has connections.
-  std::vector<std::unique_ptr<Connection>> table_;
+  net::ConnectionTable<Connection> table_{run_queue_};
   std::optional<TimePoint> admits_until_;  // Set while draining.
   TimePoint next_shedding_;
   bool has_adapted_tls_ = false;
