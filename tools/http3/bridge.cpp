@@ -118,9 +118,9 @@ class Bridge final : public Connection {
     output_ += payload;
   }
 
-  void on_ready() override { report("ready", 0, is_resumed(), certificate()); }
+  void on_ready() override { report("ready", 0, tls().is_resumed(), tls().certificate()); }
   void on_retry() override { report("retry"); }
-  void on_ticket() override { report("ticket", 0, 0, session()); }
+  void on_ticket() override { report("ticket", 0, 0, tls().saved()); }
   void on_field(StreamId stream, std::string_view name, std::string_view value) override {
     report("field", stream, name.size(), std::string(name).append(value));
   }

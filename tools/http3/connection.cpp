@@ -1,19 +1,10 @@
 #include "tools/http3/connection.hpp"
 
 #include <gnutls/crypto.h>
-#include <netdb.h>
-#include <netinet/udp.h>
-#include <ngtcp2/ngtcp2_crypto_gnutls.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
-#include <cstring>
 #include <ctime>
-#include <stdexcept>
-#include <system_error>
 #include <vector>
 
 namespace client {
@@ -21,7 +12,6 @@ namespace {
 
 // This is Chromium's limit. Without one, a server could use loopback's 64 KiB datagrams.
 constexpr std::size_t max_datagram = 1472;
-constexpr int reads_per_turn = 16;
 
 #if NGTCP2_VERSION_NUM >= 0x010000
 using CloseError = ngtcp2_ccerr;
@@ -49,27 +39,6 @@ void shut_stream(ngtcp2_conn* quic, StreamId stream, std::uint64_t code) {
 }
 #endif
 
-void check(long result, const std::string& what) {
-  if (result < 0) throw std::runtime_error(what + " failed with " + std::to_string(result));
-}
-
-int check_call(int result, const char* call) {
-  if (result < 0) throw std::system_error(errno, std::generic_category(), call);
-  return result;
-}
-
-std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
-  return {reinterpret_cast<const char*>(bytes), size};
-}
-
-std::uint8_t* bytes_of(const std::string& text) {
-  return reinterpret_cast<std::uint8_t*>(const_cast<char*>(text.data()));
-}
-
-gnutls_datum_t datum_of(const std::string& text) {
-  return {bytes_of(text), static_cast<unsigned>(text.size())};
-}
-
 void randomise(std::uint8_t* bytes, std::size_t size) {
   gnutls_rnd(GNUTLS_RND_NONCE, bytes, size);
 }
@@ -78,45 +47,6 @@ ngtcp2_cid random_id(std::size_t size) {
   ngtcp2_cid id{.datalen = size};
   randomise(id.data, size);
   return id;
-}
-
-Owned<addrinfo> parse_address(const std::string& host, const std::string& port) {
-  const addrinfo hints{.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV, .ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  check(getaddrinfo(host.c_str(), port.c_str(), &hints, &found), "parsing " + host + " " + port);
-  return {found, freeaddrinfo};
-}
-
-// The socket is connected, so it gets no reply that leaves from another address than was asked.
-int open_socket(const Options& options, const std::string& source, ngtcp2_path_storage& path) {
-  const auto remote = parse_address(options.host, options.port);
-  const int udp = check_call(socket(remote->ai_family, SOCK_DGRAM | SOCK_NONBLOCK, 0), "socket");
-  const int on = 1;
-  const int buffer = 4 << 20;
-  setsockopt(udp, SOL_UDP, UDP_GRO, &on, sizeof on);
-  if (setsockopt(udp, SOL_SOCKET, SO_RCVBUFFORCE, &buffer, sizeof buffer) != 0) {
-    setsockopt(udp, SOL_SOCKET, SO_RCVBUF, &buffer, sizeof buffer);
-  }
-  if (!source.empty()) {
-    const auto wanted = parse_address(source, "0");
-    check_call(bind(udp, wanted->ai_addr, wanted->ai_addrlen), "bind");
-  }
-  check_call(connect(udp, remote->ai_addr, remote->ai_addrlen), "connect");
-  sockaddr_storage storage{};
-  auto* local = reinterpret_cast<sockaddr*>(&storage);
-  socklen_t size = sizeof storage;
-  check_call(getsockname(udp, local, &size), "getsockname");
-  ngtcp2_path_storage_init(&path, local, size, remote->ai_addr, remote->ai_addrlen, nullptr);
-  return udp;
-}
-
-// With GRO, one read holds several datagrams, and all but the last are of this size.
-std::size_t segment_size(msghdr& message, std::size_t total) {
-  const cmsghdr* control = CMSG_FIRSTHDR(&message);
-  if (control == nullptr || control->cmsg_type != UDP_GRO) return total;
-  int size = 0;
-  std::memcpy(&size, CMSG_DATA(control), sizeof size);
-  return static_cast<std::size_t>(size);
 }
 
 }  // namespace
@@ -133,23 +63,6 @@ void poll_until(std::span<pollfd> descriptors, Nanoseconds deadline) {
   const timespec timeout{static_cast<time_t>(left / NGTCP2_SECONDS),
                          static_cast<long>(left % NGTCP2_SECONDS)};
   check_call(ppoll(descriptors.data(), descriptors.size(), &timeout, nullptr), "ppoll");
-}
-
-Target::Target(const Options& given) : options(given) {
-  gnutls_certificate_credentials_t made = nullptr;
-  check(gnutls_certificate_allocate_credentials(&made), "making credentials");
-  credentials.reset(made);
-  if (const char* file = options.identity.c_str(); *file != '\0') {
-    check(gnutls_certificate_set_x509_key_file(made, file, file, GNUTLS_X509_FMT_PEM),
-          "reading " + options.identity);
-  }
-  // RFC 9001 §8.4 forbids the compatibility mode.
-  const std::string wanted =
-      "NORMAL:%DISABLE_TLS13_COMPAT_MODE:-VERS-ALL:+VERS-TLS1.3:-CIPHER-ALL:-GROUP-ALL:" +
-      options.algorithms;
-  gnutls_priority_t parsed = nullptr;
-  check(gnutls_priority_init(&parsed, wanted.c_str(), nullptr), "parsing " + options.algorithms);
-  priorities.reset(parsed);
 }
 
 // What the three libraries call.
@@ -291,15 +204,13 @@ struct Callbacks {
   }
 };
 
-Connection::Connection(const Target& target) : target_(target) {
-  socket_ = open_socket(target.options, "", path_);
+Connection::Connection(const Target& target)
+    : target_(target), socket_(std::make_unique<UdpSocket>(target.options, "")), tls_(target) {
+  ngtcp2_path_storage_zero(&path_);
+  ngtcp2_path_copy(&path_.path, &socket_->path());
   start_quic();
-  start_tls();
+  join_tls();
   start_http();
-}
-
-Connection::~Connection() {
-  ::close(socket_);
 }
 
 void Connection::start_quic() {
@@ -326,32 +237,10 @@ void Connection::start_quic() {
   quic_.reset(made);
 }
 
-void Connection::start_tls() {
-  const Options& options = target_.options;
-  gnutls_session_t tls = nullptr;
-  // Without the last flag, GnuTLS withholds a certificate whose issuer the server has not named.
-  check(gnutls_init(&tls, GNUTLS_CLIENT | GNUTLS_KEY_SHARE_TOP | GNUTLS_FORCE_CLIENT_CERT),
-        "starting TLS");
-  tls_.reset(tls);
+void Connection::join_tls() {
+  gnutls_session_t tls = tls_.native();
   reference_ = {[](auto* from) { return Callbacks::of(from->user_data).quic_.get(); }, this};
   gnutls_session_set_ptr(tls, &reference_);
-  check(ngtcp2_crypto_gnutls_configure_client_session(tls), "joining TLS to QUIC");
-  check(gnutls_priority_set(tls, target_.priorities.get()), "choosing algorithms");
-  check(gnutls_credentials_set(tls, GNUTLS_CRD_CERTIFICATE, target_.credentials.get()),
-        "setting credentials");
-  const gnutls_datum_t alpn = datum_of(options.alpn);
-  check(gnutls_alpn_set_protocols(tls, &alpn, 1, GNUTLS_ALPN_MANDATORY), "setting ALPN");
-  if (!options.name.empty()) {
-    check(gnutls_server_name_set(tls, GNUTLS_NAME_DNS, options.name.data(), options.name.size()),
-          "setting SNI");
-  }
-  if (!options.session.empty()) {
-    std::vector<char> session(options.session.size());
-    std::size_t size = session.size();
-    const gnutls_datum_t hex = datum_of(options.session);
-    check(gnutls_hex_decode(&hex, session.data(), &size), "decoding the session");
-    check(gnutls_session_set_data(tls, session.data(), size), "setting the session");
-  }
   gnutls_handshake_set_hook_function(tls, GNUTLS_HANDSHAKE_NEW_SESSION_TICKET, GNUTLS_HOOK_POST,
                                      Callbacks::ticket);
   ngtcp2_conn_set_tls_native_handle(quic_.get(), tls);
@@ -371,24 +260,9 @@ Nanoseconds Connection::expiry() const {
 }
 
 void Connection::receive() {
-  std::array<std::uint8_t, 1 << 16> buffer;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control;
-  for (int i = 0; i < reads_per_turn; ++i) {
-    iovec vector{buffer.data(), buffer.size()};
-    msghdr message{.msg_iov = &vector,
-                   .msg_iovlen = 1,
-                   .msg_control = control.data(),
-                   .msg_controllen = control.size()};
-    const ssize_t received = recvmsg(socket_, &message, 0);
-    if (received < 0) return;
-    std::span<const std::uint8_t> rest(buffer.data(), static_cast<std::size_t>(received));
-    const std::size_t segment = segment_size(message, rest.size());
-    while (!rest.empty() && !is_closed_) {
-      const std::size_t size = std::min(segment, rest.size());
-      read_packet(rest.first(size));
-      rest = rest.subspan(size);
-    }
-  }
+  socket_->receive([this](UdpSocket::Datagram packet) {
+    if (!is_closed_) read_packet(packet);
+  });
 }
 
 void Connection::read_packet(std::span<const std::uint8_t> packet) {
@@ -460,8 +334,7 @@ bool Connection::send_packet() {
       nghttp3_conn_block_stream(http_.get(), piece.stream);
     } else if (size != NGTCP2_ERR_WRITE_MORE) {
       if (size < 0) fail(static_cast<int>(size));
-      // A datagram that the kernel refuses is a lost one, which QUIC repairs.
-      if (size > 0) send(socket_, packet.data(), static_cast<std::size_t>(size), 0);
+      if (size > 0) socket_->send({packet.data(), static_cast<std::size_t>(size)});
       return size > 0;
     }
   }
@@ -481,7 +354,7 @@ void Connection::close() {
   std::array<std::uint8_t, max_datagram> packet;
   const ngtcp2_ssize size = ngtcp2_conn_write_connection_close(
       quic_.get(), nullptr, nullptr, packet.data(), packet.size(), &error, now());
-  if (size > 0) send(socket_, packet.data(), static_cast<std::size_t>(size), 0);
+  if (size > 0) socket_->send({packet.data(), static_cast<std::size_t>(size)});
 }
 
 StreamId Connection::request(const Fields& fields, bool has_body) {
@@ -534,41 +407,20 @@ void Connection::grant(StreamId stream, std::uint64_t size) {
 }
 
 void Connection::rebind(const std::string& source) {
-  ngtcp2_path_storage unused;
-  ::close(std::exchange(socket_, open_socket(target_.options, source, unused)));
+  socket_ = std::make_unique<UdpSocket>(target_.options, source);
 }
 
 bool Connection::migrate(const std::string& source) {
-  ngtcp2_path_storage path;
-  int other = open_socket(target_.options, source, path);
-  const bool may = ngtcp2_conn_initiate_immediate_migration(quic_.get(), &path.path, now()) == 0;
-  if (may) {
-    std::swap(socket_, other);
-    ngtcp2_path_copy(&path_.path, &path.path);
-  }
-  ::close(other);
-  return may;
+  auto other = std::make_unique<UdpSocket>(target_.options, source);
+  if (ngtcp2_conn_initiate_immediate_migration(quic_.get(), &other->path(), now()) != 0)
+    return false;
+  socket_ = std::move(other);
+  ngtcp2_path_copy(&path_.path, &socket_->path());
+  return true;
 }
 
 bool Connection::update_key() {
   return ngtcp2_conn_initiate_key_update(quic_.get(), now()) == 0;
-}
-
-bool Connection::is_resumed() const {
-  return gnutls_session_is_resumed(tls_.get()) != 0;
-}
-
-std::string_view Connection::certificate() const {
-  unsigned count = 0;
-  const gnutls_datum_t* chain = gnutls_certificate_get_peers(tls_.get(), &count);
-  return count > 0 ? text_of(chain->data, chain->size) : "";
-}
-
-std::string Connection::session() const {
-  gnutls_datum_t data{};
-  if (gnutls_session_get_data2(tls_.get(), &data) != 0) return {};
-  const Owned<void> owner(data.data, gnutls_free);
-  return std::string(text_of(data.data, data.size));
 }
 
 }  // namespace client

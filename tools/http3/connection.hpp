@@ -2,7 +2,6 @@
 
 #pragma once
 
-#include <gnutls/gnutls.h>
 #include <nghttp3/nghttp3.h>
 #include <ngtcp2/ngtcp2.h>
 #include <ngtcp2/ngtcp2_crypto.h>
@@ -16,7 +15,8 @@
 #include <string>
 #include <string_view>
 
-#include "tools/http3/options.hpp"
+#include "tools/http3/tls_session.hpp"
+#include "tools/http3/udp_socket.hpp"
 
 namespace client {
 
@@ -26,27 +26,14 @@ using Nanoseconds = std::uint64_t;
 Nanoseconds now();
 void poll_until(std::span<pollfd> descriptors, Nanoseconds deadline);
 
-template <typename T>
-using Owned = std::unique_ptr<T, void (*)(T*)>;
-
-// What all connections of a run share.
-struct Target {
-  explicit Target(const Options& given);
-
-  const Options& options;
-  Owned<gnutls_certificate_credentials_st> credentials{nullptr,
-                                                       gnutls_certificate_free_credentials};
-  Owned<gnutls_priority_st> priorities{nullptr, gnutls_priority_deinit};
-};
-
 class Connection {
  public:
   explicit Connection(const Target& target);
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
-  virtual ~Connection();
+  virtual ~Connection() = default;
 
-  int socket() const { return socket_; }
+  int socket() const { return socket_->descriptor(); }
   bool is_closed() const { return is_closed_; }
   Nanoseconds expiry() const;
   void receive();
@@ -70,9 +57,7 @@ class Connection {
   bool migrate(const std::string& source);
   bool update_key();
 
-  bool is_resumed() const;
-  std::string_view certificate() const;
-  std::string session() const;
+  const TlsSession& tls() const { return tls_; }
 
  private:
   friend struct Callbacks;
@@ -108,7 +93,7 @@ class Connection {
   virtual void on_closed(std::string_view how, std::uint64_t code) = 0;
 
   void start_quic();
-  void start_tls();
+  void join_tls();
   void start_http();
   void read_packet(std::span<const std::uint8_t> packet);
   Piece next_piece();
@@ -117,10 +102,10 @@ class Connection {
   void fail(int error);
 
   const Target& target_;
-  int socket_ = -1;
+  std::unique_ptr<UdpSocket> socket_;
   ngtcp2_path_storage path_{};
   ngtcp2_crypto_conn_ref reference_{};
-  Owned<gnutls_session_int> tls_{nullptr, gnutls_deinit};
+  TlsSession tls_;
   Owned<ngtcp2_conn> quic_{nullptr, ngtcp2_conn_del};
   Owned<nghttp3_conn> http_{nullptr, nghttp3_conn_del};
   std::map<StreamId, Outgoing> outgoing_;

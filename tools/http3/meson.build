@@ -5,6 +5,7 @@ foreach name : ['libngtcp2', 'libngtcp2_crypto_gnutls', 'libnghttp3', 'gnutls']
 endforeach
 
 executable('http3-client', 'bridge.cpp', 'connection.cpp', 'load.cpp', 'main.cpp',
+  'tls_session.cpp', 'udp_socket.cpp',
   include_directories: top,
   dependencies: client_libraries,
   build_by_default: false,
