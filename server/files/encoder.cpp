@@ -1,5 +1,6 @@
 #include "server/files/encoder.hpp"
 
+#include "core/loop_executor.hpp"
 #include "server/files/compress.hpp"
 
 namespace baton::files {
@@ -9,9 +10,14 @@ using http::Coding;
 using http::File;
 using http::Found;
 using Kind = Found::Kind;
+using Reading = Opened::Reading;
 
 // The best form costs hundreds of times the quick one, so a few requests do not earn it.
 constexpr std::uint8_t requests_for_best_form = 4;
+// Such a file takes about as long as a TLS handshake. A thread would add a fifth to the text-site
+// row.
+constexpr std::uint64_t max_size_on_loop = 128 * 1024;
+constexpr Duration time_per_turn = 2ms;
 constexpr std::uint64_t max_small_size = 512 * 1024;
 constexpr std::size_t encoder_input_size = 64 * 1024;
 // A precompressed file that appears later need not be noticed at once: the original is still right.
@@ -19,6 +25,7 @@ constexpr Duration precompressed_recheck = 10s;
 // A log would be compressed again after each line.
 constexpr std::time_t seconds_until_grown = 60;
 constexpr std::string_view no_room = "buffer_memory is short";
+constexpr std::string_view needs_disk = "it has to be read from the disk";
 
 struct Derived {
   Found found{Kind::unavailable};
@@ -56,15 +63,14 @@ class FileStream {
 };
 
 Found compress_file(FileSystem& file_system, const File& original, Coding coding,
-                    const MemoryBudget& memory) {
+                    const MemoryBudget& memory, Reading reading) {
   std::string_view bytes = original.content->bytes;
   std::string from_disk;
   if (original.content->file) {
     from_disk.resize(original.size);
-    if (file_system.read(original.content->file.get(), 0, from_disk) ||
-        tag_of_bytes(from_disk) != original.tag) {
-      return {Kind::unavailable};
-    }
+    const Error error = file_system.read(original.content->file.get(), 0, from_disk, reading);
+    if (error.kind == Error::Kind::would_block) return {Kind::unavailable, nullptr, needs_disk};
+    if (error || tag_of_bytes(from_disk) != original.tag) return {Kind::unavailable};
     bytes = from_disk;
   }
   std::string compressed = compress(coding, bytes, Effort::quick);
@@ -92,6 +98,10 @@ std::uint64_t group_of(const File& file) {
   return file.content->facts->disk * 4 + size_class;
 }
 
+bool is_brief_to_compress(const File& file) {
+  return file.size <= max_size_on_loop && !(file.content->facts && file.content->facts->is_remote);
+}
+
 /// The result is cached under a hash of the content.
 bool is_worth_compressing(const File& file) {
   if (file.is_growing && std::time(nullptr) - file.changed < seconds_until_grown) return false;
@@ -105,6 +115,7 @@ Encoder::Encoder(EventLoop& loop, Store& store, FileCache& cache)
       store_(store),
       cache_(cache),
       jobs_(loop, {.threads = 32, .is_background = true}, 1),
+      brief_jobs_(loop, std::make_unique<LoopExecutor>(loop, time_per_turn), 1),
       refiner_(cache.memory()) {}
 
 Found Encoder::encode(const http::Lookup& lookup, const FilePointer& original,
@@ -134,11 +145,12 @@ Found Encoder::find_or_make(const http::Lookup& lookup, const FilePointer& origi
   if (const Found* best = cache_.find_derived(key_)) return *best;
   const Coding coding = accepted.quickest;
   make_key(lookup, *original, name_of(coding));
-  Found quick =
-      derive(*original, memory_to_compress(original->size, Effort::quick), wait,
-             [&file_system = store_.file_system(), original, coding](const MemoryBudget& memory) {
-               return compress_file(file_system, *original, coding, memory);
-             });
+  Found quick = derive(*original, memory_to_compress(original->size, Effort::quick),
+                       is_brief_to_compress(*original), wait,
+                       [&file_system = store_.file_system(), original, coding](
+                           const MemoryBudget& memory, Reading reading) {
+                         return compress_file(file_system, *original, coding, memory, reading);
+                       });
   if (quick.file) note_demand(lookup, *original, quick.file, wanted);
   return quick;
 }
@@ -183,8 +195,8 @@ Found Encoder::verify(const http::Lookup& lookup, const FilePointer& original,
       append_number(key_ += '\0', static_cast<std::uint64_t>(file->changed));
   }
   return derive(
-      *original, memory_to_decompress(original->size), wait,
-      [&file_system = store_.file_system(), original, precompressed](const MemoryBudget&) {
+      *original, memory_to_decompress(original->size), false, wait,
+      [&file_system = store_.file_system(), original, precompressed](const MemoryBudget&, Reading) {
         return compare(file_system, *original, *precompressed);
       });
 }
@@ -195,28 +207,35 @@ void Encoder::make_key(const http::Lookup& lookup, const File& original, std::st
 }
 
 /// The result for key_: from the cache, or else from `work`. It is `unavailable` if there is no
-/// memory for that.
+/// memory for that. Brief work runs on the loop, unless it turns out to need the disk.
 template <class Work>
-Found Encoder::derive(const File& original, std::size_t memory_needed, Wait& wait, Work work) {
+Found Encoder::derive(const File& original, std::size_t memory_needed, bool is_brief, Wait& wait,
+                      Work work) {
   if (const Found* cached = cache_.find_derived(key_)) return *cached;
   const Key<Derived> job{key_};
-  if (const auto awaited = wait.result(job)) return awaited->found;
+  if (const auto awaited = wait.result(job)) {
+    if (awaited->found.reason != needs_disk) return awaited->found;
+    wait.keep(job, nullptr);
+    is_brief = false;
+  }
   if (!cache_.memory().has_room_for(memory_needed)) return {Kind::unavailable, nullptr, no_room};
-  jobs_.run(
-      job, wait,
-      [work = std::move(work), memory = cache_.memory(), memory_needed] {
-        // Other work may have taken the room while this was queued.
-        if (!memory.has_room_for(memory_needed)) {
-          return std::make_shared<Derived>(Derived{{Kind::unavailable, nullptr, no_room}});
-        }
-        const MemoryBudget::Charge charge = memory.charge(memory_needed);
-        return std::make_shared<Derived>(Derived{work(memory)});
-      },
-      [this, key = key_](const Derived& derived) {
-        if (derived.found.file) ++compressions_;
-        if (derived.found.kind != Kind::unavailable) cache_.put_derived(key, derived.found);
-      },
-      group_of(original), original.size);
+  const Reading reading = is_brief ? Reading::cached_only : Reading::normal;
+  (is_brief ? brief_jobs_ : jobs_)
+      .run(
+          job, wait,
+          [work = std::move(work), memory = cache_.memory(), memory_needed, reading] {
+            // Other work may have taken the room while this was queued.
+            if (!memory.has_room_for(memory_needed)) {
+              return std::make_shared<Derived>(Derived{{Kind::unavailable, nullptr, no_room}});
+            }
+            const MemoryBudget::Charge charge = memory.charge(memory_needed);
+            return std::make_shared<Derived>(Derived{work(memory, reading)});
+          },
+          [this, key = key_](const Derived& derived) {
+            if (derived.found.file) ++compressions_;
+            if (derived.found.kind != Kind::unavailable) cache_.put_derived(key, derived.found);
+          },
+          group_of(original), original.size);
   return {Kind::not_yet};
 }
 

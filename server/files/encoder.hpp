@@ -32,12 +32,14 @@ class Encoder : Pinned {
   void take_best_form(const Refiner::Task& task);
   void make_key(const http::Lookup& lookup, const http::File& original, std::string_view suffix);
   template <class Work>
-  http::Found derive(const http::File& original, std::size_t memory_needed, Wait& wait, Work work);
+  http::Found derive(const http::File& original, std::size_t memory_needed, bool is_brief,
+                     Wait& wait, Work work);
 
   EventLoop& loop_;
   Store& store_;
   FileCache& cache_;
   SharedJobs jobs_;
+  SharedJobs brief_jobs_;
   Refiner refiner_;
   log::Throttle shortage_reports_;
   std::string key_;

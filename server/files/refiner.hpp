@@ -15,6 +15,9 @@ namespace baton::files {
 /// starve, so nothing ever waits for it, not even the destructor. It starts from the quick form
 /// rather than the file, so it needs no disk, and cannot meet another version.
 ///
+/// Workers do not share the results: they can write no file, and with shared memory one of them
+/// could choose what the others send.
+///
 /// The work is rationed by the size of the originals, since it takes over a second for each MiB.
 class Refiner : Pinned {
  public:

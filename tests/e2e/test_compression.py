@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import time
 
 import brotli
 import pytest
@@ -119,6 +120,22 @@ def test_a_cold_file_is_compressed_at_once_even_with_little_memory(baton, root):
     write(root / "huge.js", b"x" * 8 * MIB)
     assert "content-encoding" not in server.get("/huge.js", GZIP).headers
     server.wait_for_error("huge.js is sent uncompressed: buffer_memory is short")
+
+
+def test_a_small_file_that_has_left_the_page_cache_is_still_compressed(baton, root):
+    """In a crowded cache baton keeps only the tags of such files, and reads them to compress."""
+    text = TEXT * 5
+    files = [write(root / f"{number}.css", text, 1000) for number in range(20)]
+    server = baton.serve(limits={"cache_size": "512KiB"})
+    wait_for(lambda: time.time() - files[-1].stat().st_ctime > 2.1, "the files to settle")
+    for file in files:
+        assert server.get(f"/{file.name}").body == text
+    for file in files:
+        with open(file) as opened:
+            os.fsync(opened)
+            os.posix_fadvise(opened.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        response = server.get(f"/{file.name}", GZIP)
+        assert (response.headers["content-encoding"], decoded(response)) == ("gzip", text)
 
 
 def test_a_file_of_an_unknown_type_is_compressed_if_it_is_text(server, root):

@@ -4,6 +4,7 @@
 #include <deque>
 #include <thread>
 
+#include "core/loop_executor.hpp"
 #include "core/shared_jobs.hpp"
 #include "tests/unit/support.hpp"
 
@@ -27,6 +28,26 @@ struct Alarm final : Waker {
 std::size_t thread_count() {
   const std::string status = read_file("/proc/self/status", 65536);
   return std::stoul(status.substr(status.find("Threads:") + 8));
+}
+
+TEST_CASE("work on the loop goes on in the next turn once its time is used") {
+  static TimePoint now;
+  EventLoop loop([] { return now; });
+  LoopExecutor executor(loop, 2ms);
+  int completed = 0;
+  const std::function<void()> submit = [&] {
+    REQUIRE_FALSE(executor.full());
+    executor.submit([&] { now += 1ms; },
+                    [&] {
+                      if (++completed < 5) submit();
+                    });
+  };
+  submit();
+  CHECK(executor.full());
+  for (const int expected : {2, 4, 5, 5}) {
+    loop.run_without_waiting();
+    CHECK(completed == expected);
+  }
 }
 
 TEST_CASE("work runs off the loop's thread, and its completion on it") {
