@@ -1,4 +1,12 @@
-"""Automatic certificates for a folder of tenants, from Pebble on loopback."""
+"""Automatic certificates for a folder of tenants, from Pebble on loopback.
+
+acme-new: Pebble is the CA, without its own delays. Ten new tenants are visited one by one, and then
+200 by 32 clients at once. Ten of those names lead to a closed port.
+
+acme-stored: Start is the time until a stored tenant's first reply, and the survey lasts until `-s
+status` counts them all. Then 100,000 handshakes each name another host that has no folder. Memory
+is the anonymous PSS of master and worker.
+"""
 
 import json
 import os

@@ -1,4 +1,9 @@
-"""What one client's HEAD requests for large, compressible files cost another client."""
+"""What one client's HEAD requests for large, compressible files cost another client.
+
+A fresh server gets the 40 HEADs on 40 connections. Another address then asks for ten stylesheets,
+20 ms apart, and for one more when the first client leaves, 1 s later. The files are in the page
+cache.
+"""
 
 import functools
 import random

@@ -1,6 +1,9 @@
-"""What a deploy costs: in time on the server, and in bytes for a visitor who returns."""
+"""What a deploy costs: in time on the server, and in bytes for a visitor who returns.
 
-import os
+returning: Chromium opens a lazy route three times with one profile, and the bytes are from the
+access log. The peers get brotli 11 made ahead. It needs Node.js 20 and npm.
+"""
+
 import random
 import re
 import shutil
@@ -9,6 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from . import configs, files
+from .browser import open_page
 from .configs import Site
 from .console import BenchError, progress
 from .plan import Plan
@@ -58,12 +62,8 @@ def script_bytes_of_visit(running: Running, name: str) -> int:
     """Each visit has an address of its own, so that no server's page comes from a cache."""
     log = running.site.access_log
     start = len(log.read_text())
-    run(["chromium", "--headless", "--disable-gpu", "--no-first-run", "--no-proxy-server",
-         "--disable-background-networking", "--disable-component-update", "--disable-sync",
-         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-         *(["--no-sandbox"] if os.geteuid() == 0 else []),
-         f"--user-data-dir={running.site.folder / 'profile'}", "--virtual-time-budget=5000",
-         "--dump-dom", f"{running.site.url}/?{name}#/orders"])
+    open_page(f"{running.site.url}/?{name}#/orders", running.site.folder / "profile",
+              "--virtual-time-budget=5000")
     deadline = time.monotonic() + LOG_SECONDS
     while f"/visited?{name} " not in (lines := log.read_text()[start:]):
         if time.monotonic() > deadline:

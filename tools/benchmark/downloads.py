@@ -1,4 +1,13 @@
-"""Crowds of honest clients that read a large file slowly, or pause."""
+"""Crowds of honest clients that read a large file slowly, or pause.
+
+viewers: Each reads a 64 MiB file frame by frame at its pace, for 10 s after the last has joined.
+Windows are wide open, segments are 1,460 bytes, and receive buffers are small. A viewer is cut if
+its stream or connection ends before the answer to a last PING. "Slowest" shows whether the pace was
+kept.
+
+paused: The same sockets read the head and pause for 10 s. The server must still hold each, and the
+next 128 KiB must be right.
+"""
 
 import heapq
 import time

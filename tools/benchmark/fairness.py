@@ -1,4 +1,11 @@
-"""What a crowd of handshakes costs a connected visitor, and small replies a large one."""
+"""What a crowd of handshakes costs a connected visitor, and small replies a large one.
+
+storm: wrk makes a full handshake for each request, while one visitor keeps asking over a connection
+that it made before.
+
+among-small: The client reads 2,500 KiB a second and keeps six small replies under way. All have the
+same urgency.
+"""
 
 import random
 import time

@@ -1,4 +1,10 @@
-"""What reloads cost clients that keep HTTP/2 connections busy."""
+"""What reloads cost clients that keep HTTP/2 connections busy.
+
+Each connection asks for 4 files at once, waits 10 ms, and is replaced if it gets a GOAWAY. Every
+0.25 s a reload changes the root, which the replies show. A request that is refused counts as
+failed, though a client could retry it. The time of a connection's first requests includes its
+handshake.
+"""
 
 import signal
 import threading

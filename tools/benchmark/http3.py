@@ -1,4 +1,7 @@
-"""The HTTP/3 scenarios that have no counterpart over TCP."""
+"""The HTTP/3 scenarios that have no counterpart over TCP.
+
+In h3-lossy, a relay drops and delays the packets.
+"""
 
 import time
 from contextlib import closing

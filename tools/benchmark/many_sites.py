@@ -1,4 +1,9 @@
-"""What it costs to run, reload and upgrade thousands of sites, each with its own certificate."""
+"""What it costs to run, reload and upgrade thousands of sites, each with its own certificate.
+
+P-256 pairs, one root and one worker. Start is the time until the first reply; reload (a median) and
+upgrade are the time that `-s` takes; renewal is from writing one pair until a handshake shows it.
+Memory is the PSS of master and worker, and idle CPU is taken over 10 s.
+"""
 
 import datetime
 import statistics

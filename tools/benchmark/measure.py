@@ -1,4 +1,10 @@
-"""Measuring one row: start, check, warm up, then interleaved rounds."""
+"""Measuring one row: start, check, warm up, then interleaved rounds.
+
+A round has two parts. Each server runs alone for 1 s, for requests a second and p99. Then all are
+put under load and take turns of 0.1 s, the others paused, for CPU time. A row that cannot be paused
+fairly takes its CPU time from the first part; with 10,000 connections that lasts 4 s, connecting
+included. wrk and h2load give no usable p99 for pipelining and handshakes.
+"""
 
 import os
 import signal
@@ -16,7 +22,7 @@ from .plan import Plan
 from .processes import cpu_nanoseconds
 from .results import RowResult, Sample, ServerResult
 from .rows import FLOOR, Row
-from .servers import Running, entrants, serving
+from .servers import Running, entrants, serving, wait_until_idle
 from .verify import check_site
 
 WARM_UP_SECONDS = 1
@@ -112,6 +118,8 @@ def measure_row(row: Row, plan: Plan) -> RowResult:
         for running in field:
             check(running, contents)
             take_sample(running, list(contents), WARM_UP_SECONDS)
+            if row.compressed:
+                wait_until_idle(running)
         samples = run_rounds(field, list(contents), plan)
         # Checked again, since a warm cache may send other bytes than a cold one.
         results = [ServerResult(running.server.name, running.server.kind,

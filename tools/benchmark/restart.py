@@ -1,4 +1,9 @@
-"""What `systemctl restart` costs visitors. The steps of each server's Debian unit are imitated."""
+"""What `systemctl restart` costs visitors. The steps of each server's Debian unit are imitated.
+
+A 64 MiB download takes 10 s, and a new connection comes every 5 ms. After 1 s the server is
+restarted as its systemd unit would do it: baton's sockets are held for it, and nginx gets QUIT, and
+TERM after 5 s.
+"""
 
 import os
 import signal

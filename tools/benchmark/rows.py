@@ -1,4 +1,14 @@
-"""The workloads. To add one, add an entry to ROWS."""
+"""The workloads. To add one, add an entry to ROWS.
+
+deep: Five levels of folders with three in each, and the files spread over the lowest.
+
+no-landlock: 163,840 files, asked for in order. A seccomp filter hides Landlock from both servers.
+
+h3-*: The client is tools/http3. nginx also gets quic_gso and a stream buffer of 1 MiB.
+
+proxy*: The backend sends a canned reply from the client's core. nginx keeps 128 connections to it,
+and has four buffers of 64 KiB.
+"""
 
 from dataclasses import dataclass, replace
 

@@ -1,4 +1,10 @@
-"""Measurements that are not a request rate: the table of scenarios, and the short ones."""
+"""Measurements that are not a request rate: the table of scenarios, and the short ones.
+
+idle: The growth of anonymous and shared memory (PSS), divided by the connections. Each has had two
+replies.
+
+The scenarios' TLS client is Python's, which takes its key exchange from the system's settings.
+"""
 
 import signal
 import time
@@ -11,7 +17,8 @@ from http.client import HTTPConnection
 from rig.http3 import load as http3_load
 
 from . import (automatic, cold_heads, deploys, downloads, fairness, files, hostile, http2,
-               http2_reloads, http3, many_sites, processes, restart, slow_disk, tenants, visits)
+               http2_reloads, http3, many_sites, page_load, processes, restart, slow_disk, tenants,
+               visits)
 from .configs import Site
 from .console import BenchError
 from .load import http3_arguments, send_load
@@ -185,6 +192,7 @@ SCENARIOS = (
     Scenario(automatic.NEW, automatic.measure_new),
     Scenario(automatic.STORED, automatic.measure_stored),
     Scenario(visits.FIRST_VISIT, visits.measure_first_visit),
+    Scenario(page_load.ROW, page_load.measure),
     Scenario(visits.TEXT_SITE, visits.measure_text_site),
     Scenario(slow_disk.ROW, slow_disk.measure),
     Scenario(hostile.ROW, hostile.measure),

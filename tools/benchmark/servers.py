@@ -23,6 +23,7 @@ from .rows import BASELINE, CADDY, FLOOR, ONE_SITE, THREADED_NGINX, Row
 BATON = "baton"
 START_SECONDS = 60
 STOP_SECONDS = 5
+IDLE_MICROSECONDS = 2000  # of CPU in a second
 NGINX = os.environ.get("BENCH_NGINX", "nginx")
 CADDY_PROGRAM = os.environ.get("BENCH_CADDY", "caddy")
 
@@ -165,3 +166,15 @@ def serving(server: Server, row: Row, root: Path, core: int) -> Iterator[Running
             yield running
         finally:
             stop(running.process)
+
+
+def cpu_microseconds(running: Running) -> float:
+    return sum(map(processes.cpu_nanoseconds, running.pids())) / 1000
+
+
+def wait_until_idle(running: Running) -> None:
+    """baton makes the best forms of files in demand when it has nothing else to do."""
+    before = 0.0
+    while (used := cpu_microseconds(running)) - before > IDLE_MICROSECONDS:
+        before = used
+        time.sleep(1)

@@ -1,4 +1,8 @@
-"""A host with a folder for each tenant, each with its own _redirects and _headers."""
+"""A host with a folder for each tenant, each with its own _redirects and _headers.
+
+Each tenant has a folder with a 1 KiB file, `_redirects` and `_headers`. wrk asks for the file of
+each in turn, for 3 s of warm-up and 3 s of measurement.
+"""
 
 import time
 from dataclasses import replace

@@ -16,14 +16,13 @@ from .plan import Plan
 from .results import Figures
 from .roots import SETTLE_SECONDS, scratch_folder
 from .rows import BASELINE, BROWSER, Row
-from .servers import BATON, Running, Server
+from .servers import BATON, Running, Server, cpu_microseconds, wait_until_idle
 from .verify import check_reply, connect
 
 PAGE = "/library/functions.html"
 VISITORS = 50  # for each run of h2load, which would resume a session if it reconnected
 PAGE_SIZE = 60_000
 WARM_UP_SECONDS = 4
-IDLE_MICROSECONDS = 2000  # of CPU in a second
 
 FIRST_VISIT = Row("first-visit", "A first visit over HTTP/2: a Sphinx page and its files",
                   files.SMALL, tls=True, streams=100, headers=BROWSER, compressed=True,
@@ -64,18 +63,6 @@ def checked_size(running: Running, path: str, content: bytes) -> int:
     """The size of the body that a browser gets, which must decode to the file."""
     with closing(connect(running.site)) as connection:
         return check_reply(connection, running.site, path, content)
-
-
-def cpu_microseconds(running: Running) -> float:
-    return sum(map(processes.cpu_nanoseconds, running.pids())) / 1000
-
-
-def wait_until_idle(running: Running) -> None:
-    """baton makes the best forms of files in demand when it has nothing else to do."""
-    before = 0.0
-    while (used := cpu_microseconds(running)) - before > IDLE_MICROSECONDS:
-        before = used
-        time.sleep(1)
 
 
 def visit(running: Running, paths: Sequence[str], seconds: float) -> tuple[int, int]:
