@@ -21,6 +21,7 @@ def chromium(server, url, flags=("--ignore-certificate-errors",)):
         try:
             yield
         finally:
+            server.has_killed_clients = True
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(browser.pid, signal.SIGKILL)
 

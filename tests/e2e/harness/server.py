@@ -140,6 +140,8 @@ class Server:
         self._stderr = baton.folder / f"{name}.err"
         self._clients = []
         self._killed = set()
+        # Over UDP nothing tells of such a client, so a quit would wait for its acknowledgements.
+        self.has_killed_clients = False
         with open(self._stdout, "ab") as stdout, open(self._stderr, "ab") as stderr:
             streams = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
             self.process = subprocess.Popen(command, start_new_session=True,
@@ -278,12 +280,17 @@ class Server:
         self.signal(signal.SIGTERM)
         assert self.wait() == 0
 
+    def stop(self):
+        self.signal(signal.SIGTERM)
+        self.signal(signal.SIGINT)
+        assert self.wait() == 0
+
     def finish(self):
         try:
             # A test that expects the master to exit has waited for it.
             if self.process.returncode is None:
                 assert self.process.poll() is None, "the master exited by itself"
-                self.quit()
+                self.stop() if self.has_killed_clients else self.quit()
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
