@@ -1,5 +1,5 @@
 project('baton', 'cpp', 'c',
-  version: '0.3.0~dev',
+  version: '0.3.0',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',
@@ -46,6 +46,7 @@ endif
 
 top = include_directories('.')
 config_folder = get_option('prefix') / get_option('sysconfdir') / 'baton'
+manual_folder = get_option('datadir') / 'doc/baton'
 
 subdir('core')
 subdir('config')
@@ -57,6 +58,10 @@ if get_option('b_pgo') == 'generate'
   executable('baton-training', 'server/main.cpp', 'tools/training/unconfined.cpp',
     dependencies: [deploy, nginx], link_args: '-Wl,--wrap=_exit')
 endif
+custom_target('schema', output: 'baton.schema.json', command: [baton, '--schema'], capture: true,
+  install: true, install_dir: get_option('datadir') / 'baton')
+install_data('README.md', 'CHANGELOG.md', install_dir: manual_folder)
+install_subdir('docs', install_dir: manual_folder)
 install_man('tools/packaging/baton.1')
 install_data('tools/packaging/baton.bash', rename: 'baton',
   install_dir: get_option('datadir') / 'bash-completion/completions')

@@ -13,6 +13,7 @@ struct Source {
   std::string folder;  // Where relative paths start.
   std::string text;
   bool is_effective = false;  // Made by baton from a config that was within the limits.
+  bool is_included = false;
 };
 
 struct Position {

@@ -82,6 +82,7 @@ class Includer {
 
   void include(const std::string& path) {
     Source source = read_source(path);
+    source.is_included = true;
     const FileId id = id_of(path);
     if (std::count(chain_.begin(), chain_.end(), id) > 0) {
       throw std::invalid_argument(path + " includes itself, in a loop");
@@ -125,6 +126,7 @@ std::vector<std::string> expand_glob(const std::string& pattern) {
 }
 
 Node parse_with_includes(Source source, Reading& reading) {
+  if (reading.on_key_use) reading.on_key_use("", "include", {KeyUse::Shape::list, as_text});
   Includer includer(reading.diagnostics);
   Node document = includer.parse(std::move(source));
   reading.keys_by_section[""].emplace_back("include");

@@ -88,8 +88,8 @@ std::vector<std::string> take_sites(std::string& text) {
 }  // namespace
 
 Config parse(Source source, const std::vector<std::string>& default_listen,
-             Diagnostics& diagnostics) {
-  Reading reading{diagnostics};
+             Diagnostics& diagnostics, OnKeyUse on_key_use) {
+  Reading reading{.diagnostics = diagnostics, .on_key_use = std::move(on_key_use)};
   Node document = parse_with_includes(std::move(source), reading);
   if (document.kind != Node::Kind::table) diagnostics.throw_if_any();
   Config config = read_config(document, reading, [&](Table& top) {

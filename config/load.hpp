@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "config/config.hpp"
+#include "config/key_use.hpp"
 
 namespace baton::config {
 
@@ -14,7 +15,7 @@ Source read_source(const std::string& path);
 /// Errors go to `diagnostics`, and the result then has what was right. Only a syntax error throws.
 /// A site without an address gets `default_listen`, if that is not empty.
 Config parse(Source source, const std::vector<std::string>& default_listen,
-             Diagnostics& diagnostics);
+             Diagnostics& diagnostics, OnKeyUse on_key_use = {});
 /// Throws ConfigError with every error found.
 Config parse(Source source);
 /// For the text in Config::effective, which needs no file and no environment. The result

@@ -38,10 +38,9 @@ SecretFile as_users(Node& node) {
 }
 
 std::optional<Auth> read_auth(Table& table) {
-  const Node* node = table.take("auth");
-  if (node == nullptr) return std::nullopt;
   Auth auth;
-  if (is_false(*node)) return auth;
+  if (table.is_off("auth")) return auth;
+  if (!table.has("auth")) return std::nullopt;
   table.table("auth", R"(auth = { realm = "NAME", users = "FILE" })", [&](Table& inner) {
     auth.challenge = inner.get("realm", "Restricted", as_challenge);
     if (!inner.has("users")) inner.error("users", "auth needs users, the path of an htpasswd file");

@@ -29,6 +29,12 @@ void fill_default_listen(Table& table, const std::vector<std::string>& default_l
   std::list<Node> fallback;
   for (const std::string& address : default_listen) fallback.push_back(string_node(address));
   if (fallback.empty()) fallback.push_back(string_node("127.0.0.1:8080"));
+  // Whoever adds a file of sites expects them on the addresses that the main file has.
+  if (default_listen.empty() && !table.has("listen") && table.where().source->is_included) {
+    table.reading().diagnostics.warn(
+        table.where(), R"(this site has no listen, so only this machine can reach it, at )"
+                       R"(127.0.0.1:8080; to publish it, add listen = [":80"])");
+  }
   table.fill("listen", array_node(std::move(fallback)));
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "config/values.hpp"
 #include "core/text.hpp"
 
 namespace baton::config {
@@ -113,8 +114,22 @@ Table& Table::fill(std::string_view key, Node value) {
   return *this;
 }
 
+bool Table::is_off(std::string_view key) {
+  note(key, KeyUse::Shape::value, [](const Node& node) {
+    return is_false(node) ? true : throw std::invalid_argument("expected false");
+  });
+  const Node* node = take(key);
+  return node != nullptr && is_false(*node);
+}
+
+void Table::note_table(std::string_view key, KeyUse::Shape shape, std::string_view section) {
+  if (reading_.on_key_use)
+    reading_.on_key_use(section_, key, {.shape = shape, .inner_section = section});
+}
+
 void Table::table(std::string_view key, const std::string& section,
                   const std::function<void(Table&)>& read) {
+  note_table(key, KeyUse::Shape::table, section);
   Node* node = fill(key, Node{}).take(key);
   if (node->kind != Node::Kind::table) {
     error(key, fmt::format("{} must be a table, written {}", key, section));
@@ -126,6 +141,7 @@ void Table::table(std::string_view key, const std::string& section,
 
 void Table::tables(std::string_view key, const std::string& section,
                    const std::function<void(Table&)>& read) {
+  note_table(key, KeyUse::Shape::tables, section);
   Node* node = take(key);
   if (node == nullptr) return;
   for (Node* item : items_of(*node)) {

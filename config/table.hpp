@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "config/config.hpp"
-#include "config/document.hpp"
+#include "config/key_use.hpp"
 
 namespace baton::config {
 
@@ -25,6 +25,7 @@ struct Reading {
   std::map<std::string, std::vector<std::string>> keys_by_section;
   std::vector<UnknownKey> unknown_keys;
   Resolved resolved;
+  OnKeyUse on_key_use;
 
   /// Reports the unknown keys, now that all right ones are known.
   void finish();
@@ -55,6 +56,7 @@ class Table {
   /// Nothing if the key is missing or its value is wrong.
   template <class Parser>
   std::optional<Value<Parser>> find(std::string_view key, Parser parser) {
+    note(key, KeyUse::Shape::value, parser);
     std::optional<Value<Parser>> value;
     if (Node* node = take(key)) attempt(key, *node, [&] { value = parser(*node); });
     return value;
@@ -68,6 +70,7 @@ class Table {
   /// The items of a list that parse. One value counts as a list.
   template <class Parser>
   std::optional<std::vector<Value<Parser>>> list(std::string_view key, Parser parser) {
+    note(key, KeyUse::Shape::list, parser);
     Node* node = take(key);
     if (node == nullptr) return std::nullopt;
     std::vector<Value<Parser>> values;
@@ -79,12 +82,15 @@ class Table {
   /// The entries that parse, of a table whose keys are the user's own.
   template <class Parser>
   std::vector<Value<Parser>> entries(std::string_view key, Parser parser) {
+    note(key, KeyUse::Shape::entries, parser);
     std::vector<Value<Parser>> values;
     for (Node* entry : entries_of(key))
       attempt(key, *entry, [&] { values.push_back(parser(*entry)); });
     return values;
   }
 
+  /// For a table that `false` turns off.
+  bool is_off(std::string_view key);
   /// Calls `read` for the table `key`, which is made if it is missing.
   void table(std::string_view key, const std::string& section,
              const std::function<void(Table&)>& read);
@@ -104,6 +110,19 @@ class Table {
   void error(std::string_view key, std::string message);
 
  private:
+  template <class Parser>
+  void note(std::string_view key, KeyUse::Shape shape, const Parser& parser) {
+    if (!reading_.on_key_use) return;
+    KeyUse use{shape, parser,
+               shape != KeyUse::Shape::value || !std::is_same_v<Value<Parser>, bool>};
+    if constexpr (requires { parser.names; }) {
+      use.takes_text = false;
+      use.words = parser.names;
+    }
+    reading_.on_key_use(section_, key, use);
+  }
+
+  void note_table(std::string_view key, KeyUse::Shape shape, std::string_view section);
   Node* child(std::string_view key) const;
   std::vector<Node*> entries_of(std::string_view key);
   static std::vector<Node*> items_of(Node& node);

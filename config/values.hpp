@@ -38,10 +38,17 @@ Parser<Duration> duration_from(std::string_view min);
 
 std::size_t index_among(Node& node, const std::vector<std::string_view>& names);
 
+template <class Enum>
+struct OneOf {
+  Enum operator()(Node& node) const { return static_cast<Enum>(index_among(node, names)); }
+
+  std::vector<std::string_view> names;
+};
+
 /// `names` are in the order of the enumerators.
 template <class Enum>
-Parser<Enum> one_of(const std::vector<std::string_view>& names) {
-  return [names](Node& node) { return static_cast<Enum>(index_among(node, names)); };
+OneOf<Enum> one_of(std::vector<std::string_view> names) {
+  return {std::move(names)};
 }
 
 /// `path` as seen from `folder`, without "." segments or a trailing slash.

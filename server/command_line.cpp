@@ -25,6 +25,10 @@ bool is_verb(const std::string& word) {
   return std::count(master::verbs::for_users.begin(), master::verbs::for_users.end(), word) > 0;
 }
 
+bool exists(const std::string& path) {
+  return FileVersion::of(path) != FileVersion();
+}
+
 std::string checked_symlinks(const std::string& value) {
   if (value == "inside" || value == "any") return value;
   throw UsageError(fmt::format("--symlinks takes inside or any, not \"{}\"", value));
@@ -33,7 +37,7 @@ std::string checked_symlinks(const std::string& value) {
 std::string checked_folder(const std::string& folder) {
   // An unset shell variable must not publish the working folder.
   if (folder.empty()) throw UsageError("the folder's name is empty");
-  if (is_verb(folder) && FileVersion::of(folder) == FileVersion()) {
+  if (is_verb(folder) && !exists(folder)) {
     throw UsageError(fmt::format("there is no folder \"{0}\"; did you mean -s {0}?", folder));
   }
   return folder;
@@ -136,8 +140,8 @@ void set_task(CommandLine& line, Task task) {
   if (line.task == Task::help || line.task == Task::version) return;
   if (!is_query && line.task != Task::serve && line.task != task) {
     throw UsageError(
-        "-t, -T, -s, --explain, --import-nginx, --deploy, --rollback and --releases do not go "
-        "together");
+        "-t, -T, -s, --schema, --explain, --import-nginx, --deploy, --rollback and --releases do "
+        "not go together");
   }
   line.task = task;
 }
@@ -188,6 +192,7 @@ std::vector<Option> options_for(CommandLine& line) {
       {'t', nullptr, false, task(Task::check)},
       {0, "strict", false, turn_on(line.is_strict)},
       {'T', nullptr, false, task(Task::print_config)},
+      {0, "schema", false, task(Task::print_schema)},
       {'s', nullptr, true, task(Task::signal, &line.verb)},
       {0, "explain", true, task(Task::explain, &line.url)},
       {'H', nullptr, true, [&](Text field) { line.fields.push_back(field); }},
@@ -228,6 +233,10 @@ void apply_options(int argc, char** argv, const std::vector<Option>& options) {
 
 /// `words` are the arguments that are not options.
 void take_words(std::span<char*> words, CommandLine& line) {
+  if (line.task == Task::serve && !words.empty() && words[0] == std::string("help") &&
+      !exists("help")) {
+    return set_task(line, Task::help);
+  }
   if (line.task == Task::deploy) {
     if (words.size() != 1 || *words[0] == '\0') {
       throw UsageError("--deploy takes a SOURCE and a TARGET; put each glob in quotes");
@@ -298,6 +307,16 @@ std::string help_text() {
        baton -c FILE [-t|-T|-s VERB]  use a config file
        baton --deploy SOURCE TARGET   publish a build at a site's root
 
+Examples:
+  baton public                        serve a folder at http://127.0.0.1:8080/
+  baton dist --spa --proxy /api=http://127.0.0.1:3000
+                                      serve an app, and forward its API
+  sudo baton --domain example.com --email me@example.com public
+                                      serve the world over HTTPS
+  baton -c baton.toml -s reload       apply an edit to the config
+  baton -c baton.toml --explain /a    find out why /a gets its answer
+
+Options:
   -p, --port PORT the port on 127.0.0.1
   --listen ADDR   127.0.0.1:8080 (default), [::1]:8080, :8080 (every address)
                   or unix:PATH; may be repeated
@@ -328,6 +347,7 @@ std::string help_text() {
   -t              check the config and exit
   --strict        with -t: a warning fails the check too
   -T              print the effective config and exit
+  --schema        print a JSON Schema of the config, for editors
   -s VERB         reload, reopen, renew, upgrade, quit, stop or status
   --explain URL   say how a request would be answered, and why
   -H 'NAME: TEXT' a header for that request; may be repeated
@@ -349,8 +369,10 @@ std::string help_text() {
 
   -v, --version   print the version
   -h, --help      print this help
+
+The manual starts at README.md, in {} or in baton's source.
 )",
-                     installed_config);
+                     installed_config, installed_manual);
 }
 
 }  // namespace baton

@@ -19,6 +19,7 @@ struct CommandLine {
     serve,
     check,
     print_config,
+    print_schema,
     explain,
     import_nginx,
     signal,

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "config/schema.hpp"
 #include "core/fd.hpp"
 #include "server/command_line.hpp"
 #include "server/explain.hpp"
@@ -93,6 +94,7 @@ int run(const CommandLine& line) {
   using Task = CommandLine::Task;
   if (line.task == Task::help) return print(help_text());
   if (line.task == Task::version) return print(fmt::format("baton {}\n", version));
+  if (line.task == Task::print_schema) return print(config::json_schema());
   if (line.task == Task::check) return check(line.invocation, line.is_strict);
   if (line.task == Task::explain) return explain_request(line);
   if (line.task == Task::import_nginx) return import_nginx(line.nginx_config);

@@ -24,6 +24,7 @@ configure_file(
   output: 'version.hpp',
   configuration: {
     'version': meson.project_version(),
+    'installed_manual': get_option('prefix') / manual_folder,
     'installed_config': config_folder / 'baton.toml',
   },
 )

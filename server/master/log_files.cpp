@@ -42,6 +42,17 @@ bool is_in_proc(int folder) {
   return ::fstatfs(folder, &status) == 0 && status.f_type == PROC_SUPER_MAGIC;
 }
 
+UniqueFd checked_open(int result, const std::string& failure) {
+  // The package's unit makes all but a few folders read-only, which is easy to overlook.
+  if (result < 0 && errno == EROFS) {
+    throw std::runtime_error(fmt::format(
+        "{}: {}; under systemd, add its folder to ReadWritePaths= with `systemctl edit baton`, "
+        "and restart",
+        failure, error_text(EROFS)));
+  }
+  return UniqueFd(checked(result, failure));
+}
+
 /// Walks the path one name at a time, so that no link can be slipped in after it was checked.
 UniqueFd open_as_root(std::string path, const std::string& failure) {
   UniqueFd place;
@@ -62,9 +73,8 @@ UniqueFd open_as_root(std::string path, const std::string& failure) {
       continue;
     }
     const int flags = rest.empty() ? log_flags : O_PATH | O_DIRECTORY | O_CLOEXEC;
-    place.reset(
-        checked(::openat(place.get(), name.c_str(), flags | (follows ? 0 : O_NOFOLLOW), log_mode),
-                failure));
+    place = checked_open(
+        ::openat(place.get(), name.c_str(), flags | (follows ? 0 : O_NOFOLLOW), log_mode), failure);
     path = std::string(rest);
   }
   return place;
@@ -82,7 +92,7 @@ SharedFd open_log(const std::string& target) {
   }
   const std::string failure = "cannot open the log " + target;
   if (::geteuid() == 0) return share(open_as_root(target, failure));
-  return share(UniqueFd(checked(::open(target.c_str(), log_flags, log_mode), failure)));
+  return share(checked_open(::open(target.c_str(), log_flags, log_mode), failure));
 }
 
 }  // namespace baton::master

@@ -27,6 +27,21 @@ def test_help_names_every_flag_and_verb(baton, flag):
         assert word in result.stdout
 
 
+def test_help_has_examples_that_parse_and_says_where_the_manual_is(baton):
+    text = baton.run("--help").stdout
+    assert "/share/doc/baton" in text.splitlines()[-1]
+    examples = re.findall(r"(?m)^  (?:sudo )?baton (.*?)(?:  |$)", text)
+    assert len(examples) >= 5
+    for example in examples:
+        assert baton.run(*example.split(), "--version").returncode == 0, example
+
+
+def test_the_word_help_is_a_folder_only_if_there_is_one(baton, folder):
+    assert baton.run("help").stdout == baton.run("--help").stdout
+    write(folder / "help" / "f.txt", "a folder")
+    assert baton.start("help", "-p", "0", *QUICK).get("/f.txt").body == b"a folder"
+
+
 @pytest.mark.parametrize("line", [
     "--frobnicate", "-c", "--listen", "--listen nonsense", "--listen 127.0.0.1:65536",
     "--workers 0", "--workers many", "public public", "-c baton.toml public",

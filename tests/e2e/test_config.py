@@ -196,3 +196,12 @@ def test_the_effective_config_loads_again(baton):
     assert dump(baton, server.config) == text
     assert server.get("/").body == b"home"
     assert len(server.workers()) == 2
+
+
+@pytest.mark.parametrize("address, warns", [("", True), ('listen = "127.0.0.1:8080"', False)])
+def test_an_included_site_does_not_take_the_default_address_in_silence(baton, folder, address,
+                                                                       warns):
+    write(folder / "sites" / "a.toml", f'[[site]]\nroot = "../public"\n{address}\n')
+    result = baton.run("-c", baton.configure(include="sites/*.toml"), "-t")
+    assert result.returncode == 0
+    assert ("a.toml:1: this site has no listen" in result.stderr) == warns

@@ -45,6 +45,14 @@ def test_a_read_only_file_system_is_enough(baton):
     assert server.get("/f.txt").body == b"second"
 
 
+def test_a_log_on_a_read_only_file_system_gets_a_hint_for_systemd(baton, folder):
+    (folder / "logs").mkdir()
+    prefix = unshare("--mount", setup=f"mount -t tmpfs -o ro none {shlex.quote(str(folder))}/logs")
+    server = baton.spawn("-c", baton.configure(log={"access": "logs/access.log"}), prefix=prefix)
+    assert server.wait() == 1
+    assert "add its folder to ReadWritePaths=" in server.stderr()
+
+
 def with_cpu_quota(baton, cpus):
     """A prefix that covers /sys/fs/cgroup with plain files that give our cgroups a quota."""
     fake = baton.folder / "cgroup"

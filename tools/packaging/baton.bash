@@ -14,7 +14,7 @@ _baton() {
       choices=(-f)
       if [[ $word == -* ]]; then
         choices=(-W "--listen --workers --user --spa --listing --symlinks --explain -H
-          -p --port --cors --clean-urls --rule-files --strict --proxy
+          -p --port --cors --clean-urls --rule-files --strict --proxy --schema
           --hidden -q --quiet --auth --tls --http3 --cert --key --domain
           --email --deploy --immutable --mutable --keep --keep-assets --rollback --releases
           --import-nginx --version --help -c -t -T -s")
