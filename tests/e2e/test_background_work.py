@@ -21,7 +21,7 @@ from harness.wire import request
 
 BROTLI = {"Accept-Encoding": "br"}
 JSON = {"Accept": "application/json"}
-MANUAL = Path(__file__).resolve().parents[2] / "docs" / "security.md"
+MANUAL = Path(__file__).resolve().parents[2] / "docs" / "access.md"
 
 limits_resources = pytest.mark.skipif(SANITIZED, reason="sanitizers need threads and address space")
 

@@ -1,11 +1,14 @@
 """The manual names everything that exists, and its configs and links work."""
 
+import json
 import re
 import shlex
 import shutil
 import subprocess
+import tomllib
 from pathlib import Path
 
+import jsonschema
 import pytest
 
 from harness.outcomes import check
@@ -99,6 +102,39 @@ def test_every_config_loads(baton, name):
     text = re.sub(r'\b(certificate|key|users) = "(?!acme).*?"', rf'\1 = "{empty}"', CONFIGS[name])
     result = baton.run("-c", baton.configure(text), "-T")
     assert (result.returncode, result.stderr) == (0, "")
+    for version in text, result.stdout:
+        schema_of(baton).validate(tomllib.loads(version))
+
+
+def schema_of(baton):
+    return jsonschema.Draft7Validator(json.loads(baton.run("--schema").stdout))
+
+
+@pytest.mark.parametrize("name, table", [
+    (None, ""), ("log", "[log]"), ("limits", "[limits]"), ("status", "[status]"),
+    ("acme", "[acme]"), ("site", "[[site]]"), ("route", "[[site]]\n[[site.route]]"),
+    ("auth", "[[site]]\n[site.auth]")])
+def test_the_schema_has_every_setting(baton, name, table):
+    schema = schema_of(baton).schema
+    jsonschema.Draft7Validator.check_schema(schema)
+    keys = (schema["definitions"][name] if name else schema)["properties"]
+    assert sorted(keys) == sorted(known_keys(baton, table))
+
+
+@pytest.mark.parametrize("line, is_valid", [
+    ("spa = true", True), ('spa = "/200.html"', True), ("spa = 1", False),
+    ("listing = true", True), ('listing = "${UNSET:-true}"', True), ('listing = "yes"', False),
+    ("status = 410", True), ("status = false", True), ("status = true", False),
+    ("auth = false", True), ("auth = true", False), ('auth = { user = "a" }', False),
+    ('auth = { users = { ann = "{SHA}a" } }', True), ("proxy = false", True),
+    ('symlinks = "any"', True), ('symlinks = "all"', False), ("lisen = []", False),
+    ('hosts = "a.test"', True), ('hosts = ["a.test"]', True), ("hosts = [1]", False),
+    ('headers = { A = "b" }', True), ('headers = "A: b"', False), ("route = {}", False),
+])
+def test_the_schema_agrees_with_baton(baton, line, is_valid):
+    text = f'[[site]]\nroot = "public"\n{line}\n'
+    assert (baton.run("-c", baton.configure(text), "-T").returncode == 0) == is_valid
+    assert schema_of(baton).is_valid(tomllib.loads(text)) == is_valid
 
 
 def example(page, heading, language="toml"):
@@ -185,7 +221,8 @@ def test_the_version_is_the_changelogs_newest(baton):
 
 
 @pytest.mark.parametrize("arguments", [["-T"], ["-c", "baton.toml", "-T"],
-                                       ["--import-nginx", "site.conf"]], ids=" ".join)
+                                       ["--import-nginx", "site.conf"],
+                                       ["-T", "--proxy", "/a=unix:/a"]], ids=" ".join)
 def test_tools_run_adds_no_flag_that_conflicts_with_the_users(baton, folder, arguments):
     shutil.copytree(TOP / "config" / "example", folder / "config" / "example")
     for name, script in (("run", (TOP / "tools" / "run").read_text()), ("setup", "#!/bin/sh"),
@@ -193,7 +230,8 @@ def test_tools_run_adds_no_flag_that_conflicts_with_the_users(baton, folder, arg
         write(folder / "tools" / name, script).chmod(0o755)
     baton.configure()
     write(folder / "site.conf", "server { listen 80; root /srv; }")
-    assert "[[site]]" in subprocess.check_output(["tools/run", *arguments], cwd=folder, text=True)
+    printed = subprocess.check_output(["tools/run", *arguments], cwd=folder, text=True)
+    assert "[[site]]" in printed and f'root = "{folder}"' not in printed
 
 
 def test_bash_completes_verbs():

@@ -14,6 +14,8 @@ from pathlib import Path
 
 import pytest
 
+from harness import tls
+from harness.certificates import issue
 from harness.system import DEADLINE, alive, children, noise, refuses, wait_for, write
 from harness.wire import Connection, Download
 
@@ -34,10 +36,7 @@ def build_package(folder, binary, version, source=TOP):
     """Packages a binary that is built already, with the real debhelper and debian folder."""
     tree = folder / "baton"
     shutil.copytree(source / "tools/packaging/debian", tree / "debian")
-    shutil.copytree(source / "docs", tree / "docs")
     shutil.copy(binary, tree / "baton")
-    for name in ("README.md", "CHANGELOG.md"):
-        shutil.copy(source / name, tree)
     write(tree / "debian/changelog", f"baton ({version}) unstable; urgency=low\n\n  * A test.\n\n"
           " -- Test <test@packages.invalid>  Thu, 01 Jan 2026 00:00:00 +0000\n")
     with open(tree / "debian/rules", "a") as rules:
@@ -239,15 +238,34 @@ def test_a_purge_leaves_nothing(machine):
     assert machine.run("systemctl is-system-running") == "running"
 
 
-def test_the_first_restart_after_a_package_upgrade_refuses_nobody(bare_machine, package):
-    machine = bare_machine
+ACME_SITE = """
+[acme]
+email = "ops@example.test"
+directory = "https://127.0.0.1:1/dir"
+[[site]]
+listen_tls = [":443"]
+hosts = ["a.test"]
+root = "/usr/share/baton/example"
+certificate = "acme"
+"""
+
+
+def test_a_package_upgrade_refuses_nobody_and_keeps_certificates(bare_machine, package):
+    machine, stored = bare_machine, issue("a.test")
     machine.install(os.environ.get("OLD_PACKAGE") or package)
+    write(machine.root / "var/lib/baton/127.0.0.1_1_dir/certificates/a.test.pem",
+          stored.certificate + stored.key)
+    with open(machine.root / "etc/baton/baton.toml", "a") as config:
+        config.write(ACME_SITE)
+    machine.run("chmod 700 /var/lib/baton/127*; systemctl reload baton")
     download, master = machine.download(), machine.show("MainPID")
     with visitors():
         shutil.copy(package, machine.root / "root/new.deb")
         assert "upgrade done" in machine.run("dpkg -i /root/new.deb")
         assert machine.show("MainPID") == master
         machine.run("systemctl restart baton")
+    with tls.Connection(443, "a.test") as connection:
+        assert connection.certificate == stored.der
     assert download.arrives_as(BIG)
     machine.run("systemctl stop baton")
     wait_for(lambda: not machine.processes(), "every process to end")
