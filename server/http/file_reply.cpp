@@ -80,6 +80,14 @@ bool has_sure_date(const File& file, std::time_t now) {
   return file.modified > 1 && file.modified + 2 < now;
 }
 
+/// A client nearly always returns the text of Last-Modified, which is the last of the validators.
+/// Parsing that would be a quarter of the cost of a 304 over HTTP/2.
+bool is_date_of(const File& file, std::string_view date) {
+  std::string_view last = file.validators.bytes(FieldFormat::text);
+  last.remove_prefix(last.rfind(": ") + 2);
+  return take_line(last) == date || parse_date(date) == file.modified;
+}
+
 /// In the order of RFC 9110 §13.2.2.
 Precondition check_preconditions(const Request& request, const File& file, std::time_t now) {
   if (was_sent(request.if_match)) {
@@ -95,7 +103,7 @@ Precondition check_preconditions(const Request& request, const File& file, std::
     }
   } else if (was_sent(request.if_modified_since) && has_sure_date(file, now)) {
     // RFC 9110 §13.1.3 takes any later date too, but after a rollback that is another version's.
-    if (parse_date(request.if_modified_since) == file.modified) return Precondition::not_modified;
+    if (is_date_of(file, request.if_modified_since)) return Precondition::not_modified;
   }
   return Precondition::passed;
 }
