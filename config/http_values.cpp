@@ -87,8 +87,7 @@ Host as_host(Node& node) {
   const bool is_v6 = name.starts_with('[') && name.ends_with(']') &&
                      IpAddress::parse(name.substr(1, name.size() - 2));
   const bool is_name = !base.empty() && !base.starts_with('.') && base.find("..") == base.npos &&
-                       std::all_of(base.begin(), base.end(),
-                                   [](char c) { return is_alphanumeric(c) || contains(".-_", c); });
+                       std::all_of(base.begin(), base.end(), is_host_character);
   if (!is_v6 && !is_name) {
     throw std::invalid_argument(
         R"(expected a name such as "example.com" or "*.example.com", with no scheme or port; )"
@@ -103,7 +102,7 @@ Cidr as_cidr(Node& node) {
 
 std::string as_field_value(Node& node) {
   std::string value(trim(as_text(node)));
-  if (std::any_of(value.begin(), value.end(), [](char c) { return is_control(c) && c != '\t'; })) {
+  if (!is_one_line(value)) {
     throw std::invalid_argument("a header's value cannot hold a line break or control character");
   }
   return value;

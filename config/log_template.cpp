@@ -32,7 +32,7 @@ void check_log_field(std::string_view name) {
 }  // namespace
 
 LogTemplate LogTemplate::parse(std::string_view text) {
-  if (std::any_of(text.begin(), text.end(), [](char c) { return is_control(c) && c != '\t'; })) {
+  if (!is_one_line(text)) {
     throw std::invalid_argument("a template cannot hold line breaks or control characters");
   }
   const std::vector<std::string_view> names = placeholders_in(text);

@@ -46,11 +46,10 @@ Proxy as_tcp_proxy(std::string_view text) {
   if (backend.ends_with(']') || !contains(backend, ':')) backend += ":80";
   const std::string_view host(backend.data(), backend.rfind(':'));
   const std::uint64_t port = parse_number(backend.substr(host.size() + 1)).value_or(0);
-  const auto is_in_name = [](char c) { return is_alphanumeric(c) || contains(".-_", c); };
   const bool is_address =
       host.starts_with('[') || host.find_first_not_of("0123456789.") == host.npos;
   if (host.empty() || port == 0 || port > UINT16_MAX ||
-      !(is_address || std::ranges::all_of(host, is_in_name))) {
+      !(is_address || std::ranges::all_of(host, is_host_character))) {
     throw std::invalid_argument("expected one fixed host and port, as in http://127.0.0.1:3000");
   }
   if (is_address) resolve_address(backend);  // A name is resolved only when it is needed.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "config/acme.hpp"
 #include "config/http_values.hpp"
 #include "config/routes.hpp"
 #include "config/values.hpp"
@@ -54,8 +55,7 @@ void name_self_signed(Site& site) {
   if (!site.tls || site.tls->certificate.origin != SecretFile::Origin::self_signed) return;
   std::string& names = site.tls->certificate.text;
   for (const Host& host : site.hosts) {
-    names +=
-        (host.name.starts_with('[') ? host.name.substr(1, host.name.size() - 2) : host.name) + '\n';
+    names += bare(host.name) + '\n';
   }
   if (names.empty()) names = "localhost\n127.0.0.1\n::1\n";
   site.tls->key.path = fmt::format("self-signed {:016x}", StringHash()(names));

@@ -13,7 +13,7 @@
 
 namespace baton {
 
-/// Runs each named job once on a thread, however many callers ask for it meanwhile.
+/// Runs each named job once on its Executor, however many callers ask for it meanwhile.
 ///
 /// A job belongs to a group, such as a disk, and one group never has all the threads. Within a
 /// group, clients are served round-robin, and a client's cheapest job goes first. A job that has

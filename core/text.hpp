@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -26,8 +27,17 @@ constexpr bool is_ascii(char c) {
   return static_cast<unsigned char>(c) < 0x80;
 }
 
+constexpr bool is_host_character(char c) {
+  return is_alphanumeric(c) || c == '.' || c == '-' || c == '_';
+}
+
 constexpr bool is_control(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
+}
+
+/// Whether it has no control character but tabs, as a field's value must.
+constexpr bool is_one_line(std::string_view text) {
+  return std::ranges::none_of(text, [](char c) { return is_control(c) && c != '\t'; });
 }
 
 constexpr bool equals_ignoring_case(std::string_view a, std::string_view b) {

@@ -7,7 +7,7 @@
 
 namespace baton {
 
-/// Runs work away from the loop. Tests replace it, to choose when each piece of work runs.
+/// Runs work for the loop, mostly on a thread. Tests replace it, to choose when each piece runs.
 class Executor : Pinned {
  public:
   virtual ~Executor() = default;

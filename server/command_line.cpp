@@ -343,7 +343,8 @@ Options:
                   ports 80 and 443, with a certificate from Let's Encrypt,
                   whose terms you accept; --domain may be repeated
 
-  -c FILE         the config file; -t, -T and -s default to {}
+  -c FILE         the config file; -t, -T, -s and --explain default to
+                  {}
   -t              check the config and exit
   --strict        with -t: a warning fails the check too
   -T              print the effective config and exit

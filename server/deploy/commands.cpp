@@ -13,7 +13,6 @@
 #include "server/deploy/release_store.hpp"
 #include "server/deploy/report.hpp"
 #include "server/deploy/source.hpp"
-#include "server/http/date.hpp"
 
 namespace baton::deploy {
 namespace {

@@ -61,7 +61,8 @@ std::string suggest_glob(const Release& release, const Immutables& immutables) {
   static const config::Regex is_word("^[a-z_-]*$");
   std::map<std::string, bool> all_look_hashed;  // By folder.
   for (const auto& [path, entry] : release.tree) {
-    if (!is_code.matches(path) || immutables.contains(path) || markings.is_immutable(path))
+    if (!is_code.matches(path) || immutables.contains(path) ||
+        markings.is_immutable(path).has_value())
       continue;
     bool& verdict =
         all_look_hashed.try_emplace(path.substr(0, path.rfind('/')), true).first->second;

@@ -24,26 +24,26 @@ SourceStatus status_of(const Error& error) {
 /// Watches a local file while a reply is sent from it.
 class WriteGuard : Pinned {
  public:
-  WriteGuard(const BodyReader& worker, const Piece& piece)
-      : worker_(worker),
+  WriteGuard(const BodyReader& reader, const Piece& piece)
+      : reader_(reader),
         content_(*piece.content),
-        timer_(worker.loop.timers(), [this] { watch(); }) {
+        timer_(reader.loop.timers(), [this] { watch(); }) {
     // A short reply has mostly left by the end of the turn, and then needs no watch.
     piece.size > max_short_reply ? watch() : timer_.start(0ms);
   }
 
   bool is_intact() const {
-    const Difference difference = difference_of(worker_.file_system, content_);
-    return files::is_intact(worker_.file_system, content_, difference, events());
+    const Difference difference = difference_of(reader_.file_system, content_);
+    return files::is_intact(reader_.file_system, content_, difference, events());
   }
 
   /// The kernel reports `touch -m` just as it does a write in the middle, and only the content
   /// tells them apart. This is true once, if the caller is now to compare that with its tag.
   bool hands_over_doubt() {
     if (!watch_.was_granted() || content_.facts->tag.empty() || has_doubted_) return false;
-    worker_.watches.look_for(worker_.loop.turn_number());
+    reader_.watches.look_for(reader_.loop.turn_number());
     has_doubted_ = watch_.is_in_place() && watch_.was_written() &&
-                   difference_of(worker_.file_system, content_) == Difference::mtime;
+                   difference_of(reader_.file_system, content_) == Difference::mtime;
     if (has_doubted_) watch_.forget_events();
     return has_doubted_;
   }
@@ -52,22 +52,22 @@ class WriteGuard : Pinned {
   static constexpr std::uint64_t max_short_reply = 128 * 1024;
 
   void watch() {
-    watch_ = worker_.watches.watch_open_file(content_.file.get());
+    watch_ = reader_.watches.watch_open_file(content_.file.get());
     is_refused_ = watch_.is_empty();
     // Events say nothing of what happened before the watch.
-    if (!is_refused_ && difference_of(worker_.file_system, content_) != Difference::none)
+    if (!is_refused_ && difference_of(reader_.file_system, content_) != Difference::none)
       watch_ = {};
   }
 
   Events events() const {
     if (is_refused_) return Events::unwatched;
-    if (!watch_.is_empty()) worker_.watches.look();
+    if (!watch_.is_empty()) reader_.watches.look();
     if (!watch_.is_in_place()) return Events::unknown;
     if (watch_.was_written()) return Events::writes;
     return watch_.had_attributes_set() || has_doubted_ ? Events::attributes : Events::quiet;
   }
 
-  const BodyReader& worker_;
+  const BodyReader& reader_;
   const Content& content_;
   PathWatch watch_;
   bool is_refused_ = false;
@@ -80,10 +80,10 @@ class WriteGuard : Pinned {
 /// read them lately. A thread reads a cold chunk just to warm it.
 class LocalSource final : public http::BodySource {
  public:
-  LocalSource(const BodyReader& worker, const Piece& piece, Waker& waker, const IpAddress& client)
-      : worker_(worker),
+  LocalSource(const BodyReader& reader, const Piece& piece, Waker& waker, const IpAddress& client)
+      : reader_(reader),
         content_(piece.content),
-        guard_(worker, piece),
+        guard_(reader, piece),
         wait_(waker, any_turn, client) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
@@ -107,7 +107,7 @@ class LocalSource final : public http::BodySource {
   }
 
   SourceStatus read(std::uint64_t offset, std::span<char> buffer) override {
-    return status_of(worker_.file_system.read(descriptor(), offset, buffer));
+    return status_of(reader_.file_system.read(descriptor(), offset, buffer));
   }
   bool is_intact() const override { return guard_.is_intact(); }
   int descriptor() const override { return content_->file.get(); }
@@ -135,7 +135,7 @@ class LocalSource final : public http::BodySource {
 
   void mark_warm(std::uint64_t chunk) const {
     const Duration trust = facts().can_probe ? trust_with_probe : trust_without_probe;
-    mark_of(chunk) = {chunk, worker_.loop.now() + trust};
+    mark_of(chunk) = {chunk, reader_.loop.now() + trust};
   }
 
   /// The kernel reads ahead and evicts in runs, so a few bytes speak for the chunk.
@@ -144,7 +144,7 @@ class LocalSource final : public http::BodySource {
     for (std::uint64_t at = 0; at < size + probe_step; at += probe_step) {
       char byte = 0;
       const Error error =
-          worker_.file_system.read(descriptor(), chunk * chunk_size + std::min(at, size - 1),
+          reader_.file_system.read(descriptor(), chunk * chunk_size + std::min(at, size - 1),
                                    {&byte, 1}, Opened::Reading::cached_only);
       if (!error || error.kind == Error::Kind::changed) continue;
       if (error.number == EOPNOTSUPP) facts().can_probe = false;
@@ -156,7 +156,7 @@ class LocalSource final : public http::BodySource {
   bool is_warm(std::uint64_t chunk) const {
     if (facts().is_in_memory) return true;
     const FileFacts::WarmChunk& mark = mark_of(chunk);
-    const bool is_marked = mark.index == chunk && mark.until > worker_.loop.now();
+    const bool is_marked = mark.index == chunk && mark.until > reader_.loop.now();
     if (is_marked && facts().can_probe) return true;
     // Without a probe, each use renews the trust, as it renews the pages' place in the cache.
     if (!is_marked && (!facts().can_probe || !probe(chunk))) return false;
@@ -167,28 +167,28 @@ class LocalSource final : public http::BodySource {
   void compare_with_tag() {
     fetched_chunk_ = 0;
     job_.name = fmt::format("compare {} {}", static_cast<const void*>(content_.get()),
-                            worker_.loop.turn_number());
-    const auto work = [&file_system = worker_.file_system, content = content_] {
+                            reader_.loop.turn_number());
+    const auto work = [&file_system = reader_.file_system, content = content_] {
       const bool is_same = has_same_tag(file_system, *content);
       return std::make_shared<Warmed>(
           Warmed{is_same ? SourceStatus::ready : SourceStatus::changed});
     };
-    worker_.disks.hashes.run(job_, wait_, work, {}, facts().disk);
+    reader_.disks.hashes.run(job_, wait_, work, {}, facts().disk);
   }
 
   void fetch(std::uint64_t chunk) {
     fetched_chunk_ = chunk;
     job_.name = fmt::format("warm {} {}", static_cast<const void*>(content_.get()), chunk);
-    const auto work = [&file_system = worker_.file_system, content = content_,
+    const auto work = [&file_system = reader_.file_system, content = content_,
                        offset = chunk * chunk_size, size = size_of(chunk)] {
       std::string bytes(size, '\0');
       return std::make_shared<Warmed>(
           Warmed{status_of(file_system.read(content->file.get(), offset, bytes))});
     };
-    worker_.disks.reads.run(job_, wait_, work, {}, facts().disk);
+    reader_.disks.reads.run(job_, wait_, work, {}, facts().disk);
   }
 
-  const BodyReader& worker_;
+  const BodyReader& reader_;
   std::shared_ptr<const Content> content_;
   WriteGuard guard_;
   Wait wait_;
@@ -201,11 +201,11 @@ class LocalSource final : public http::BodySource {
 /// is dropped, so a paused download holds none.
 class RemoteSource final : public http::BodySource {
  public:
-  RemoteSource(const BodyReader& worker, const Piece& piece, Waker& waker, const IpAddress& client)
-      : worker_(worker),
+  RemoteSource(const BodyReader& reader, const Piece& piece, Waker& waker, const IpAddress& client)
+      : reader_(reader),
         content_(piece.content),
         wait_(waker, any_turn, client),
-        expiry_(worker.loop.timers(), [this] { chunk_.reset(); }) {}
+        expiry_(reader.loop.timers(), [this] { chunk_.reset(); }) {}
 
   Available available(std::uint64_t offset, std::uint64_t wanted) override {
     if (wait_.waiting()) return {SourceStatus::waiting};
@@ -220,7 +220,7 @@ class RemoteSource final : public http::BodySource {
     }
     const std::uint64_t ahead = chunk_ && offset == chunk_->end() ? 2 * chunk_->bytes.size() : 0;
     chunk_.reset();
-    const std::uint64_t size = std::max(wanted, worker_.memory.has_room_for(ahead) ? ahead : 0);
+    const std::uint64_t size = std::max(wanted, reader_.memory.has_room_for(ahead) ? ahead : 0);
     fetch(offset, std::min({size, chunk_size, content_->facts->size - offset}));
     return {SourceStatus::waiting};
   }
@@ -245,8 +245,8 @@ class RemoteSource final : public http::BodySource {
   void fetch(std::uint64_t offset, std::uint64_t size) {
     job_.name =
         fmt::format("read {} {} {}", static_cast<const void*>(content_.get()), offset, size);
-    const auto work = [&file_system = worker_.file_system, content = content_,
-                       memory = worker_.memory, offset, size] {
+    const auto work = [&file_system = reader_.file_system, content = content_,
+                       memory = reader_.memory, offset, size] {
       auto chunk = std::make_shared<Chunk>();
       chunk->charge = memory.charge(size);
       chunk->bytes.resize(size);
@@ -257,10 +257,10 @@ class RemoteSource final : public http::BodySource {
       }
       return chunk;
     };
-    worker_.disks.reads.run(job_, wait_, work, {}, content_->facts->disk);
+    reader_.disks.reads.run(job_, wait_, work, {}, content_->facts->disk);
   }
 
-  const BodyReader& worker_;
+  const BodyReader& reader_;
   std::shared_ptr<const Content> content_;
   Wait wait_;
   Key<Chunk> job_;

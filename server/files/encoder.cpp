@@ -14,12 +14,11 @@ using Reading = Opened::Reading;
 
 // The best form costs hundreds of times the quick one, so a few requests do not earn it.
 constexpr std::uint8_t requests_for_best_form = 4;
-// Such a file takes about as long as a TLS handshake. A thread would add a fifth to the text-site
-// row.
+// Such a file takes about as long as a TLS handshake, and a thread would add a fifth to that.
 constexpr std::uint64_t max_size_on_loop = 128 * 1024;
 constexpr Duration time_per_turn = 2ms;
 constexpr std::uint64_t max_small_size = 512 * 1024;
-constexpr std::size_t encoder_input_size = 64 * 1024;
+constexpr std::size_t compared_chunk_size = 64 * 1024;
 // A precompressed file that appears later need not be noticed at once: the original is still right.
 constexpr Duration precompressed_recheck = 10s;
 // A log would be compressed again after each line.
@@ -43,7 +42,7 @@ class FileStream {
       offset_ = file_.size;
       return file_.content->bytes;
     }
-    chunk_.resize(std::min<std::uint64_t>(left, encoder_input_size));
+    chunk_.resize(std::min<std::uint64_t>(left, compared_chunk_size));
     error_ = file_system_.read(file_.content->file.get(), offset_, chunk_);
     offset_ += chunk_.size();
     return error_ ? std::string_view() : chunk_;

@@ -34,8 +34,7 @@ ConfiguredFields::ConfiguredFields(const std::vector<config::Header>& headers, b
 }
 
 const FieldBlock& ConfiguredFields::vary(Vary own) const {
-  const auto [entry, is_new] = vary_blocks_.try_emplace(own);
-  if (!is_new) return entry->second;
+  if (const auto known = vary_blocks_.find(own); known != vary_blocks_.end()) return known->second;
   std::string names;
   const auto add = [&](std::string_view name) {
     names.append(names.empty() ? "" : ", ").append(name);
@@ -45,8 +44,9 @@ const FieldBlock& ConfiguredFields::vary(Vary own) const {
   if (own.accept) add("Accept");
   if (own.fetch_destination) add("Sec-Fetch-Dest");
   if (!configured_vary_.empty()) add(configured_vary_);
-  if (!names.empty()) entry->second.add("Vary", names);
-  return entry->second;
+  FieldBlock block;
+  if (!names.empty()) block.add("Vary", names);
+  return vary_blocks_.emplace(own, std::move(block)).first->second;
 }
 
 }  // namespace baton::http

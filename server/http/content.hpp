@@ -16,7 +16,7 @@ struct FileFacts;
 /// Bytes that many responses can share: in memory, or in an open file.
 struct Content : SharedBytes {
   UniqueFd file;
-  std::shared_ptr<files::FileFacts> facts;  // Of that file. Only the worker looks inside.
+  std::shared_ptr<files::FileFacts> facts;  // Of that file. Only files/ looks inside.
 };
 
 /// A span of shared bytes, or a slice of a file.

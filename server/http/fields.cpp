@@ -116,11 +116,13 @@ FieldBlock& FieldBlock::add(std::string_view name, std::string_view value) {
 }
 
 void FieldBlock::pack() const {
+  std::string packed;  // If memory runs out, no part of a block may pass for the whole.
   for (std::string_view lines = text_; !lines.empty();) {
     std::string_view line = take_line(lines);
     const std::string_view name = take_until(line, ':');
-    append_literal(packed_, name, line.substr(1));
+    append_literal(packed, name, line.substr(1));
   }
+  packed_ = std::move(packed);
 }
 
 }  // namespace baton::http

@@ -23,8 +23,8 @@ std::string tag_of_form(std::string_view tag, Coding coding) {
 
 void File::stand_for(const File& original) const {
   if (validated.first == original.tag && validated.second == original.modified) return;
-  validated = {original.tag, original.modified};
   validators = make_validators(tag_of_form(original.tag, coding), original.modified);
+  validated = {original.tag, original.modified};
 }
 
 void File::build_fields() {

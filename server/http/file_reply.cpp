@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "core/text.hpp"
 #include "server/http/date.hpp"
 #include "server/http/ranges.hpp"
 

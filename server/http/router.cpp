@@ -39,8 +39,10 @@ const Rules& Router::own_rules(const Site& site) {
   const std::size_t slot = 2 * site.number + (site.ignores_case ? 1 : 0);
   if (by_site_.size() <= slot) by_site_.resize(slot + 1);
   auto& [serial, rules] = by_site_[slot];
-  if (std::exchange(serial, site.serial) != site.serial)
+  if (serial != site.serial) {
     rules = std::make_unique<Rules>(site, std::array{0U});
+    serial = site.serial;  // Last, since a worker goes on after running out of memory.
+  }
   return *rules;
 }
 

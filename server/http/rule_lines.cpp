@@ -45,7 +45,7 @@ std::string_view first_word(std::string_view line) {
 }
 
 std::vector<std::string_view> words_of(std::string_view line) {
-  if (std::any_of(line.begin(), line.end(), [](char c) { return is_control(c) && c != '\t'; })) {
+  if (!is_one_line(line)) {
     throw std::invalid_argument("the line has a control character; save the file as UTF-8");
   }
   std::vector<std::string_view> words;

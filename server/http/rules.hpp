@@ -39,8 +39,8 @@ class Rules {
     return std::ranges::count(variants, format) > 0;
   }
   const ConfiguredFields& fields_for(std::string_view media_type) const;
-  /// What stands for a backend's media type in fields_for(), which keeps all that it is given.
   bool only_forwards() const { return proxy != nullptr && tries.empty(); }
+  /// What stands for a backend's media type in fields_for(), which keeps all that it is given.
   std::string_view type_in_routes(std::string_view media_type) const;
 
   /// Where `path` is below the root.
@@ -52,7 +52,7 @@ class Rules {
     return path.substr(0, path.size() - in_root(path).size());
   }
 
-  config::Root root;               // Its path is empty in a site that only redirects.
+  config::Root root;               // Its path is empty if no route gives a root.
   std::string_view tenant_folder;  // If any, it follows that path: see config::Route.
   std::size_t mount_depth = 0;     // How many segments of a path lead to the root.
   std::span<const std::string> index;

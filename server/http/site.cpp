@@ -99,8 +99,7 @@ std::string_view host_name(std::string_view host) {
 
 bool is_folder_name(std::string_view name) {
   return !name.empty() && !name.starts_with('.') &&
-         std::all_of(name.begin(), name.end(),
-                     [](char c) { return is_alphanumeric(c) || contains(".-_", c); });
+         std::all_of(name.begin(), name.end(), is_host_character);
 }
 
 }  // namespace baton::http

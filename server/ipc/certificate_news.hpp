@@ -13,7 +13,7 @@ struct CertificateNews {
     ordering = 0,    // An order is under way, and the CA may come for its challenge over HTTPS.
     validating = 1,  // An order is under way, and the CA needs no handshake for it.
     settled = 2,     // There is nothing more to wait for.
-    gone = 3,        // The name is no longer a tenant's.
+    gone = 3,        // The name, its certificate or its order has been dropped.
   };
 
   std::string host;

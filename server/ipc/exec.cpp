@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "core/resources.hpp"
 #include "core/text.hpp"
 
 namespace baton::ipc {
@@ -23,6 +24,15 @@ void exec_with_state(const std::string& binary, std::vector<std::string> argumen
   ::unsetenv(variable);
   set_flags(FD_CLOEXEC);
   errno = error;
+}
+
+void exec_self(const std::vector<std::string>& arguments, const char* variable, int state,
+               std::span<const int> others) {
+  // The link needs /proc.
+  for (const std::string& binary : {std::string("/proc/self/exe"), own_binary()}) {
+    exec_with_state(binary, arguments, variable, state, others);
+  }
+  throw_errno("cannot run " + own_binary());
 }
 
 UniqueFd take_state_file(const char* variable) {

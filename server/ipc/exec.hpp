@@ -6,7 +6,7 @@
 
 #include "core/fd.hpp"
 
-// Passing state through an exec: to a worker, to a binary on trial, and to an upgraded master.
+// Passing state through an exec: to a worker, connector, order, trial or upgraded master.
 // The state is in a memory file, and an environment variable holds the number of its descriptor.
 namespace baton::ipc {
 
@@ -14,6 +14,10 @@ namespace baton::ipc {
 /// with errno set and nothing changed.
 void exec_with_state(const std::string& binary, std::vector<std::string> arguments,
                      const char* variable, int state, std::span<const int> others = {});
+
+/// The same with the binary that runs, even if another has replaced it on disk. Throws if it fails.
+[[noreturn]] void exec_self(const std::vector<std::string>& arguments, const char* variable,
+                            int state, std::span<const int> others = {});
 
 /// In the new program. The result is not open unless `variable` is set.
 UniqueFd take_state_file(const char* variable);

@@ -27,7 +27,7 @@ RootFaults check_roots(DiskGuard& disk, const std::set<std::string>& roots,
 /// The fault of a root whose disk does not answer.
 std::string silence_of(const std::string& root);
 
-/// Whom lego is to become. Nothing if it stays as the master is.
+/// Whom the ACME client is to become. Nothing if it stays as the master is.
 std::optional<User> find_acme_user(const config::Config& config);
 /// The workers must not be able to read what ACME keeps secret, nor to serve it.
 void check_acme(DiskGuard& disk, const config::Config& config, const std::optional<User>& workers,

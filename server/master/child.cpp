@@ -61,11 +61,7 @@ void take_descriptors(const Generation& generation, std::size_t slot,
   close_descriptors_except(keep);
   drop_environment();
   const UniqueFd state = memory_file(setup.bytes());
-  // The link leads to the binary that runs, even if another has replaced it. It needs /proc.
-  for (const std::string& binary : {std::string("/proc/self/exe"), own_binary()}) {
-    ipc::exec_with_state(binary, {program_invocation_name, role}, variable, state.get(), keep);
-  }
-  throw_errno("cannot run a worker from " + own_binary());
+  ipc::exec_self({program_invocation_name, role}, variable, state.get(), keep);
 }
 
 }  // namespace

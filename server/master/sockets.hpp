@@ -28,7 +28,7 @@ SocketAddress claim(const SocketAddress& address);
 UniqueFd bind_socket(const SocketAddress& address);
 void start_listening(int socket, const SocketAddress& address);
 
-// The same two for UDP. Such a socket gets packets from the moment that it is bound.
+// As claim() and bind_socket(), for UDP. Such a socket gets packets as soon as it is bound.
 bool is_free_for_udp(const SocketAddress& address);
 UniqueFd bind_udp_socket(const SocketAddress& address);
 

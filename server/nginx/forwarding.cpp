@@ -62,7 +62,9 @@ const Directive* location_of(const State& state) {
 
 /// A path without variables takes the place of the part that the location matched.
 Text with_rest_of_path(Text path, const State& state) {
-  const LocationHead head(*location_of(state));
+  const Directive* location = location_of(state);
+  if (location == nullptr) state.scope.handler->fail("it must be in a location");
+  const LocationHead head(*location);
   if (head.is_regex() || head.modifier == "@") {
     state.scope.handler->fail("it cannot have a path in this kind of location");
   }

@@ -5,7 +5,7 @@
 
 namespace baton::nginx {
 
-/// Gives a route for files its address lists, password and rate, or makes it refuse.
+/// Gives a route its address lists, password and rate, or makes it refuse.
 /// Throws Obstacle.
 void add_guards(Route& route, const State& state);
 

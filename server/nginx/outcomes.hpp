@@ -9,7 +9,7 @@
 // The ends that requests can come to. Each function returns routes for all the requests of `at`.
 namespace baton::nginx {
 
-/// The requests go on to the guards and the files.
+/// The requests go on to the guards, and then to the files or the backend.
 Routes serve(State at, const Locations& locations);
 /// `text` is a URL or a body, as for `return`.
 Routes answer(const State& at, int status, const std::string& text);

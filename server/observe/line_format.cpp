@@ -11,7 +11,7 @@
 namespace baton::observe {
 namespace {
 
-// Where a line must fit 4,096 bytes, fields get shares of 32 bytes. 7 are left for the rest.
+// Where a line must fit 4,096 bytes, fields get shares of 32 bytes. 8 are left for the rest.
 constexpr std::size_t shares_per_line = 128;
 constexpr std::size_t word_shares = 1;
 constexpr std::size_t reason_shares = 3;

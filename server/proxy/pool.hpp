@@ -1,10 +1,11 @@
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "core/event_loop.hpp"
 #include "core/wait.hpp"

@@ -123,8 +123,7 @@ std::string_view ReplyParser::keep_end_to_end_fields() {
     std::string_view value = take_until(rest, '\n');
     const std::string_view name = take_until(value, ':');
     value = trim(value);
-    if (!is_token(name) ||
-        std::ranges::any_of(value, [](char c) { return is_control(c) && c != '\t'; })) {
+    if (!is_token(name) || !is_one_line(value)) {
       return "a field is malformed";
     }
     if (equals_ignoring_case(name, "transfer-encoding") &&

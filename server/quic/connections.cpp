@@ -67,6 +67,10 @@ void Connections::use(std::vector<UniqueFd>& sockets) {
     auto endpoint = endpoint_at(connection->socket(), connection->local_address());
     endpoint ? connection->use(std::move(endpoint)) : connection->wind_down(net::short_grace);
   }
+  close_unused_sockets();
+}
+
+void Connections::close_unused_sockets() {
   std::erase_if(old_sockets_, [](const auto& socket) { return socket.use_count() == 1; });
 }
 
@@ -189,7 +193,7 @@ void Connections::run_batch() {
   }
   shed_idle();
   if (run_queue_.has_unfinished()) shared_.loop.skip_next_wait();
-  std::erase_if(old_sockets_, [](const auto& socket) { return socket.use_count() == 1; });
+  close_unused_sockets();
 }
 
 void Connections::drain(bool has_successors) {
@@ -203,7 +207,7 @@ void Connections::drain(bool has_successors) {
   if (has_successors) return;
   // The port is free for another server once no worker has a connection on it.
   std::ranges::move(std::exchange(sockets_, {}), std::back_inserter(old_sockets_));
-  std::erase_if(old_sockets_, [](const auto& socket) { return socket.use_count() == 1; });
+  close_unused_sockets();
 }
 
 void Connections::close_all(ipc::CloseReason reason) {

@@ -49,6 +49,7 @@ class Connections final : Pinned, public net::ConnectionSet {
   void evict(std::span<const std::size_t> places, ipc::CloseReason reason) override;
 
  private:
+  void close_unused_sockets();
   void receive_from(const std::shared_ptr<Socket>& socket);
   void dispatch(const std::shared_ptr<Socket>& socket, const Path& path, std::string_view datagram);
   void admit(const std::shared_ptr<Socket>& socket, const Path& path, std::string_view datagram);

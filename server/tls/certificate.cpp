@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "config/acme.hpp"
 #include "core/address.hpp"
 #include "core/text.hpp"
 
@@ -157,7 +158,7 @@ bool Certificate::install(SSL* connection) const {
 bool Certificate::covers(std::string_view name) const {
   if (name.empty() || name.starts_with('.')) return false;
   X509* own = chain_.front().get();
-  const std::string bare(name.starts_with('[') ? name.substr(1, name.size() - 2) : name);
+  const std::string bare = config::bare(std::string(name));
   if (IpAddress::parse(bare)) return X509_check_ip_asc(own, bare.c_str(), 0) == 1;
   return X509_check_host(own, name.data(), name.size(), X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS,
                          nullptr) == 1;

@@ -62,7 +62,10 @@ class Service final : Pinned, public net::Application, http::Services {
   observe::AccessLog& access_log() { return access_log_; }
   const files::ChangeQueue& changes() const { return changes_; }
   const MemoryBudget& memory() const { return memory_; }
-  bool take_descriptor_shortage() { return files_.take_shortage() || forwarder_.take_shortage(); }
+  bool take_descriptor_shortage() {
+    const bool of_files = files_.take_shortage();
+    return forwarder_.take_shortage() || of_files;
+  }
   /// Copies the figures that are kept elsewhere to where the master sees them.
   void publish_stats();
   void set_why_unready(std::string reason) { status_pages_.set_why_unready(std::move(reason)); }

@@ -27,14 +27,14 @@ using Received = ipc::MessageReader::Received;
 
 /// The descriptors that are left for connections, files and hand-overs. A log takes two while it is
 /// reopened.
-std::size_t free_descriptors(std::size_t sockets, std::size_t logs) {
+std::size_t spare_descriptors(std::size_t sockets, std::size_t logs) {
   const std::size_t own = 16 + sockets + 2 * logs;
   return std::max(descriptor_limit(), own + 4) - own;
 }
 
-std::size_t max_cached_files(const Setup& setup) {
+std::size_t max_open_files(const Setup& setup) {
   const std::size_t sockets = setup.listeners.size() + setup.inboxes.size();
-  return std::min<std::size_t>(free_descriptors(sockets, setup.logs.size()) / 16, 4096);
+  return std::min<std::size_t>(spare_descriptors(sockets, setup.logs.size()) / 16, 4096);
 }
 
 std::size_t max_connections(const config::Limits& limits, std::size_t free) {
@@ -101,7 +101,7 @@ Worker::Worker(Setup setup)
                        .rates = std::move(setup.rates),
                        .ticket_keys = std::move(setup.ticket_keys),
                        .master = channel_.get(),
-                       .max_open_files = max_cached_files(setup),
+                       .max_open_files = max_open_files(setup),
                        .start_connector =
                            [this](UniqueFd channel) {
                              ipc::send_short(channel_.get(), {Kind::wants_connector},
@@ -142,7 +142,7 @@ void Worker::apply(Reloader::Prepared next, LogFiles logs) {
   acceptor_.use(std::move(next.listeners));
   const std::size_t log_count = config::logs_of(service_.config()).size();
   overload_.set_max_connections(
-      max_connections(limits, free_descriptors(acceptor_.socket_count() + udp_count, log_count)));
+      max_connections(limits, spare_descriptors(acceptor_.socket_count() + udp_count, log_count)));
   return_free_memory();
 }
 

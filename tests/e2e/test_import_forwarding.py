@@ -112,6 +112,15 @@ def test_what_is_beyond_forwarding_reaches_no_backend(baton, echo, body):
     assert echo.asked == []
 
 
+@pytest.mark.parametrize("url", ["http://a:1/", "http://a:1/b/", "http://a:1", "http://a:1/$uri"])
+@pytest.mark.parametrize("form", ["server { %s }", "server { if ($http_a) { %s } }",
+                                  "http { %s server { } }"])
+def test_proxy_pass_outside_a_location_does_not_crash_the_importer(baton, folder, form, url):
+    (folder / "nginx.conf").write_text(form % f"proxy_pass {url};")
+    result = baton.run("--import-nginx", "nginx.conf")
+    assert result.returncode in (0, 1, 3), result.stderr
+
+
 def test_limits_and_headers_that_keep_something_back(baton, echo):
     pair = pair_for(baton, echo, """client_max_body_size 1k; location / { proxy_pass http://app;
         proxy_read_timeout 2m; proxy_hide_header X-Powered-By;

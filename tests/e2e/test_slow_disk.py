@@ -165,10 +165,10 @@ def test_warm_files_need_no_other_thread(client_for, aged_tree):
     client = client_for(site={"root": aged_tree / "current"}, log={"access": "off"})
     worker = client.server.worker()
 
-    def wakeups_for_a_round():
+    def wakes_no_thread():
         before = helper_wakeups(worker)
         for name in list(SIZES) * 5:
             assert client.get(f"/{name}").status == 200
-        return helper_wakeups(worker) - before
+        return helper_wakeups(worker) == before
 
-    wait_for(lambda: wakeups_for_a_round() == 0, "a round of requests that wakes no thread")
+    wait_for(wakes_no_thread, "a round of requests that wakes no thread")

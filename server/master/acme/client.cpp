@@ -185,7 +185,7 @@ Client::Client(Job job) : job_(std::move(job)) {
     checked(::chown(".", user->uid, user->gid), "cannot give away " + job_.home);
     become(*user);
   }
-  ::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  checked(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "cannot set no_new_privs");
   drop_capabilities();
   takes_uacme_ = takes_uacme_ && (has_roots || uacme_takes_ca_file());
 }

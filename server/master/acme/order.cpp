@@ -91,11 +91,7 @@ std::time_t retry_time_in(const std::string& log) {
   sigemptyset(&none);
   ::sigprocmask(SIG_SETMASK, &none, nullptr);
   const UniqueFd state = memory_file(Record::of(job).bytes());
-  for (const std::string& binary : {std::string("/proc/self/exe"), own_binary()}) {
-    ipc::exec_with_state(binary, {program_invocation_name, "(order)", job.host}, job_variable,
-                         state.get());
-  }
-  throw_errno("cannot run an order from " + own_binary());
+  ipc::exec_self({program_invocation_name, "(order)", job.host}, job_variable, state.get());
 }
 
 }  // namespace

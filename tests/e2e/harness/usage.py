@@ -1,5 +1,6 @@
 """What a process has used, from /proc."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -19,9 +20,12 @@ def threads(pid):
 
 
 def helper_wakeups(pid):
-    """How often the threads other than the main one have gone to sleep."""
-    return sum(int(proc_status(thread, "voluntary_ctxt_switches")[0])
-               for thread in threads(pid) if thread != pid)
+    """How often each thread but the main one has gone to sleep. An idle one may exit meanwhile."""
+    counts = {}
+    for thread in set(threads(pid)) - {pid}:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            counts[thread] = proc_status(thread, "voluntary_ctxt_switches")
+    return counts
 
 
 def cpu_ticks(pid):
