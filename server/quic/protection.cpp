@@ -122,39 +122,29 @@ int update_keys(ngtcp2_conn* connection, std::uint8_t* next_in, std::uint8_t* ne
 Suite::Suite(const char* aead, const char* mask, const char* digest)
     : aead_(EVP_CIPHER_fetch(nullptr, aead, nullptr)),
       mask_(EVP_CIPHER_fetch(nullptr, mask, nullptr)),
+      hkdf_(tls::Hkdf::of(digest)),
       is_chacha_(std::string_view(mask) == "ChaCha20") {
-  static EVP_MAC* const algorithm = EVP_MAC_fetch(nullptr, "HMAC", nullptr);
-  require_of_openssl(aead_ != nullptr && mask_ != nullptr && algorithm != nullptr);
-  hmac_.reset(EVP_MAC_CTX_new(algorithm));
-  const std::array parameters{
-      OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, const_cast<char*>(digest), 0),
-      OSSL_PARAM_construct_end()};
-  require_of_openssl(hmac_ && EVP_MAC_CTX_set_params(hmac_.get(), parameters.data()) == 1);
+  require_of_openssl(aead_ != nullptr && mask_ != nullptr);
 }
 
 const Suite& Suite::of(std::uint16_t id) {
   // In the order of their numbers (RFC 8446 §B.4).
-  static const std::array suites{Suite("AES-128-GCM", "AES-128-ECB", "SHA256"),
-                                 Suite("AES-256-GCM", "AES-256-ECB", "SHA384"),
-                                 Suite("ChaCha20-Poly1305", "ChaCha20", "SHA256")};
+  static const std::array suites{Suite("AES-128-GCM", "AES-128-ECB", "SHA2-256"),
+                                 Suite("AES-256-GCM", "AES-256-ECB", "SHA2-384"),
+                                 Suite("ChaCha20-Poly1305", "ChaCha20", "SHA2-256")};
   return suites.at(id - 0x1301U);
 }
 
 std::string Suite::hmac(std::string_view key, std::string_view text) const {
-  std::array<std::uint8_t, EVP_MAX_MD_SIZE> code{};
-  std::size_t size = 0;
-  require_of_openssl(EVP_MAC_init(hmac_.get(), bytes_of(key), key.size(), nullptr) == 1 &&
-                     EVP_MAC_update(hmac_.get(), bytes_of(text), text.size()) == 1 &&
-                     EVP_MAC_final(hmac_.get(), code.data(), &size, code.size()) == 1);
-  return std::string(text_of(code.data(), size));
+  std::string code(hkdf_.hash_size(), '\0');
+  hkdf_.extract(key, text, code);
+  return code;
 }
 
 std::string Suite::expand(std::string_view secret, std::string_view label, std::size_t size) const {
-  constexpr std::string_view prefix = "tls13 ";
-  std::string info{'\0', static_cast<char>(size), static_cast<char>(prefix.size() + label.size())};
-  // The context is empty, and HKDF's first block has the number 1.
-  info.append(prefix).append(label).append({'\0', '\1'});
-  return hmac(secret, info).substr(0, size);
+  std::string key(size, '\0');
+  hkdf_.expand(secret, label, "", key);
+  return key;
 }
 
 Cipher Suite::aead_for(std::string_view secret, std::string_view label) const {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "server/quic/library.hpp"
-#include "server/tls/certificate.hpp"
+#include "server/tls/hkdf.hpp"
 
 // The keys of packets, and their encryption (RFC 9001 §5). A failure of OpenSSL throws.
 namespace baton::quic {
@@ -40,7 +40,7 @@ class Suite {
 
   const EVP_CIPHER* aead_;
   const EVP_CIPHER* mask_;
-  tls::Owned<EVP_MAC_CTX> hmac_;
+  const tls::Hkdf& hkdf_;
   bool is_chacha_;
 };
 

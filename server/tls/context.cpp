@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "server/tls/provider.hpp"
 #include "server/tls/stream.hpp"
 
 namespace baton::tls {
@@ -63,7 +64,7 @@ int use_ticket_key(SSL* connection, unsigned char* name, unsigned char* iv, EVP_
 }
 
 Owned<SSL_CTX> make_native(const TicketKeys& tickets, std::string& protocols) {
-  Owned<SSL_CTX> owner(SSL_CTX_new(TLS_server_method()));
+  Owned<SSL_CTX> owner(SSL_CTX_new_ex(nullptr, load_provider(), TLS_server_method()));
   SSL_CTX* native = owner.get();
   if (native == nullptr || SSL_CTX_set_min_proto_version(native, TLS1_2_VERSION) != 1 ||
       SSL_CTX_set_ciphersuites(native, suites_1_3) != 1 ||

@@ -4,6 +4,8 @@ deep: Five levels of folders with three in each, and the files spread over the l
 
 no-landlock: 163,840 files, asked for in order. A seccomp filter hides Landlock from both servers.
 
+resumed: wrk uses its ticket when it reconnects, but often not with H2O, which is left out.
+
 h3-*: The client is tools/http3. nginx also gets quic_gso and a stream buffer of 1 MiB.
 
 proxy*: The backend sends a canned reply from the client's core. nginx keeps 128 connections to it,
@@ -53,6 +55,7 @@ class Row:
     headers: tuple[str, ...] = ()
     tls: bool = False
     key: str = "ec"  # of the certificate: P-256, or as in "rsa:4096"
+    resumes: bool = False  # whether a client that reconnects uses its ticket
     access_log: bool = False
     compressed: bool = False
     forwarded: bool = False  # to a backend that sends a canned reply, on the load tool's core
@@ -77,7 +80,7 @@ class Row:
 
     @property
     def full_handshakes(self) -> bool:
-        return self.tls and self.headers == CLOSE
+        return self.tls and self.headers == CLOSE and not self.resumes
 
 
 def reply_row(name: str, title: str, target: str, status: int = 200, header: str = "",
@@ -140,6 +143,10 @@ ROWS = (
     # TLS and HTTP/2
     Row("https", "HTTPS, 1 KiB keep-alive", files.SMALL, tls=True),
     Row("handshake", "HTTPS, a full handshake per request", files.SMALL, tls=True, headers=CLOSE),
+    Row("handshake-rsa", "HTTPS, a full handshake with RSA-2048", files.SMALL, tls=True,
+        headers=CLOSE, key="rsa:2048", charted=False),
+    Row("resumed", "HTTPS, a resumed handshake per request", files.SMALL, tls=True, headers=CLOSE,
+        resumes=True, rivals=("nginx-tuned",), charted=False),
     Row("h2-small", "HTTP/2, 1 KiB, 32 connections of 32 streams", files.SMALL,
         tls=True, connections=32, streams=32, rivals=UNCAPPED_PEERS),
     Row("h2-medium", "HTTP/2, 100 KiB, 32 connections of 8 streams", files.MEDIUM,
