@@ -52,7 +52,8 @@ void append_log_escaped(std::string& out, std::string_view text, std::size_t max
   });
 }
 
-void append_message_escaped(std::string& out, std::string_view text, std::size_t max_size) {
+std::string printable(std::string_view text, std::size_t max_size) {
+  std::string out;
   append_escaped(out, text, max_size, [&](std::string_view rest) -> std::size_t {
     const std::size_t size = utf8_size(rest);
     // Terminals obey U+0080 to U+009F too. Once the first byte is escaped, the second is not UTF-8.
@@ -64,6 +65,7 @@ void append_message_escaped(std::string& out, std::string_view text, std::size_t
     out += rest.substr(0, size);
     return size;
   });
+  return out;
 }
 
 void append_json_escaped(std::string& out, std::string_view text, std::size_t max_size) {

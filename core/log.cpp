@@ -77,7 +77,7 @@ void write(Level level, std::string_view message) {
   if (lines_are_json) {
     append_json_escaped(line, message, max_message_size);
   } else {
-    append_message_escaped(line, message, max_message_size);
+    line = printable(message, max_message_size);
   }
   logger().log(to_spdlog(level), spdlog::string_view_t(line));
 }

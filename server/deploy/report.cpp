@@ -165,9 +165,7 @@ std::string describe_obstacles(const Release& release) {
 }  // namespace
 
 std::string report_line(std::string_view text) {
-  std::string line;
-  append_message_escaped(line, text, max_line_size);
-  return line + '\n';
+  return printable(text, max_line_size) + '\n';
 }
 
 std::string count_of(std::uint64_t count, std::string_view noun) {

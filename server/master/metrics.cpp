@@ -14,10 +14,8 @@ using ipc::Total;
 
 /// One byte that is not UTF-8 would make Prometheus drop the whole scrape.
 std::string label(std::string_view text) {
-  std::string valid;
-  append_message_escaped(valid, text, SIZE_MAX);
   std::string escaped;
-  for (const char c : valid) {
+  for (const char c : printable(text, SIZE_MAX)) {
     if (c == '"' || c == '\\') escaped += '\\';
     escaped += c;
   }

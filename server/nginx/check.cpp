@@ -11,6 +11,7 @@
 #include "server/http/responder.hpp"
 #include "server/nginx/files.hpp"
 #include "server/nginx/headers.hpp"
+#include "server/nginx/route_index.hpp"
 #include "server/nginx/writer.hpp"
 
 namespace baton::nginx {
@@ -64,7 +65,7 @@ struct Reply {
 /// One request on its way through the routes, as in nginx.
 class Journey {
  public:
-  Journey(const Routes& routes, const std::string& path, const Disk& disk)
+  Journey(const RouteIndex& routes, const std::string& path, const Disk& disk)
       : routes_(routes), disk_(disk) {
     visit(path, [](const Route&) { return true; });
     if (last == nullptr || !last->error_pages.contains(reply.status)) return;
@@ -82,11 +83,13 @@ class Journey {
  private:
   template <class Applies>
   void visit(const std::string& path, const Applies& applies) {
-    const auto route = std::ranges::find_if(
-        routes_, [&](const Route& each) { return each.match.takes(path) && applies(each); });
+    const std::vector<const Route*> takers =
+        routes_.overlapping({.prefix = path, .is_exact = true});
+    const auto found =
+        std::ranges::find_if(takers, [&](const Route* each) { return applies(*each); });
     reply = {};
-    if (route == routes_.end() || ++visits_ > max_redirects) return;
-    last = &*route;
+    if (found == takers.end() || ++visits_ > max_redirects) return;
+    const Route* route = last = *found;
     if (visits_ == 1) first = last;
     if (visits_ == 1 && route->is_internal) return;
     if (route->status != 0) {
@@ -162,7 +165,7 @@ class Journey {
     return result;
   }
 
-  const Routes& routes_;
+  const RouteIndex& routes_;
   const Disk& disk_;
   std::size_t visits_ = 0;
   std::size_t sought_by_ = 0;
@@ -261,9 +264,13 @@ std::string difference(const Journey& nginx, const Reply& baton) {
   return header.empty() ? "" : "baton differs in the header " + header;
 }
 
-void try_path(const std::string& path, const Routes& routes, TrialServer& server, Report& report) {
+void try_path(const std::string& path, const RouteIndex& routes, TrialServer& server,
+              Report& report) {
   // A route for /a/** also takes /a, as the manual says.
-  const auto is_its_folder = [&](const Route& route) { return route.match.prefix == path + '/'; };
+  const Match folder{path + '/'};
+  const auto is_its_folder = [&](const Route* route) {
+    return route->match.prefix == folder.prefix;
+  };
   std::set<std::string> files = Journey(routes, path, {}).sought;
   files.insert("");
   for (const std::string& file : files) {
@@ -275,7 +282,8 @@ void try_path(const std::string& path, const Routes& routes, TrialServer& server
     const std::string how = difference(nginx, baton);
     const bool is_mild = baton.status == Reply::forwarded ||
                          (nginx.reply.has_file && (!baton.has_file || file.ends_with(path)));
-    if (how.empty() || (is_mild && std::ranges::any_of(routes, is_its_folder))) continue;
+    if (how.empty() || (is_mild && std::ranges::any_of(routes.overlapping(folder), is_its_folder)))
+      continue;
     report.differs(
         nginx.step != nullptr ? *nginx.step : nginx.first->origin(),
         fmt::format("for {}{}{}, {}", path, file.empty() ? "" : ", if there is only ", file, how));
@@ -295,9 +303,10 @@ void report_differences(Routes routes, Context& context) {
   Node document;
   put(document, "site", config::array_node({write_site(routes, context)}));
   TrialServer server(config::print_document(document));
+  const RouteIndex index(routes);
   for (const std::string& path : sample_paths(routes)) {
     context.count_case();
-    try_path(path, routes, server, context.report);
+    try_path(path, index, server, context.report);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "config/includes.hpp"
 #include "config/load.hpp"
+#include "core/escape.hpp"
 #include "core/fd.hpp"
 #include "core/text.hpp"
 #include "server/nginx/globals.hpp"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "server/nginx/route_index.hpp"
 
 namespace baton::nginx {
 namespace {
@@ -76,6 +77,9 @@ class Onward {
   Onward(Routes routes, Context& context) : routes_(std::move(routes)), context_(context) {
     const auto site = std::ranges::find_if(routes_, &Route::takes_all);
     if (site != routes_.end() && !site->captures) site_ = *site;
+    for (const Route& route : routes_) {
+      if (!route.uri_guards.empty()) with_uri_guards_.push_back(&route);
+    }
   }
 
   Routes run() {
@@ -141,13 +145,12 @@ class Onward {
     const std::string& text = step.target.text;
     const std::string end = step.lead() + text.substr(text.rfind('}') + 1);
     Owners owners;
-    for (const Route& owner : routes_) {
-      if (!owner.match.may_overlap(paths)) continue;
-      if (!paths.is_exact && !owner.match.may_end_with(end)) continue;
-      owners.push_back(&owner);
+    for (const Route* owner : index_.overlapping(paths)) {
+      if (!paths.is_exact && !owner->match.may_end_with(end)) continue;
+      owners.push_back(owner);
       const bool may_be_skipped =
-          owner.outcome == Outcome::rewrite || owner.match.is_by_request_uri;
-      if (!may_be_skipped && owner.match.covers(paths)) break;
+          owner->outcome == Outcome::rewrite || owner->match.is_by_request_uri;
+      if (!may_be_skipped && owner->match.covers(paths)) break;
     }
     return owners;
   }
@@ -176,7 +179,7 @@ class Onward {
     const std::string& text = step.target.text;
     if (step.way == Step::next &&
         (route.outcome == Outcome::rewrite || contains("/}", text.back()))) {
-      for (const Route& other : routes_) add_uri_guards(route, other, {}, conflicts);
+      for (const Route* other : with_uri_guards_) add_uri_guards(route, *other, {}, conflicts);
     }
     return conflicts;
   }
@@ -264,8 +267,8 @@ class Onward {
     if (entry.text.ends_with('/') && !(entry.text.ends_with("}/") && has_folders)) return false;
     const bool may_be_folder = contains("/}", entry.text.back()) && owner.match.may_end_with("/");
     if (may_be_folder && has_folders && !keeps_indexes(route)) return false;
-    const bool is_skipped = owner.outcome == Outcome::rewrite;
-    return have_root(is_skipped ? all : Owners{&owner}, owner.match, route.root);
+    if (owner.outcome == Outcome::rewrite) return have_root(all, owner.match, route.root);
+    return have_root({&owner}, owner.match, route.root);
   }
 
   /// baton applies the guards of the file that it finds, which for a folder is the index.
@@ -324,6 +327,8 @@ class Onward {
   }
 
   Routes routes_;
+  RouteIndex index_{routes_};
+  std::vector<const Route*> with_uri_guards_;
   Context& context_;
   Route site_;
   Routes out_;

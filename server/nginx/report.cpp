@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/escape.hpp"
+
 namespace baton::nginx {
 
 void Report::add(Part part, const Directive& directive, std::string_view why) {

@@ -187,10 +187,4 @@ bool is_text(std::string_view text) {
   return printable(one_line, std::string::npos) == one_line;
 }
 
-std::string printable(std::string_view text, std::size_t max_size) {
-  std::string line;
-  append_message_escaped(line, text, max_size);
-  return line;
-}
-
 }  // namespace baton::nginx

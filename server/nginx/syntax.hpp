@@ -50,7 +50,5 @@ Directive parse(const std::string& file, std::string_view text, std::size_t& cou
 bool is_among(std::string_view name, std::string_view list);
 /// Whether `text` is UTF-8 with no control characters but tabs and line ends.
 bool is_text(std::string_view text);
-/// `text` as it can stand in one line of a message or a comment.
-std::string printable(std::string_view text, std::size_t max_size = 400);
 
 }  // namespace baton::nginx

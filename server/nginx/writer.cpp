@@ -6,9 +6,11 @@
 #include <set>
 #include <utility>
 
+#include "core/escape.hpp"
 #include "core/text.hpp"
 #include "server/nginx/files.hpp"
 #include "server/nginx/headers.hpp"
+#include "server/nginx/route_index.hpp"
 
 // nginx takes the first location that matches, and baton the last route. So the route that takes
 // all paths becomes the site's own keys, and the others follow in the opposite order. Each has only
@@ -275,8 +277,7 @@ class Writer {
 
   /// Whether a route so far may have set the key for a path of `match`.
   bool is_beneath(const std::string& key, const Match& match) {
-    return std::ranges::any_of(written_[key],
-                               [&](auto* paths) { return paths->may_overlap(match); });
+    return written_[key].has_overlap(match);
   }
 
   void add_route(const Route& route, bool has_own_overlays) {
@@ -313,7 +314,7 @@ class Writer {
     if (has_own_overlays && (resets || !inherits_overlays)) add_overlays(route);
     // A later route must not take these for the site's.
     if (route.overlays != site_.overlays && route.outcome == Outcome::files) {
-      written_["other-overlay"].push_back(&route.match);
+      written_["other-overlay"].add(route);
     }
   }
 
@@ -342,14 +343,14 @@ class Writer {
       if (!overlay.types.empty()) put(keys, "type", overlay.types);
       put_headers(keys, overlay.headers);
       append(matcher_of(match, {}, keys), keys, comment_on(*overlay.origin, context_));
-      written_["overlay"].push_back(&route.match);
+      written_["overlay"].add(route);
     }
   }
 
   void add_table(const Route& route, const Node& keys) {
     if (keys.children.empty()) return;
     for (const std::string& name : names_in(keys)) {
-      if (name != "reset") written_[name].push_back(&route.match);
+      if (name != "reset") written_[name].add(route);
     }
     append(matcher_of(route.match, route, keys), keys, comments_on(route));
   }
@@ -377,7 +378,7 @@ class Writer {
   Route site_{.outcome = Outcome::refusal, .status = 404};  // Unless a route takes all paths.
   bool has_guards_ = false;
   std::list<Node> tables_;
-  std::map<std::string, std::vector<const Match*>> written_;  // Where each key has been set.
+  std::map<std::string, RouteIndex> written_;  // Where each key has been set.
 };
 
 }  // namespace

@@ -81,7 +81,7 @@ const tls::Certificate* AcmeCertificates::refuse(tls::Hello& hello, std::string_
   if (std::exchange(turn_of_refusals_, loop_.turn_number()) != loop_.turn_number())
     refusals_.clear();
   std::string& text = refusals_.emplace_back(reason);
-  if (!hello.name.empty()) append_message_escaped(text += ": ", hello.name, SIZE_MAX);
+  if (!hello.name.empty()) text += ": " + printable(hello.name, SIZE_MAX);
   hello.refusal = text;
   return nullptr;
 }

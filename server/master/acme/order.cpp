@@ -45,13 +45,6 @@ constexpr auto advice = std::to_array<std::pair<std::string_view, std::string_vi
     {"error:rejectedIdentifier", "the CA does not issue for this name; check `hosts`"},
 });
 
-/// A CA may say anything, and a cut may fall within a character.
-std::string as_valid_text(std::string_view text) {
-  std::string valid;
-  append_message_escaped(valid, text, SIZE_MAX);
-  return valid;
-}
-
 /// The last thing that the client said, on one line, after advice if there is some.
 std::string explain(std::string_view log) {
   constexpr std::size_t max_size = 500;
@@ -61,7 +54,8 @@ std::string explain(std::string_view log) {
   }
   std::string cause(log.substr(log.size() - std::min(log.size(), max_size)));
   std::replace_if(cause.begin(), cause.end(), is_control, ' ');
-  cause = trim(cause).empty() ? interruption : as_valid_text(trim(cause));
+  // A CA may say anything, and a cut may fall within a character.
+  cause = trim(cause).empty() ? interruption : printable(trim(cause), SIZE_MAX);
   for (const auto& [sign, words] : advice) {
     if (log.find(sign) != std::string_view::npos) return fmt::format("{} ({})", words, cause);
   }

@@ -4,6 +4,8 @@
 
 #include <random>
 
+#include "server/nginx/route_index.hpp"
+
 namespace baton::nginx {
 namespace {
 
@@ -56,6 +58,32 @@ TEST_CASE("what an ending does to a match is never ruled out") {
       check_ending(match, path, "", ".h", patterns);
       check_ending(match, path, "", "/", patterns);
     }
+  }
+}
+
+Match random_match(Patterns& patterns, std::mt19937& random) {
+  Match match{'/' + joined_at_random({"a", "b", "/", "A"}, 3, random), random() % 3 == 0};
+  if (random() % 2 == 0) return match;
+  std::string regex = joined_at_random({"^", "^/", "^/"}, 1, random);
+  regex += joined_at_random({"a", "b", "/", "a?", ".*", "(a|b)", "$"}, 3, random);
+  Match narrowed;
+  return narrowed.require(patterns.compile(regex, random() % 3 == 0)) ? narrowed : match;
+}
+
+TEST_CASE("the index of routes finds all that a search through them would, in order") {
+  std::mt19937 random(2);
+  Patterns patterns;
+  Routes routes(200);
+  for (Route& route : routes) route.match = random_match(patterns, random);
+  const RouteIndex index(routes);
+  for (int round = 0; round < 300; ++round) {
+    const Match paths = random_match(patterns, random);
+    std::vector<const Route*> overlapping;
+    for (const Route& route : routes) {
+      if (route.match.may_overlap(paths)) overlapping.push_back(&route);
+    }
+    REQUIRE(index.overlapping(paths) == overlapping);
+    REQUIRE(index.has_overlap(paths) == !overlapping.empty());
   }
 }
 
