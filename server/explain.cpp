@@ -99,7 +99,6 @@ const http::Response& await_response(EventLoop& loop, worker::Service& service,
                                      Alarm& alarm) {
   loop.run_without_waiting();
   for (bool is_sent = false;;) {
-    exchange.context.trace->clear();
     if (const http::Response* response = service.respond(exchange, client, alarm)) return *response;
     if (exchange.context.relay && !std::exchange(is_sent, true))
       exchange.context.relay->send({}, true);

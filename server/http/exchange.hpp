@@ -50,6 +50,7 @@ struct RequestContext {
   Coding coding = Coding::identity;
   CountedRates counted_rates;    // Kept while it is parked, so that a second try is not counted.
   std::unique_ptr<Relay> relay;  // From when it is forwarded until the last of the reply is queued.
+  std::shared_ptr<const Rules> relay_rules;  // Those by which it was forwarded.
 };
 
 /// One request, from its head until the last byte of its reply has left.

@@ -33,7 +33,7 @@ std::string without_parameters(std::string_view path) {
 std::optional<std::vector<std::string>> other_readings(const Target& target) {
   const std::string& path = target.path;
   std::vector<std::string> readings;
-  if (!target.has_encoded_slash && path.find_first_of(";\\") == path.npos) return readings;
+  if (!target.has_encoded_slash && !contains(path, ';') && !contains(path, '\\')) return readings;
   readings = {split_at_every_slash(path), without_parameters(path),
               without_parameters(split_at_every_slash(path)),
               split_at_every_slash(without_parameters(path))};

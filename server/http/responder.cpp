@@ -9,7 +9,15 @@ namespace baton::http {
 
 Response* Responder::respond(Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
+  // The backend has acted on the request, so it is too late to ask the guards again.
+  if (context.relay && context.relay->head() != nullptr && context.relay->failure() == nullptr) {
+    context.reason = "forwarded";
+    context.rules = context.relay_rules.get();
+    writer_.begin(request, now);
+    return &writer_.relayed(*context.relay, *context.rules);
+  }
   context.reason = {};
+  if (context.trace != nullptr) context.trace->clear();
   inquiry_.begin(request, hosts, context);
   inquiry_.now = now;
   gate_.begin();
@@ -210,7 +218,7 @@ Response* Responder::respond_with_file() {
 }
 
 Response* Responder::respond_by_backend() {
-  if (inquiry_.context->relay) return relay_reply();
+  if (inquiry_.context->relay) return await_backend();
   const Request& request = *inquiry_.request;
   const auto readings = other_readings(inquiry_.target);
   if (!readings) return fail({400, "a backend could read a dot segment in the path"});
@@ -248,21 +256,19 @@ Response* Responder::forward() {
   const std::string target = forwarded_target(inquiry_, *rules_);
   if (target.empty()) return fail({400, "malformed path"});
   inquiry_.context->relay = services_.forward(inquiry_, *rules_, target);
-  return nullptr;
+  inquiry_.context->relay_rules = rules_->shared_from_this();
+  return await_backend();
 }
 
-Response* Responder::relay_reply() {
+Response* Responder::await_backend() {
   RequestContext& context = *inquiry_.context;
-  const Relay::Failure* failure = context.relay->failure();
+  const Relay::Failure* failure = context.relay ? context.relay->failure() : nullptr;
   if (context.trace != nullptr) {
     context.trace->push_back(fmt::format("{} at {}: {}", forwarded_target(inquiry_, *rules_),
                                          rules_->proxy->backend,
                                          failure != nullptr ? failure->cause : "answers"));
   }
-  if (failure != nullptr) return fail({failure->status, failure->reason});
-  if (context.relay->head() == nullptr) return nullptr;
-  context.reason = "forwarded";
-  return &writer_.relayed(*context.relay, *rules_);
+  return failure != nullptr ? fail({failure->status, failure->reason}) : nullptr;
 }
 
 Response* Responder::send(const Resolution& resolution) {

@@ -43,7 +43,7 @@ class Responder : Pinned {
   Response* respond_by_backend();
   Gate::Verdict admit_to_backend(std::string_view path);
   Response* forward();
-  Response* relay_reply();
+  Response* await_backend();
   Response* send(const Resolution& resolution);
   Response* redirect(int status, std::string_view location, std::string_view reason);
   Found find_error_page(int status);

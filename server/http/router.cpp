@@ -40,7 +40,7 @@ const Rules& Router::own_rules(const Site& site) {
   if (by_site_.size() <= slot) by_site_.resize(slot + 1);
   auto& [serial, rules] = by_site_[slot];
   if (serial != site.serial) {
-    rules = std::make_unique<Rules>(site, std::array{0U});
+    rules = std::make_shared<const Rules>(site, std::array{0U});
     serial = site.serial;  // Last, since a worker goes on after running out of memory.
   }
   return *rules;

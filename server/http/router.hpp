@@ -45,7 +45,7 @@ class Router {
   config::GlobSet::Ids ids_;
   config::GlobSet::Ids consulted_;  // The patterns with conditions, each marked as unmet.
   // For paths that match no route: by the site's number, with its serial.
-  std::vector<std::pair<std::uint64_t, std::unique_ptr<Rules>>> by_site_;
+  std::vector<std::pair<std::uint64_t, std::shared_ptr<const Rules>>> by_site_;
   // Routes, and the headers of rule files, can combine in very many ways.
   std::vector<std::shared_ptr<const Rules>> evicted_;  // The request in hand may still use these.
   Cache<std::shared_ptr<const Rules>> by_routes_{

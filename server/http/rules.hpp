@@ -3,6 +3,7 @@
 #include <array>
 #include <forward_list>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,7 +20,7 @@ constexpr auto replaceable_extensions = std::to_array<std::string_view>(
     {".jpg", ".jpeg", ".png", ".gif", ".webp", ".avif", ".JPG", ".JPEG", ".PNG", ".GIF"});
 
 /// The settings in force for a path: all the routes that match it, merged.
-class Rules {
+class Rules : public std::enable_shared_from_this<Rules> {
  public:
   /// Marks the id of a pattern that matches the path, but whose conditions do not hold.
   static constexpr std::uint32_t unmet = 1U << 31;

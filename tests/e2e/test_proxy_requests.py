@@ -8,7 +8,7 @@ import pytest
 from harness.backends import chunk, digest, echoed, reply
 from harness.outcomes import check
 from harness.passwords import entry, login
-from harness.system import DEADLINE, KIB, MIB, noise, write
+from harness.system import DEADLINE, KIB, MIB, noise, replace, wait_for, write
 from harness.wire import request
 from rig.http2 import frames
 
@@ -89,6 +89,24 @@ def test_no_spelling_that_a_backend_may_accept_passes_a_guard(client_for, echo, 
 def test_a_forwarded_request_counts_once_under_a_rate(baton, echo):
     server = baton.serve(site=api(echo, rate="2/h"))
     assert [server.get("/api").status for _ in range(3)] == [200, 200, 429]
+
+
+@pytest.mark.parametrize("reloads", [False, True])
+def test_a_client_that_loses_its_password_still_hears_what_the_backend_did(
+        baton, backend, folder, reloads):
+    users = write(folder / "users", entry("ann", "pw"))
+    site = api(backend, headers={"X-Rules": "first"})
+    server = baton.serve(site={**site, "auth": {"users": users}})
+    client = server.connect()
+    client.send(request("/api/pay", login("ann", "pw"), method="POST"))
+    call = backend.take_request()
+    replace(users, entry("bob", "pw"))
+    wait_for(lambda: server.get("/f.txt", login("ann", "pw")).status == 401, "the new users")
+    if reloads:
+        server.reload(site=api(backend, headers={"X-Rules": "second"}))
+    call.send(reply(b"paid"))
+    response = client.read_response()
+    assert (response.status, response.body, response.headers["x-rules"]) == (200, b"paid", "first")
 
 
 FORGED = {"X-Forwarded-For": "10.9.9.9", "X-Forwarded-Proto": "https", "X-Forwarded-Host": "x.test",
