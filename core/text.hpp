@@ -95,6 +95,9 @@ std::optional<std::uint64_t> parse_number(std::string_view text, int base = 10);
 
 void append_number(std::string& out, std::uint64_t number);
 
+/// Such as "1 file" or "2 files".
+std::string count_of(std::uint64_t count, std::string_view noun);
+
 /// Appends `prefix` and the byte as two upper-case hex digits.
 void append_hex_byte(std::string& out, std::string_view prefix, char byte);
 

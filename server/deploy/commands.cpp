@@ -8,6 +8,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/text.hpp"
 #include "server/deploy/forms.hpp"
 #include "server/deploy/kept_files.hpp"
 #include "server/deploy/release_store.hpp"

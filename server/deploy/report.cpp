@@ -9,6 +9,7 @@
 
 #include "config/regex.hpp"
 #include "core/escape.hpp"
+#include "core/text.hpp"
 #include "server/deploy/forms.hpp"
 #include "server/http/date.hpp"
 
@@ -166,10 +167,6 @@ std::string describe_obstacles(const Release& release) {
 
 std::string report_line(std::string_view text) {
   return printable(text, max_line_size) + '\n';
-}
-
-std::string count_of(std::uint64_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string format_moment(std::time_t time) {

@@ -20,7 +20,6 @@ struct Change {
 
 /// With its line end, and without any control character that a file's name has brought in.
 std::string report_line(std::string_view text);
-std::string count_of(std::uint64_t count, std::string_view noun);
 std::string format_moment(std::time_t time);
 
 /// `written` are the files whose content the live release does not have.

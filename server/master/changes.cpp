@@ -73,8 +73,7 @@ void Changes::take_sockets_from_systemd() {
 }
 
 std::string Changes::renew() {
-  const std::size_t count = acme_.retry_failed();
-  return fmt::format("trying {} failed order{} again", count, count == 1 ? "" : "s");
+  return fmt::format("trying {} again", count_of(acme_.retry_failed(), "failed order"));
 }
 
 std::string Changes::status() const {
@@ -237,9 +236,9 @@ void Changes::retry_udp() try {
 }
 
 void Changes::succeed() {
-  std::string outcome = fmt::format("{} done: baton {}, generation {}, {} worker{}", name_, version,
-                                    supervisor_.generation(), current_.worker_count,
-                                    current_.worker_count == 1 ? "" : "s");
+  std::string outcome =
+      fmt::format("{} done: baton {}, generation {}, {}", name_, version, supervisor_.generation(),
+                  count_of(current_.worker_count, "worker"));
   log::info("{}", outcome);
   // After a restart, this tells the last master's workers that ours have taken over.
   if (name_ == "start") fd_store::remove(fd_store::channels);
