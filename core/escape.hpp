@@ -5,7 +5,8 @@
 #include <string_view>
 
 // Making text from users or files safe to embed. Bytes that are not UTF-8 become U+FFFD in JSON
-// and HTML. The result has at most `max_size` bytes, ending in "..." if the text had to be cut.
+// and HTML. The escaped text has at most `max_size` bytes, ending in "..." if the text had to be
+// cut.
 namespace baton {
 
 /// Quotes, backslashes and all but printable ASCII become \xHH, as in nginx's logs.

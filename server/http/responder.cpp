@@ -260,6 +260,7 @@ Response* Responder::forward() {
   return await_backend();
 }
 
+/// The trace expects an answer, since a failure starts it anew. An import's trial makes no relay.
 Response* Responder::await_backend() {
   RequestContext& context = *inquiry_.context;
   const Relay::Failure* failure = context.relay ? context.relay->failure() : nullptr;

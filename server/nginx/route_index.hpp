@@ -19,7 +19,7 @@ class RouteIndex {
   /// `route` must outlive this, and keep its match.
   void add(const Route& route) { by_prefix_.emplace(route.match.known_prefix(), &route); }
 
-  /// The routes that may take one of these paths, in their order.
+  /// The routes that may take one of these paths, in their order. All must be of one list.
   std::vector<const Route*> overlapping(const Match& paths) const;
   bool has_overlap(const Match& paths) const;
 

@@ -137,7 +137,7 @@ const Suite& Suite::of(std::uint16_t id) {
 
 std::string Suite::hmac(std::string_view key, std::string_view text) const {
   std::string code(hkdf_.hash_size(), '\0');
-  hkdf_.extract(key, text, code);
+  hkdf_.hmac(key, text, code);
   return code;
 }
 

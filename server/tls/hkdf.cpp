@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <stdexcept>
 
 namespace baton::tls {
@@ -31,22 +32,22 @@ Hkdf::Hkdf(const char* digest) : hash_of_nothing_(EVP_MAX_MD_SIZE, '\0') {
 }
 
 const Hkdf& Hkdf::of(std::string_view digest) {
-  static const Hkdf sha256(OSSL_DIGEST_NAME_SHA2_256);
-  static const Hkdf sha384(OSSL_DIGEST_NAME_SHA2_384);
-  if (digest == OSSL_DIGEST_NAME_SHA2_256) return sha256;
-  if (digest == OSSL_DIGEST_NAME_SHA2_384) return sha384;
-  throw std::invalid_argument("no suite has the hash " + std::string(digest));
+  static std::map<std::string, Hkdf, std::less<>> by_name;
+  if (const auto found = by_name.find(digest); found != by_name.end()) return found->second;
+  const std::string name(digest);
+  return by_name.emplace(name, Hkdf(name.c_str())).first->second;
 }
 
-void Hkdf::extract(std::string_view salt, std::string_view secret, std::span<char> out) const {
-  // Given no key, OpenSSL would use that of the last call.
-  if (salt.empty() || out.size() > hash_size()) throw std::length_error("cannot derive this key");
+void Hkdf::hmac(std::string_view key, std::string_view text, std::span<char> out) const {
+  // Given an empty key, OpenSSL would use that of the last call.
+  if (key.empty()) throw std::invalid_argument("an HMAC needs a key");
+  if (out.size() > hash_size()) throw std::length_error("a key is longer than its hash");
   std::array<unsigned char, EVP_MAX_MD_SIZE> code{};
   std::size_t size = 0;
-  require_for_key(EVP_MAC_init(hmac_.get(), reinterpret_cast<const unsigned char*>(salt.data()),
-                               salt.size(), nullptr) == 1 &&
-                  EVP_MAC_update(hmac_.get(), reinterpret_cast<const unsigned char*>(secret.data()),
-                                 secret.size()) == 1 &&
+  require_for_key(EVP_MAC_init(hmac_.get(), reinterpret_cast<const unsigned char*>(key.data()),
+                               key.size(), nullptr) == 1 &&
+                  EVP_MAC_update(hmac_.get(), reinterpret_cast<const unsigned char*>(text.data()),
+                                 text.size()) == 1 &&
                   EVP_MAC_final(hmac_.get(), code.data(), &size, code.size()) == 1);
   std::copy_n(code.begin(), out.size(), out.begin());
   OPENSSL_cleanse(code.data(), size);
@@ -61,7 +62,7 @@ void Hkdf::expand(std::string_view secret, std::string_view label, std::string_v
   info.append(label_prefix).append(label) += static_cast<char>(context.size());
   // HKDF-Expand's first block is the HMAC of this and the number 1 (RFC 5869 §2.3).
   info.append(context) += '\1';
-  extract(secret, info, out);
+  hmac(secret, info, out);
 }
 
 }  // namespace baton::tls

@@ -13,11 +13,11 @@ namespace baton::tls {
 /// connections share its state, so it is only for the loop's thread.
 class Hkdf {
  public:
-  /// `digest` is OpenSSL's first name for the hash of a TLS 1.3 suite, such as "SHA2-256".
+  /// `digest` is any of OpenSSL's names for the hash.
   static const Hkdf& of(std::string_view digest);
 
-  /// HKDF-Extract, which is HMAC with `salt` as its key.
-  void extract(std::string_view salt, std::string_view secret, std::span<char> out) const;
+  /// This is also HKDF-Extract, with the salt as `key`.
+  void hmac(std::string_view key, std::string_view text, std::span<char> out) const;
   /// HKDF-Expand-Label. `label` is without its prefix.
   void expand(std::string_view secret, std::string_view label, std::string_view context,
               std::span<char> out) const;

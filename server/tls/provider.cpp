@@ -34,15 +34,15 @@ struct Derivation {
     return member != nullptr;
   }
 
-  /// One stage of the key schedule, where `salt` is the secret of the stage before. Zeros stand for
-  /// a secret that there is not (RFC 8446 §7.1).
+  /// One stage of the key schedule, where `salt` is the secret of the stage before. A missing
+  /// secret counts as zeros (RFC 8446 §7.1).
   void extract(const Hkdf& hkdf, std::span<char> out) const {
     static constexpr std::array<char, EVP_MAX_MD_SIZE> zeros{};
     std::array<char, EVP_MAX_MD_SIZE> derived{};
     const std::size_t size = hkdf.hash_size();
     if (!salt.empty()) hkdf.expand(salt, label, hkdf.hash_of_nothing(), {derived.data(), size});
-    hkdf.extract({derived.data(), size}, key.empty() ? std::string_view(zeros.data(), size) : key,
-                 out);
+    hkdf.hmac({derived.data(), size}, key.empty() ? std::string_view(zeros.data(), size) : key,
+              out);
     OPENSSL_cleanse(derived.data(), size);
   }
 };
@@ -82,7 +82,7 @@ const OSSL_ALGORITHM* list_algorithms(void* /*provider*/, int operation, int* fo
           OSSL_FUNC_KDF_FREECTX, +[](void*) {}),
       entry(OSSL_FUNC_KDF_DERIVE, derive), OSSL_DISPATCH{}};
   static const std::array algorithms{
-      OSSL_ALGORITHM{OSSL_KDF_NAME_TLS1_3_KDF, "provider=baton", functions.data()},
+      OSSL_ALGORITHM{OSSL_KDF_NAME_TLS1_3_KDF, "provider=baton,baton.kdf=yes", functions.data()},
       OSSL_ALGORITHM{}};
   *forbids_caching = 0;
   return operation == OSSL_OP_KDF ? algorithms.data() : nullptr;
@@ -106,7 +106,8 @@ const char* load_provider() {
           ? OSSL_PROVIDER_try_load(nullptr, "baton", keep_default_provider)
           : nullptr;
   if (loaded == nullptr) throw std::runtime_error("cannot set up TLS: " + take_error());
-  return "?provider=baton";
+  // A clause about `provider` would replace that of the system, for every algorithm.
+  return "?baton.kdf=yes";
 }
 
 }  // namespace baton::tls

@@ -51,7 +51,7 @@ KeyOrder random_key_order(test::Random& random) {
   };
   const std::size_t hash_size = random.below(2) == 0 ? 32 : 48;
   KeyOrder order{random.below(2) == 0 ? extracting : expanding,
-                 hash_size == 32 ? "SHA2-256" : "SHA2-384",
+                 random.pick(std::array{"SHA2-", "SHA", "sha-"}) + std::to_string(hash_size * 8),
                  hash_size,
                  {{"prefix", "tls13 "}, {"label", bytes(1 + random.below(249))}}};
   if (order.mode == expanding) {
@@ -75,17 +75,40 @@ TEST_CASE("baton's key derivation gives the keys of OpenSSL's own") {
   }
 }
 
+TEST_CASE("a provider that the system demands is used in place of baton's") {
+  const char* query = load_provider();
+  REQUIRE(EVP_set_default_properties(nullptr, "provider=default") == 1);
+  CHECK(key_from("default", query, {}).has_value());
+  REQUIRE(EVP_set_default_properties(nullptr, nullptr) == 1);
+}
+
 TEST_CASE("a derivation that is not understood gives no key") {
   KeyOrder order;
   REQUIRE(key_from("baton", load_provider(), order).has_value());
-  SUBCASE("another mode") { order.mode = EVP_KDF_HKDF_MODE_EXTRACT_AND_EXPAND; }
-  SUBCASE("another hash") { order.digest = "SHA1"; }
-  SUBCASE("another prefix") { order.strings["prefix"] = "dtls13"; }
-  SUBCASE("another parameter") { order.strings["info"] = "x"; }
-  SUBCASE("no secret") { order.strings.erase("key"); }
-  SUBCASE("more than one block") { order.size = 33; }
-  SUBCASE("a label that is too long") { order.strings["label"] = std::string(250, 'x'); }
-  SUBCASE("a context that is too long") { order.strings["data"] = std::string(256, 'x'); }
+  SUBCASE("another mode") {
+    order.mode = EVP_KDF_HKDF_MODE_EXTRACT_AND_EXPAND;
+  }
+  SUBCASE("an unknown hash") {
+    order.digest = "none";
+  }
+  SUBCASE("another prefix") {
+    order.strings["prefix"] = "dtls13";
+  }
+  SUBCASE("another parameter") {
+    order.strings["info"] = "x";
+  }
+  SUBCASE("no secret") {
+    order.strings.erase("key");
+  }
+  SUBCASE("more than one block") {
+    order.size = 33;
+  }
+  SUBCASE("a label that is too long") {
+    order.strings["label"] = std::string(250, 'x');
+  }
+  SUBCASE("a context that is too long") {
+    order.strings["data"] = std::string(256, 'x');
+  }
   CHECK_FALSE(key_from("baton", load_provider(), order).has_value());
 }
 
