@@ -545,9 +545,10 @@ def test_idle_connections_leave_room_for_other_work(baton):
     server = baton.serve_tls(http3=True, workers=1, limits={"buffer_memory": "2MiB"})
     # A connection's size depends on the version of ngtcp2. A Retry shows that they fill their half.
     idle = []
-    while not (busy := server.connect_http3()).was_retried:
-        assert busy.get("/f.txt").status == 200 and len(idle) < 100
-        idle.append(busy)
+    while not (idle and idle[-1].was_retried):
+        idle.append(server.connect_http3())
+        assert idle[-1].get("/f.txt").status == 200 and len(idle) < 100
+    busy = idle.pop()
     wait_for(lambda: busy.get("/f.txt") and "(memory_limit)" in server.stderr(), "an eviction")
     assert idle[0].until_closed() == ("application", http3.NO_ERROR)
     assert busy.get("/f.txt").status == 200
