@@ -41,7 +41,8 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tools/bench", description="Measure baton beside nginx, H2O and lighttpd: one worker "
         "on one core, load from another, over loopback.",
-        epilog="The HTTP/3 rows run beside nginx and Caddy, if those are there and speak it. "
+        epilog="H2O and Caddy take part if they are installed, and nginx in the HTTP/3 rows if it "
+        "speaks that. "
         "$BENCH_NGINX and $BENCH_CADDY name other binaries than the ones on the PATH.")
     add = parser.add_argument
     add("rows", nargs="*", metavar="ROW", help="rows and scenarios to run (default: all)")

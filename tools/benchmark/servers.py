@@ -50,7 +50,8 @@ def all_servers(batons: Sequence[Path], baseline: Path | None, canned: Path) -> 
         Server("nginx-tuned", "nginx-tuned", (NGINX, "-c"), configs.nginx_tuned,
                gets_gzip_copies=True),
         Server(THREADED_NGINX, THREADED_NGINX, (NGINX, "-c"), configs.nginx_threaded),
-        Server("h2o", "h2o", ("h2o", "-c"), configs.h2o, gets_gzip_copies=True),
+        *([Server("h2o", "h2o", ("h2o", "-c"), configs.h2o, gets_gzip_copies=True)]
+          if shutil.which("h2o") else []),
         Server("lighttpd", "lighttpd", ("lighttpd", "-D", "-f"), configs.lighttpd,
                gets_gzip_copies=True),
         *([Server(CADDY, CADDY, (CADDY_PROGRAM, "run", "--adapter=caddyfile", "--config"),
