@@ -2,6 +2,7 @@
 
 #include <ngtcp2/ngtcp2.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <string_view>
 
@@ -51,6 +52,7 @@ constexpr auto set_transport_error = ngtcp2_ccerr_set_transport_error;
 constexpr auto set_application_error = ngtcp2_ccerr_set_application_error;
 constexpr auto complete_handshake = ngtcp2_conn_tls_handshake_completed;
 constexpr auto decode_parameters = ngtcp2_conn_decode_and_set_remote_transport_params;
+constexpr auto send_quantum = ngtcp2_conn_get_send_quantum;
 
 inline std::string_view token_of(const ngtcp2_pkt_hd& header) {
   return text_of(header.token, header.tokenlen);
@@ -95,6 +97,15 @@ constexpr auto complete_handshake = ngtcp2_conn_handshake_completed;
 constexpr auto decode_parameters = ngtcp2_conn_decode_remote_transport_params;
 constexpr auto shut_down_reading = ngtcp2_conn_shutdown_stream_read;
 constexpr auto shut_down_writing = ngtcp2_conn_shutdown_stream_write;
+
+/// How many bytes may leave together. This version allows a round trip's worth, which on a short
+/// path is much less than the millisecond's worth that its pacer and later versions let through.
+inline std::size_t send_quantum(ngtcp2_conn* connection) {
+  ngtcp2_conn_stat state;
+  ngtcp2_conn_get_conn_stat(connection, &state);
+  return std::max(state.send_quantum,
+                  static_cast<std::size_t>(state.pacing_rate * NGTCP2_MILLISECONDS));
+}
 
 inline std::string_view token_of(const ngtcp2_pkt_hd& header) {
   return text_of(header.token.base, header.token.len);

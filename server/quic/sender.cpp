@@ -52,7 +52,7 @@ class Batch {
 
 bool Sender::run(const Address& local, TimePoint now) {
   const std::size_t full_size = ngtcp2_conn_get_path_max_tx_udp_payload_size(connection_);
-  const std::size_t share = std::clamp(ngtcp2_conn_get_send_quantum(connection_), 10 * full_size,
+  const std::size_t share = std::clamp(send_quantum(connection_), 10 * full_size,
                                        max_batch_size - max_datagram_size);
   Batch batch(socket_);
   Path path{local, local};
