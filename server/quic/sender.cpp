@@ -52,8 +52,8 @@ class Batch {
 
 bool Sender::run(const Address& local, TimePoint now) {
   const std::size_t full_size = ngtcp2_conn_get_path_max_tx_udp_payload_size(connection_);
-  const std::size_t share = std::clamp(send_quantum(connection_), 10 * full_size,
-                                       max_batch_size - max_datagram_size);
+  const std::size_t share =
+      std::clamp(send_quantum(connection_), 10 * full_size, max_batch_size - max_datagram_size);
   Batch batch(socket_);
   Path path{local, local};
   std::size_t total = 0;
