@@ -60,8 +60,7 @@ if get_option('b_sanitize') == 'thread'
 endif
 
 if get_option('fuzz')
-  executable('fuzzer', 'fuzz/main.cpp', 'fuzz/quic.cpp', '../tools/http3/connection.cpp',
-    fuzz_targets,
+  executable('fuzzer', 'fuzz/main.cpp', 'fuzz/quic.cpp', client_connection, fuzz_targets,
     dependencies: [nginx, client_libraries],
     link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=ngtcp2_crypto_encrypt_cb',
       '-Wl,--wrap=ngtcp2_crypto_hp_mask_cb'],
