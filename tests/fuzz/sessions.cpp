@@ -1,5 +1,7 @@
 #include <fcntl.h>
 
+#include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "server/protocol/http1/session.hpp"
@@ -69,7 +71,8 @@ class FakeRelay final : public http::Relay {
   bool has_room() const override { return true; }
   void send(std::string_view bytes, bool is_last) override {
     require(!head_, "nothing follows the end of a request");
-    body_ += bytes;
+    // An upload may hold any byte, and its echo must not pass for a spoilt file.
+    std::ranges::replace_copy(bytes, std::back_inserter(body_), spoilt_byte, '?');
     require(body_.size() <= announced_.value_or(UINT64_MAX), "a body is no longer than announced");
     if (!is_last) return;
     require(body_.size() == announced_.value_or(body_.size()), "a short body never ends");
@@ -335,10 +338,8 @@ std::string http2_upload_seed(char choice) {
                    "\x0f\x0d\x01"
                    "6") +
          frame(0, 0, 1, "abc") + frame(1, 4, 3, head("/relay")) +
-         frame(0, 9, 1,
-               "\x01"
-               "defp") +
-         frame(0, 0, 3, "x") + frame(1, 5, 5, head("/relay")) + frame(3, 0, 3, "\0\0\0\x08"s);
+         frame(0, 9, 1, "\x01xy"s + spoilt_byte + "p") + frame(0, 0, 3, "x") +
+         frame(1, 5, 5, head("/relay")) + frame(3, 0, 3, "\0\0\0\x08"s);
 }
 
 std::string http2_seed(char choice) {
