@@ -206,6 +206,14 @@ def test_a_tenants_first_handshake_waits_for_its_certificate(baton, folder):
         assert not server.connect_http3("nobody.test").handshake()
 
 
+def test_a_client_that_guesses_the_wrong_group_is_asked_again(server, folder):
+    subprocess.run(["gtlsclient", "--quiet", "--exit-on-all-streams-close", "--download=.",
+                    "--groups=-GROUP-ALL:+GROUP-FFDHE2048:+GROUP-FFDHE3072:+GROUP-X25519",
+                    "127.0.0.1", str(server.tls_port), server.tls_url("/f.txt")],
+                   cwd=folder, check=True, timeout=DEADLINE)
+    assert (folder / "f.txt").read_text() == "first"
+
+
 # Reloads, upgrades and crashes
 
 def test_a_reload_closes_no_connection(server, baton, content):
@@ -251,6 +259,18 @@ def test_the_client_of_a_killed_worker_gets_a_stateless_reset(server):
     assert server.connect_http3().get("/f.txt").status == 200
 
 
+def test_a_stop_lets_downloads_finish_while_other_workers_exit(baton, content):
+    server = baton.serve_tls(http3=True, workers=4)
+    connections = [server.connect_http3(window=KIB) for _ in range(6)]
+    streams = [begin_download(connection) for connection in connections]
+    server.signal(signal.SIGTERM)
+    for connection, stream in zip(connections, streams):
+        assert arrives_as(connection, stream, content)
+        connection.until_closed()
+    assert server.wait() == 0
+    assert udp_port_is_free(server.tls_port)
+
+
 # Addresses
 
 @pytest.mark.parametrize("how", ["migrate", "rebind"])
@@ -287,6 +307,39 @@ def test_a_download_survives_loss(baton, content):
     server = baton.serve_tls(http3=True, limits={"drain_timeout": SHORT})
     with relay(server.tls_port, delay=0.001, loss=0.05) as server.tls_port:
         assert server.connect_http3().get("/a.bin").body == content
+
+
+def test_it_starts_once_its_port_is_free(baton, root, udp):
+    port = udp.getsockname()[1]
+    server = baton.serve(site={"listen": [], "listen_tls": [f"127.0.0.1:{port}"], "http3": True,
+                               "certificate": "self-signed"})
+    server.tls_port = port
+    server.wait_for_error(f"UDP 127.0.0.1:{port} is in use")
+    assert server.client("https").get("/f.txt").status == 200
+    udp.close()
+    server.wait_for_error("HTTP/3 on UDP")
+    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
+
+
+@pytest.mark.parametrize("first, second", [("0.0.0.0", "127.0.0.1"), ("127.0.0.1", "0.0.0.0")])
+def test_a_download_survives_a_change_of_its_address_and_back(baton, content, first, second):
+    def site(host):
+        return {"listen": [], "listen_tls": [f"{host}:{port}"], "http3": True,
+                "certificate": "self-signed"}
+
+    port = free_port()
+    server = baton.serve(site=site(first), workers=3)
+    server.tls_port = port
+    connections = [server.connect_http3(window=KIB) for _ in range(4)]
+    streams = [begin_download(connection) for connection in connections]
+    for host in second, first:
+        baton.configure(site=site(host), workers=3)
+        assert "is in use" in server.must("reload").stdout
+    for connection, stream in zip(connections, streams):
+        assert arrives_as(connection, stream, content)
+        connection.close()
+    wait_for(lambda: server.stderr().count("HTTP/3 on UDP") == 2, "the port to be bound again")
+    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
 
 
 # Datagrams
@@ -460,6 +513,8 @@ def test_a_malformed_request_costs_only_its_stream(server):
     assert connection.get("/f.txt").status == 200
 
 
+# Limits
+
 # The reason, what is closed, and what the client does.
 TIMEOUTS = [
     ("idle_timeout", "connection", lambda connection: connection.get("/f.txt")),
@@ -480,59 +535,6 @@ def test_a_timeout_is_told_logged_and_counted(baton, content, reason, what, act)
         connection.until(lambda: stream.reset)
     server.wait_for_error(f"closed a {what} of 127.0.0.1 ({reason}): ")
     assert metrics(server)[f'baton_closed_{what}s_total{{reason="{reason}"}}'] == 1
-
-
-def test_a_client_that_guesses_the_wrong_group_is_asked_again(server, folder):
-    subprocess.run(["gtlsclient", "--quiet", "--exit-on-all-streams-close", "--download=.",
-                    "--groups=-GROUP-ALL:+GROUP-FFDHE2048:+GROUP-FFDHE3072:+GROUP-X25519",
-                    "127.0.0.1", str(server.tls_port), server.tls_url("/f.txt")],
-                   cwd=folder, check=True, timeout=DEADLINE)
-    assert (folder / "f.txt").read_text() == "first"
-
-
-def test_a_stop_lets_downloads_finish_while_other_workers_exit(baton, content):
-    server = baton.serve_tls(http3=True, workers=4)
-    connections = [server.connect_http3(window=KIB) for _ in range(6)]
-    streams = [begin_download(connection) for connection in connections]
-    server.signal(signal.SIGTERM)
-    for connection, stream in zip(connections, streams):
-        assert arrives_as(connection, stream, content)
-        connection.until_closed()
-    assert server.wait() == 0
-    assert udp_port_is_free(server.tls_port)
-
-
-def test_it_starts_once_its_port_is_free(baton, root, udp):
-    port = udp.getsockname()[1]
-    server = baton.serve(site={"listen": [], "listen_tls": [f"127.0.0.1:{port}"], "http3": True,
-                               "certificate": "self-signed"})
-    server.tls_port = port
-    server.wait_for_error(f"UDP 127.0.0.1:{port} is in use")
-    assert server.client("https").get("/f.txt").status == 200
-    udp.close()
-    server.wait_for_error("HTTP/3 on UDP")
-    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
-
-
-@pytest.mark.parametrize("first, second", [("0.0.0.0", "127.0.0.1"), ("127.0.0.1", "0.0.0.0")])
-def test_a_download_survives_a_change_of_its_address_and_back(baton, content, first, second):
-    def site(host):
-        return {"listen": [], "listen_tls": [f"{host}:{port}"], "http3": True,
-                "certificate": "self-signed"}
-
-    port = free_port()
-    server = baton.serve(site=site(first), workers=3)
-    server.tls_port = port
-    connections = [server.connect_http3(window=KIB) for _ in range(4)]
-    streams = [begin_download(connection) for connection in connections]
-    for host in second, first:
-        baton.configure(site=site(host), workers=3)
-        assert "is in use" in server.must("reload").stdout
-    for connection, stream in zip(connections, streams):
-        assert arrives_as(connection, stream, content)
-        connection.close()
-    wait_for(lambda: server.stderr().count("HTTP/3 on UDP") == 2, "the port to be bound again")
-    assert all(server.connect_http3().get("/f.txt").status == 200 for _ in range(6))
 
 
 def test_many_uploads_are_no_flood(baton, echo):
