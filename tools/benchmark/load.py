@@ -113,8 +113,10 @@ def http3_arguments(site: Site, paths: Sequence[str]) -> list[str]:
     """The files of a row are all of one size."""
     row = site.row
     manner = ["--reconnect"] if row.full_handshakes else [f"--header={h}" for h in row.headers]
-    return [f"--connections={row.connections}", f"--streams={row.streams}", *manner,
-            f"--length={(site.root / paths[0][1:]).stat().st_size}", *paths]
+    expected = (f"--status={row.status}" if row.target else
+                f"--length={(site.root / paths[0][1:]).stat().st_size}")
+    return [f"--connections={row.connections}", f"--streams={row.streams}", *manner, expected,
+            *paths]
 
 
 def http3_load(site: Site, paths: Sequence[str], seconds: int) -> Load:

@@ -173,4 +173,6 @@ ROWS = (
     *REPLY_ROWS,
     *(replace(row, name=f"h2-{row.name}", title=f"HTTP/2: {row.title}", tls=True, connections=32,
               streams=8) for row in REPLY_ROWS),
+    *(replace(row, name=f"h3-{row.name}", title=f"HTTP/3: {row.title}", tls=True, connections=32,
+              streams=8, http3=True, rivals=("nginx-tuned",), sliced=False) for row in REPLY_ROWS),
 )

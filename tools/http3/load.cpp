@@ -129,7 +129,7 @@ class Visitor final : public Connection {
     if (ended.empty()) return;
     const Request& request = ended.mapped();
     last_progress_ = now();
-    if (request.status != "200") {
+    if (request.status != work_.options.status) {
       work_.fail("status " + request.status);
     } else if (work_.options.length != 0 && request.size != work_.options.length) {
       work_.fail("wrong length");

@@ -19,6 +19,7 @@ connections, and its counts as JSON at the end.
   --streams=N          requests at once on each connection (default: 1)
   --seconds=N          (default: until standard input ends)
   --header=NAME:VALUE  may be repeated
+  --status=N           the status that each reply must have (default: 200)
   --length=N           the size that each body must have
   --reconnect          a full handshake for each request
   --idle               one request on each connection, which is then held open
@@ -40,7 +41,8 @@ void take_argument(client::Options& options, const std::string& argument) {
                                                      {"--alpn", &options.alpn},
                                                      {"--algorithms", &options.algorithms},
                                                      {"--identity", &options.identity},
-                                                     {"--session", &options.session}};
+                                                     {"--session", &options.session},
+                                                     {"--status", &options.status}};
   const std::map<std::string, std::uint64_t*> numbers = {
       {"--window", &options.window},           {"--shared-window", &options.shared_window},
       {"--connections", &options.connections}, {"--streams", &options.streams},

@@ -25,6 +25,7 @@ struct Options {
 
   std::vector<std::string> paths;
   Fields headers;
+  std::string status = "200";
   std::uint64_t connections = 1;
   std::uint64_t streams = 1;
   std::uint64_t seconds = 0;
