@@ -1,5 +1,6 @@
 // The least that a server can do: one receive and one send of a reply made ahead.
-// Its config file has two lines: a port, and a folder that holds the one file to send.
+// The lines of its config file are a port, a folder that holds the one file to send, and then any
+// header fields to send with it.
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -30,10 +31,12 @@ int checked(int result, const char* call) {
   return result;
 }
 
-std::string make_reply(const std::string& folder) {
+std::string make_reply(const std::string& folder, std::istream& fields) {
   std::ifstream file(std::filesystem::directory_iterator(folder)->path(), std::ios::binary);
   const std::string body(std::istreambuf_iterator<char>(file), {});
-  return "HTTP/1.1 200 OK\r\nContent-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
+  std::string head = "HTTP/1.1 200 OK\r\n";
+  for (std::string field; std::getline(fields >> std::ws, field);) head += field + "\r\n";
+  return head + "Content-Length: " + std::to_string(body.size()) + "\r\n\r\n" + body;
 }
 
 int listen_on_loopback(std::uint16_t port) {
@@ -103,7 +106,7 @@ int main(int argc, char** argv) {
     std::fputs("usage: canned CONFIG\n", stderr);
     return 2;
   }
-  const std::string reply = make_reply(folder);
+  const std::string reply = make_reply(folder, config);
   std::string replies;
   for (std::size_t i = 0; i < max_batch; ++i) {
     replies += reply;

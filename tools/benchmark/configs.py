@@ -255,4 +255,4 @@ def lighttpd(site: Site) -> str:
 
 
 def canned(site: Site) -> str:
-    return lines(str(site.port), str(site.root))
+    return lines(str(site.port), str(site.root), *site.row.backend_headers)

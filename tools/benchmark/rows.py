@@ -41,6 +41,15 @@ BROWSER = (
     "Sec-Fetch-Mode: navigate",
     "Sec-Fetch-Site: same-origin",
 )
+# What Express sends with a JSON reply.
+APP = (
+    "X-Powered-By: Express",
+    "Content-Type: application/json; charset=utf-8",
+    'ETag: W/"400-pG6XDxXQ0cDd2u8Zx3mFJkq1V7Y"',
+    f"Date: {files.DATE}",
+    "Connection: keep-alive",
+    "Keep-Alive: timeout=5",
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,7 @@ class Row:
     access_log: bool = False
     compressed: bool = False
     forwarded: bool = False  # to a backend that sends a canned reply, on the load tool's core
+    backend_headers: tuple[str, ...] = ()  # besides Content-Length
     backend_port: int = 0  # once that runs
     sendfile: bool = False  # for nginx-tuned, which reads small files faster than it splices them
     ramp_seconds: int = 0  # added to each run of the load tool, for it to connect
@@ -164,6 +174,13 @@ ROWS = (
 
     # Forwarding
     Row("proxy", "Forwarded, 1 KiB", files.SMALL, forwarded=True, rivals=("nginx-tuned",)),
+    Row("proxy-app", "Forwarded, 1 KiB, with a browser's and an app's headers", files.SMALL,
+        headers=BROWSER, forwarded=True, backend_headers=APP, rivals=("nginx-tuned",),
+        charted=False),
+    Row("proxy-wide", "Forwarded, with 2,000 fields and 1,500 options in Connection", files.SMALL,
+        headers=("Connection: " + ",".join(f"o{n}" for n in range(1500)),
+                 *(f"f{n}: 1" for n in range(2000))),
+        connections=8, forwarded=True, rivals=("nginx-tuned",), charted=False),
     Row("proxy-medium", "Forwarded, 100 KiB", files.MEDIUM, forwarded=True, rivals=("nginx-tuned",),
         charted=False),
     Row("proxy-h2", "Forwarded from HTTP/2, 1 KiB, 8 connections of 8 streams", files.SMALL,
