@@ -6,6 +6,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -89,15 +90,18 @@ std::string IpAddress::text() const {
 }
 
 void IpAddress::append_to(std::string& out) const {
-  if (is_v4()) {  // inet_ntop uses sprintf, which would be most of an access log line's cost.
-    for (std::size_t i = v4_offset; i < bytes.size(); ++i) {
-      if (i > v4_offset) out += '.';
-      append_number(out, bytes[i]);
-    }
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  if (!is_v4()) {
+    out += ::inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
     return;
   }
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  out += ::inet_ntop(AF_INET6, bytes.data(), text.data(), text.size());
+  // inet_ntop uses sprintf, which would be most of an access log line's cost.
+  char* end = text.data();
+  for (std::size_t i = v4_offset; i < bytes.size(); ++i) {
+    end = std::to_chars(end, end + 3, bytes[i]).ptr;
+    *end++ = '.';
+  }
+  out.append(text.data(), static_cast<std::size_t>(end - 1 - text.data()));
 }
 
 SocketAddress SocketAddress::from_native(const NativeAddress& native) {

@@ -17,6 +17,14 @@
 namespace baton {
 namespace {
 
+/// Whether a list with commas has the token.
+bool lists(std::string_view list, std::string_view token) {
+  while (!list.empty()) {
+    if (take_until(list, ',') == token) return true;
+  }
+  return false;
+}
+
 std::string read_if_present(const std::string& path) {
   try {
     return read_file(path, 65536);

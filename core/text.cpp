@@ -6,6 +6,8 @@
 #include <array>
 #include <charconv>
 
+#include "core/character_set.hpp"
+
 namespace baton {
 
 std::string lower_case(std::string_view text) {
@@ -15,9 +17,13 @@ std::string lower_case(std::string_view text) {
 }
 
 bool is_token(std::string_view text) {
-  return !text.empty() && std::all_of(text.begin(), text.end(), [](char c) {
-    return is_alphanumeric(c) || contains("!#$%&'*+-.^_`|~", c);
-  });
+  static constexpr CharacterSet characters(is_alphanumeric, "!#$%&'*+-.^_`|~");
+  return !text.empty() && characters.has_all(text);
+}
+
+bool is_one_line(std::string_view text) {
+  static constexpr CharacterSet characters([](char c) { return !is_control(c); }, "\t");
+  return characters.has_all(text);
 }
 
 std::optional<std::uint64_t> parse_number(std::string_view text, int base) {

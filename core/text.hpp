@@ -35,11 +35,6 @@ constexpr bool is_control(char c) {
   return static_cast<unsigned char>(c) < 0x20 || c == 0x7f;
 }
 
-/// Whether it has no control character but tabs, as a field's value must.
-constexpr bool is_one_line(std::string_view text) {
-  return std::ranges::none_of(text, [](char c) { return is_control(c) && c != '\t'; });
-}
-
 constexpr bool equals_ignoring_case(std::string_view a, std::string_view b) {
   if (a.size() != b.size()) return false;
   for (std::size_t i = 0; i < a.size(); ++i) {
@@ -63,14 +58,6 @@ constexpr std::string_view take_until(std::string_view& rest, char separator) {
   return item;
 }
 
-/// Whether a list with commas has the token, in any case.
-inline bool lists(std::string_view list, std::string_view token) {
-  while (!list.empty()) {
-    if (equals_ignoring_case(trim(take_until(list, ',')), token)) return true;
-  }
-  return false;
-}
-
 /// Like take_until(), for lines that end in LF or CRLF.
 constexpr std::string_view take_line(std::string_view& rest) {
   const std::string_view line = take_until(rest, '\n');
@@ -89,6 +76,9 @@ std::string lower_case(std::string_view text);
 
 /// Whether `text` is a token, as methods and header names are (RFC 9110 §5.6.2).
 bool is_token(std::string_view text);
+
+/// Whether it has no control character but tabs, as a field's value must.
+bool is_one_line(std::string_view text);
 
 /// Parses text that is digits and nothing else.
 std::optional<std::uint64_t> parse_number(std::string_view text, int base = 10);

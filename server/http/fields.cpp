@@ -3,18 +3,14 @@
 #include <array>
 #include <utility>
 
+#include "core/name_table.hpp"
 #include "core/text.hpp"
 
 namespace baton::http {
 namespace {
 
-struct StaticName {
-  std::string_view name;
-  std::size_t index;
-};
-
 /// The names in HPACK's static table that replies use (RFC 7541 appendix A).
-constexpr auto static_names = std::to_array<StaticName>({
+constexpr auto static_names = std::to_array<Named<std::size_t>>({
     {":status", 8},
     {"accept-ranges", 18},
     {"access-control-allow-origin", 20},
@@ -39,8 +35,8 @@ constexpr auto static_names = std::to_array<StaticName>({
 });
 
 constexpr auto names_by_index = [] {
-  std::array<std::string_view, static_names.back().index + 1> names;
-  for (const StaticName& entry : static_names) names.at(entry.index) = entry.name;
+  std::array<std::string_view, static_names.back().value + 1> names;
+  for (const auto& [name, index] : static_names) names.at(index) = name;
   return names;
 }();
 
@@ -63,10 +59,9 @@ std::string_view take_string(std::string_view& bytes) {
 }
 
 std::size_t static_index(std::string_view name) {
-  for (const StaticName& entry : static_names) {
-    if (equals_ignoring_case(name, entry.name)) return entry.index;
-  }
-  return 0;
+  static constexpr NameTable indexes(static_names);
+  const std::size_t* index = indexes.find(name);
+  return index != nullptr ? *index : 0;
 }
 
 void append_string(std::string& out, std::string_view text) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/character_set.hpp"
 #include "core/text.hpp"
 #include "server/http/locations.hpp"
 
@@ -44,9 +45,8 @@ std::optional<std::vector<std::string>> other_readings(const Target& target) {
 std::string forwarded_target(const Inquiry& inquiry, const Rules& rules) {
   const Target& target = inquiry.target;
   const std::string_view pattern = rules.proxy->target;
-  const auto is_plain = [](char c) { return is_alphanumeric(c) || contains("/._-", c); };
-  if (pattern.empty() && target.sent_path == target.path &&
-      std::ranges::all_of(target.path, is_plain)) {
+  static constexpr CharacterSet plain(is_alphanumeric, "/._-");
+  if (pattern.empty() && target.sent_path == target.path && plain.has_all(target.path)) {
     return target.path + std::string(target.query);
   }
   const std::string url = configured_location(pattern.empty() ? "{path}" : pattern,

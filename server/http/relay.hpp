@@ -16,10 +16,12 @@ namespace baton::http {
 /// whenever there is room, input or a failure. Destroying it cancels the request.
 class Relay : Pinned {
  public:
+  using Fields = std::vector<std::pair<std::string_view, std::string_view>>;
+
   struct Head {
     int status = 0;
     /// Without those that are about the connection or the framing.
-    std::vector<std::pair<std::string_view, std::string_view>> fields;
+    Fields fields;
     std::optional<std::uint64_t> length;
     bool has_body = false;
 
@@ -45,7 +47,8 @@ class Relay : Pinned {
   virtual void receive() = 0;
   /// Null until it has come.
   virtual const Head* head() const = 0;
-  /// The next bytes of the reply's body. They last until the next call that is not const.
+  /// The next bytes of the reply's body. They last until the next call that is not const, to
+  /// any relay of the worker.
   virtual std::string_view reply() const = 0;
   /// If this is not null, reply() lies in it, and stays there for as long as it is held.
   virtual const std::shared_ptr<const SharedBytes>& reply_owner() const = 0;

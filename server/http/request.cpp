@@ -3,17 +3,15 @@
 #include <algorithm>
 #include <array>
 
+#include "core/name_table.hpp"
 #include "core/text.hpp"
 
 namespace baton::http {
 namespace {
 
-struct Field {
-  std::string_view name;
-  std::string_view Request::*member;
-};
+using Member = std::string_view Request::*;
 
-constexpr auto known_fields = std::to_array<Field>({
+constexpr auto known_fields = std::to_array<Named<Member>>({
     {"host", &Request::host},
     {"user-agent", &Request::user_agent},
     {"accept", &Request::accept},
@@ -22,6 +20,8 @@ constexpr auto known_fields = std::to_array<Field>({
     {"x-forwarded-for", &Request::forwarded_for},
     {"x-forwarded-proto", &Request::forwarded_proto},
     {"sec-fetch-dest", &Request::fetch_destination},
+    {"connection", &Request::connection},
+    {"upgrade", &Request::upgrade},
     {"referer", &Request::referer},
     {"range", &Request::range},
     {"if-range", &Request::if_range},
@@ -31,12 +31,7 @@ constexpr auto known_fields = std::to_array<Field>({
     {"if-unmodified-since", &Request::if_unmodified_since},
 });
 
-const Field* find_field(std::string_view name) {
-  for (const Field& field : known_fields) {
-    if (equals_ignoring_case(name, field.name)) return &field;
-  }
-  return nullptr;
-}
+constexpr NameTable members(known_fields);
 
 }  // namespace
 
@@ -48,13 +43,13 @@ void Request::set_method(std::string_view name) {
 }
 
 bool Request::uses_field(std::string_view name) {
-  return find_field(name) != nullptr;
+  return members.find(name) != nullptr;
 }
 
 void Request::add_field(std::string_view name, std::string_view value) {
-  const Field* known = find_field(name);
+  const Member* known = members.find(name);
   if (known == nullptr) return;
-  std::string_view* field = &(this->*known->member);
+  std::string_view* field = &(this->**known);
   if (!was_sent(*field)) {
     *field = was_sent(value) ? value : "";
     return;
@@ -67,8 +62,8 @@ void Request::add_field(std::string_view name, std::string_view value) {
 
 void Request::for_each_field(
     const std::function<void(std::string_view, std::string_view)>& take) const {
-  for (const Field& known : known_fields) {
-    if (was_sent(this->*known.member)) take(known.name, this->*known.member);
+  for (const auto& [name, member] : known_fields) {
+    if (was_sent(this->*member)) take(name, this->*member);
   }
   for (std::string_view lines = field_lines; !lines.empty();) {
     std::string_view line = take_line(lines);
@@ -80,11 +75,11 @@ void Request::for_each_field(
 /// RFC 6455 §4.1. Browsers open an HTTP/1.1 connection for it, since we do not offer RFC 8441.
 bool Request::asks_for_websocket() const {
   return method == Method::get && version == "HTTP/1.1" && body_size == 0 &&
-         equals_ignoring_case(field("upgrade"), "websocket");
+         equals_ignoring_case(upgrade, "websocket");
 }
 
 std::string Request::field(std::string_view name) const {
-  if (const Field* known = find_field(name)) return std::string(this->*known->member);
+  if (const Member* known = members.find(name)) return std::string(this->**known);
   // HTTP/2 may send each cookie as a field of its own (RFC 9113 §8.2.3).
   const std::string_view separator = equals_ignoring_case(name, "cookie") ? "; " : ", ";
   std::string value;

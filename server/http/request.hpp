@@ -43,6 +43,8 @@ class Request {
   std::string_view forwarded_for;
   std::string_view forwarded_proto;
   std::string_view fetch_destination;
+  std::string_view connection;
+  std::string_view upgrade;
   std::string_view range;
   std::string_view if_range;
   std::string_view if_match;

@@ -1,5 +1,7 @@
 #include "server/http/response.hpp"
 
+#include <fmt/format.h>
+
 #include <array>
 
 namespace baton::http {
@@ -66,7 +68,8 @@ void Response::add_field(std::string_view name, std::string_view value) {
 }
 
 void Response::add_field(std::string_view name, std::uint64_t value) {
-  add_field(name, std::to_string(value));
+  const fmt::format_int digits(value);
+  add_field(name, std::string_view(digits.data(), digits.size()));
 }
 
 std::uint64_t Response::body_size() const {

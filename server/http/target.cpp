@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <vector>
 
+#include "core/character_set.hpp"
 #include "core/percent.hpp"
 #include "core/text.hpp"
 
 namespace baton::http {
 namespace {
 
-bool is_unreserved(char c) {
+constexpr bool is_unreserved(char c) {
   return is_alphanumeric(c) || c == '.' || c == '-' || c == '_' || c == '~';
 }
 
@@ -84,11 +85,12 @@ std::vector<std::string_view> kept_segments(std::string_view rest) {
 }  // namespace
 
 bool parse_target(std::string_view text, Target& target) {
-  const auto is_forbidden = [](char c) { return is_control(c) || c == ' ' || c == '#'; };
+  static constexpr CharacterSet allowed(
+      [](char c) { return !is_control(c) && c != ' ' && c != '#'; });
   target.authority = {};
   target.has_encoded_slash = false;
   target.query = text.substr(std::min(text.find('?'), text.size()));
-  if (std::any_of(text.begin(), text.end(), is_forbidden)) return false;
+  if (!allowed.has_all(text)) return false;
   text.remove_suffix(target.query.size());
   if (!text.starts_with('/') && !take_authority(text, target.authority)) return false;
   target.sent_path = text.empty() ? "/" : text;
@@ -130,11 +132,8 @@ bool is_valid_host(std::string_view text) {
   } else {
     name = take_until(text, ':');
   }
-  const auto is_name_character = [](char c) {
-    return is_unreserved(c) || contains("!$&'()*+,;=%", c);
-  };
-  return std::all_of(name.begin(), name.end(), is_name_character) &&
-         std::all_of(text.begin(), text.end(), is_digit);
+  static constexpr CharacterSet in_names(is_unreserved, "!$&'()*+,;=%");
+  return in_names.has_all(name) && std::all_of(text.begin(), text.end(), is_digit);
 }
 
 std::string encode_path(std::string_view path) {

@@ -34,6 +34,11 @@ BackendRelay::BackendRelay(RelayWorkspace& workspace, std::shared_ptr<Pool> pool
   note_progress();
 }
 
+BackendRelay::~BackendRelay() {
+  pool_->cancel(*this);
+  if (workspace_.last_reader == this) workspace_.last_reader = nullptr;
+}
+
 void BackendRelay::send(std::string_view bytes, bool is_last) {
   if (is_over()) return;
   if (bytes.size() > body_allowance_) return fail({413, "body is over max_body"});
@@ -90,6 +95,7 @@ void BackendRelay::flush() {
 
 void BackendRelay::receive() {
   while (connection_ && connection_->socket.may_have_input() && reply_.empty()) {
+    if (BackendRelay* last = std::exchange(workspace_.last_reader, nullptr)) last->copy_out();
     const std::shared_ptr<SharedBytes>& buffer = workspace_.buffers.take();
     errno = 0;
     if (const std::size_t size = connection_->socket.receive(buffer->bytes).size()) {
@@ -101,14 +107,19 @@ void BackendRelay::receive() {
   }
 }
 
-/// A few bytes, such as an event, must not tie up a whole buffer until the client has them.
+/// A few bytes, such as an event, must not tie up a whole buffer until the client has them. They
+/// have mostly gone by the next read, so only then are they copied.
 void BackendRelay::keep(std::string_view body, const std::shared_ptr<SharedBytes>& buffer) {
+  reply_ = body;
   if (body.size() < ReadBuffers::size / 4) {
-    reply_ = copy_ = body;
+    workspace_.last_reader = this;
   } else {
-    reply_ = body;
     owner_ = buffer;
   }
+}
+
+void BackendRelay::copy_out() {
+  reply_ = copy_ = reply_;
 }
 
 void BackendRelay::take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size) {
@@ -188,8 +199,10 @@ void BackendRelay::fail(Failure failure) {
   client_.wake();
 }
 
+/// The last reader is charged for its copy ahead, since that is made outside its turn.
 std::size_t BackendRelay::memory_size() const {
-  return sizeof *this + request_.bytes.capacity() + copy_.capacity() + parser_.memory_size();
+  const std::size_t copied = std::max(copy_.capacity(), owner_ ? 0 : reply_.size());
+  return sizeof *this + request_.bytes.capacity() + copied + parser_.memory_size();
 }
 
 }  // namespace baton::proxy

@@ -1,7 +1,6 @@
 #include "server/proxy/outgoing_head.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "config/placeholders.hpp"
 #include "core/text.hpp"
@@ -9,16 +8,6 @@
 
 namespace baton::proxy {
 namespace {
-
-/// A backend believes these about the client, or about the path that was asked for.
-bool is_forwarding_field(std::string_view name) {
-  constexpr auto names = std::to_array<std::string_view>(
-      {"cf-connecting-ip", "client-ip", "fastly-client-ip", "forwarded", "true-client-ip",
-       "x-client-ip", "x-cluster-client-ip", "x-original-url", "x-real-ip", "x-rewrite-url"});
-  constexpr std::string_view prefix = "x-forwarded";
-  return is_same_name(name.substr(0, prefix.size()), prefix) ||
-         std::ranges::any_of(names, [&](auto each) { return is_same_name(name, each); });
-}
 
 class HeadWriter {
  public:
@@ -47,10 +36,10 @@ class HeadWriter {
   }
 
   void add_clients_fields() {
-    const std::string connection = request_.field("connection");
+    const ConnectionOptions options(request_.connection);
     std::string cookies;
     request_.for_each_field([&](std::string_view name, std::string_view value) {
-      if (is_hop_by_hop(name, connection) || !is_passed_on(name)) return;
+      if (options.has(name) || !is_passed_on(name)) return;
       // HTTP/2 may send each cookie as a field of its own (RFC 9113 §8.2.3).
       if (!equals_ignoring_case(name, "cookie")) return add(name, value);
       cookies.append(cookies.empty() ? "" : "; ").append(value);
@@ -70,14 +59,11 @@ class HeadWriter {
     if (!is_configured(name)) add(name, value);
   }
 
-  /// A backend could take "Proxy" for the variable HTTP_PROXY.
   bool is_passed_on(std::string_view name) const {
-    constexpr auto own = std::to_array<std::string_view>(
-        {"expect", "host", "proxy", "x-forwarded-for", "x-forwarded-host", "x-forwarded-proto"});
-    return std::ranges::none_of(own, [&](auto each) { return is_same_name(name, each); }) &&
-           !is_configured(name) &&
-           (!is_forwarding_field(name) ||
-            (inquiry_.context->peer_is_trusted && !contains(name, '_')));
+    const FieldKind kind = kind_of_field(name);
+    const bool is_vouched_for =
+        kind == FieldKind::forwarding && inquiry_.context->peer_is_trusted && !contains(name, '_');
+    return (kind == FieldKind::end_to_end || is_vouched_for) && !is_configured(name);
   }
 
   std::string value_of(std::string_view placeholder) const {

@@ -3,14 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/text.hpp"
-#include "server/proxy/fields.hpp"
-
 namespace baton::proxy {
 namespace {
 
 constexpr std::size_t max_reply_head_size = 128 * 1024;
-constexpr std::size_t usual_head_size = 512;
 
 // What llhttp's callback for the end of a head returns.
 constexpr int expect_body = 0;
@@ -26,13 +22,11 @@ llhttp_settings_t ReplyParser::make_settings() {
   llhttp_settings_t settings{};
   settings.on_header_field =
       settings.on_header_value = [](llhttp_t* parser, const char* at, std::size_t size) {
-        return parser_of(parser).add_to_head({at, size});
+        return parser_of(parser).add_to_field({at, size});
       };
-  settings.on_header_field_complete = [](llhttp_t* parser) {
-    return parser_of(parser).add_to_head(":");
-  };
+  settings.on_header_field_complete = [](llhttp_t* parser) { return parser_of(parser).end_name(); };
   settings.on_header_value_complete = [](llhttp_t* parser) {
-    return parser_of(parser).add_to_head("\n");
+    return parser_of(parser).end_field();
   };
   settings.on_headers_complete = [](llhttp_t* parser) { return parser_of(parser).end_head(); };
   settings.on_body = [](llhttp_t* parser, const char* at, std::size_t size) {
@@ -51,14 +45,14 @@ ReplyParser::ReplyParser(bool is_for_head, bool may_switch)
 }
 
 ReplyParser::Result ReplyParser::read(std::span<char> bytes) {
-  if (!std::exchange(has_begun_, true)) lines_.reserve(usual_head_size);
+  has_begun_ = true;
   const std::string_view input(bytes.data(), bytes.size());
   if (has_head_ && head_.is_tunnel()) return {input};
   body_ = {};
   const llhttp_errno_t result = llhttp_execute(&parser_, input.data(), input.size());
   // Interim replies and reason phrases are not kept, but must come to an end too.
   if (!has_head_) head_size_ += input.size();
-  if (std::max(head_size_, lines_.size()) > max_reply_head_size) {
+  if (std::max(head_size_, fields_.total_size()) > max_reply_head_size) {
     return {.fault = "its head is over 128 KiB"};
   }
   const std::string_view body(body_.data(), body_.size());
@@ -86,21 +80,35 @@ void ReplyParser::end_input() {
     has_ended_ = true;
 }
 
-/// Trailers are dropped.
-int ReplyParser::add_to_head(std::string_view text) {
-  if (!has_head_) lines_ += text;
+// These three are also called for trailers, which are dropped.
+
+int ReplyParser::add_to_field(std::string_view piece) {
+  if (!has_head_) fields_.add(piece);
   return 0;
+}
+
+int ReplyParser::end_name() {
+  if (!has_head_) fields_.end_name();
+  return 0;
+}
+
+int ReplyParser::end_field() {
+  const std::string_view fault = has_head_ ? "" : fields_.end_field();
+  return fault.empty() ? 0 : refuse(fault);
 }
 
 int ReplyParser::end_head() {
   const int status = head_.status = parser_.status_code;
   if (status / 100 == 1 && status != 101) {
-    lines_.clear();
+    fields_.clear();
     return expect_no_body;
   }
-  fault_ =
-      status < 100 || status > 599 ? "its status is not from 100 to 599" : keep_end_to_end_fields();
-  if (!fault_.empty()) return -1;
+  if (status < 100 || status > 599) return refuse("its status is not from 100 to 599");
+  // Through a tunnel of any other kind, such as h2c, a client could get round the guards.
+  if (head_.is_tunnel() && !(may_switch_ && fields_.upgrades_to_websocket())) {
+    return refuse("it switches protocols unasked");
+  }
+  head_.fields = fields_.list();
   if ((parser_.flags & F_CONTENT_LENGTH) != 0 && status != 101 && status != 204)
     head_.length = parser_.content_length;
   head_.has_body = !is_for_head_ && status != 204 && status != 304 && head_.length != 0;
@@ -115,32 +123,9 @@ int ReplyParser::end_message() {
   return HPE_PAUSED;
 }
 
-std::string_view ReplyParser::keep_end_to_end_fields() {
-  std::string connection;
-  bool is_websocket = false;
-  head_.fields.reserve(static_cast<std::size_t>(std::ranges::count(lines_, '\n')));
-  for (std::string_view rest = lines_; !rest.empty();) {
-    std::string_view value = take_until(rest, '\n');
-    const std::string_view name = take_until(value, ':');
-    value = trim(value);
-    if (!is_token(name) || !is_one_line(value)) {
-      return "a field is malformed";
-    }
-    if (equals_ignoring_case(name, "transfer-encoding") &&
-        !equals_ignoring_case(value, "chunked")) {
-      return "its transfer coding is not chunked";
-    }
-    if (equals_ignoring_case(name, "connection")) connection.append(value) += ',';
-    if (equals_ignoring_case(name, "upgrade"))
-      is_websocket = equals_ignoring_case(value, "websocket");
-    head_.fields.emplace_back(name, value);
-  }
-  // Through a tunnel of any other kind, such as h2c, a client could get round the guards.
-  if (head_.is_tunnel() && !(may_switch_ && is_websocket)) return "it switches protocols unasked";
-  std::erase_if(head_.fields, [&](const auto& field) {
-    return is_hop_by_hop(field.first, connection) || equals_ignoring_case(field.first, "date");
-  });
-  return {};
+int ReplyParser::refuse(std::string_view fault) {
+  fault_ = fault;
+  return -1;
 }
 
 }  // namespace baton::proxy

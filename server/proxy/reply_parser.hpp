@@ -3,10 +3,10 @@
 #include <llhttp.h>
 
 #include <span>
-#include <string>
 #include <string_view>
 
 #include "server/http/relay.hpp"
+#include "server/proxy/reply_fields.hpp"
 
 namespace baton::proxy {
 
@@ -31,19 +31,21 @@ class ReplyParser : Pinned {
   bool has_ended() const { return has_ended_; }
   /// For a reply that has ended: whether its connection can take another request.
   bool keeps_connection() const { return keeps_connection_; }
-  std::size_t memory_size() const { return lines_.capacity(); }
+  std::size_t memory_size() const { return fields_.memory_size(); }
 
  private:
   static llhttp_settings_t make_settings();
-  int add_to_head(std::string_view text);
+  int add_to_field(std::string_view piece);
+  int end_name();
+  int end_field();
   void add_to_body(const char* at, std::size_t size);
   int end_head();
   int end_message();
-  std::string_view keep_end_to_end_fields();
+  int refuse(std::string_view fault);
 
   llhttp_t parser_{};
   http::Relay::Head head_;
-  std::string lines_;          // Each as "name:value" and a line feed.
+  ReplyFields fields_;
   std::span<char> body_;       // Within the bytes of one read().
   std::size_t head_size_ = 0;  // With the interim ones.
   std::string_view fault_;

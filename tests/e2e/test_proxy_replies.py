@@ -61,6 +61,30 @@ def test_the_backends_fields_win_and_its_hop_by_hop_ones_go(client_for, backend)
         "content-type": "text/html; a=b", "x-content-type-options": "nosniff"}
 
 
+def test_each_of_many_fields_that_a_replys_connection_names_is_dropped(baton, backend):
+    client = baton.serve(site={"proxy": backend.url}).connect()
+    names = [f"f{n}" for n in range(6000)]
+    response = answered_with(
+        client, backend, b"HTTP/1.1 103 Early Hints\r\nConnection: f1\r\nfirst: 1\r\n\r\n",
+        reply(b"ok", "Connection: " + ",".join(names[::4]), *(f"{name}: 1" for name in names),
+              "Connection: " + ",".join(names[2::4]).upper()))
+    assert [name for name in response.headers if name.startswith("f")] == names[1::2]
+
+
+@pytest.mark.parametrize("size", [200, 31 * KIB, 33 * KIB])
+def test_replies_that_wait_for_their_client_stay_as_they_came(baton, backend, size):
+    connection = baton.serve_tls(site={"proxy": backend.url}).connect_http2(window=100)
+    waiting = []
+    for seed in range(12):
+        stream = connection.start("/")
+        backend.take_request().send(reply(noise(size, seed), "Connection: close"))
+        connection.until(lambda: len(stream.body) == 100)
+        waiting.append(stream)
+    for seed, stream in enumerate(waiting):
+        connection.grant(size, stream)
+        assert (connection.finish(stream).body == noise(size, seed)) is True
+
+
 def test_a_malformed_reply_is_502(client_for, backend):
     client = client_for(site={"proxy": backend.url})
     for bad in (b"nonsense\r\n\r\n", b"", SWITCH, reply(b"ok", "Content-Length: 3"),

@@ -140,6 +140,14 @@ def test_hop_by_hop_fields_go_no_further(baton, echo):
     assert set(headers) == {"host", "x-forwarded-for", "x-forwarded-proto", "x-forwarded-host"}
 
 
+def test_each_of_many_fields_that_connection_names_is_dropped(baton, echo):
+    server = baton.serve(site=api(echo))
+    names = [f"f{n}" for n in range(2000)]
+    headers = echoed(server.get("/api", {
+        **dict.fromkeys(names, "1"), "Connection": " , ".join(names[::2]).upper()}))["headers"]
+    assert [name for name in headers if name.startswith("f")] == names[1::2]
+
+
 def test_proxy_headers_add_replace_and_remove(baton, echo, folder):
     server = baton.serve(site={
         "proxy_headers": {"X-Real-IP": "{client}", "X-User": "{user}", "Cookie": "", "X-A": "site"},

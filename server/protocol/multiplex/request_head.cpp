@@ -69,6 +69,8 @@ void RequestHead::add_regular(std::string_view name, std::string_view value) {
   mark(Kind::regular);
   if (!passes(nghttp2_check_header_name, name) || !passes(nghttp2_check_header_value, value)) {
     fault_ = "a field has a character that it may not";
+  } else if (is_connection_specific(name, value)) {
+    fault_ = "a field belongs to HTTP/1 connections";
   } else if (http::Request::uses_field(name)) {
     keep(Kind::regular, name, trim(value));
   } else {
@@ -84,8 +86,6 @@ void RequestHead::add_other(std::string_view name, std::string_view value) {
     const bool is_repeated = content_length_.has_value();
     content_length_ = parse_number(value);
     if (is_repeated || !content_length_) fault_ = "content-length is not one number";
-  } else if (is_connection_specific(name, value)) {
-    fault_ = "a field belongs to HTTP/1 connections";
   }
 }
 
