@@ -1,5 +1,5 @@
 project('baton', 'cpp', 'c',
-  version: '0.3.0',
+  version: '0.3.1',
   meson_version: '>=1.0',
   default_options: [
     'cpp_std=c++20',

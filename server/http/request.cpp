@@ -1,5 +1,7 @@
 #include "server/http/request.hpp"
 
+#include <llhttp.h>
+
 #include <algorithm>
 #include <array>
 
@@ -40,6 +42,13 @@ void Request::set_method(std::string_view name) {
   if (name == "GET") method = Method::get;
   if (name == "HEAD") method = Method::head;
   if (name == "OPTIONS") method = Method::options;
+}
+
+bool Request::has_known_method() const {
+#define BATON_METHOD_NAME(number, identifier, name) std::string_view(#name),
+  static constexpr std::array names{HTTP_METHOD_MAP(BATON_METHOD_NAME)};
+#undef BATON_METHOD_NAME
+  return method != Method::other || std::ranges::find(names, method_name) != names.end();
 }
 
 bool Request::uses_field(std::string_view name) {

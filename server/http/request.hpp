@@ -18,6 +18,8 @@ enum class Method : std::uint8_t { other, get, head, options };
 class Request {
  public:
   void set_method(std::string_view name);
+  /// Whether it is one of HTTP and its common extensions, such as WebDAV.
+  bool has_known_method() const;
   static bool uses_field(std::string_view name);
   /// Keeps a field that we use and ignores any other. Repeats are joined (RFC 9110 §5.3).
   void add_field(std::string_view name, std::string_view value);

@@ -211,6 +211,7 @@ Response* Responder::obey(const RedirectsFile::Match& rule) {
 Response* Responder::respond_with_file() {
   if (rules_->proxy != nullptr) return respond_by_backend();
   if (inquiry_.request->method == Method::options) return &writer_.options(*rules_);
+  if (!inquiry_.request->has_known_method()) return fail({501, "unknown method"});
   if (!inquiry_.is_read) return fail({405, "method is not GET, HEAD or OPTIONS"});
   const Resolution own = files_.resolve(*rules_);
   const bool is_for_app = own.kind == Resolution::Kind::missing && rules_->spa;
@@ -249,6 +250,10 @@ Gate::Verdict Responder::admit_to_backend(std::string_view path) {
 Response* Responder::forward() {
   const Request& request = *inquiry_.request;
   if (request.method_name == "CONNECT") return fail({405, "CONNECT is not forwarded"});
+  // Some backends would take "get" for GET, and its body for the next request.
+  if (std::ranges::any_of(request.method_name, [](char c) { return c >= 'a' && c <= 'z'; })) {
+    return fail({501, "method is not in upper case"});
+  }
   if (request.body_size > rules_->max_body) return fail({413, "body is over max_body"});
   if (!request.body_size && contains(request.field("transfer-encoding"), ',')) {
     return fail({501, "transfer coding is not just chunked"});

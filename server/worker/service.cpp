@@ -16,8 +16,6 @@ std::string_view reason_for_refusal(int status) {
     case 414:
     case 431:
       return "over header_size";
-    case 501:
-      return "unknown method";
     case 503:
       return "send_timeout while waiting for a thread";
     case 505:

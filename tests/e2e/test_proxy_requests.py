@@ -27,6 +27,16 @@ def test_a_route_is_forwarded_and_the_rest_is_files(client_for, echo):
     assert echo.connections == 1
 
 
+def test_any_method_in_upper_case_is_forwarded_and_an_unknown_one_gets_no_file(client_for, echo):
+    client = client_for(site=api(echo))
+    for method in "QUERY", "VERSION-CONTROL", "FROB":
+        assert echoed(client.request(method, "/api"))["method"] == method
+    for method, path in (("FROB", "/f.txt"), ("get", "/f.txt"), ("get", "/api"), ("Head", "/api"),
+                         ("connect", "/api")):
+        assert client.request(method, path).status == 501
+    assert len(echo.asked) == 3
+
+
 def test_beside_try_a_file_comes_first_and_a_root_or_false_undoes_it(baton, echo, root):
     server = baton.serve(site={"route": [
         {"path": "/**", "try": ["{path}"], "proxy": echo.url},

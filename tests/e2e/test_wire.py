@@ -170,10 +170,6 @@ def test_a_fold_split_between_reads_is_still_refused(connection):
     assert_last_reply(connection, 400)
 
 
-def test_an_unknown_method_is_not_implemented(connection):
-    assert connection.request("FROB", "/f.txt").status == 501
-
-
 def test_an_unknown_version_is_not_supported(connection):
     connection.send(request("/f.txt", version="2.0"))
     assert_last_reply(connection, 505)

@@ -90,6 +90,7 @@ std::vector<Target> forwarding_targets() {
        check_forwarded_head,
        {"POST /a/../b//c%2Fd;e\\f?g HTTP/1.1\r\nHost: a\r\nX-Own: 1\r\nCookie: a\r\nCookie: b\r\n"
         "X-Forwarded-For: 1.1.1.1\r\nConnection: content-length\r\nContent-Length: 12\r\n\r\n",
+        "QUERY /a HTTP/1.1\r\nHost: a\r\nConnection: b\r\nB: 1\r\nContent-Length: 1\r\n\r\n",
         "GET http://b/%2e/\xc3\xa9/ HTTP/1.1\r\nHost: a\r\nUpgrade: "
         "websocket\r\nTransfer-Encoding: chunked\r\n\r\n"}},
   };

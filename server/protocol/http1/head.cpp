@@ -28,7 +28,6 @@ struct Parse {
   std::string_view transfer_coding;
   bool has_length = false;
   bool expects = false;
-  bool knows_method = false;
   bool complete = false;
 
   void take_field() {
@@ -47,10 +46,6 @@ Parse& state(llhttp_t* parser) {
 
 constexpr llhttp_settings_t make_settings() {
   llhttp_settings_t settings{};
-  settings.on_method_complete = [](llhttp_t* parser) {
-    state(parser).knows_method = true;
-    return 0;
-  };
   settings.on_header_field = [](llhttp_t* parser, const char* at, std::size_t size) {
     state(parser).name = {at, size};
     return 0;
@@ -84,14 +79,22 @@ bool is_acceptable(const Parse& parse) {
   return !is_1_0 && !parse.has_length && equals_ignoring_case(trim(last), "chunked");
 }
 
-/// Strict llhttp refuses raw UTF-8 in a target, but curl sends it in queries. It is shown "/" then.
-llhttp_errno_t execute(llhttp_t& parser, std::string_view head, std::string_view target) {
-  if (!std::all_of(target.begin(), target.end(), is_ascii) &&
-      std::none_of(target.begin(), target.end(), is_control)) {
-    const auto start = static_cast<std::size_t>(target.data() - head.data());
+/// llhttp refuses a method that is not on its list, but a backend may know it. In strict mode it
+/// also refuses raw UTF-8 in a target, which curl sends in queries. It is shown "POST" and "/"
+/// then.
+llhttp_errno_t execute(llhttp_t& parser, std::string_view head, const http::Request& request) {
+  const auto replace = [&](std::string_view part, std::string_view stand_in) {
+    const auto start = static_cast<std::size_t>(part.data() - head.data());
     llhttp_execute(&parser, head.data(), start);  // An error here is returned again below.
-    llhttp_execute(&parser, "/", 1);
-    head.remove_prefix(start + target.size());
+    llhttp_execute(&parser, stand_in.data(), stand_in.size());
+    head.remove_prefix(start + part.size());
+  };
+  if (!request.has_known_method() && is_token(request.method_name)) {
+    replace(request.method_name, "POST");
+  }
+  if (!std::ranges::all_of(request.target, is_ascii) &&
+      std::ranges::none_of(request.target, is_control)) {
+    replace(request.target, "/");
   }
   return llhttp_execute(&parser, head.data(), head.size());
 }
@@ -144,11 +147,8 @@ Framing parse_head(std::string_view head, http::Request& request) {
   llhttp_init(&parser, HTTP_REQUEST, &settings);
   parser.data = &parse;
   // An offer to upgrade changes nothing until a backend takes it.
-  const llhttp_errno_t result = execute(parser, head, request.target);
-  if (result != HPE_OK && result != HPE_PAUSED_UPGRADE) {
-    const bool unknown_method = !parse.knows_method && is_token(request.method_name);
-    return {.error = unknown_method ? 501 : 400};
-  }
+  const llhttp_errno_t result = execute(parser, head, request);
+  if (result != HPE_OK && result != HPE_PAUSED_UPGRADE) return {.error = 400};
   if (!parse.complete || !is_acceptable(parse)) return {.error = 400};
   request.field_lines = head.substr(head.find('\n') + 1);
   Framing& framing = parse.framing;

@@ -116,11 +116,20 @@ TEST_CASE("request lines that are not HTTP/1 get their status") {
                                      {"GET / RTSP/1.0\r\n", "400"},
                                      {"\x16\x03\x01", "400"},
                                      {"PRI * HTTP/2.0\r\n", "505"},
-                                     {"BREW / HTTP/1.1\r\nHost: a\r\n\r\n", "501"}}) {
+                                     {"BR(W / HTTP/1.1\r\nHost: a\r\n\r\n", "400"}}) {
     CHECK(Peer().send(line).substr(9, 3) == status);
   }
   CHECK(Peer().send("GET /" + std::string(2000, 'a')).substr(9, 3) == "414");
   CHECK(Peer().send(get("/", "A: " + std::string(2000, 'a'))).substr(9, 3) == "431");
+}
+
+TEST_CASE("a method that llhttp does not know is framed like any other") {
+  for (const std::string method : {"QUERY", "BREW", "G", "GETS", "PRI", "DESCRIBE", "get"}) {
+    CAPTURE(method);
+    const std::string start = method + " /\xc3\xa9 HTTP/1.1\r\nHost: a\r\nContent-Length: 3\r\n";
+    CHECK(Peer().send(start + "\r\nabc" + get("/next")) == ok("/\xc3\xa9") + ok("/next"));
+    CHECK(Peer().send(start + "Transfer-Encoding: chunked\r\n\r\n").substr(9, 3) == "400");
+  }
 }
 
 TEST_CASE("a head with only bare line feeds is answered, and is the last") {
