@@ -18,7 +18,7 @@ struct Named {
 };
 
 /// A few values with names, such as those of header fields, that are known at compile time. A name
-/// is compared only with those of its length, so a miss mostly reads none of its characters.
+/// is compared only with those of its length, so a miss seldom reads its characters.
 /// Case is ignored. The table's own names are in lower case.
 template <class Value, std::size_t count>
 class NameTable {

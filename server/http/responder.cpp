@@ -6,6 +6,15 @@
 #include "server/http/locations.hpp"
 
 namespace baton::http {
+namespace {
+
+/// For a method that cannot be used on a file (RFC 9110 §9.1).
+Error error_for_method(const Request& request) {
+  return request.has_known_method() ? Error{405, "method is not GET, HEAD or OPTIONS"}
+                                    : Error{501, "unknown method"};
+}
+
+}  // namespace
 
 Response* Responder::respond(Request& request, const HostTable& hosts, std::time_t now,
                              RequestContext& context) {
@@ -58,7 +67,10 @@ Response* Responder::decide() {
   }
   // A client without a certificate gets nothing of the site, not even its headers or error pages.
   if (gate_.admit_client() != Gate::Verdict::passed) return fail_outside_site(gate_.refusal());
-  if (!is_well_formed) return fail({request.method == Method::other ? 405 : 400, "malformed path"});
+  if (!is_well_formed) {
+    return fail({request.method == Method::other ? error_for_method(request).status : 400,
+                 "malformed path"});
+  }
   return must_use_https ? fail({400, "no host to redirect to"}) : follow_rewrites();
 }
 
@@ -211,8 +223,7 @@ Response* Responder::obey(const RedirectsFile::Match& rule) {
 Response* Responder::respond_with_file() {
   if (rules_->proxy != nullptr) return respond_by_backend();
   if (inquiry_.request->method == Method::options) return &writer_.options(*rules_);
-  if (!inquiry_.request->has_known_method()) return fail({501, "unknown method"});
-  if (!inquiry_.is_read) return fail({405, "method is not GET, HEAD or OPTIONS"});
+  if (!inquiry_.is_read) return fail(error_for_method(*inquiry_.request));
   const Resolution own = files_.resolve(*rules_);
   const bool is_for_app = own.kind == Resolution::Kind::missing && rules_->spa;
   return is_for_app ? send(files_.resolve_app(*rules_)) : send(own);
@@ -249,7 +260,10 @@ Gate::Verdict Responder::admit_to_backend(std::string_view path) {
 
 Response* Responder::forward() {
   const Request& request = *inquiry_.request;
-  if (request.method_name == "CONNECT") return fail({405, "CONNECT is not forwarded"});
+  // A backend could leave HTTP/1 after either of these.
+  if (request.method_name == "CONNECT" || request.method_name == "PRI") {
+    return fail({405, "CONNECT and PRI are not forwarded"});
+  }
   // Some backends would take "get" for GET, and its body for the next request.
   if (std::ranges::any_of(request.method_name, [](char c) { return c >= 'a' && c <= 'z'; })) {
     return fail({501, "method is not in upper case"});

@@ -36,7 +36,7 @@ BackendRelay::BackendRelay(RelayWorkspace& workspace, std::shared_ptr<Pool> pool
 
 BackendRelay::~BackendRelay() {
   pool_->cancel(*this);
-  if (workspace_.last_reader == this) workspace_.last_reader = nullptr;
+  if (workspace_.uncopied == this) workspace_.uncopied = nullptr;
 }
 
 void BackendRelay::send(std::string_view bytes, bool is_last) {
@@ -95,7 +95,7 @@ void BackendRelay::flush() {
 
 void BackendRelay::receive() {
   while (connection_ && connection_->socket.may_have_input() && reply_.empty()) {
-    if (BackendRelay* last = std::exchange(workspace_.last_reader, nullptr)) last->copy_out();
+    if (BackendRelay* other = std::exchange(workspace_.uncopied, nullptr)) other->copy_out();
     const std::shared_ptr<SharedBytes>& buffer = workspace_.buffers.take();
     errno = 0;
     if (const std::size_t size = connection_->socket.receive(buffer->bytes).size()) {
@@ -108,18 +108,18 @@ void BackendRelay::receive() {
 }
 
 /// A few bytes, such as an event, must not tie up a whole buffer until the client has them. They
-/// have mostly gone by the next read, so only then are they copied.
+/// have usually gone by the next read, so only then are they copied.
 void BackendRelay::keep(std::string_view body, const std::shared_ptr<SharedBytes>& buffer) {
   reply_ = body;
   if (body.size() < ReadBuffers::size / 4) {
-    workspace_.last_reader = this;
+    workspace_.uncopied = this;
   } else {
     owner_ = buffer;
   }
 }
 
 void BackendRelay::copy_out() {
-  reply_ = copy_ = reply_;
+  reply_ = copy_ = std::string(reply_);
 }
 
 void BackendRelay::take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size) {
@@ -199,7 +199,7 @@ void BackendRelay::fail(Failure failure) {
   client_.wake();
 }
 
-/// The last reader is charged for its copy ahead, since that is made outside its turn.
+/// A copy is charged ahead, since it is made outside this relay's turn.
 std::size_t BackendRelay::memory_size() const {
   const std::size_t copied = std::max(copy_.capacity(), owner_ ? 0 : reply_.size());
   return sizeof *this + request_.bytes.capacity() + copied + parser_.memory_size();

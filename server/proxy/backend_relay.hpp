@@ -21,7 +21,7 @@ struct RelayWorkspace {
   ReadBuffers buffers;
   log::Throttle reports;
   /// The relay, if any, that has left a few bytes in a buffer without holding it.
-  BackendRelay* last_reader = nullptr;
+  BackendRelay* uncopied = nullptr;
 };
 
 /// Speaks HTTP/1.1 to a backend for one request, on a connection that it borrows from a pool.
@@ -76,7 +76,7 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   bool request_ended_ = false;
 
   ReplyParser parser_;
-  std::string_view reply_;  // It lies in one of the next two, or else this is the last reader.
+  std::string_view reply_;  // It lies in one of the next two, unless this is `uncopied`.
   std::shared_ptr<const SharedBytes> owner_;
   std::string copy_;
   bool may_be_silent_ = false;  // For a tunnel or an event stream.

@@ -17,7 +17,7 @@ enum class FieldKind : std::uint8_t {
 
 FieldKind kind_of_field(std::string_view name);
 
-/// The further fields that one message's Connection makes hop-by-hop. There are mostly none, but a
+/// The further fields that one message's Connection makes hop-by-hop. There are usually none, but a
 /// head has room for thousands of both options and fields.
 class ConnectionOptions {
  public:

@@ -1,6 +1,7 @@
 #include "server/proxy/outgoing_head.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "config/placeholders.hpp"
 #include "core/text.hpp"
@@ -8,6 +9,13 @@
 
 namespace baton::proxy {
 namespace {
+
+bool is_idempotent(const http::Request& request) {
+  constexpr auto others =
+      std::to_array<std::string_view>({"DELETE", "PROPFIND", "PUT", "QUERY", "REPORT", "SEARCH"});
+  return request.method != http::Method::other ||
+         std::ranges::find(others, request.method_name) != others.end();
+}
 
 class HeadWriter {
  public:
@@ -89,8 +97,7 @@ OutgoingHead make_outgoing_head(const http::Inquiry& inquiry, const http::Rules&
   OutgoingHead head{
       .is_chunked = !request.body_size,
       .is_head = request.method == http::Method::head,
-      .is_idempotent =
-          !expects_body || request.method_name == "PUT" || request.method_name == "DELETE",
+      .is_idempotent = is_idempotent(request),
       .asks_for_websocket = request.asks_for_websocket(),
       // Many servers do not read the body of a GET, and would take it for the next request.
       .asks_to_close = !expects_body && request.body_size != 0};

@@ -15,39 +15,38 @@ void ReplyFields::end_name() {
   add(":");
 }
 
-std::string_view ReplyFields::end_field() {
+void ReplyFields::end_field() {
   add("\n");
   const std::string_view line = lines().substr(kept_size_, lines_.size() - kept_size_ - 1);
   const std::string_view name = line.substr(0, name_size_);
   const std::string_view value = trim(line.substr(name_size_ + 1));
-  if (!is_token(name) || !is_one_line(value)) return "a field is malformed";
-  const bool is_hop_by_hop = kind_of_field(name) == FieldKind::hop_by_hop;
-  const std::string_view fault = is_hop_by_hop ? read_hop_by_hop(name, value) : "";
-  // The client gets baton's own Date.
-  if (!is_hop_by_hop && !equals_ignoring_case(name, "date")) {
+  if (!is_token(name) || !is_one_line(value)) {
+    fault_ = "a field is malformed";
+  } else if (kind_of_field(name) == FieldKind::hop_by_hop) {
+    read_hop_by_hop(name, value);
+  } else if (!equals_ignoring_case(name, "date")) {  // The client gets baton's own Date.
     ++kept_count_;
     kept_size_ = lines_.size();
   }
   lines_.resize(kept_size_);
-  return fault;
 }
 
-std::string_view ReplyFields::read_hop_by_hop(std::string_view name, std::string_view value) {
+void ReplyFields::read_hop_by_hop(std::string_view name, std::string_view value) {
   if (equals_ignoring_case(name, "connection")) {
     connection_.append(value) += ',';
   } else if (equals_ignoring_case(name, "upgrade")) {
     upgrades_to_websocket_ = equals_ignoring_case(value, "websocket");
   } else if (equals_ignoring_case(name, "transfer-encoding") &&
              !equals_ignoring_case(value, "chunked")) {
-    return "its transfer coding is not chunked";
+    fault_ = "its transfer coding is not chunked";
   }
-  return {};
 }
 
 void ReplyFields::clear() {
   lines_.clear();
   connection_.clear();
   kept_count_ = kept_size_ = 0;
+  fault_ = {};
   upgrades_to_websocket_ = false;
 }
 

@@ -93,8 +93,8 @@ int ReplyParser::end_name() {
 }
 
 int ReplyParser::end_field() {
-  const std::string_view fault = has_head_ ? "" : fields_.end_field();
-  return fault.empty() ? 0 : refuse(fault);
+  if (!has_head_) fields_.end_field();
+  return 0;
 }
 
 int ReplyParser::end_head() {
@@ -104,6 +104,7 @@ int ReplyParser::end_head() {
     return expect_no_body;
   }
   if (status < 100 || status > 599) return refuse("its status is not from 100 to 599");
+  if (!fields_.fault().empty()) return refuse(fields_.fault());
   // Through a tunnel of any other kind, such as h2c, a client could get round the guards.
   if (head_.is_tunnel() && !(may_switch_ && fields_.upgrades_to_websocket())) {
     return refuse("it switches protocols unasked");

@@ -65,7 +65,8 @@ def test_each_of_many_fields_that_a_replys_connection_names_is_dropped(baton, ba
     client = baton.serve(site={"proxy": backend.url}).connect()
     names = [f"f{n}" for n in range(6000)]
     response = answered_with(
-        client, backend, b"HTTP/1.1 103 Early Hints\r\nConnection: f1\r\nfirst: 1\r\n\r\n",
+        client, backend, b"HTTP/1.1 103 Early Hints\r\nConnection: f1\r\nfirst: 1\r\n"
+        b"Transfer-Encoding: identity\r\n\r\n",
         reply(b"ok", "Connection: " + ",".join(names[::4]), *(f"{name}: 1" for name in names),
               "Connection: " + ",".join(names[2::4]).upper()))
     assert [name for name in response.headers if name.startswith("f")] == names[1::2]
@@ -74,13 +75,16 @@ def test_each_of_many_fields_that_a_replys_connection_names_is_dropped(baton, ba
 @pytest.mark.parametrize("size", [200, 31 * KIB, 33 * KIB])
 def test_replies_that_wait_for_their_client_stay_as_they_came(baton, backend, size):
     connection = baton.serve_tls(site={"proxy": backend.url}).connect_http2(window=100)
-    waiting = []
-    for seed in range(12):
+    waiting = {}
+    for seed in range(15):
         stream = connection.start("/")
         backend.take_request().send(reply(noise(size, seed), "Connection: close"))
         connection.until(lambda: len(stream.body) == 100)
-        waiting.append(stream)
-    for seed, stream in enumerate(waiting):
+        if seed % 3 == 0:
+            connection.cancel(stream)
+        else:
+            waiting[seed] = stream
+    for seed, stream in waiting.items():
         connection.grant(size, stream)
         assert (connection.finish(stream).body == noise(size, seed)) is True
 
@@ -140,7 +144,8 @@ def test_an_upload_that_stops_is_408(baton, backend):
 
 
 @pytest.mark.parametrize("method, was_kept, is_repeated", [
-    ("GET", True, True), ("PUT", True, True), ("POST", True, False), ("GET", False, False)])
+    ("GET", True, True), ("PUT", True, True), ("QUERY", True, True), ("POST", True, False),
+    ("FROB", True, False), ("GET", False, False)])
 def test_only_an_idempotent_request_on_a_kept_connection_is_repeated(
         baton, backend, method, was_kept, is_repeated):
     connection = baton.serve(site={"proxy": backend.url}).connect()

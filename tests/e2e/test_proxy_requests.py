@@ -28,12 +28,17 @@ def test_a_route_is_forwarded_and_the_rest_is_files(client_for, echo):
 
 
 def test_any_method_in_upper_case_is_forwarded_and_an_unknown_one_gets_no_file(client_for, echo):
-    client = client_for(site=api(echo))
+    client = client_for(site={"route": [
+        {"path": "/api/**", "proxy": echo.url}, {"path": "/api/closed", "allow": []},
+        {"path": "/old", "redirect": "/new", "status": 308}]})
     for method in "QUERY", "VERSION-CONTROL", "FROB":
         assert echoed(client.request(method, "/api"))["method"] == method
     for method, path in (("FROB", "/f.txt"), ("get", "/f.txt"), ("get", "/api"), ("Head", "/api"),
-                         ("connect", "/api")):
+                         ("connect", "/api"), ("FROB", "/a%00")):
         assert client.request(method, path).status == 501
+    for method, path, status in (("FROB", "/api/closed", 403), ("FROB", "/old", 308),
+                                 ("PRI", "/api", 405)):
+        assert client.request(method, path).status == status
     assert len(echo.asked) == 3
 
 
@@ -148,6 +153,14 @@ def test_hop_by_hop_fields_go_no_further(baton, echo):
         "Upgrade": "h2c", "HTTP2-Settings": "", "Keep-Alive": "1", "Transfer_Encoding": "chunked",
         "Proxy-Authorization": "x"}))["headers"]
     assert set(headers) == {"host", "x-forwarded-for", "x-forwarded-proto", "x-forwarded-host"}
+
+
+def test_the_config_can_read_connection_and_upgrade(baton, echo):
+    server = baton.serve(site={"route": [
+        {"path": "/api/**", "proxy": echo.url, "proxy_headers": {"X-Was": "{header.Connection}"}},
+        {"header": {"Upgrade": "^h2c$"}, "status": 418}]})
+    assert echoed(server.get("/api", {"Connection": "a, b"}))["headers"]["x-was"] == "a, b"
+    assert server.get("/api", {"Upgrade": "h2c"}).status == 418
 
 
 def test_each_of_many_fields_that_connection_names_is_dropped(baton, echo):
