@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from harness.server import no_leak_check
-from harness.system import needs, wait_for
+from harness.system import needs, unshare, wait_for
 from harness.wire import request
 from rig.without import without
 
@@ -18,9 +18,11 @@ STATUSES = {"/small.bin": 200, "/docs/page.txt": 200, "/link.txt": 200, "/docs/n
 def calls_during(baton, root, action, prefix=(), **settings):
     """The system calls of a warm worker's loop while `action` uses its one connection."""
     trace = baton.folder / "trace"
+    # Here it does not hear of other tests' mounts, after each of which it would read their table.
+    apart = unshare("--mount")
     server = baton.serve(
         site={"root": root}, log={"access": "off"}, **settings,
-        launch={"prefix": ["strace", "-D", "-f", "-s40", "-o", trace, *prefix],
+        launch={"prefix": [*apart, "strace", "-D", "-f", "-s40", "-o", trace, *prefix],
                 "env": no_leak_check()})  # LeakSanitizer cannot run under a tracer.
     connection = server.connect()
     for path, status in 3 * list(STATUSES.items()):
