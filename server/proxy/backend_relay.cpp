@@ -95,7 +95,7 @@ void BackendRelay::flush() {
 
 void BackendRelay::receive() {
   while (connection_ && connection_->socket.may_have_input() && reply_.empty()) {
-    if (BackendRelay* other = std::exchange(workspace_.uncopied, nullptr)) other->copy_out();
+    if (workspace_.uncopied != nullptr) workspace_.uncopied->copy_out();
     const std::shared_ptr<SharedBytes>& buffer = workspace_.buffers.take();
     errno = 0;
     if (const std::size_t size = connection_->socket.receive(buffer->bytes).size()) {
@@ -120,6 +120,7 @@ void BackendRelay::keep(std::string_view body, const std::shared_ptr<SharedBytes
 
 void BackendRelay::copy_out() {
   reply_ = copy_ = std::string(reply_);
+  workspace_.uncopied = nullptr;  // Last, since a worker goes on after running out of memory.
 }
 
 void BackendRelay::take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size) {
