@@ -47,8 +47,7 @@ class Relay : Pinned {
   virtual void receive() = 0;
   /// Null until it has come.
   virtual const Head* head() const = 0;
-  /// The next bytes of the reply's body. They last until the next call that is not const, to
-  /// any relay of the worker.
+  /// The next bytes of the reply's body. They last until the next call that is not const.
   virtual std::string_view reply() const = 0;
   /// If this is not null, reply() lies in it, and stays there for as long as it is held.
   virtual const std::shared_ptr<const SharedBytes>& reply_owner() const = 0;

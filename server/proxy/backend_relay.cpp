@@ -34,11 +34,6 @@ BackendRelay::BackendRelay(RelayWorkspace& workspace, std::shared_ptr<Pool> pool
   note_progress();
 }
 
-BackendRelay::~BackendRelay() {
-  pool_->cancel(*this);
-  if (workspace_.uncopied == this) workspace_.uncopied = nullptr;
-}
-
 void BackendRelay::send(std::string_view bytes, bool is_last) {
   if (is_over()) return;
   if (bytes.size() > body_allowance_) return fail({413, "body is over max_body"});
@@ -95,7 +90,6 @@ void BackendRelay::flush() {
 
 void BackendRelay::receive() {
   while (connection_ && connection_->socket.may_have_input() && reply_.empty()) {
-    if (workspace_.uncopied != nullptr) workspace_.uncopied->copy_out();
     const std::shared_ptr<SharedBytes>& buffer = workspace_.buffers.take();
     errno = 0;
     if (const std::size_t size = connection_->socket.receive(buffer->bytes).size()) {
@@ -107,20 +101,14 @@ void BackendRelay::receive() {
   }
 }
 
-/// A few bytes, such as an event, must not tie up a whole buffer until the client has them. They
-/// have usually gone by the next read, so only then are they copied.
+/// A few bytes, such as an event, must not tie up a whole buffer until the client has them.
 void BackendRelay::keep(std::string_view body, const std::shared_ptr<SharedBytes>& buffer) {
-  reply_ = body;
   if (body.size() < ReadBuffers::size / 4) {
-    workspace_.uncopied = this;
+    reply_ = copy_ = body;
   } else {
+    reply_ = body;
     owner_ = buffer;
   }
-}
-
-void BackendRelay::copy_out() {
-  reply_ = copy_ = std::string(reply_);
-  workspace_.uncopied = nullptr;  // Last, since a worker goes on after running out of memory.
 }
 
 void BackendRelay::take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size) {
@@ -200,10 +188,8 @@ void BackendRelay::fail(Failure failure) {
   client_.wake();
 }
 
-/// A copy is charged ahead, since it is made outside this relay's turn.
 std::size_t BackendRelay::memory_size() const {
-  const std::size_t copied = std::max(copy_.capacity(), owner_ ? 0 : reply_.size());
-  return sizeof *this + request_.bytes.capacity() + copied + parser_.memory_size();
+  return sizeof *this + request_.bytes.capacity() + copy_.capacity() + parser_.memory_size();
 }
 
 }  // namespace baton::proxy

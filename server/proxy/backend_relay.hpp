@@ -12,16 +12,12 @@ namespace baton::proxy {
 /// The size at which a relay stops taking more of a request.
 constexpr std::size_t upload_buffer_size = 64 * 1024;
 
-class BackendRelay;
-
 /// What the relays of one worker share.
 struct RelayWorkspace {
   EventLoop& loop;
   ipc::WorkerStats& stats;
   ReadBuffers buffers;
   log::Throttle reports;
-  /// The relay, if any, that has left a few bytes in a buffer without holding it.
-  BackendRelay* uncopied = nullptr;
 };
 
 /// Speaks HTTP/1.1 to a backend for one request, on a connection that it borrows from a pool.
@@ -30,7 +26,7 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   /// Both references must outlive this.
   BackendRelay(RelayWorkspace& workspace, std::shared_ptr<Pool> pool, Waker& client,
                OutgoingHead head, const http::Rules& rules);
-  ~BackendRelay() override;
+  ~BackendRelay() override { pool_->cancel(*this); }
 
   bool has_room() const override { return unsent().size() < upload_buffer_size; }
   void send(std::string_view bytes, bool is_last) override;
@@ -54,7 +50,6 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   void flush();
   void take(const std::shared_ptr<SharedBytes>& buffer, std::size_t size);
   void keep(std::string_view body, const std::shared_ptr<SharedBytes>& buffer);
-  void copy_out();
   void on_close(bool is_orderly);
   void note_progress();
   void time_out();
@@ -76,7 +71,7 @@ class BackendRelay final : public http::Relay, Pool::Borrower {
   bool request_ended_ = false;
 
   ReplyParser parser_;
-  std::string_view reply_;  // It lies in one of the next two, unless this is `uncopied`.
+  std::string_view reply_;  // It lies in one of the next two.
   std::shared_ptr<const SharedBytes> owner_;
   std::string copy_;
   bool may_be_silent_ = false;  // For a tunnel or an event stream.
